@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.22)
+project(tilewright VERSION 0.1.0 LANGUAGES CXX)
+
+option(TILEWRIGHT_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(TILEWRIGHT_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+# Each layer may use only those above it.
+tilewright_layer(support src/support USES fmt::fmt PRIVATE spdlog::spdlog Threads::Threads)
+tilewright_layer(index src/index USES tilewright_support)
+tilewright_layer(ir src/ir USES tilewright_index)
+tilewright_layer(frontend src/frontend USES tilewright_ir)
+tilewright_layer(intrinsics intrinsics USES tilewright_ir)
+tilewright_layer(analysis src/analysis USES tilewright_ir)
+tilewright_layer(schedule src/schedule
+  USES tilewright_analysis tilewright_frontend tilewright_intrinsics
+  PRIVATE nlohmann_json::nlohmann_json)
+tilewright_layer(lower src/lower USES tilewright_analysis)
+tilewright_layer(codegen src/codegen USES tilewright_ir)
+tilewright_layer(simulate src/simulate USES tilewright_ir)
+tilewright_layer(runtime src/runtime USES tilewright_ir
+  PRIVATE tilewright_nvrtc Threads::Threads ${CMAKE_DL_LIBS})
+tilewright_layer(database src/database USES tilewright_ir PRIVATE SQLite::SQLite3)
+tilewright_layer(rules rules USES tilewright_schedule)
+tilewright_layer(postprocs postprocs USES tilewright_schedule tilewright_lower)
+tilewright_layer(measure search/measure
+  USES tilewright_rules tilewright_postprocs tilewright_codegen tilewright_simulate tilewright_runtime
+  PRIVATE nlohmann_json::nlohmann_json tilewright_nvrtc Threads::Threads)
+tilewright_layer(search search USES tilewright_measure tilewright_database
+  PRIVATE Eigen3::Eigen Threads::Threads)
+
+add_library(tilewright INTERFACE)
+add_library(tilewright::tilewright ALIAS tilewright)
+target_link_libraries(tilewright INTERFACE tilewright_search)
+
+if(TILEWRIGHT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

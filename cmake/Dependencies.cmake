@@ -1,0 +1,17 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(SQLite3 REQUIRED)
+find_package(CLI11 REQUIRED)
+
+# FindCUDAToolkit rejects a prefix without nvcc, and NVRTC is all that is needed.
+set(cuda_hints ${CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda)
+find_path(NVRTC_INCLUDE_DIR nvrtc.h HINTS ${cuda_hints}
+  PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include REQUIRED)
+find_library(NVRTC_LIBRARY nvrtc HINTS ${cuda_hints}
+  PATH_SUFFIXES lib64 lib targets/x86_64-linux/lib targets/sbsa-linux/lib REQUIRED)
+add_library(tilewright_nvrtc INTERFACE)
+target_include_directories(tilewright_nvrtc SYSTEM INTERFACE ${NVRTC_INCLUDE_DIR})
+target_link_libraries(tilewright_nvrtc INTERFACE ${NVRTC_LIBRARY})

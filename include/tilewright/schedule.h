@@ -1,0 +1,157 @@
+// Scheduling by hand. docs/scheduling.md walks through an example.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tilewright/hardware.h"
+#include "tilewright/intrinsic_name.h"
+#include "tilewright/workload.h"
+
+namespace tilewright {
+
+/// Handles name what a step returned. They hold in that schedule and in its later copies, until a
+/// step removes what they name.
+enum class BlockRef : int {};
+enum class LoopRef : int {};
+enum class TileRef : int {};
+
+/// As a factor of `split`: as many as are needed.
+inline constexpr std::int64_t kRest = 0;
+
+/// As an operand of a block: what it writes. Its loads count from 0, left to right.
+inline constexpr std::int64_t kResult = -1;
+
+/// A workload's loop nests, and the trace of the steps that have been applied to them.
+///
+/// Every step keeps what the program computes. One that is not legal throws ScheduleError, and
+/// leaves the schedule as it was. A block is "unattached" while it has a top-level nest to itself.
+class Schedule {
+ public:
+  /// Starts from the unscheduled program. `architecture` is sm_75, sm_80, sm_86, sm_89 or sm_90.
+  Schedule(const Workload& workload, std::string_view architecture);
+  /// Replays a saved trace. Throws InputError if the text is no trace, and ScheduleError, naming
+  /// the step, if one does not apply.
+  static Schedule from_json(std::string_view json);
+
+  Schedule(const Schedule& other);
+  Schedule(Schedule&& other) noexcept;
+  Schedule& operator=(const Schedule& other);
+  Schedule& operator=(Schedule&& other) noexcept;
+  ~Schedule();
+
+  const Workload& workload() const;
+  /// The loop nests and the steps, as text for people.
+  std::string ir() const;
+  std::string trace() const;
+  /// The trace with its workload and target: all that is needed to rebuild the kernel.
+  std::string to_json() const;
+
+  // ---- Finding things ----
+
+  /// The block at this position, in the order in which the program now runs them.
+  BlockRef get_block(std::int64_t position);
+  /// The loops around a block, outermost first.
+  std::vector<LoopRef> get_loops(BlockRef block);
+
+  // ---- Decisions ----
+
+  /// Has the search choose one of `options`; by hand, takes the first. The trace keeps the choice
+  /// under `name`.
+  std::int64_t sample_categorical(std::string_view name, const std::vector<std::int64_t>& options);
+  /// The same for alternatives that are words. Returns a position.
+  std::size_t sample_branch(std::string_view name, const std::vector<std::string>& options);
+
+  // ---- Loops ----
+
+  /// `for i < 100` by {kRest, 32} becomes `for a < 4: for b < 32`, where i = 32 a + b and i < 100.
+  /// Without kRest, the factors must multiply to the extent.
+  std::vector<LoopRef> split(LoopRef loop, const std::vector<std::int64_t>& factors);
+  /// `for i < 4: for j < 8` becomes `for f < 32`, where i = f / 8 and j = f % 8.
+  LoopRef fuse(const std::vector<LoopRef>& loops);
+  /// Puts these loops of one perfect nest in this order, in the places that they held.
+  void reorder(const std::vector<LoopRef>& loops);
+  /// Runs the iterations, which must be independent, on one unit each.
+  void bind(LoopRef loop, Unit unit);
+  void unroll(LoopRef loop);
+  /// Lets each access of an innermost loop be as wide as its alignment and its guards allow.
+  void vectorize(LoopRef loop);
+  /// Deals the iterations of directly nested loops in turn to `workers` CTAs or clusters. So that
+  /// those running together share operands in L2, `band` iterations of the last but one loop are
+  /// walked before the last loop steps.
+  void distribute(const std::vector<LoopRef>& loops, std::int64_t workers, std::int64_t band);
+  /// Where `loop` holds a copy that is the same for every iteration of the cluster loop `rank`,
+  /// has each CTA run one iteration, and send it to all.
+  void multicast(LoopRef loop, LoopRef rank);
+  /// Has a `producer` of their own (a warp or a warpgroup) run the `fills` ahead of the rest of the
+  /// loop, through a ring of `depth` slots. A slot is released `lag` iterations after it was read,
+  /// which lets that many batches of asynchronous MMAs stay in flight.
+  void pipeline(LoopRef loop, const std::vector<BlockRef>& fills, std::int64_t depth,
+                std::int64_t lag, Unit producer);
+
+  // ---- Blocks ----
+
+  /// In `C[i, j] += f32(A[k, 2 i]) * ...`, gives factor 0 a buffer indexed by the iterators that it
+  /// uses, in the block's order: `As[i, k] = A[k, 2 i]`. Returns that new block.
+  BlockRef reindex(BlockRef block, std::int64_t factor, Scope scope);
+  /// `C[i] = f(i)` becomes `Cs[i] = f(i)`, then `C[i] = Cs[i]`. Returns the copy.
+  BlockRef cache_write(BlockRef block, Scope scope);
+  /// Moves an unattached block into a loop around all its readers, to compute at each iteration
+  /// just what they read there.
+  void compute_at(BlockRef block, LoopRef loop);
+  /// Moves an unattached block into a loop around its producer, to consume at each iteration just
+  /// what was finished there.
+  void reverse_compute_at(BlockRef block, LoopRef loop);
+  /// `T[i] = f(i)`, then `U[i] = g(T[i + 1])` becomes `U[i] = g(f(i + 1))`. T's rounding is kept.
+  void compute_inline(BlockRef block);
+  /// `T[i, j] = f(i, j)`, then `U[j, i] = g(T[i, j])` becomes `U[j, i] = g(f(i, j))`, in T's loops.
+  void reverse_compute_inline(BlockRef block);
+  /// Rounds each iterator's extent up to its multiple, and with it the shared and register buffers
+  /// that it indexes and the blocks on their other side. Global accesses get guards, and added
+  /// terms of a reduction change nothing. None of these blocks may have been tiled or moved.
+  void pad(BlockRef block, const std::vector<std::int64_t>& multiples);
+  /// Moves a reduction's initial value into a block of its own, just before `loop`. Returns it.
+  BlockRef decompose_reduction(BlockRef block, LoopRef loop);
+
+  // ---- Buffers, each named by an operand of a block ----
+
+  /// Moves a temporary to another kind of memory.
+  void set_scope(BlockRef block, std::int64_t operand, Scope scope);
+  /// Stores a shared buffer with its axes in `order`. If `panel` is not 0, the last of them is cut
+  /// into panels that wide, which follow one another: [r, c] lies at [c / panel, r, c % panel].
+  void transform_layout(BlockRef block, std::int64_t operand,
+                        const std::vector<std::int64_t>& order, std::int64_t panel);
+  /// Permutes the 16-byte units in a shared buffer's rows of 32, 64 or 128 `bytes`, as TMA and
+  /// wgmma expect, so that a column is spread over all banks.
+  void swizzle(BlockRef block, std::int64_t operand, std::int64_t bytes);
+  /// Has successive iterations use `copies` of a shared buffer in turn.
+  void multi_buffer(BlockRef block, std::int64_t operand, std::int64_t copies);
+  /// Relies on an input's or output's address being a multiple of `bytes`. A launch checks it.
+  void assume_aligned(BlockRef block, std::int64_t operand, std::int64_t bytes);
+
+  // ---- Instructions ----
+
+  /// Wraps the perfect nest from `loop` inward as a tile, which later steps leave whole.
+  TileRef blockize(LoopRef loop);
+  /// Notes the intrinsic that a tile is meant for. A postprocessor then tensorizes it.
+  void annotate(TileRef tile, const IntrinsicName& intrinsic);
+  /// Runs a tile as one instruction. Its loops must be the intrinsic's, in order.
+  void tensorize(TileRef tile, const IntrinsicName& intrinsic);
+  /// The tile around a block.
+  TileRef get_tile(BlockRef block);
+
+  /// Lets each kernel do its set-up while the one before it on the stream is still running.
+  void dependent_launch();
+
+  struct State;
+  explicit Schedule(State state);
+  const State& state() const { return *state_; }
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tilewright

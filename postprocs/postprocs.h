@@ -1,0 +1,24 @@
+// Postprocessors: the steps that take no decision, run on a candidate before it is compiled.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "tilewright/schedule.h"
+
+namespace tilewright {
+
+/// Finishes a schedule, or rejects it by throwing ScheduleError with the reason.
+using Postproc = std::function<void(Schedule& schedule)>;
+
+/// Gives each reduction's initial value a block of its own, outside the reducing loops.
+void rewrite_reduction_blocks(Schedule& schedule);
+/// Tensorizes each tile with the intrinsic that it is annotated with.
+void rewrite_tensorize(Schedule& schedule);
+/// Rejects a schedule whose registers have no single owner, or that breaks a limit of its target.
+void verify_target(Schedule& schedule);
+
+/// The three above, in that order.
+std::vector<Postproc> default_postprocs();
+
+}  // namespace tilewright

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "ir/plan.h"
+#include "runtime/compile.h"
+#include "tilewright/schedule.h"
+
+namespace tilewright {
+
+/// A finished schedule, and all that is made of it on the host.
+struct Candidate {
+  Schedule schedule;
+  kir::Plan plan;
+  std::string source;
+  /// Empty until `compile` has run.
+  Binary binary;
+};
+
+/// Lowers and prints. Throws ScheduleError.
+Candidate make_candidate(Schedule schedule);
+/// Throws as `compile_cuda` does.
+void compile(Candidate& candidate);
+
+}  // namespace tilewright

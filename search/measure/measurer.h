@@ -1,0 +1,62 @@
+// Checking and timing candidates on a device.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/target.h"
+#include "search/measure/candidate.h"
+
+namespace tilewright {
+
+enum class Verdict : std::uint8_t { kRight, kWrong, kFaulted, kTimedOut };
+
+struct Timing {
+  /// The median time of a launch.
+  double microseconds = 0;
+  /// The noise of that figure, as a fraction of it.
+  double spread = 0;
+};
+
+struct Measurement {
+  Verdict verdict{};
+  /// What went wrong, if anything did.
+  std::string message;
+  /// Set only for a candidate that is right.
+  std::optional<Timing> timing;
+};
+
+struct Race {
+  /// One for each candidate.
+  std::vector<Measurement> ours;
+  /// The vendor's library and its version, and its fastest call; or else why there is none.
+  std::string vendor;
+  std::optional<Timing> vendor_timing;
+  std::string no_vendor_because;
+};
+
+/// Measures the candidates of one workload at a time. Not safe to share between threads.
+class Measurer {
+ public:
+  virtual ~Measurer() = default;
+
+  /// Turns to a workload, with a value for each dynamic size. It may return before the operands and
+  /// the reference result are ready, so that the caller can compile meanwhile.
+  virtual void prepare(const Workload& workload, std::span<const int64_t> sizes) = 0;
+
+  /// Checks a compiled candidate, then times it; briefly, once it is clearly slower than `to_beat`
+  /// microseconds. A candidate's failure is a verdict, and costs the next call nothing but time.
+  virtual Measurement measure(const Candidate& candidate, std::optional<double> to_beat) = 0;
+
+  /// Checks compiled candidates, then times them in turn, so that their times can be compared.
+  virtual Race race(std::span<const Candidate* const> candidates, bool with_vendor) = 0;
+};
+
+/// Measures on `target.device`, in a worker process that is replaced when it faults or hangs.
+std::unique_ptr<Measurer> make_measurer(const Target& target);
+
+}  // namespace tilewright

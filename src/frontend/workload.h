@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/program.h"
+#include "tilewright/workload.h"
+
+namespace tilewright {
+
+/// One key of a preset: a number; a word, range or pair as text; or a list. Unset is monostate.
+struct PresetKey {
+  std::string name;
+  std::variant<std::monostate, int64_t, std::string, std::vector<std::string>> value;
+};
+
+struct Workload::Impl {
+  std::string text;
+  /// A versioned canonical text that two workloads share if they differ only in names, spacing,
+  /// comments, or in being written as a preset.
+  std::string canonical;
+  /// The unscheduled loop nests.
+  Program program;
+  /// For a preset: its name, and every key with its default filled in. Else empty.
+  std::string op;
+  std::vector<PresetKey> keys;
+  /// For the matmul preset, with its defaults filled in: what a vendor's library is asked for.
+  std::optional<Matmul> matmul;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,24 @@
+#include "ir/kernel.h"
+
+namespace tilewright::kir {
+namespace {
+
+template <typename Offset>
+Offset permute_units(const Offset& offset, DType type, int64_t swizzle) {
+  if (swizzle == 0) return offset;
+  const int64_t unit = 16 / byte_size(type);
+  const int64_t line = 128 / byte_size(type);
+  return offset ^ (offset / line % (swizzle / 16) * unit);
+}
+
+}  // namespace
+
+Expr swizzled(const Expr& offset, DType type, int64_t swizzle) {
+  return permute_units(offset, type, swizzle);
+}
+
+int64_t swizzled(int64_t offset, DType type, int64_t swizzle) {
+  return permute_units(offset, type, swizzle);
+}
+
+}  // namespace tilewright::kir

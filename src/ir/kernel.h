@@ -1,0 +1,205 @@
+// The statements of the kernel IR: what every thread of a kernel runs. Lowering produces them, and
+// the printer and the simulator read nothing else.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "index/index.h"
+#include "ir/kernel_expr.h"
+
+namespace tilewright {
+struct Intrinsic;
+}
+
+namespace tilewright::kir {
+
+struct Stmt;
+using Body = std::vector<Stmt>;
+
+// ---- Data and control ----
+
+/// Declares a variable, until the end of the enclosing body.
+struct Let {
+  Variable variable;
+  Expr value;
+};
+struct Assign {
+  Variable variable;
+  Expr value;
+};
+/// Declares a register array with no contents yet, until the end of the enclosing body.
+struct Declare {
+  Memory memory;
+};
+struct Store {
+  Address to;
+  Expr value;
+};
+/// Copies `count` consecutive elements as one access of 2, 4, 8 or 16 bytes, aligned on both sides.
+struct Move {
+  Address to;
+  Address from;
+  int64_t count = 0;
+};
+/// `for (variable = begin; variable < end; variable += step)`.
+struct For {
+  Variable variable;
+  Expr begin;
+  Expr end;
+  Expr step;
+  bool unrolled = false;
+  Body body;
+};
+struct If {
+  Expr condition;
+  Body then;
+  Body otherwise;
+};
+struct Comment {
+  std::string text;
+};
+
+// ---- Synchronisation ----
+
+/// Waits for other threads, and orders their ordinary accesses with ours.
+struct Barrier {
+  enum class Kind : std::uint8_t { kWarp, kNamed, kCta, kCluster };
+  Kind kind{};
+  /// For kNamed: which barrier (1 to 15), and how many threads meet at it (whole warps).
+  Expr id;
+  int64_t threads = 0;
+};
+
+struct Fence {
+  enum class Kind : std::uint8_t {
+    /// Orders this thread's ordinary shared accesses before those of the asynchronous proxy.
+    kAsyncProxy,
+    /// Publishes this thread's mbarrier initialisations to the cluster and the asynchronous proxy.
+    kMbarrierInit,
+    /// Orders ordinary accesses to `registers` before the asynchronous MMAs that follow.
+    kMma,
+  };
+  Kind kind{};
+  std::vector<Memory> registers;
+};
+
+/// Asynchronous instructions that complete in groups, in order, for the thread that issued them.
+enum class Queue : std::uint8_t {
+  kMma,   ///< A group is complete when its sources are read and its results written.
+  kBulk,  ///< A group is complete when its sources are read; its writes land by the kernel's end.
+};
+/// Closes a group, which may be empty.
+struct Commit {
+  Queue queue{};
+};
+/// Waits until at most `pending` groups are incomplete. No access to `registers` may move above it.
+struct Wait {
+  Queue queue{};
+  int64_t pending = 0;
+  std::vector<Memory> registers;
+};
+
+// An mbarrier is an element of a shared array of i64.
+struct MbarrierInit {
+  Address barrier;
+  int64_t arrivals = 0;
+};
+struct MbarrierArrive {
+  Address barrier;
+  /// If not zero, the current phase is first told to expect this many more bytes.
+  int64_t expect_bytes = 0;
+  /// If set, arrives at the same barrier in the CTA of this rank in the cluster.
+  Expr rank;
+};
+/// Waits until the barrier's current phase has not this parity. A new barrier is in phase 0.
+struct MbarrierWait {
+  Address barrier;
+  Expr parity;
+};
+
+/// Changes how many registers each thread of the warpgroup has. All its threads must run it.
+struct SetRegisters {
+  int64_t count = 0;
+  bool increase = false;
+};
+
+/// Under a dependent launch: waits for the kernel before, and lets the next start its set-up. No
+/// global memory may be accessed before it.
+struct AwaitPreviousKernel {};
+
+// ---- Intrinsics ----
+
+/// The recipe for a tiled tensor map: a box that moves over a global tensor. All lists run from the
+/// outermost axis to the innermost. Elements beyond the extents are read as zero, and not written.
+struct TensorMapInfo {
+  std::string name;
+  Memory memory;
+  std::vector<Expr> extents;
+  /// In elements. The last is 1.
+  std::vector<Expr> strides;
+  std::vector<int64_t> box;
+  int64_t swizzle = 0;
+};
+using TensorMap = std::shared_ptr<const TensorMapInfo>;
+
+struct PrefetchTensorMap {
+  TensorMap map;
+};
+
+/// Where the elements of a tile lie in an array, counted from its first.
+struct TileLayout {
+  /// One for each axis of the operand, as the intrinsic's meaning has them.
+  std::vector<Var> coordinates;
+  /// In elements, in terms of the coordinates alone.
+  Index offset;
+  /// As Layout::swizzle. It applies to the offset from the array's start: see `swizzled`.
+  int64_t swizzle = 0;
+};
+
+/// An element's offset in an array with that swizzle. The number of its 16-byte unit within a row
+/// of `swizzle` bytes is xor-ed with the low bits of the number of its 128-byte line.
+Expr swizzled(const Expr& offset, DType type, int64_t swizzle);
+int64_t swizzled(int64_t offset, DType type, int64_t swizzle);
+
+/// Consecutive registers of each issuing thread, laid out as the intrinsic's fragment says.
+struct RegisterTile {
+  Address first;
+};
+struct MemoryTile {
+  /// Before the swizzle. The same in every issuing thread.
+  Address first;
+  TileLayout layout;
+};
+struct MappedTile {
+  TensorMap map;
+  /// The box's corner on each axis of the map, as i32.
+  std::vector<Expr> corner;
+  /// For each axis of the operand, the axis of the map that it runs along; -1 if its extent is 1.
+  std::vector<int> axes;
+};
+using Operand = std::variant<RegisterTile, MemoryTile, MappedTile>;
+
+/// Issues an intrinsic. Every thread of its issuing unit must run the call together.
+struct Call {
+  std::shared_ptr<const Intrinsic> intrinsic;
+  /// The result, then the sources.
+  std::vector<Operand> operands;
+  /// For Completion::kMbarrier: the barrier that is credited with the result's bytes.
+  std::optional<Address> barrier;
+  /// If set, a mask of cluster ranks. The result and the credit go to each of those CTAs.
+  Expr multicast;
+};
+
+struct Stmt {
+  std::variant<Let, Assign, Declare, Store, Move, For, If, Comment, Barrier, Fence, Commit, Wait,
+               MbarrierInit, MbarrierArrive, MbarrierWait, SetRegisters, AwaitPreviousKernel,
+               PrefetchTensorMap, Call>
+      kind;
+};
+
+}  // namespace tilewright::kir

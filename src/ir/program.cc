@@ -1,0 +1,67 @@
+#include "ir/program.h"
+
+#include <array>
+#include <limits>
+
+namespace tilewright {
+
+std::string_view to_string(Scope scope) {
+  static constexpr std::array kNames{"global", "shared", "register"};
+  return kNames.at(static_cast<size_t>(scope));
+}
+
+std::string_view to_string(Unit unit) {
+  static constexpr std::array kNames{"grid", "cluster", "warpgroup", "warp", "thread"};
+  return kNames.at(static_cast<size_t>(unit));
+}
+
+int64_t threads_in(Unit unit) {
+  ensure(is_within_cta(unit), "only a part of a CTA has a fixed number of threads");
+  if (unit == Unit::kWarpgroup) return kWarpgroupThreads;
+  return unit == Unit::kWarp ? kWarpThreads : 1;
+}
+
+BufferId Program::add(Buffer buffer) {
+  buffers.push_back(std::make_shared<const Buffer>(std::move(buffer)));
+  return static_cast<BufferId>(buffers.size() - 1);
+}
+
+void Program::replace(BufferId id, Buffer buffer) {
+  buffers.at(static_cast<size_t>(id)) = std::make_shared<const Buffer>(std::move(buffer));
+}
+
+std::vector<BufferId> Program::with_role(BufferRole role) const {
+  std::vector<BufferId> ids;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (buffers[i]->role == role) ids.push_back(static_cast<BufferId>(i));
+  }
+  return ids;
+}
+
+Expr Program::load(Access access) const {
+  const DType type = buffer(access.buffer).type;
+  return Expr::load(type, std::move(access));
+}
+
+Stmt make_nest(Block block) {
+  std::vector<Loop> loops;
+  for (Iterator& iterator : block.iterators) {
+    loops.push_back(
+        {fresh_node_id(), Var::below(iterator.var.name(), iterator.extent), iterator.extent});
+    iterator.binding = loops.back().var;
+  }
+  Stmt nest = make_stmt(std::move(block));
+  for (; !loops.empty(); loops.pop_back()) {
+    loops.back().body = {nest};
+    nest = make_stmt(std::move(loops.back()));
+  }
+  return nest;
+}
+
+Scalar identity_of(Op combine, DType type) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (combine == Op::kAdd) return Scalar::of(type, 0);
+  return Scalar::of(type, combine == Op::kMin ? kInfinity : -kInfinity);
+}
+
+}  // namespace tilewright

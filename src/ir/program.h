@@ -1,0 +1,197 @@
+// The loop IR: an immutable tree of loops and blocks over a table of buffers.
+//
+// Run in order on one thread, with every loop mode, scope and layout ignored, a program computes
+// its outputs. Scheduling changes how, never what.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "ir/expr.h"
+#include "tilewright/hardware.h"
+
+namespace tilewright {
+
+struct Intrinsic;
+using IntrinsicPtr = std::shared_ptr<const Intrinsic>;
+
+/// Names a loop, a block or a tile across edits of the tree.
+enum class NodeId : int64_t {};
+inline NodeId fresh_node_id() { return NodeId{fresh_id()}; }
+
+std::string_view to_string(Scope scope);
+std::string_view to_string(Unit unit);
+
+inline constexpr int64_t kWarpThreads = 32;
+inline constexpr int64_t kWarpgroupThreads = 128;
+/// Whether the unit is a part of one CTA.
+constexpr bool is_within_cta(Unit unit) { return unit >= Unit::kWarpgroup; }
+/// The threads in one unit that is within a CTA.
+int64_t threads_in(Unit unit);
+
+// ---- Buffers ----
+
+/// The digit `(coordinate / lower) % extent` of one logical axis.
+struct AxisDigit {
+  int axis = 0;
+  int64_t lower = 1;
+  int64_t extent = Term::kUnbounded;
+
+  bool operator==(const AxisDigit&) const = default;
+};
+
+/// How a shared buffer is stored. It applies last, to coordinates within the allocated region.
+struct Layout {
+  /// The physical axes, outermost first. Empty for row-major.
+  std::vector<AxisDigit> axes;
+  /// 0, or the width in bytes (32, 64 or 128) of the rows whose 16-byte units are permuted.
+  int64_t swizzle = 0;
+  /// Successive iterations of the declaring loop take this many copies in turn.
+  int64_t copies = 1;
+};
+
+enum class BufferRole : std::uint8_t { kInput, kOutput, kTemporary };
+
+/// A tensor. One that is not global is declared in the innermost loop around all its accesses, and
+/// only the region that one iteration touches is allocated.
+struct Buffer {
+  std::string name;
+  DType type{};
+  std::vector<Index> shape;
+  BufferRole role = BufferRole::kTemporary;
+  /// In elements, for an input or output that is not dense; else empty.
+  std::vector<int64_t> strides;
+  Scope scope = Scope::kGlobal;
+  Layout layout;
+  /// For an input or output: the bytes that the schedule assumes to divide its address.
+  int64_t alignment = 1;
+};
+
+// ---- Statements ----
+
+struct Loop;
+struct Block;
+struct Tile;
+using LoopPtr = std::shared_ptr<const Loop>;
+using BlockPtr = std::shared_ptr<const Block>;
+using TilePtr = std::shared_ptr<const Tile>;
+using Stmt = std::variant<LoopPtr, BlockPtr, TilePtr>;
+using Body = std::vector<Stmt>;
+
+struct Serial {};
+struct Unrolled {};
+struct Vectorized {};
+struct Bound {
+  Unit unit{};
+};
+/// Directly nested loops of this mode form one list of tiles, dealt in turn to `workers` CTAs or
+/// clusters. The list walks `band` iterations of the last but one loop before it steps the last.
+struct Distributed {
+  int64_t workers = 0;
+  int64_t band = 1;
+};
+/// Each CTA along the cluster loop `rank` runs one iteration, on behalf of all of them.
+struct Multicast {
+  NodeId rank{};
+};
+/// What the `fills` blocks write becomes a ring of `depth` slots, filled ahead by a `producer` of
+/// its own. A slot is released `lag` iterations after it was read.
+struct Pipelined {
+  std::vector<NodeId> fills;
+  int64_t depth = 1;
+  int64_t lag = 0;
+  Unit producer = Unit::kWarpgroup;
+};
+using LoopMode =
+    std::variant<Serial, Unrolled, Vectorized, Bound, Distributed, Multicast, Pipelined>;
+
+/// `for var < extent: if guard: body`. The extent depends on dynamic sizes alone.
+struct Loop {
+  NodeId id{};
+  Var var;
+  Index extent;
+  LoopMode mode;
+  /// Skips the iterations that an uneven split would repeat.
+  Guard guard;
+  Body body;
+};
+
+struct Iterator {
+  Var var;
+  Index extent;
+  bool reduces = false;
+  /// Its value, in terms of the enclosing loops.
+  Index binding;
+};
+
+/// One assignment, `target = value` or `target = combine(target, value)`, written in terms of its
+/// own iterators. It runs where every binding lies within its extent and the guard holds.
+struct Block {
+  NodeId id{};
+  std::string name;
+  std::vector<Iterator> iterators;
+  Guard guard;
+  /// Indexed by the spatial iterators, each once.
+  Access target;
+  Expr value;
+  /// kAdd, kMin or kMax, in a reduction.
+  std::optional<Op> combine;
+  /// What a reduction's target is set to first, when every reducing iterator is zero.
+  std::optional<Scalar> init;
+};
+
+/// A perfect nest around one block, to be run as one instruction. The nest stays as its meaning.
+struct Tile {
+  NodeId id{};
+  Body body;
+  IntrinsicPtr intrinsic;
+  /// False while `intrinsic` is only an annotation; true once it has been matched with the nest.
+  bool tensorized = false;
+};
+
+// ---- Programs ----
+
+/// The ways in which a workload loosens the numeric contract.
+struct Allowances {
+  bool tf32 = false;
+  bool f16_sums = false;
+  bool fp8_sums = false;
+  bool atomics = false;
+
+  bool operator==(const Allowances&) const = default;
+};
+
+struct Program {
+  /// The sizes that are given at each call, in declared order.
+  std::vector<Var> sizes;
+  /// Inputs in declared order among themselves, and likewise outputs. Never shrinks.
+  std::vector<std::shared_ptr<const Buffer>> buffers;
+  /// On a GPU, each statement is one kernel.
+  Body body;
+  Allowances allow;
+  /// Whether a kernel may start its set-up while the one before it is still running.
+  bool dependent_launch = false;
+
+  const Buffer& buffer(BufferId id) const { return *buffers.at(static_cast<size_t>(id)); }
+  BufferId add(Buffer buffer);
+  void replace(BufferId id, Buffer buffer);
+  std::vector<BufferId> with_role(BufferRole role) const;
+  Expr load(Access access) const;
+};
+
+inline Stmt make_stmt(Loop loop) { return std::make_shared<const Loop>(std::move(loop)); }
+inline Stmt make_stmt(Block block) { return std::make_shared<const Block>(std::move(block)); }
+inline Stmt make_stmt(Tile tile) { return std::make_shared<const Tile>(std::move(tile)); }
+
+/// Wraps a block in one new serial loop for each iterator, in order, and binds them.
+Stmt make_nest(Block block);
+
+/// The value that leaves any other unchanged under `combine`.
+Scalar identity_of(Op combine, DType type);
+
+}  // namespace tilewright

@@ -1,0 +1,76 @@
+// The meaning of every operation on single values. The evaluator and the simulator compute with
+// these functions, and generated code must agree with them (docs/language.md, "Numbers").
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "ir/dtype.h"
+
+namespace tilewright {
+
+/// An operation on values. Its operands have one type, f32 or i32, unless a comment says otherwise;
+/// narrower types only appear in loads, stores, casts and selects.
+enum class Op : std::uint8_t {
+  // f32 or i32. Integers wrap. kMod has the sign of its divisor, and an integer modulo 0 is 0.
+  // kMin and kMax keep NaN.
+  kAdd,
+  kSub,
+  kMul,
+  kMod,
+  kMin,
+  kMax,
+  kNeg,
+  kAbs,
+  // f32 only. kRound takes ties to even.
+  kDiv,
+  kExp,
+  kLog,
+  kSqrt,
+  kRsqrt,
+  kTanh,
+  kErf,
+  kRound,
+  kGelu,
+  kGeluTanh,
+  kSilu,
+  kSigmoid,
+  // f32 or i32, giving bool.
+  kLess,
+  kLessEqual,
+  kEqual,
+  kNotEqual,
+  // bool.
+  kAnd,
+  kOr,
+  kNot,
+  /// A bool, then two values of any one type.
+  kSelect,
+  /// From any type to any other: to nearest even; integers and 8-bit floats saturate.
+  kCast,
+};
+
+/// As the expression language spells it: "+", "exp".
+std::string_view to_string(Op op);
+
+/// One value, as the bits that memory holds.
+struct Scalar {
+  DType type = DType::kI32;
+  std::uint64_t bits = 0;  ///< Zero above the type's width.
+
+  /// `value`, converted as by a cast.
+  static Scalar of(DType type, double value);
+  /// An integer that the type holds.
+  static Scalar of_int(DType type, int64_t value);
+  double as_double() const;
+  /// The value of an integer or a bool.
+  int64_t as_int() const;
+
+  bool operator==(const Scalar&) const = default;
+};
+
+/// Applies `op`, whose result has the type `result`.
+Scalar apply(Op op, DType result, std::span<const Scalar> operands);
+
+}  // namespace tilewright
