@@ -1,0 +1,275 @@
+#include "codegen/cuda.h"
+
+#include <algorithm>
+#include <set>
+
+#include "codegen/cuda_expressions.h"
+#include "codegen/cuda_library.h"
+#include "ir/intrinsic.h"
+#include "support/overloaded.h"
+#include "support/text.h"
+
+namespace tilewright {
+namespace {
+
+using kir::Code;
+using kir::Precedence;
+
+/// The type that one access of this many bytes moves.
+std::string_view unit_type(int64_t bytes) {
+  ensure(bytes == 2 || bytes == 4 || bytes == 8 || bytes == 16, "a move has 2 to 16 bytes");
+  if (bytes == 2) return "unsigned short";
+  if (bytes == 4) return "unsigned";
+  return bytes == 8 ? "uint2" : "uint4";
+}
+
+class CudaKernelPrinter final : public CudaExpressionPrinter {
+ public:
+  CudaKernelPrinter(const kir::Plan& plan, const kir::Kernel& kernel, CudaLibrary& library)
+      : CudaExpressionPrinter(library), plan_(plan), kernel_(kernel) {
+    kir::for_each_statement(kernel.body, [&](const kir::Stmt& stmt) { survey(stmt); });
+  }
+
+  std::string print_kernel() {
+    const std::string parameters = declare_parameters();
+    declare_shared();
+    print(kernel_.body);
+    const std::string body = take_lines();
+    define_shared();
+    return fmt::format("extern \"C\" __global__ void {}\n{}({}) {{\n{}{}}}\n", attributes(),
+                       kernel_.name, parameters, take_lines(), body);
+  }
+
+ private:
+  void survey(const kir::Stmt& stmt) {
+    match(
+        stmt.kind, [&](const kir::Let& let) { constants_.insert(let.variable.get()); },
+        [&](const kir::Assign& assign) { assigned_.insert(assign.variable.get()); },
+        [&](const kir::For& loop) { assigned_.insert(loop.variable.get()); },
+        [&](const kir::Move& move) {
+          moved_.insert({move.to.memory.get(), move.from.memory.get()});
+        },
+        [](const auto&) {});
+  }
+
+  // ---- The kernel's head ----
+
+  std::string attributes() const {
+    std::string text = fmt::format("__launch_bounds__({}", kernel_.threads);
+    if (kernel_.resident_ctas != 0) text += fmt::format(", {}", kernel_.resident_ctas);
+    text += ")";
+    if (kernel_.cluster > 1) text += fmt::format(" __cluster_dims__({}, 1, 1)", kernel_.cluster);
+    return text;
+  }
+
+  std::string declare_parameters() {
+    std::string text;
+    const auto add = [&](std::string_view type, const auto& object) {
+      text += fmt::format("{}\n    {} {}", text.empty() ? "" : ",", type,
+                          declare(object.get(), object->name));
+    };
+    for (const kir::TensorMap& map : kernel_.maps) {
+      library().require("TensorMap");
+      add("const __grid_constant__ TensorMap", map);
+    }
+    for (const kir::Memory& memory : kernel_.globals) add(pointer_type(memory), memory);
+    for (const kir::Size& size : plan_.sizes) add(variable_type(size.variable), size.variable);
+    return text;
+  }
+
+  std::string pointer_type(const kir::Memory& memory) const {
+    const auto global = std::ranges::find(plan_.globals, memory, &kir::Global::memory);
+    ensure(global != plan_.globals.end(), "a kernel's globals are the plan's");
+    // A restricted pointer allows non-coherent loads, which may move above the wait for the kernel
+    // that writes what they read.
+    return fmt::format("{}{}*{}", global->role == BufferRole::kInput ? "const " : "",
+                       cuda_element_type(memory->type),
+                       kernel_.dependent_launch ? "" : " __restrict__");
+  }
+
+  /// A shared array has two names: its memory's, for a pointer, and its own, for its address.
+  void declare_shared() {
+    if (kernel_.shared.empty()) return;
+    for (const kir::SharedArray& array : kernel_.shared) {
+      declare(&array, declare(array.memory.get(), array.memory->name) + "_address");
+    }
+    declare(&kernel_.shared, "shared_memory");
+  }
+
+  /// Defines those of the names that the body has used.
+  void define_shared() {
+    if (kernel_.shared.empty()) return;
+    const std::string block = name_of(&kernel_.shared);
+    line(fmt::format("  extern __shared__ __align__(1024) unsigned char {}[];", block));
+    for (const kir::SharedArray& array : kernel_.shared) {
+      if (is_used(array.memory.get())) {
+        line(fmt::format("  auto* const {} = reinterpret_cast<{}*>({} + {});",
+                         name_of(array.memory.get()), cuda_element_type(array.memory->type), block,
+                         array.byte_offset));
+      }
+      if (is_used(&array)) {
+        line(fmt::format("  const unsigned {} = __cvta_generic_to_shared({}) + {};",
+                         name_of(&array), block, array.byte_offset));
+      }
+    }
+    line("");
+  }
+
+  // ---- Operands ----
+
+  std::string variable_type(const kir::Variable& variable) const override {
+    const bool fixed = constants_.contains(variable.get()) && !assigned_.contains(variable.get());
+    return (fixed ? "const " : "") + CudaExpressionPrinter::variable_type(variable);
+  }
+
+  Code pointer(const kir::Address& address) { return kir::prefix("&", element(address)); }
+
+  /// As an instruction takes it: a shared one as its offset in the shared window.
+  Code operand(const kir::Address& address) {
+    if (address.memory->scope != Scope::kShared) return pointer(address);
+    const auto array = std::ranges::find(kernel_.shared, address.memory, &kir::SharedArray::memory);
+    ensure(array != kernel_.shared.end(), "a kernel places each shared array");
+    Code base{name_of(&*array)};
+    const kir::Expr bytes = byte_size(address.memory->type) * address.offset;
+    if (bytes.as_int() == 0) return base;
+    return kir::infix(base, "+", Precedence::kSum, print(bytes));
+  }
+  Code operand(const kir::Expr& expr) { return print(expr); }
+  Code operand(const kir::TensorMap& map) { return {name_of(map.get())}; }
+
+  // ---- Statements ----
+
+  std::string_view unroll_directive() const override { return "#pragma unroll"; }
+
+  void special(const kir::Stmt& stmt) override {
+    std::visit([&](const auto& kind) { emit(kind); }, stmt.kind);
+  }
+
+  void run(std::string_view function, const std::vector<Code>& arguments = {}) {
+    line(call(function, arguments).text + ";");
+  }
+
+  void pin(const std::vector<kir::Memory>& arrays) {
+    for (const kir::Memory& array : arrays) run("pin_registers", {{name_of(array.get())}});
+  }
+
+  void emit(const kir::Declare& array) {
+    const kir::Memory& memory = array.memory;
+    line(fmt::format("{}{} {}[{}];", moved_.contains(memory.get()) ? "alignas(16) " : "",
+                     cuda_element_type(memory->type), declare(memory.get(), memory->name),
+                     memory->elements));
+  }
+
+  void emit(const kir::Move& move) {
+    run(fmt::format("copy_as<{}>", unit_type(move.count * byte_size(move.to.memory->type))),
+        {pointer(move.to), pointer(move.from)});
+  }
+
+  void emit(const kir::Barrier& barrier) {
+    switch (barrier.kind) {
+      case kir::Barrier::Kind::kWarp:
+        run("__syncwarp");
+        break;
+      case kir::Barrier::Kind::kNamed:
+        run(fmt::format("named_barrier<{}>", barrier.threads), {print(barrier.id)});
+        break;
+      case kir::Barrier::Kind::kCta:
+        run("__syncthreads");
+        break;
+      case kir::Barrier::Kind::kCluster:
+        run("cluster_barrier");
+        break;
+    }
+  }
+
+  void emit(const kir::Fence& fence) {
+    pin(fence.registers);
+    switch (fence.kind) {
+      case kir::Fence::Kind::kAsyncProxy:
+        run("fence_async_proxy");
+        break;
+      case kir::Fence::Kind::kMbarrierInit:
+        run("fence_mbarrier_init");
+        break;
+      case kir::Fence::Kind::kMma:
+        run("fence_mma");
+        break;
+    }
+  }
+
+  void emit(const kir::Commit& commit) {
+    run(commit.queue == kir::Queue::kMma ? "commit_mma" : "commit_bulk");
+  }
+
+  void emit(const kir::Wait& wait) {
+    run(fmt::format("wait_{}<{}>", wait.queue == kir::Queue::kMma ? "mma" : "bulk", wait.pending));
+    pin(wait.registers);
+  }
+
+  void emit(const kir::MbarrierInit& init) {
+    run("mbarrier_init", {operand(init.barrier), print(kir::Expr(init.arrivals))});
+  }
+
+  void emit(const kir::MbarrierArrive& arrive) {
+    std::string function = "mbarrier_arrive";
+    std::vector<Code> arguments{operand(arrive.barrier)};
+    if (arrive.rank) {
+      function += "_remote";
+      arguments.push_back(print(arrive.rank));
+    }
+    if (arrive.expect_bytes != 0) {
+      function += "_expect";
+      arguments.push_back(print(kir::Expr(arrive.expect_bytes)));
+    }
+    run(function, arguments);
+  }
+
+  void emit(const kir::MbarrierWait& wait) {
+    run("mbarrier_wait", {operand(wait.barrier), print(wait.parity)});
+  }
+
+  void emit(const kir::SetRegisters& set) {
+    run(fmt::format("{}_registers<{}>", set.increase ? "raise" : "lower", set.count));
+  }
+
+  void emit(const kir::AwaitPreviousKernel& /*unused*/) { run("await_previous_kernel"); }
+
+  void emit(const kir::PrefetchTensorMap& prefetch) {
+    run("prefetch_tensor_map", {operand(prefetch.map)});
+  }
+
+  void emit(const kir::Call& issue) {
+    const Emission emission = issue.intrinsic->emit(issue);
+    library().define(emission.function.substr(0, emission.function.find('<')), emission.definition);
+    std::vector<Code> arguments;
+    arguments.reserve(emission.arguments.size());
+    for (const Emission::Argument& argument : emission.arguments) {
+      arguments.push_back(std::visit([&](const auto& kind) { return operand(kind); }, argument));
+    }
+    run(emission.function, arguments);
+  }
+
+  template <typename Plain>
+  static void emit(const Plain& /*unused*/) {
+    bug("the base prints the statements that C has");
+  }
+
+  const kir::Plan& plan_;
+  const kir::Kernel& kernel_;
+  std::set<const kir::VariableInfo*> constants_;
+  std::set<const kir::VariableInfo*> assigned_;
+  std::set<const kir::MemoryInfo*> moved_;
+};
+
+}  // namespace
+
+std::string print_cuda(const kir::Plan& plan) {
+  CudaLibrary library(plan.arch);
+  const std::string kernels = join(plan.kernels, "\n", [&](const kir::Kernel& kernel) {
+    return CudaKernelPrinter(plan, kernel, library).print_kernel();
+  });
+  return fmt::format("// Generated by Tilewright for sm_{}.\n\n{}{}", plan.arch, library.text(),
+                     kernels);
+}
+
+}  // namespace tilewright

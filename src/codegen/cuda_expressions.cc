@@ -1,0 +1,213 @@
+#include "codegen/cuda_expressions.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+namespace tilewright {
+namespace {
+
+using kir::Code;
+using kir::Precedence;
+
+/// What no local name may be: keywords, CUDA's variables, the types that kernels mention, and the
+/// macros that have lower-case letters. Functions are absent, since calls can reach past a
+/// variable.
+constexpr std::string_view kReservedWords =
+    " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t"
+    " char32_t class co_await co_return co_yield compl concept const const_cast consteval constexpr"
+    " constinit continue decltype default defined delete do double dynamic_cast else enum explicit"
+    " export extern false float for friend goto if inline int long mutable namespace new noexcept"
+    " not not_eq nullptr operator or or_eq private protected public register reinterpret_cast"
+    " requires restrict return short signed sizeof static static_assert static_cast struct switch"
+    " template this thread_local throw true try typedef typeid typename typeof union unsigned using"
+    " virtual void volatile wchar_t while xor xor_eq"
+    " blockDim blockIdx gridDim threadIdx warpSize TensorMap uint2 uint4"
+    " assert linux offsetof unix va_arg va_copy va_end va_start ";
+
+bool may_be_macro(std::string_view name) {
+  const bool capitals = std::ranges::none_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
+  const bool lone_letter = name.find_first_not_of("_0123456789", 1) == std::string_view::npos;
+  return (capitals && !lone_letter) || name.starts_with("cuda");
+}
+
+Code signed_literal(std::string text) {
+  const Precedence precedence = text.starts_with('-') ? Precedence::kUnary : Precedence::kPrimary;
+  return {std::move(text), precedence};
+}
+
+Code integer_literal(int64_t value, bool wide) {
+  const std::string_view suffix = wide ? "LL" : "";
+  // A literal has no sign, so the least value would be the negation of one that does not fit.
+  if (value == (wide ? std::numeric_limits<int64_t>::min() : std::numeric_limits<int>::min())) {
+    return {fmt::format("{}{} - 1", value + 1, suffix), Precedence::kSum};
+  }
+  return signed_literal(fmt::format("{}{}", value, suffix));
+}
+
+Code float_literal(std::uint32_t bits) {
+  const auto value = std::bit_cast<float>(bits);
+  if (!std::isfinite(value)) return {fmt::format("__uint_as_float(0x{:X})", bits)};
+  const std::string digits = fmt::format("{}", value);  // The shortest that read back the same.
+  return signed_literal(digits + (digits.find_first_of(".e") == std::string::npos ? ".0f" : "f"));
+}
+
+/// The function for an operation on i32 that is not C's operator; else empty.
+std::string_view integer_function(Op op) {
+  switch (op) {
+    case Op::kAdd:
+      return "wrapping_add";
+    case Op::kSub:
+      return "wrapping_sub";
+    case Op::kMul:
+      return "wrapping_mul";
+    case Op::kNeg:
+      return "wrapping_neg";
+    case Op::kAbs:
+      return "wrapping_abs";
+    case Op::kMod:
+      return "mod_i32";
+    case Op::kMin:
+      return "min";
+    case Op::kMax:
+      return "max";
+    default:
+      return {};
+  }
+}
+
+/// Likewise on f32.
+std::string_view float_function(Op op) {
+  switch (op) {
+    case Op::kMod:
+      return "mod_f32";
+    case Op::kMin:
+      return "min_f32";
+    case Op::kMax:
+      return "max_f32";
+    case Op::kAbs:
+      return "fabsf";
+    case Op::kExp:
+      return "expf";
+    case Op::kLog:
+      return "logf";
+    case Op::kSqrt:
+      return "sqrtf";
+    case Op::kRsqrt:
+      return "rsqrtf";
+    case Op::kTanh:
+      return "tanhf";
+    case Op::kErf:
+      return "erff";
+    case Op::kRound:
+      return "rintf";
+    case Op::kGelu:
+      return "gelu_f32";
+    case Op::kGeluTanh:
+      return "gelu_tanh_f32";
+    case Op::kSilu:
+      return "silu_f32";
+    case Op::kSigmoid:
+      return "sigmoid_f32";
+    default:
+      return {};
+  }
+}
+
+Code converted(DType type, const Code& value) {
+  return kir::prefix(fmt::format("({})", cuda_element_type(type)), value);
+}
+
+}  // namespace
+
+std::string_view cuda_element_type(DType type) {
+  switch (type) {
+    case DType::kI8:
+      return "signed char";
+    case DType::kI32:
+      return "int";
+    case DType::kI64:
+      return "long long";
+    case DType::kF32:
+      return "float";
+    default:
+      return byte_size(type) == 2 ? "unsigned short" : "unsigned char";
+  }
+}
+
+Code CudaExpressionPrinter::call(std::string_view function, const std::vector<Code>& arguments) {
+  const std::string_view name = function.substr(0, function.find('<'));
+  library_.require(name);
+  return kir::function_call(fmt::format("{}{}", is_declared(name) ? "::" : "", function),
+                            arguments);
+}
+
+std::string CudaExpressionPrinter::avoid_reserved(std::string identifier) const {
+  const bool reserved = kReservedWords.find(" " + identifier + " ") != std::string_view::npos;
+  return reserved || may_be_macro(identifier) ? "v_" + identifier : identifier;
+}
+
+std::string CudaExpressionPrinter::variable_type(const kir::Variable& variable) const {
+  return std::string(variable->type == DType::kBool ? "bool" : cuda_element_type(variable->type));
+}
+
+Code CudaExpressionPrinter::constant(Scalar value) {
+  if (value.type == DType::kBool) return {value.bits != 0 ? "true" : "false"};
+  if (value.type == DType::kF32) return float_literal(static_cast<std::uint32_t>(value.bits));
+  if (is_float(value.type)) return {fmt::format("0x{:X}", value.bits)};
+  return integer_literal(value.as_int(), value.type == DType::kI64);
+}
+
+Code CudaExpressionPrinter::builtin(kir::Builtin builtin) {
+  if (builtin == kir::Builtin::kLane) return call("lane_index");
+  if (builtin == kir::Builtin::kWarp) return call("warp_index");
+  return converted(DType::kI32, {builtin == kir::Builtin::kCta ? "blockIdx.x" : "gridDim.x"});
+}
+
+Code CudaExpressionPrinter::load(const kir::Address& address) {
+  const Code value = element(address);
+  return address.memory->type == DType::kBool ? cast(value, DType::kU8, DType::kBool) : value;
+}
+
+Code CudaExpressionPrinter::resize(DType type, const Code& value) { return converted(type, value); }
+
+Code CudaExpressionPrinter::minimum(const Code& a, const Code& b) { return call("min", {a, b}); }
+
+Code CudaExpressionPrinter::compute(const kir::Compute& node, DType result) {
+  const std::vector<Code> operands = print(node.operands);
+  const DType type = node.operands.front().type();
+  if (node.op == Op::kCast) return cast(operands.front(), type, result);
+  const std::string_view function =
+      type == DType::kF32 ? float_function(node.op) : integer_function(node.op);
+  if (!function.empty()) return call(function, operands);
+  Code code = native(node.op, operands);
+  ensure(!code.text.empty(), "an operation's operands have a type that it takes");
+  return code;
+}
+
+/// Goes by way of f32 or i32 wherever that step cannot change the result.
+Code CudaExpressionPrinter::cast(const Code& value, DType from, DType to) {
+  if (from == to) return value;
+  const auto direct = [&] {
+    return call(fmt::format("{}_from_{}", to_string(to), to_string(from)), {value});
+  };
+  const auto by_way_of = [&](DType step) { return cast(cast(value, from, step), step, to); };
+
+  if (is_float(from) && from != DType::kF32) {
+    return to == DType::kF32 ? direct() : by_way_of(DType::kF32);
+  }
+  if (to == DType::kBool) return native(Op::kNotEqual, {value, {"0"}});
+  if (from == DType::kF32) {
+    if (to == DType::kI32) return call("__float2int_rn", {value});
+    return is_float(to) || to == DType::kI64 ? direct() : by_way_of(DType::kI32);
+  }
+  // From an integer. One that f32 cannot hold is beyond the range of each narrow float but bf16.
+  if (to == DType::kF32 || to == DType::kI64) return converted(to, value);
+  if (to == DType::kBF16 && byte_size(from) > 2) return call("bf16_from_integer", {value});
+  if (is_float(to)) return by_way_of(DType::kF32);
+  if (to == DType::kI32) return from == DType::kI64 ? direct() : converted(to, value);
+  return from == DType::kI32 ? direct() : by_way_of(DType::kI32);
+}
+
+}  // namespace tilewright

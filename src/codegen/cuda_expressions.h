@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/cuda_library.h"
+#include "ir/kernel_printer.h"
+
+namespace tilewright {
+
+/// The C++ type of an array's elements. Floats narrower than f32 are held as their bits.
+std::string_view cuda_element_type(DType type);
+
+/// CUDA's names, types and values: all of the dialect but its statements.
+class CudaExpressionPrinter : public kir::KernelPrinter {
+ protected:
+  explicit CudaExpressionPrinter(CudaLibrary& library) : library_(library) {}
+
+  CudaLibrary& library() { return library_; }
+  /// Calls a function of the library or of CUDA, even if a variable hides it. Template arguments
+  /// may follow its name.
+  kir::Code call(std::string_view function, const std::vector<kir::Code>& arguments = {});
+
+  std::string avoid_reserved(std::string identifier) const override;
+  std::string variable_type(const kir::Variable& variable) const override;
+  kir::Code constant(Scalar value) override;
+  kir::Code builtin(kir::Builtin builtin) override;
+  kir::Code load(const kir::Address& address) override;
+  kir::Code resize(DType type, const kir::Code& value) override;
+  kir::Code minimum(const kir::Code& a, const kir::Code& b) override;
+  kir::Code compute(const kir::Compute& node, DType result) override;
+
+ private:
+  kir::Code cast(const kir::Code& value, DType from, DType to);
+
+  CudaLibrary& library_;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,189 @@
+#include <array>
+
+#include "codegen/cuda_helpers.h"
+
+namespace tilewright {
+namespace {
+
+constexpr auto kNumericHelpers = std::to_array<CudaHelper>({
+    // Integers. Signed overflow is undefined in C++, and unsigned is not.
+    {.name = "wrapping_add", .definition = R"cuda(
+__device__ __forceinline__ int wrapping_add(int a, int b) { return 0u + a + b; })cuda"},
+    {.name = "wrapping_sub", .definition = R"cuda(
+__device__ __forceinline__ int wrapping_sub(int a, int b) { return 0u + a - b; })cuda"},
+    {.name = "wrapping_mul", .definition = R"cuda(
+__device__ __forceinline__ int wrapping_mul(int a, int b) { return 1u * a * b; })cuda"},
+    {.name = "wrapping_neg", .definition = R"cuda(
+__device__ __forceinline__ int wrapping_neg(int a) { return 0u - a; })cuda"},
+    {.name = "wrapping_abs", .definition = R"cuda(
+__device__ __forceinline__ int wrapping_abs(int a) { return a < 0 ? 0u - a : a; })cuda"},
+    {.name = "mod_i32", .definition = R"cuda(
+__device__ __forceinline__ int mod_i32(int a, int b) {
+  if (b == 0 || b == -1) return 0;
+  const int rest = a % b;
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+})cuda"},
+
+    // Floats.
+    {.name = "mod_f32", .definition = R"cuda(
+__device__ __forceinline__ float mod_f32(float a, float b) {
+  const float rest = fmodf(a, b);
+  if (rest == 0.0f) return copysignf(0.0f, b);
+  return (rest < 0.0f) != (b < 0.0f) ? rest + b : rest;
+})cuda"},
+    {.name = "min_f32", .since_arch = 80, .definition = R"cuda(
+__device__ __forceinline__ float min_f32(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+})cuda"},
+    {.name = "min_f32", .definition = R"cuda(
+__device__ __forceinline__ float min_f32(float a, float b) {
+  return a != a || b != b ? a + b : fminf(a, b);
+})cuda"},
+    {.name = "max_f32", .since_arch = 80, .definition = R"cuda(
+__device__ __forceinline__ float max_f32(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+})cuda"},
+    {.name = "max_f32", .definition = R"cuda(
+__device__ __forceinline__ float max_f32(float a, float b) {
+  return a != a || b != b ? a + b : fmaxf(a, b);
+})cuda"},
+
+    // Activations: two special-function instructions each, and no branch. Each squares the root of
+    // its exponential, because the quick instructions flush subnormal results to zero.
+    {.name = "quick_math", .definition = R"cuda(
+__device__ __forceinline__ float quick_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ __forceinline__ float quick_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+})cuda"},
+    {.name = "logistic", .uses = "quick_math", .definition = R"cuda(
+// scale / (1 + 4^-t)
+__device__ __forceinline__ float logistic(float scale, float t) {
+  const float root = quick_exp2(-fabsf(t));
+  const float side = t < 0.0f ? root : 1.0f;
+  return scale * side * quick_reciprocal(fmaf(root, root, 1.0f)) * side;
+})cuda"},
+    {.name = "sigmoid_f32", .uses = "logistic", .definition = R"cuda(
+__device__ __forceinline__ float sigmoid_f32(float x) { return logistic(1.0f, 0.72134752f * x); })cuda"},
+    {.name = "silu_f32", .uses = "logistic", .definition = R"cuda(
+__device__ __forceinline__ float silu_f32(float x) { return logistic(x, 0.72134752f * x); })cuda"},
+    {.name = "gelu_tanh_f32", .uses = "logistic", .definition = R"cuda(
+__device__ __forceinline__ float gelu_tanh_f32(float x) {
+  return logistic(x, x * fmaf(x * x, 0.05147162f, 1.1511041f));
+})cuda"},
+    {.name = "gelu_f32", .uses = "quick_math", .definition = R"cuda(
+// The normal distribution's tail is exp(-x^2 / 2) times a polynomial in t, to 3e-7 of its value.
+__device__ __forceinline__ float gelu_f32(float x) {
+  const float t = quick_reciprocal(fmaf(fabsf(x), 0.3125f, 1.0f));
+  float p = fmaf(0.035325702f, t, -0.13579276f);
+  p = fmaf(p, t, 0.14034092f);
+  p = fmaf(p, t, -0.0045080734f);
+  p = fmaf(p, t, 0.10539426f);
+  p = fmaf(p, t, 0.1096747f);
+  p = fmaf(p, t, 0.124902986f);
+  p = fmaf(p, t, 0.12466237f);
+  const float root = quick_exp2(x * x * -0.36067376f);
+  const float tail = p * t * root * root;
+  return x * (x < 0.0f ? tail : 1.0f - tail);
+})cuda"},
+
+    // Casts to f32, all exact.
+    {.name = "f32_from_f16", .definition = R"cuda(
+__device__ __forceinline__ float f32_from_f16(unsigned short bits) {
+  float x;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+  return x;
+})cuda"},
+    {.name = "f32_from_bf16", .definition = R"cuda(
+__device__ __forceinline__ float f32_from_bf16(unsigned short bits) {
+  return __uint_as_float(unsigned(bits) << 16);
+})cuda"},
+    {.name = "f32_from_e5m2", .uses = "f32_from_f16", .definition = R"cuda(
+__device__ __forceinline__ float f32_from_e5m2(unsigned char bits) { return f32_from_f16(bits << 8); })cuda"},
+    {.name = "f32_from_e4m3", .uses = "f32_from_f16", .definition = R"cuda(
+__device__ __forceinline__ float f32_from_e4m3(unsigned char bits) {
+  const int magnitude = (bits & 0x7F) == 0x7F ? 0x7FFF : (bits & 0x7F) << 7;
+  return 256.0f * f32_from_f16((bits & 0x80) << 8 | magnitude);
+})cuda"},
+
+    // Casts to narrow floats.
+    {.name = "f16_from_f32", .definition = R"cuda(
+__device__ __forceinline__ unsigned short f16_from_f32(float x) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+})cuda"},
+    {.name = "bf16_from_f32", .since_arch = 80, .definition = R"cuda(
+__device__ __forceinline__ unsigned short bf16_from_f32(float x) {
+  unsigned short bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+})cuda"},
+    {.name = "bf16_from_f32", .definition = R"cuda(
+__device__ __forceinline__ unsigned short bf16_from_f32(float x) {
+  const unsigned bits = __float_as_uint(x);
+  return x != x ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+})cuda"},
+    {.name = "bf16_from_integer", .uses = "bf16_from_f32", .definition = R"cuda(
+// An inexact f32 is made odd, so that rounding it again cannot meet a false tie.
+__device__ __forceinline__ unsigned short bf16_from_integer(long long x) {
+  const float cut = __ll2float_rz(x);
+  return bf16_from_f32(__uint_as_float(__float_as_uint(cut) | (__float2ll_rz(cut) != x)));
+})cuda"},
+    {.name = "round_to_8_bits", .definition = R"cuda(
+template <int Fraction, int Bias>
+__device__ __forceinline__ unsigned char round_to_8_bits(float x, float largest) {
+  if (x != x) return 0x7F;
+  const float size = fminf(fabsf(x), largest);
+  const unsigned bits = __float_as_uint(size), dropped = 23 - Fraction;
+  const unsigned normal = (bits + (1 << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
+  const unsigned code = size < 2.0f / (1 << Bias)
+                            ? __float2uint_rn(size * (1 << (Bias + Fraction - 1)))
+                            : normal - ((127 - Bias) << Fraction);
+  return (__float_as_uint(x) >> 24 & 0x80) | code;
+})cuda"},
+    {.name = "e4m3_from_f32", .since_arch = 89, .definition = R"cuda(
+__device__ __forceinline__ unsigned char e4m3_from_f32(float x) {
+  unsigned short pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x));
+  return pair;
+})cuda"},
+    {.name = "e4m3_from_f32", .uses = "round_to_8_bits", .definition = R"cuda(
+__device__ __forceinline__ unsigned char e4m3_from_f32(float x) {
+  return round_to_8_bits<3, 7>(x, 448.0f);
+})cuda"},
+    {.name = "e5m2_from_f32", .since_arch = 89, .definition = R"cuda(
+__device__ __forceinline__ unsigned char e5m2_from_f32(float x) {
+  unsigned short pair;
+  asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x));
+  return pair;
+})cuda"},
+    {.name = "e5m2_from_f32", .uses = "round_to_8_bits", .definition = R"cuda(
+__device__ __forceinline__ unsigned char e5m2_from_f32(float x) {
+  return round_to_8_bits<2, 15>(x, 57344.0f);
+})cuda"},
+
+    // Casts to integers. The hardware saturates, and takes NaN to 0 unless the result has 64 bits.
+    {.name = "i64_from_f32", .definition = R"cuda(
+__device__ __forceinline__ long long i64_from_f32(float x) { return x != x ? 0 : __float2ll_rn(x); })cuda"},
+    {.name = "i32_from_i64", .definition = R"cuda(
+__device__ __forceinline__ int i32_from_i64(long long x) {
+  return max(-2147483648LL, min(x, 2147483647LL));
+})cuda"},
+    {.name = "i8_from_i32", .definition = R"cuda(
+__device__ __forceinline__ signed char i8_from_i32(int x) { return max(-128, min(x, 127)); })cuda"},
+    {.name = "u8_from_i32", .definition = R"cuda(
+__device__ __forceinline__ unsigned char u8_from_i32(int x) { return max(0, min(x, 255)); })cuda"},
+});
+
+}  // namespace
+
+std::span<const CudaHelper> numeric_helpers() { return kNumericHelpers; }
+
+}  // namespace tilewright

@@ -1,0 +1,191 @@
+#include "ir/kernel_print.h"
+
+#include <array>
+
+#include "ir/intrinsic.h"
+#include "ir/kernel_printer.h"
+#include "support/overloaded.h"
+#include "support/text.h"
+
+namespace tilewright::kir {
+namespace {
+
+template <typename Enum, typename... Names>
+std::string_view spell(Enum value, Names... names) {
+  return std::array{names...}.at(static_cast<size_t>(value));
+}
+
+std::string swizzle_suffix(int64_t swizzle) {
+  return swizzle == 0 ? "" : fmt::format(" swizzle {}", swizzle);
+}
+
+/// The dialect that belongs to no machine.
+class PlanPrinter final : public KernelPrinter {
+ public:
+  std::string print_plan(const Plan& plan) {
+    line(fmt::format("target sm_{}", plan.arch));
+    for (const auto& [variable, range] : plan.sizes) {
+      line(fmt::format("size {} in {}..{}", declare(variable.get(), variable->name), range.min,
+                       range.max));
+    }
+    for (const Global& global : plan.globals) {
+      const Memory& memory = global.memory;
+      line(fmt::format("{} {}: {}{} strides {} aligned {}",
+                       spell(global.role, "input", "output", "temporary"),
+                       declare(memory.get(), memory->name), to_string(memory->type),
+                       list(global.shape), list(global.strides), global.alignment));
+    }
+    for (const Kernel& kernel : plan.kernels) print_kernel(kernel);
+    return take_lines();
+  }
+
+ private:
+  void print_kernel(const Kernel& kernel) {
+    line("");
+    line(fmt::format("kernel {}: {} CTAs of {} threads, cluster {}, {} shared bytes{} {{",
+                     kernel.name, print(kernel.ctas).text, kernel.threads, kernel.cluster,
+                     kernel.shared_bytes, kernel.dependent_launch ? ", dependent launch" : ""));
+    for (const TensorMap& map : kernel.maps) {
+      line(fmt::format("  map {} of {}{} strides {} box [{}]{}", declare(map.get(), map->name),
+                       name_of(map->memory.get()), list(map->extents), list(map->strides),
+                       join(map->box, ", "), swizzle_suffix(map->swizzle)));
+    }
+    for (const auto& [memory, byte_offset] : kernel.shared) {
+      line(fmt::format("  shared {} at byte {}", declare_array(memory), byte_offset));
+    }
+    print(kernel.body);
+    line("}");
+  }
+
+  std::string variable_type(const Variable& variable) const override {
+    return std::string(to_string(variable->type));
+  }
+
+  Code constant(Scalar value) override {
+    if (value.type == DType::kBool) return {value.bits != 0 ? "true" : "false"};
+    if (!is_float(value.type)) return {std::to_string(value.as_int())};
+    return {fmt::format("{}({})", to_string(value.type), static_cast<float>(value.as_double()))};
+  }
+
+  Code builtin(Builtin builtin) override {
+    return function_call(spell(builtin, "lane", "warp", "cta", "ctas"), {});
+  }
+
+  Code resize(DType type, const Code& value) override {
+    return function_call(to_string(type), {value});
+  }
+
+  Code minimum(const Code& a, const Code& b) override { return function_call("min", {a, b}); }
+
+  Code compute(const Compute& node, DType result) override {
+    const std::vector<Code> operands = print(node.operands);
+    if (Code code = native(node.op, operands); !code.text.empty()) return code;
+    if (node.op == Op::kMod) return function_call("mod", operands);
+    return function_call(node.op == Op::kCast ? to_string(result) : to_string(node.op), operands);
+  }
+
+  std::string_view unroll_directive() const override { return "unrolled"; }
+
+  void special(const Stmt& stmt) override {
+    line(std::visit([&](const auto& kind) { return describe(kind); }, stmt.kind) + ";");
+  }
+
+  std::string describe(const Declare& array) { return "registers " + declare_array(array.memory); }
+
+  std::string describe(const Move& move) {
+    return fmt::format("move {} to {} from {}", move.count, element(move.to).text,
+                       element(move.from).text);
+  }
+
+  std::string describe(const Barrier& barrier) {
+    if (barrier.kind != Barrier::Kind::kNamed) {
+      return fmt::format("barrier {}", spell(barrier.kind, "warp", "", "cta", "cluster"));
+    }
+    return fmt::format("barrier {} of {} threads", print(barrier.id).text, barrier.threads);
+  }
+
+  std::string describe(const Fence& fence) {
+    return fmt::format("fence {}{}", spell(fence.kind, "async_proxy", "mbarrier_init", "mma"),
+                       registers_suffix(fence.registers));
+  }
+
+  static std::string describe(const Commit& commit) {
+    return fmt::format("commit {}", spell(commit.queue, "mma", "bulk"));
+  }
+
+  std::string describe(const Wait& wait) {
+    return fmt::format("wait {} until {} pending{}", spell(wait.queue, "mma", "bulk"), wait.pending,
+                       registers_suffix(wait.registers));
+  }
+
+  std::string describe(const MbarrierInit& init) {
+    return fmt::format("init {} for {} arrivals", element(init.barrier).text, init.arrivals);
+  }
+
+  std::string describe(const MbarrierArrive& arrive) {
+    std::string text = "arrive " + element(arrive.barrier).text;
+    if (arrive.rank) text += " in rank " + print(arrive.rank).text;
+    if (arrive.expect_bytes != 0) text += fmt::format(" expecting {} bytes", arrive.expect_bytes);
+    return text;
+  }
+
+  std::string describe(const MbarrierWait& wait) {
+    return fmt::format("wait {} parity {}", element(wait.barrier).text, print(wait.parity).text);
+  }
+
+  static std::string describe(const SetRegisters& set) {
+    return fmt::format("{} registers to {}", set.increase ? "raise" : "lower", set.count);
+  }
+
+  static std::string describe(const AwaitPreviousKernel& /*unused*/) {
+    return "await previous kernel";
+  }
+
+  std::string describe(const PrefetchTensorMap& prefetch) {
+    return "prefetch " + name_of(prefetch.map.get());
+  }
+
+  std::string describe(const Call& call) {
+    std::string text =
+        fmt::format("{}({})", to_string(call.intrinsic->name),
+                    join(call.operands, ", ", [&](const Operand& each) { return operand(each); }));
+    if (call.barrier) text += " signals " + element(*call.barrier).text;
+    if (call.multicast) text += " multicast " + print(call.multicast).text;
+    return text;
+  }
+
+  template <typename Plain>
+  static std::string describe(const Plain& /*unused*/) {
+    bug("the base prints the statements that C has");
+  }
+
+  std::string operand(const Operand& operand) {
+    return match(
+        operand, [&](const RegisterTile& tile) { return element(tile.first).text; },
+        [&](const MemoryTile& tile) {
+          return fmt::format("{} + <{}{}>", element(tile.first).text, to_string(tile.layout.offset),
+                             swizzle_suffix(tile.layout.swizzle));
+        },
+        [&](const MappedTile& tile) { return name_of(tile.map.get()) + list(tile.corner); });
+  }
+
+  std::string declare_array(const Memory& memory) {
+    return fmt::format("{}: {}[{}]", declare(memory.get(), memory->name), to_string(memory->type),
+                       memory->elements);
+  }
+
+  std::string list(const std::vector<Expr>& exprs) {
+    return fmt::format("[{}]", join(print(exprs), ", ", &Code::text));
+  }
+
+  std::string registers_suffix(const std::vector<Memory>& arrays) {
+    if (arrays.empty()) return "";
+    return " for " + join(arrays, ", ", [&](const Memory& array) { return name_of(array.get()); });
+  }
+};
+
+}  // namespace
+
+std::string to_string(const Plan& plan) { return PlanPrinter().print_plan(plan); }
+
+}  // namespace tilewright::kir
