@@ -8,15 +8,21 @@
 namespace tilewright {
 
 struct Binary {
-  /// What the driver loads: a cubin, or PTX for a card that is newer than `arch`.
+  /// The cubin, for a card of the architecture `arch`.
   std::string image;
+  /// What the driver of a later card loads instead.
   std::string ptx;
   /// The most that a thread of any of its kernels starts with.
   int64_t registers = 0;
+  /// As Target::arch.
+  int arch = 0;
 };
 
 /// Compiles for Target::arch. Throws ScheduleError if a kernel spills, uses local memory or has its
 /// wgmma serialised, and Bug, with the compiler's log, if the source does not compile.
 Binary compile_cuda(const std::string& source, int arch);
+
+/// Whether code for `arch` runs on a card whose compute capability, times ten, is `capability`.
+bool runs_on(int arch, int capability);
 
 }  // namespace tilewright

@@ -1,0 +1,127 @@
+#include "runtime/arguments.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+#include "support/text.h"
+
+namespace tilewright {
+namespace {
+
+Interval bounds_of(kir::IntOp op, Interval a, Interval b) {
+  if (op == kir::IntOp::kMod) return {0, std::min(a.max, b.max - 1)};
+  if (op == kir::IntOp::kLess || op == kir::IntOp::kEqual || op == kir::IntOp::kAnd) return {0, 1};
+  if (op == kir::IntOp::kXor) return {0, a.max + b.max};
+  if (op == kir::IntOp::kDiv) {
+    a.min = std::max<int64_t>(a.min, 0);
+    b.min = std::max<int64_t>(b.min, 1);
+  }
+  // The others are monotonic in each operand.
+  const auto [least, most] =
+      std::minmax({kir::apply(op, a.min, b.min), kir::apply(op, a.min, b.max),
+                   kir::apply(op, a.max, b.min), kir::apply(op, a.max, b.max)});
+  return {least, most};
+}
+
+/// Holds every value that an expression takes within the ranges of the sizes. The ends of those
+/// ranges alone would not do: an extent may be `M % 8`.
+Interval bounds_of(const kir::Plan& plan, const kir::Expr& expr) {
+  if (const std::optional<int64_t> constant = expr.as_int()) return {*constant, *constant};
+  if (const auto* variable = expr.as<kir::Variable>()) {
+    const auto size = std::ranges::find(plan.sizes, *variable, &kir::Size::variable);
+    ensure(size != plan.sizes.end(), "a plan's expressions mention only its sizes");
+    return size->range;
+  }
+  const auto* arithmetic = expr.as<kir::Arithmetic>();
+  ensure(arithmetic != nullptr, "a plan's expressions are arithmetic");
+  const Interval first = bounds_of(plan, arithmetic->operands[0]);
+  if (arithmetic->op == kir::IntOp::kResize) return first;
+  return bounds_of(arithmetic->op, first, bounds_of(plan, arithmetic->operands[1]));
+}
+
+int64_t largest_bytes(const kir::Plan& plan, const kir::Global& global) {
+  int64_t span = 1;
+  for (size_t axis = 0; axis < global.shape.size(); ++axis) {
+    const int64_t extent = bounds_of(plan, global.shape[axis]).max;
+    if (extent <= 0) return 0;
+    span = checked_add(span, checked_mul(extent - 1, bounds_of(plan, global.strides[axis]).max));
+  }
+  return checked_mul(span, byte_size(global.memory->type));
+}
+
+bool is_temporary(const kir::Global& global) { return global.role == BufferRole::kTemporary; }
+
+bool is_aligned(const void* pointer, int64_t bytes) {
+  return std::bit_cast<std::uintptr_t>(pointer) % bytes == 0;
+}
+
+void check_pointer(const kir::Global& global, const void* pointer) {
+  const std::string& name = global.memory->name;
+  if (pointer == nullptr) fail<InputError>("the pointer to '{}' is null", name);
+  const int64_t alignment = std::max(global.alignment, byte_size(global.memory->type));
+  if (!is_aligned(pointer, alignment)) {
+    fail<InputError>("this kernel needs '{}' at a multiple of {} bytes, but it is at {}", name,
+                     alignment, pointer);
+  }
+}
+
+void check_workspace(const kir::Plan& plan, const void* workspace) {
+  if (workspace == nullptr) {
+    fail<InputError>("this kernel needs a workspace of {} bytes", workspace_bytes(plan));
+  }
+  if (!is_aligned(workspace, kWorkspaceAlignment)) {
+    fail<InputError>("the workspace must be at a multiple of {} bytes, but it is at {}",
+                     kWorkspaceAlignment, workspace);
+  }
+}
+
+}  // namespace
+
+std::vector<int64_t> workspace_offsets(const kir::Plan& plan) {
+  std::vector<int64_t> offsets{0};
+  for (const kir::Global& global : plan.globals) {
+    if (!is_temporary(global)) continue;
+    const int64_t end = checked_add(offsets.back(), largest_bytes(plan, global));
+    offsets.push_back(round_up(end, kWorkspaceAlignment));
+  }
+  return offsets;
+}
+
+int64_t workspace_bytes(const kir::Plan& plan) { return workspace_offsets(plan).back(); }
+
+void check_sizes(const kir::Plan& plan, std::span<const int64_t> sizes) {
+  if (sizes.size() != plan.sizes.size()) {
+    const auto name = [](const kir::Size& size) { return size.variable->name; };
+    fail<InputError>("expected {} sizes ({}), but got {}", plan.sizes.size(),
+                     plan.sizes.empty() ? "all are fixed" : join(plan.sizes, ", ", name),
+                     sizes.size());
+  }
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const auto& [variable, range] = plan.sizes[i];
+    if (sizes[i] < range.min || sizes[i] > range.max) {
+      fail<InputError>("size {} is {}, outside its range {}..{}", variable->name, sizes[i],
+                       range.min, range.max);
+    }
+  }
+}
+
+void check_arguments(const kir::Plan& plan, const Arguments& arguments) {
+  const std::span tensors(plan.globals.begin(), std::ranges::find_if(plan.globals, is_temporary));
+  if (arguments.tensors.size() != tensors.size()) {
+    const auto name = [](const kir::Global& global) { return global.memory->name; };
+    fail<InputError>("expected {} tensors ({}), but got {}", tensors.size(),
+                     join(tensors, ", ", name), arguments.tensors.size());
+  }
+  check_sizes(plan, arguments.sizes);
+  for (size_t i = 0; i < plan.globals.size(); ++i) {
+    if (plan.span(plan.globals[i], arguments.sizes) == 0) continue;
+    if (i < tensors.size()) {
+      check_pointer(tensors[i], arguments.tensors[i]);
+    } else {
+      check_workspace(plan, arguments.workspace);
+    }
+  }
+}
+
+}  // namespace tilewright

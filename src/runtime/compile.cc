@@ -1,0 +1,104 @@
+#include "runtime/compile.h"
+
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <charconv>
+#include <memory>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+namespace tilewright {
+namespace {
+
+/// wgmma and setmaxnreg exist only in sm_90a, which no later card runs.
+bool is_card_specific(int arch) { return arch == 90; }
+
+void check_nvrtc(nvrtcResult result) {
+  if (result != NVRTC_SUCCESS) fail<Error>("NVRTC failed: {}", nvrtcGetErrorString(result));
+}
+
+struct DestroyProgram {
+  void operator()(nvrtcProgram program) const { nvrtcDestroyProgram(&program); }
+};
+using NvrtcProgram = std::unique_ptr<std::remove_pointer_t<nvrtcProgram>, DestroyProgram>;
+
+std::string fetch(nvrtcProgram program, nvrtcResult (*get_size)(nvrtcProgram, size_t*),
+                  nvrtcResult (*get)(nvrtcProgram, char*)) {
+  size_t size = 0;
+  check_nvrtc(get_size(program, &size));
+  std::string bytes(size, '\0');
+  check_nvrtc(get(program, bytes.data()));
+  return bytes;
+}
+
+std::string without_terminator(std::string text) {
+  if (text.ends_with('\0')) text.pop_back();
+  return text;
+}
+
+/// From 12.9, NVRTC keeps its results in the driver's cache on disk. Candidates seldom repeat, and
+/// we judge each by what ptxas says while it runs.
+bool nvrtc_has_cache() {
+  int major = 0;
+  int minor = 0;
+  check_nvrtc(nvrtcVersion(&major, &minor));
+  return std::pair{major, minor} >= std::pair{12, 9};
+}
+
+/// The largest of the numbers that stand just before `unit` in the log.
+int64_t largest_figure(std::string_view log, std::string_view unit) {
+  int64_t largest = 0;
+  for (size_t end = log.find(unit); end != std::string_view::npos; end = log.find(unit, end + 1)) {
+    const size_t begin = log.find_last_not_of("0123456789", end - 1) + 1;
+    int64_t figure = 0;
+    std::from_chars(&log[begin], &log[end], figure);
+    largest = std::max(largest, figure);
+  }
+  return largest;
+}
+
+void refuse_slow_code(std::string_view log) {
+  if (largest_figure(log, " bytes spill stores") > 0) refuse("the kernel spills registers");
+  if (largest_figure(log, " bytes stack frame") > 0) refuse("the kernel uses local memory");
+
+  // ptxas says this when it serialises wgmma, and when it ignores setmaxnreg.
+  constexpr std::string_view kLoss = "Performance Loss: ";
+  if (const size_t found = log.find(kLoss); found != std::string_view::npos) {
+    const std::string_view rest = log.substr(found + kLoss.size());
+    refuse("ptxas: {}", rest.substr(0, rest.find('\n')));
+  }
+}
+
+}  // namespace
+
+Binary compile_cuda(const std::string& source, int arch) {
+  nvrtcProgram created = nullptr;
+  check_nvrtc(nvrtcCreateProgram(&created, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
+  const NvrtcProgram program(created);
+
+  const std::string target = fmt::format("-arch=sm_{}{}", arch, is_card_specific(arch) ? "a" : "");
+  std::vector<const char*> flags{target.c_str(), "-std=c++17", "--minimal", "-Xptxas=-v"};
+  if (nvrtc_has_cache()) flags.push_back("--no-cache");
+  const nvrtcResult result =
+      nvrtcCompileProgram(program.get(), static_cast<int>(flags.size()), flags.data());
+
+  const std::string log =
+      without_terminator(fetch(program.get(), nvrtcGetProgramLogSize, nvrtcGetProgramLog));
+  if (result == NVRTC_ERROR_COMPILATION) fail<Bug>("generated source does not compile:\n{}", log);
+  if (result != NVRTC_SUCCESS)
+    fail<Error>("NVRTC failed: {}\n{}", nvrtcGetErrorString(result), log);
+  refuse_slow_code(log);
+
+  return {.image = fetch(program.get(), nvrtcGetCUBINSize, nvrtcGetCUBIN),
+          .ptx = without_terminator(fetch(program.get(), nvrtcGetPTXSize, nvrtcGetPTX)),
+          .registers = largest_figure(log, " registers"),
+          .arch = arch};
+}
+
+bool runs_on(int arch, int capability) {
+  return is_card_specific(arch) ? capability == arch : capability >= arch;
+}
+
+}  // namespace tilewright

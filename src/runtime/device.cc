@@ -1,0 +1,109 @@
+#include "runtime/device.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "runtime/compile.h"
+#include "runtime/driver.h"
+#include "support/log.h"
+
+namespace tilewright {
+namespace {
+
+/// The latest architecture whose code runs on a card.
+std::optional<Target> architecture_for(int capability) {
+  for (const std::string_view name : {"sm_90", "sm_89", "sm_86", "sm_80", "sm_75"}) {
+    std::optional<Target> target = architecture(name);
+    if (target && runs_on(target->arch, capability)) return target;
+  }
+  return std::nullopt;
+}
+
+Target describe_card(int ordinal) {
+  const CUdevice device = driver().device(ordinal);
+  const auto attribute = [&](CUdevice_attribute which) -> int64_t {
+    return driver().attribute(device, which);
+  };
+  std::array<char, 256> name{};
+  driver().cuDeviceGetName(name.data(), static_cast<int>(name.size()) - 1, device);
+  const int capability = driver().capability(device);
+  const std::optional<Target> typical = architecture_for(capability);
+  if (!typical) {
+    fail<InputError>("cuda:{} ({}) is sm_{}, and sm_75 is the oldest that Tilewright supports",
+                     ordinal, name.data(), capability);
+  }
+
+  Target target = *typical;
+  target.card = name.data();
+  target.device = ordinal;
+  target.processors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  target.l2_bytes = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+  target.clock_hz = 1e3 * static_cast<double>(attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE));
+  // The clock is in kilohertz, the bus in bits, and data moves twice a cycle.
+  target.dram_bytes_per_second =
+      2e3 / 8 *
+      static_cast<double>(attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
+                          attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH));
+
+  // A trace must replay from its architecture alone, so a later card's larger limits go unused.
+  const auto limit = [&](int64_t& value, CUdevice_attribute which) {
+    value = std::min(value, attribute(which));
+  };
+  limit(target.shared_bytes_per_cta, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  limit(target.shared_bytes_per_processor,
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
+  limit(target.threads_per_processor, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+  return target;
+}
+
+/// The N of `cuda:N`.
+std::optional<int> parse_ordinal(std::string_view name) {
+  if (name == "cuda") return 0;
+  constexpr std::string_view kPrefix = "cuda:";
+  if (!name.starts_with(kPrefix)) return std::nullopt;
+  int ordinal = 0;
+  const char* end = name.data() + name.size();
+  const auto [stop, error] = std::from_chars(name.data() + kPrefix.size(), end, ordinal);
+  if (error != std::errc{} || stop != end || ordinal < 0) return std::nullopt;
+  return ordinal;
+}
+
+struct Census {
+  int gpus = 0;
+  std::string summary;
+};
+
+Census take_census() {
+  try {
+    int gpus = 0;
+    driver().cuDeviceGetCount(&gpus);
+    return {gpus, fmt::format("this machine has {} GPU{}", gpus, gpus == 1 ? "" : "s")};
+  } catch (const Error& error) {
+    log(LogLevel::kDebug, "no GPU: {}", error.what());
+    return {0, fmt::format("this machine has no usable GPU ({})", error.what())};
+  }
+}
+
+const Census& census() {
+  static const Census kTaken = take_census();
+  return kTaken;
+}
+
+}  // namespace
+
+int gpu_count() { return census().gpus; }
+
+Target resolve_target(std::string_view name) {
+  if (name == "auto") return resolve_target(gpu_count() > 0 ? "cuda" : "sm_90");
+  if (const std::optional<Target> named = architecture(name)) return *named;
+  const std::optional<int> ordinal = parse_ordinal(name);
+  if (!ordinal) {
+    fail<InputError>(
+        "unknown target '{}': use auto, cuda, cuda:N, sm_75, sm_80, sm_86, sm_89 or sm_90", name);
+  }
+  if (*ordinal >= gpu_count()) fail<InputError>("no target '{}': {}", name, census().summary);
+  return describe_card(*ordinal);
+}
+
+}  // namespace tilewright

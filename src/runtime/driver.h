@@ -1,0 +1,109 @@
+// The CUDA driver's functions, found at run time. Only this folder's sources include it.
+#pragma once
+
+#include <cuda.h>
+
+#include "runtime/shared_library.h"
+
+namespace tilewright {
+
+/// Throws Error, with the driver's description of `result`.
+[[noreturn]] void fail_in_driver(const SharedLibrary& library, const char* symbol, CUresult result);
+
+template <typename Signature>
+class DriverFunction;
+
+/// Calling it throws Error if the driver reports one.
+template <typename... Parameters>
+class DriverFunction<CUresult(Parameters...)> {
+ public:
+  DriverFunction(const SharedLibrary& library, const char* symbol)
+      : library_(&library),
+        symbol_(symbol),
+        function_(library.find<CUresult(Parameters...)>(symbol)) {}
+
+  void operator()(Parameters... arguments) const {
+    const CUresult result = function_(arguments...);
+    if (result != CUDA_SUCCESS) fail_in_driver(*library_, symbol_, result);
+  }
+
+  /// For cleaning up: after a fault or at exit every call fails, and nothing is left to do.
+  bool attempt(Parameters... arguments) const noexcept {
+    return function_(arguments...) == CUDA_SUCCESS;
+  }
+
+ private:
+  const SharedLibrary* library_;
+  const char* symbol_;
+  CUresult (*function_)(Parameters...);
+};
+
+// cuda.h defines many names as macros, such as cuMemAlloc for cuMemAlloc_v2. Expanding the name
+// before quoting it makes the symbol agree with the signature.
+#define TILEWRIGHT_QUOTE(symbol) #symbol
+#define TILEWRIGHT_DRIVER_FUNCTION(name) \
+  DriverFunction<decltype(::name)> name { library, TILEWRIGHT_QUOTE(name) }
+
+struct Driver {
+  SharedLibrary library{"libcuda.so.1"};
+
+  TILEWRIGHT_DRIVER_FUNCTION(cuInit);
+  TILEWRIGHT_DRIVER_FUNCTION(cuDeviceGet);
+  TILEWRIGHT_DRIVER_FUNCTION(cuDeviceGetAttribute);
+  TILEWRIGHT_DRIVER_FUNCTION(cuDeviceGetCount);
+  TILEWRIGHT_DRIVER_FUNCTION(cuDeviceGetName);
+
+  TILEWRIGHT_DRIVER_FUNCTION(cuDevicePrimaryCtxRetain);
+  TILEWRIGHT_DRIVER_FUNCTION(cuCtxGetCurrent);
+  TILEWRIGHT_DRIVER_FUNCTION(cuCtxGetDevice);
+  TILEWRIGHT_DRIVER_FUNCTION(cuCtxPopCurrent);
+  TILEWRIGHT_DRIVER_FUNCTION(cuCtxPushCurrent);
+
+  TILEWRIGHT_DRIVER_FUNCTION(cuMemAlloc);
+  TILEWRIGHT_DRIVER_FUNCTION(cuMemFree);
+  TILEWRIGHT_DRIVER_FUNCTION(cuMemcpyDtoHAsync);
+  TILEWRIGHT_DRIVER_FUNCTION(cuMemcpyHtoDAsync);
+  TILEWRIGHT_DRIVER_FUNCTION(cuMemsetD8Async);
+
+  TILEWRIGHT_DRIVER_FUNCTION(cuStreamBeginCapture);
+  TILEWRIGHT_DRIVER_FUNCTION(cuStreamCreate);
+  TILEWRIGHT_DRIVER_FUNCTION(cuStreamDestroy);
+  TILEWRIGHT_DRIVER_FUNCTION(cuStreamEndCapture);
+  TILEWRIGHT_DRIVER_FUNCTION(cuStreamSynchronize);
+
+  TILEWRIGHT_DRIVER_FUNCTION(cuEventCreate);
+  TILEWRIGHT_DRIVER_FUNCTION(cuEventDestroy);
+  TILEWRIGHT_DRIVER_FUNCTION(cuEventElapsedTime);
+  TILEWRIGHT_DRIVER_FUNCTION(cuEventRecord);
+  TILEWRIGHT_DRIVER_FUNCTION(cuEventSynchronize);
+
+  TILEWRIGHT_DRIVER_FUNCTION(cuGraphDestroy);
+  TILEWRIGHT_DRIVER_FUNCTION(cuGraphExecDestroy);
+  TILEWRIGHT_DRIVER_FUNCTION(cuGraphInstantiate);
+  TILEWRIGHT_DRIVER_FUNCTION(cuGraphLaunch);
+  TILEWRIGHT_DRIVER_FUNCTION(cuGraphUpload);
+
+  TILEWRIGHT_DRIVER_FUNCTION(cuFuncSetAttribute);
+  TILEWRIGHT_DRIVER_FUNCTION(cuLaunchKernelEx);
+  TILEWRIGHT_DRIVER_FUNCTION(cuModuleGetFunction);
+  TILEWRIGHT_DRIVER_FUNCTION(cuModuleLoadData);
+  TILEWRIGHT_DRIVER_FUNCTION(cuModuleUnload);
+  TILEWRIGHT_DRIVER_FUNCTION(cuTensorMapEncodeTiled);
+
+  Driver() { cuInit(0); }
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+
+  CUdevice device(int ordinal) const;
+  int attribute(CUdevice device, CUdevice_attribute which) const;
+  /// The compute capability, times ten.
+  int capability(CUdevice device) const;
+};
+
+#undef TILEWRIGHT_DRIVER_FUNCTION
+#undef TILEWRIGHT_QUOTE
+
+/// Loads and starts the driver at the first call. Throws Error if there is none, or no GPU.
+const Driver& driver();
+
+}  // namespace tilewright

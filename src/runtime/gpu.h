@@ -1,0 +1,132 @@
+// The driver's objects, each with one owner. Every member makes its context current for as long as
+// it needs it, and throws Error if the driver reports one.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "runtime/compile.h"
+
+// The driver's handles point to these, and so does cudaStream_t.
+struct CUctx_st;
+struct CUevent_st;
+struct CUfunc_st;
+struct CUgraphExec_st;
+struct CUmod_st;
+struct CUstream_st;
+
+namespace tilewright {
+
+/// The calling thread's current context, if it has one on that device; else the device's primary
+/// context, which then stays until the process ends, since making it takes 0.3 s.
+class Context {
+ public:
+  explicit Context(int device);
+
+  /// The card's compute capability, times ten.
+  int capability() const { return capability_; }
+  CUctx_st* handle() const { return handle_; }
+
+ private:
+  CUctx_st* handle_ = nullptr;
+  int capability_ = 0;
+};
+
+/// Makes a context the calling thread's current one, and afterwards restores the one before.
+class ContextScope {
+ public:
+  explicit ContextScope(const Context& context);
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope();
+
+ private:
+  bool pushed_ = false;
+};
+
+template <typename Object>
+using Owned = std::unique_ptr<Object, std::function<void(Object*)>>;
+
+/// Memory on the device, at a multiple of 256 bytes. Null if it is empty.
+class DeviceMemory {
+ public:
+  DeviceMemory(const Context& context, int64_t bytes);
+
+  std::byte* data() const { return data_.get(); }
+  int64_t size() const { return size_; }
+
+ private:
+  Owned<std::byte> data_;
+  int64_t size_;
+};
+
+/// A queue of work that is not ordered with the default stream.
+class Stream {
+ public:
+  explicit Stream(const Context& context);
+
+  const Context& context() const { return context_; }
+  CUstream_st* handle() const { return handle_.get(); }
+
+  void fill(std::byte* to, int64_t bytes, std::byte value) const;
+  /// These two wait for the copy, and so for all that was queued before it.
+  void upload(std::byte* to, std::span<const std::byte> from) const;
+  void download(std::span<std::byte> to, const std::byte* from) const;
+  void synchronize() const;
+
+ private:
+  Context context_;
+  Owned<CUstream_st> handle_;
+};
+
+/// Times work by the device's clock, between two events.
+class Stopwatch {
+ public:
+  explicit Stopwatch(const Context& context);
+
+  /// The microseconds taken by what `enqueue` puts on `stream`. Waits for it.
+  double time(const Stream& stream, const std::function<void()>& enqueue) const;
+
+ private:
+  Owned<CUevent_st> start_;
+  Owned<CUevent_st> end_;
+};
+
+/// What `enqueue` puts on `stream`, captured instead of run.
+class Graph {
+ public:
+  Graph(const Stream& stream, const std::function<void()>& enqueue);
+
+  void replay(const Stream& stream) const;
+
+ private:
+  Owned<CUgraphExec_st> handle_;
+};
+
+/// A kernel of a loaded Module, with all that is the same at each launch.
+struct Function {
+  CUfunc_st* handle = nullptr;
+  int64_t threads = 0;
+  int64_t shared_bytes = 0;
+  bool dependent_launch = false;
+
+  /// `parameters` point to the values. The module's context must be current.
+  void launch(int64_t ctas, std::span<void*> parameters, CUstream_st* stream) const;
+};
+
+class Module {
+ public:
+  /// Throws InputError if the card cannot run that architecture.
+  Module(const Context& context, const Binary& binary);
+
+  Function function(const std::string& name, int64_t threads, int64_t shared_bytes = 0) const;
+
+ private:
+  Context context_;
+  Owned<CUmod_st> handle_;
+};
+
+}  // namespace tilewright

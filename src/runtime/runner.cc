@@ -1,0 +1,129 @@
+#include "runtime/runner.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <memory_resource>
+
+#include "runtime/driver.h"
+
+namespace tilewright {
+namespace {
+
+CUtensorMapDataType map_type(DType type) {
+  switch (type) {
+    case DType::kF16:
+      return CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+    case DType::kBF16:
+      return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
+    case DType::kF32:
+      return CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+    case DType::kI32:
+      return CU_TENSOR_MAP_DATA_TYPE_INT32;
+    case DType::kI64:
+      return CU_TENSOR_MAP_DATA_TYPE_INT64;
+    default:
+      return CU_TENSOR_MAP_DATA_TYPE_UINT8;
+  }
+}
+
+CUtensorMapSwizzle map_swizzle(int64_t bytes) {
+  switch (bytes) {
+    case 0:
+      return CU_TENSOR_MAP_SWIZZLE_NONE;
+    case 32:
+      return CU_TENSOR_MAP_SWIZZLE_32B;
+    case 64:
+      return CU_TENSOR_MAP_SWIZZLE_64B;
+    case 128:
+      return CU_TENSOR_MAP_SWIZZLE_128B;
+    default:
+      bug("a swizzle is 32, 64 or 128 bytes wide");
+  }
+}
+
+/// Leaves `map` as it is for an empty tensor, which the driver refuses and no tile touches.
+void encode(CUtensorMap& map, const kir::TensorMapInfo& recipe, void* address,
+            const kir::Plan& plan, std::span<const int64_t> sizes) {
+  constexpr size_t kMaxRank = 5;
+  constexpr std::array<cuuint32_t, kMaxRank> kEveryElement{1, 1, 1, 1, 1};
+  const size_t rank = recipe.extents.size();
+  ensure(rank >= 1 && rank <= kMaxRank, "a tensor map has one to five axes");
+
+  // The driver's lists run from the innermost axis, and its pitches leave that one out.
+  std::array<cuuint64_t, kMaxRank> extents{};
+  std::array<cuuint64_t, kMaxRank> pitches{};
+  std::array<cuuint32_t, kMaxRank> box{};
+  for (size_t i = 0; i < rank; ++i) {
+    const size_t axis = rank - 1 - i;
+    extents[i] = plan.evaluate(recipe.extents[axis], sizes);
+    if (extents[i] == 0) return;
+    pitches[i] = plan.evaluate(recipe.strides[axis], sizes) * byte_size(recipe.memory->type);
+    box[i] = static_cast<cuuint32_t>(recipe.box[axis]);
+  }
+  driver().cuTensorMapEncodeTiled(
+      &map, map_type(recipe.memory->type), static_cast<cuuint32_t>(rank), address, extents.data(),
+      &pitches[1], box.data(), kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+      map_swizzle(recipe.swizzle), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
+}  // namespace
+
+Runner::Runner(const Context& context, kir::Plan plan, const Binary& binary)
+    : context_(context),
+      plan_(std::move(plan)),
+      offsets_(workspace_offsets(plan_)),
+      module_(context, binary) {
+  for (const kir::Kernel& kernel : plan_.kernels) {
+    functions_.push_back(module_.function(kernel.name, kernel.threads, kernel.shared_bytes));
+    functions_.back().dependent_launch = kernel.dependent_launch;
+  }
+}
+
+void Runner::launch(const Arguments& arguments) const {
+  check_arguments(plan_, arguments);
+  const ContextScope scope(context_);
+  for (size_t i = 0; i < functions_.size(); ++i) launch(plan_.kernels[i], functions_[i], arguments);
+}
+
+void* Runner::address_of(const kir::Memory& memory, const Arguments& arguments) const {
+  const auto global = std::ranges::find(plan_.globals, memory, &kir::Global::memory);
+  ensure(global != plan_.globals.end(), "a kernel's global arrays are in its plan");
+  const auto position = static_cast<size_t>(global - plan_.globals.begin());
+  if (position < arguments.tensors.size()) return arguments.tensors[position];
+  if (arguments.workspace == nullptr) return nullptr;
+  return static_cast<std::byte*>(arguments.workspace) +
+         offsets_[position - arguments.tensors.size()];
+}
+
+void Runner::launch(const kir::Kernel& kernel, const Function& function,
+                    const Arguments& arguments) const {
+  const int64_t ctas = plan_.evaluate(kernel.ctas, arguments.sizes);
+  if (ctas == 0) return;
+
+  // The parameters of all but the largest kernels stay off the heap.
+  std::array<std::byte, 2048> stack;
+  std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
+  std::pmr::vector<CUtensorMap> maps(kernel.maps.size(), &arena);
+  std::pmr::vector<void*> addresses(kernel.globals.size(), &arena);
+  std::pmr::vector<int64_t> sizes(arguments.sizes.begin(), arguments.sizes.end(), &arena);
+  std::pmr::vector<void*> parameters(&arena);
+
+  for (size_t i = 0; i < maps.size(); ++i) {
+    const kir::TensorMapInfo& recipe = *kernel.maps[i];
+    encode(maps[i], recipe, address_of(recipe.memory, arguments), plan_, arguments.sizes);
+    parameters.push_back(&maps[i]);
+  }
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    addresses[i] = address_of(kernel.globals[i], arguments);
+    parameters.push_back(static_cast<void*>(&addresses[i]));
+  }
+  // The driver copies as many bytes as a parameter has, so an i32 gets the low half.
+  static_assert(std::endian::native == std::endian::little);
+  for (int64_t& size : sizes) parameters.push_back(&size);
+
+  function.launch(ctas, parameters, arguments.stream);
+}
+
+}  // namespace tilewright
