@@ -1,0 +1,248 @@
+#include "ir/print.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "ir/intrinsic.h"
+#include "support/overloaded.h"
+#include "support/text.h"
+
+namespace tilewright {
+namespace {
+
+/// The shortest decimal that reads back as this value. A float always shows that it is one.
+std::string literal_text(Scalar value) {
+  if (!is_float(value.type)) return std::to_string(value.as_int());
+  const std::string text = fmt::format("{}", static_cast<float>(value.as_double()));
+  return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
+}
+
+std::string storage_text(const Buffer& buffer) {
+  std::string text;
+  const auto digit_text = [](const AxisDigit& part) {
+    return fmt::format("axis{}{}{}", part.axis,
+                       part.lower == 1 ? "" : fmt::format(" / {}", part.lower),
+                       part.extent == Term::kUnbounded ? "" : fmt::format(" % {}", part.extent));
+  };
+  const Layout& layout = buffer.layout;
+  if (!buffer.strides.empty()) text += fmt::format(" strides [{}]", join(buffer.strides, ", "));
+  if (buffer.alignment > byte_size(buffer.type)) text += fmt::format(" align {}", buffer.alignment);
+  if (!layout.axes.empty())
+    text += fmt::format(" layout [{}]", join(layout.axes, ", ", digit_text));
+  if (layout.swizzle != 0) text += fmt::format(" swizzle {}", layout.swizzle);
+  if (layout.copies != 1) text += fmt::format(" copies {}", layout.copies);
+  return text;
+}
+
+class ProgramPrinter {
+ public:
+  explicit ProgramPrinter(const Program& program) : program_(program) {}
+
+  std::string print() && {
+    for (const Var& size : program_.sizes) {
+      line("size {} in {}..{}", enter(size), size.range().min, size.range().max);
+    }
+    survey(program_.body);
+    for (const BufferId id : program_.with_role(BufferRole::kInput)) declare("input", id);
+    for (const BufferId id : program_.with_role(BufferRole::kOutput)) declare("output", id);
+    print_settings();
+    declare_temporaries(nullptr);
+    print(program_.body);
+    return std::move(text_);
+  }
+
+ private:
+  template <typename... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    text_.append(2 * depth_, ' ');
+    text_ += fmt::format(format, std::forward<Args>(args)...) + '\n';
+  }
+
+  /// Names a variable unlike any other in scope.
+  std::string enter(const Var& var) {
+    std::string name = var.name();
+    for (int n = 2; !taken_.insert(name).second; ++n) name = fmt::format("{}_{}", var.name(), n);
+    return names_[var.id()] = name;
+  }
+
+  /// Notes the name of each block, and the loops that enclose all the accesses of each buffer.
+  void survey(const Body& body) {
+    for (const Stmt& stmt : body) {
+      match(
+          stmt, [&](const TilePtr& tile) { survey(tile->body); },
+          [&](const LoopPtr& loop) {
+            path_.push_back(loop.get());
+            survey(loop->body);
+            path_.pop_back();
+          },
+          [&](const BlockPtr& block) {
+            block_names_[block->id] = block->name;
+            note_access(block->target.buffer);
+            for_each_load(block->value,
+                          [&](const Access& access, const Guard&) { note_access(access.buffer); });
+          });
+    }
+  }
+
+  void note_access(BufferId id) {
+    std::vector<const Loop*>& common = homes_.try_emplace(id, path_).first->second;
+    common.erase(std::ranges::mismatch(common, path_).in1, common.end());
+  }
+
+  void print_settings() {
+    const Allowances& allow = program_.allow;
+    if (allow.tf32) line("allow tf32");
+    if (allow.f16_sums) line("allow f16_sums");
+    if (allow.fp8_sums) line("allow fp8_sums");
+    if (allow.atomics) line("allow atomics");
+    if (program_.dependent_launch) line("dependent launch");
+  }
+
+  void declare(std::string_view kind, BufferId id) {
+    const Buffer& buffer = program_.buffer(id);
+    line("{} {}: {}[{}]{}", kind, buffer.name, to_string(buffer.type), text(buffer.shape),
+         storage_text(buffer));
+  }
+
+  void declare_temporaries(const Loop* home) {
+    for (const auto& [id, loops] : homes_) {
+      const Buffer& buffer = program_.buffer(id);
+      if (buffer.role != BufferRole::kTemporary) continue;
+      const bool is_outermost = buffer.scope == Scope::kGlobal || loops.empty();
+      if (home == (is_outermost ? nullptr : loops.back())) declare(to_string(buffer.scope), id);
+    }
+  }
+
+  void print(const Body& body) {
+    for (const Stmt& stmt : body) std::visit([this](const auto& node) { print(*node); }, stmt);
+  }
+
+  void print(const Loop& loop) {
+    const std::string name = enter(loop.var);
+    loop_names_[loop.id] = name;
+    const std::string mode = text(loop.mode);
+    line("for {} < {}{}{}{}", name, text(loop.extent), mode.empty() ? "" : "  ", mode,
+         suffix(loop.guard));
+    ++depth_;
+    path_.push_back(&loop);
+    declare_temporaries(&loop);
+    print(loop.body);
+    path_.pop_back();
+    --depth_;
+    taken_.erase(name);
+  }
+
+  void print(const Tile& tile) {
+    line("tile{}", tile.intrinsic == nullptr
+                       ? ""
+                       : (tile.tensorized ? " as " : " for ") + to_string(tile.intrinsic->name));
+    ++depth_;
+    print(tile.body);
+    --depth_;
+  }
+
+  void print(const Block& block) {
+    Substitution bindings;
+    Guard runs;
+    for (const Iterator& iterator : block.iterators) {
+      bindings.set(iterator.var, iterator.binding);
+      if (!is_whole_loop(iterator)) runs.require_within(iterator.binding, iterator.extent);
+    }
+    runs.require_all(block.guard.substituted(bindings));
+    std::string assign = "=";
+    if (block.combine) assign.insert(0, to_string(*block.combine));
+    line("{}: {} {} {}{}{}", block.name,
+         text(Access{block.target.buffer, bindings(block.target.indices)}), assign,
+         text(substitute(block.value, bindings)),
+         block.init ? "  from " + literal_text(*block.init) : "", suffix(runs));
+  }
+
+  /// Whether an iterator is bound to a loop of its own extent, which ranges alone cannot show.
+  bool is_whole_loop(const Iterator& iterator) const {
+    return std::ranges::any_of(path_, [&](const Loop* loop) {
+      return iterator.binding == loop->var && iterator.extent == loop->extent;
+    });
+  }
+
+  std::string text(const LoopMode& mode) {
+    const auto block_name = [&](NodeId id) { return block_names_[id]; };
+    return match(
+        mode, [](Serial) { return std::string(); },
+        [](Unrolled) { return std::string("unrolled"); },
+        [](Vectorized) { return std::string("vectorized"); },
+        [](Bound bound) { return fmt::format("on {}", to_string(bound.unit)); },
+        [](Distributed spread) {
+          return fmt::format("distributed(workers {}, band {})", spread.workers, spread.band);
+        },
+        [&](Multicast cast) { return fmt::format("multicast({})", loop_names_[cast.rank]); },
+        [&](const Pipelined& ring) {
+          return fmt::format("pipeline(fill {{{}}}, depth {}, lag {}, producer {})",
+                             join(ring.fills, ", ", block_name), ring.depth, ring.lag,
+                             to_string(ring.producer));
+        });
+  }
+
+  /// A variable that is not in scope is marked, so that a broken program can be printed too.
+  VarNamer namer() const {
+    return [this](const Var& var) {
+      const auto found = names_.find(var.id());
+      return found == names_.end() ? "?" + var.name() : found->second;
+    };
+  }
+
+  std::string suffix(const Guard& guard) const {
+    return guard.empty() ? "" : "  if " + to_string(guard, namer());
+  }
+
+  std::string text(const Index& index) const { return to_string(index, namer()); }
+
+  std::string text(const std::vector<Index>& indices) const {
+    return join(indices, ", ", [&](const Index& index) { return text(index); });
+  }
+
+  std::string text(const Access& access) const {
+    return fmt::format("{}[{}]", program_.buffer(access.buffer).name, text(access.indices));
+  }
+
+  /// With `is_operand`, in parentheses if it has an operator of its own.
+  std::string text(const Expr& expr, bool is_operand = false) const {
+    const auto grouped = [&](const std::string& inner) {
+      return is_operand ? "(" + inner + ")" : inner;
+    };
+    return match(
+        expr.node().kind, [](const Scalar& value) { return literal_text(value); },
+        [&](const Index& index) { return index.as_var() ? text(index) : grouped(text(index)); },
+        [&](const Access& access) { return text(access); },
+        [&](const Where& where) {
+          return grouped(fmt::format("{} where {} else {}", text(where.inside, true),
+                                     to_string(where.guard, namer()), text(where.outside, true)));
+        },
+        [&](const Apply& apply) {
+          const std::string_view name =
+              apply.op == Op::kCast ? to_string(expr.type()) : to_string(apply.op);
+          if (apply.operands.size() == 2 && apply.op != Op::kMin && apply.op != Op::kMax) {
+            return grouped(fmt::format("{} {} {}", text(apply.operands[0], true), name,
+                                       text(apply.operands[1], true)));
+          }
+          const auto argument = [&](const Expr& operand) { return text(operand); };
+          return fmt::format("{}({})", name, join(apply.operands, ", ", argument));
+        });
+  }
+
+  const Program& program_;
+  std::string text_;
+  size_t depth_ = 0;
+  std::vector<const Loop*> path_;
+  std::map<BufferId, std::vector<const Loop*>> homes_;
+  std::map<NodeId, std::string> block_names_;
+  std::map<NodeId, std::string> loop_names_;
+  std::map<int64_t, std::string> names_;
+  std::set<std::string> taken_;
+};
+
+}  // namespace
+
+std::string to_string(const Program& program) { return ProgramPrinter(program).print(); }
+
+}  // namespace tilewright
