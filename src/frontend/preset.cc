@@ -1,0 +1,166 @@
+#include "frontend/preset.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "frontend/allowances.h"
+#include "frontend/canonical.h"
+#include "frontend/syntax.h"
+#include "frontend/text_file.h"
+#include "frontend/translate.h"
+#include "support/overloaded.h"
+#include "support/text.h"
+
+namespace tilewright {
+namespace {
+
+struct Preset {
+  std::string_view name;
+  Workload (*parse)(std::span<const std::string> words);
+};
+
+constexpr std::array kPresets{
+    Preset{"matmul", parse_matmul},
+};
+
+std::optional<int64_t> parse_decimal(std::string_view key, std::string_view text) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error == std::errc::result_out_of_range) {
+    fail<InputError>("{} is too large: {} overflows 64 bits", key, text);
+  }
+  if (error != std::errc{} || end != text.end()) return std::nullopt;
+  return value;
+}
+
+std::string range_text(Range range) {
+  if (range.min == range.max) return std::to_string(range.min);
+  return fmt::format("{}..{}", range.min, range.max);
+}
+
+std::string value_text(const PresetKey& key) {
+  return match(
+      key.value, [](std::monostate) { return std::string(); },
+      [](int64_t number) { return std::to_string(number); },
+      [](const std::string& text) { return text; },
+      [](const std::vector<std::string>& items) { return join(items, ","); });
+}
+
+}  // namespace
+
+PresetWords::PresetWords(std::string_view op, std::span<const std::string> words,
+                         std::span<const std::string_view> keys)
+    : op_(op) {
+  for (const std::string& word : words) {
+    const auto [key, value] = split_key(word);
+    if (std::ranges::find(keys, key) == keys.end()) {
+      fail<InputError>("unknown key '{}'; {} takes {}", key, op, join(keys, ", "));
+    }
+    if (!values_.emplace(key, value).second) fail<InputError>("{} is given twice", key);
+  }
+}
+
+std::optional<std::string> PresetWords::text(std::string_view key) const {
+  const auto found = values_.find(key);
+  if (found == values_.end()) return std::nullopt;
+  return found->second;
+}
+
+std::optional<int64_t> PresetWords::number(std::string_view key) const {
+  const std::optional<std::string> value = text(key);
+  if (!value) return std::nullopt;
+  if (const std::optional<int64_t> number = parse_decimal(key, *value)) return number;
+  fail<InputError>("{} must be a decimal number, not '{}'", key, *value);
+}
+
+std::optional<Size> PresetWords::size(std::string_view key) const {
+  const std::optional<std::string> value = text(key);
+  if (!value) return std::nullopt;
+  return parse_size(key, *value);
+}
+
+Size PresetWords::required_size(std::string_view key) const {
+  if (const std::optional<Size> value = size(key)) return *value;
+  fail<InputError>("{} needs the key {}", op_, key);
+}
+
+std::vector<std::string> PresetWords::list(std::string_view key) const {
+  const std::string value = text(key).value_or("");
+  if (value.empty()) return {};
+  const std::vector<std::string_view> items = split(value, ',');
+  return {items.begin(), items.end()};
+}
+
+std::pair<std::string, std::string> split_key(std::string_view word) {
+  const size_t equals = word.find('=');
+  if (equals == std::string_view::npos) fail<InputError>("expected key=value, not '{}'", word);
+  return {std::string(word.substr(0, equals)), std::string(word.substr(equals + 1))};
+}
+
+Size parse_size(std::string_view key, std::string_view text) {
+  const size_t dots = text.find("..");
+  const std::optional<int64_t> min = parse_decimal(key, text.substr(0, dots));
+  const std::optional<int64_t> max =
+      dots == std::string_view::npos ? min : parse_decimal(key, text.substr(dots + 2));
+  if (!min || !max) {
+    fail<InputError>("{} must be a decimal number or a range such as 1..4096, not '{}'", key, text);
+  }
+  const Size size = Range{*min, *max};
+  check_size(key, size);
+  return size;
+}
+
+void check_size(std::string_view key, const Size& size) {
+  const std::string text = range_text(size.range);
+  if (size.range.min < 0) fail<InputError>("{} cannot be negative, but is {}", key, text);
+  if (size.range.max < size.range.min) fail<InputError>("the range {} of {} is empty", text, key);
+  if (size.range.max > syntax::kMaxExtent) {
+    fail<InputError>("{}={} is too large: a size is at most {}", key, text, syntax::kMaxExtent);
+  }
+}
+
+std::string size_definition(const Size& size) {
+  return (size.range.min == size.range.max ? "= " : "in ") + range_text(size.range);
+}
+
+PresetKey size_key(std::string name, const std::optional<Size>& size) {
+  if (!size) return {std::move(name)};
+  if (size->range.min == size->range.max) return {std::move(name), size->range.min};
+  return {std::move(name), range_text(size->range)};
+}
+
+std::vector<std::string> sorted_allowances(const std::vector<std::string>& names) {
+  Allowances allowances;
+  for (const std::string& name : names) grant(allowances, name);
+  return names_of(allowances);
+}
+
+Workload::Impl make_preset(std::string op, const std::vector<ShownKey>& keys,
+                           std::string_view program) {
+  Workload::Impl impl{.text = op, .op = std::move(op)};
+  for (const auto& [key, shown] : keys) {
+    const std::string value = value_text(key);
+    if (shown && !value.empty()) impl.text += fmt::format(" {}={}", key.name, value);
+    impl.keys.push_back(key);
+  }
+  // An error's line and column are left out: the user never saw this text.
+  impl.program = translate(program);
+  impl.canonical = canonical_text(impl.program);
+  return impl;
+}
+
+bool is_preset(std::string_view name) {
+  return std::ranges::find(kPresets, name, &Preset::name) != kPresets.end();
+}
+
+Workload parse_preset(std::span<const std::string> words) {
+  const auto* preset = std::ranges::find(kPresets, words.front(), &Preset::name);
+  if (preset == kPresets.end()) {
+    fail<InputError>("unknown preset '{}'; the presets are: {}", words.front(),
+                     join(kPresets, ", ", &Preset::name));
+  }
+  return preset->parse(words.subspan(1));
+}
+
+}  // namespace tilewright

@@ -1,0 +1,62 @@
+// Presets: a name and `key=value` words, as shorthand for a program.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "frontend/workload.h"
+
+namespace tilewright {
+
+/// The `key=value` words of a preset line. Everything here throws InputError.
+class PresetWords {
+ public:
+  /// `keys` are all that the preset `op` knows.
+  PresetWords(std::string_view op, std::span<const std::string> words,
+              std::span<const std::string_view> keys);
+
+  std::optional<std::string> text(std::string_view key) const;
+  std::optional<int64_t> number(std::string_view key) const;
+  std::optional<Size> size(std::string_view key) const;
+  Size required_size(std::string_view key) const;
+  /// Empty if the key is not given.
+  std::vector<std::string> list(std::string_view key) const;
+
+ private:
+  std::string_view op_;
+  std::map<std::string, std::string, std::less<>> values_;
+};
+
+/// Takes `key=value` apart.
+std::pair<std::string, std::string> split_key(std::string_view word);
+/// Reads `4096` or `1..4096`, as the value of `key`.
+Size parse_size(std::string_view key, std::string_view text);
+/// Requires a size that is neither negative, nor too large, nor an empty range.
+void check_size(std::string_view key, const Size& size);
+/// What follows a size's name in its statement: `= 4096` or `in 1..4096`.
+std::string size_definition(const Size& size);
+PresetKey size_key(std::string name, const std::optional<Size>& size);
+/// The names of allowances without repeats, in their canonical order.
+std::vector<std::string> sorted_allowances(const std::vector<std::string>& names);
+
+/// A key, and whether the canonical line shows it.
+struct ShownKey {
+  PresetKey key;
+  bool shown = true;
+};
+/// All of a preset's workload but what is particular to `op`.
+Workload::Impl make_preset(std::string op, const std::vector<ShownKey>& keys,
+                           std::string_view program);
+
+bool is_preset(std::string_view name);
+/// The words are a preset's name, then its keys.
+Workload parse_preset(std::span<const std::string> words);
+
+/// Each preset has a file of its own, and a line in the list in preset.cc.
+Workload parse_matmul(std::span<const std::string> words);
+
+}  // namespace tilewright

@@ -1,0 +1,19 @@
+#include "frontend/workload.h"
+
+#include "frontend/preset.h"
+#include "frontend/program_text.h"
+#include "frontend/text_file.h"
+
+namespace tilewright {
+
+const std::string& Workload::text() const { return impl_->text; }
+
+Workload parse(std::string_view text) {
+  std::string decoded = decode_text(text);
+  if (is_program(decoded)) return parse_program(std::move(decoded));
+  const std::vector<std::string> words = words_of(decoded);
+  if (words.empty()) fail<InputError>("the workload is empty");
+  return parse_preset(words);
+}
+
+}  // namespace tilewright
