@@ -1,0 +1,142 @@
+#include "simulate/storage.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "simulate/report.h"
+
+namespace tilewright::simulator {
+namespace {
+
+/// One access of one element, to be compared with those before it.
+struct Touch {
+  const Array& array;
+  int64_t offset;
+  const Accessor& accessor;
+  std::string_view verb;
+
+  std::string describe() const {
+    return fmt::format("{} {} {}", accessor.describe(), verb, array.element_name(offset));
+  }
+
+  void require_after(const Event& earlier, std::string_view noun) const {
+    const Mask lanes = accessor.unordered(earlier);
+    if (lanes == 0) return;
+    const std::string other = accessor.agents->describe({earlier.cluster, earlier.base, lanes});
+    if (accessor.agents->is_thread(earlier.base)) {
+      report(Fault::kRace, "{} with no synchronisation after the {} by {}", describe(), noun,
+             other);
+    }
+    report(Fault::kRace, "{} while the {} by {} may be in flight", describe(), noun, other);
+  }
+
+  void require_after_write(const Event& write) const {
+    if (write.lanes == 0) return;
+    require_after(write, "write");
+    Agents& agents = *accessor.agents;
+    if (!accessor.is_asynchronous() || !agents.is_thread(write.base)) return;
+    // The IR's proxy fence covers shared memory alone.
+    if (array.memory->scope != Scope::kShared ||
+        !accessor.is_fenced(write, agents.proxy_fences(write.agent()))) {
+      report(Fault::kRace, "{}, but {} ran no proxy fence between writing it and synchronising",
+             describe(), agents.describe(write));
+    }
+  }
+};
+
+int64_t first_byte(const Array& array, int64_t offset) {
+  return array.byte_offset + (offset * array.width);
+}
+
+}  // namespace
+
+std::string Array::element_name(int64_t offset) const {
+  return fmt::format("{}[{}]", memory->name, offset);
+}
+
+void Storage::watch(int64_t granule) {
+  granule_bits_ = std::countr_zero(static_cast<std::uint64_t>(granule));
+  writes_.assign(granule == 0 ? 0 : ceil_div(std::ssize(data_), granule), {});
+  reads_.clear();
+  free_reads_ = kEnd;
+}
+
+Value Storage::peek(const Array& array, int64_t offset) const {
+  Value value;
+  const int64_t first = first_byte(array, offset);
+  for (int64_t byte = first + array.width; byte-- > first;) {
+    value.bits = (value.bits << 8) | std::to_integer<std::uint64_t>(data_[byte]);
+    value.poison = value.poison || states_[byte] != State::kWritten;
+  }
+  return value;
+}
+
+void Storage::poke(const Array& array, int64_t offset, Value value) {
+  const int64_t first = first_byte(array, offset);
+  for (int64_t byte = first; byte < first + array.width; ++byte, value.bits >>= 8) {
+    data_[byte] = static_cast<std::byte>(value.bits);
+    states_[byte] = value.poison ? State::kPoison : State::kWritten;
+  }
+}
+
+Value Storage::read(const Array& array, int64_t offset, const Accessor& reader) {
+  for (Record& history : histories(array, offset)) {
+    Touch{array, offset, reader, "reads"}.require_after_write(history.event);
+    note_read(history, reader.event);
+  }
+  return peek(array, offset);
+}
+
+void Storage::write(const Array& array, int64_t offset, Value value, const Accessor& writer) {
+  const Touch touch{array, offset, writer, "writes"};
+  if (states_[first_byte(array, offset)] == State::kGap) {
+    report(Fault::kOutOfBounds, "{}, which lies in a gap between the tensor's elements",
+           touch.describe());
+  }
+  if (value.poison && array.memory->scope == Scope::kGlobal) {
+    report(Fault::kPoison, "{} with a value that depends on unwritten memory", touch.describe());
+  }
+  for (Record& history : histories(array, offset)) {
+    for (std::int32_t read = history.next; read != kEnd; read = reads_[read].next) {
+      touch.require_after(reads_[read].event, "read");
+    }
+    touch.require_after_write(history.event);
+    forget_reads(history);
+    history.event = writer.event;
+  }
+  poke(array, offset, value);
+}
+
+std::span<Storage::Record> Storage::histories(const Array& array, int64_t offset) {
+  if (writes_.empty()) return {};
+  return std::span(writes_).subspan(first_byte(array, offset) >> granule_bits_,
+                                    array.width >> granule_bits_);
+}
+
+void Storage::note_read(Record& history, const Event& event) {
+  if (history.next != kEnd) {
+    Event& last = reads_[history.next].event;
+    // Lanes that read together share a record, and an agent's later read stands for its earlier.
+    if (last.cluster == event.cluster && last.base == event.base &&
+        (last.time == event.time || last.lanes == event.lanes)) {
+      last.lanes |= event.lanes;
+      last.time = event.time;
+      return;
+    }
+  }
+  if (free_reads_ == kEnd) {
+    free_reads_ = static_cast<std::int32_t>(reads_.size());
+    reads_.emplace_back();
+  }
+  const std::int32_t read = std::exchange(free_reads_, reads_[free_reads_].next);
+  reads_[read] = {event, std::exchange(history.next, read)};
+}
+
+void Storage::forget_reads(Record& history) {
+  while (history.next != kEnd) {
+    const std::int32_t read = history.next;
+    history.next = std::exchange(reads_[read].next, std::exchange(free_reads_, read));
+  }
+}
+
+}  // namespace tilewright::simulator

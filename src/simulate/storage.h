@@ -1,0 +1,70 @@
+// Global and shared memory: contents, poison, and who last touched what.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/kernel_expr.h"
+#include "simulate/order.h"
+
+namespace tilewright::simulator {
+
+/// A memory, resolved to its place.
+struct Array {
+  kir::Memory memory;
+  int64_t elements = 0;
+  /// The bytes in an element.
+  int64_t width = 0;
+  /// Which global storage or register array holds it.
+  size_t slot = 0;
+  /// Where it starts in its storage, and the largest number that divides that storage's address.
+  int64_t byte_offset = 0;
+  int64_t base_alignment = 0;
+
+  bool is_aligned(int64_t offset, int64_t bytes) const {
+    return base_alignment % bytes == 0 && (byte_offset + (offset * width)) % bytes == 0;
+  }
+  /// Such as "A[12]".
+  std::string element_name(int64_t offset) const;
+};
+
+/// One global tensor, or the shared memory of one CTA. Accesses are within their arrays' bounds.
+class Storage {
+ public:
+  enum class State : std::uint8_t { kWritten, kPoison, kGap };
+
+  Storage(int64_t bytes, State state) : data_(bytes), states_(bytes, state) {}
+
+  /// Forgets all accesses. Races are then looked for in units of `granule` bytes, unless that is 0.
+  void watch(int64_t granule);
+
+  Value read(const Array& array, int64_t offset, const Accessor& reader);
+  void write(const Array& array, int64_t offset, Value value, const Accessor& writer);
+
+  /// Accesses that are no part of a kernel.
+  Value peek(const Array& array, int64_t offset) const;
+  void poke(const Array& array, int64_t offset, Value value);
+
+ private:
+  static constexpr std::int32_t kEnd = -1;
+  /// The last write of a granule, or one of the reads since. They form a list, the write first.
+  struct Record {
+    Event event;
+    std::int32_t next = kEnd;
+  };
+
+  void note_read(Record& history, const Event& event);
+  void forget_reads(Record& history);
+  std::span<Record> histories(const Array& array, int64_t offset);
+
+  std::vector<std::byte> data_;
+  std::vector<State> states_;
+  int granule_bits_ = 0;
+  std::vector<Record> writes_;
+  std::vector<Record> reads_;
+  std::int32_t free_reads_ = kEnd;
+};
+
+}  // namespace tilewright::simulator

@@ -1,0 +1,30 @@
+// The statements by which threads wait for each other and for asynchronous work.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "simulate/expressions.h"
+
+namespace tilewright::simulator {
+
+Instruction prepare(const kir::Barrier& barrier, const Symbols& symbols);
+Instruction prepare(const kir::Fence& fence, const Symbols& symbols);
+Instruction prepare(const kir::Commit& commit, const Symbols& symbols);
+Instruction prepare(const kir::Wait& wait, const Symbols& symbols);
+Instruction prepare(const kir::MbarrierInit& init, const Symbols& symbols);
+Instruction prepare(const kir::MbarrierArrive& arrive, const Symbols& symbols);
+Instruction prepare(const kir::MbarrierWait& wait, const Symbols& symbols);
+Instruction prepare(const kir::SetRegisters& set, const Symbols& symbols);
+
+/// Parks the warp until its whole warpgroup has come for the same statement. The last to come gets
+/// all four warps in order, and the others none. Orders no access.
+std::vector<Warp*> gather_warpgroup(Warp& warp, const void* statement, const std::string& what);
+
+/// The mbarrier at that element in a CTA. Reports a fault if there is none.
+Mbarrier& mbarrier_at(Cta& cta, const Array& array, int64_t offset);
+
+/// Reports a fault if the CTA's warpgroups have asked for more registers than it has.
+void require_registers_suffice(const Cta& cta);
+
+}  // namespace tilewright::simulator

@@ -1,0 +1,100 @@
+#include "simulate/tensor_map.h"
+
+#include <algorithm>
+
+#include "simulate/report.h"
+
+namespace tilewright::simulator {
+namespace {
+
+constexpr int64_t kMapUnit = 16;
+constexpr size_t kMaxMapRank = 5;
+constexpr int64_t kMaxBox = 256;
+constexpr int64_t kMaxMapExtent = int64_t{1} << 32;
+constexpr int64_t kMapStrideLimit = int64_t{1} << 40;
+
+void require_legal_axis(const EncodedMap& map, size_t axis) {
+  const std::string& name = map.recipe->name;
+  const int64_t box = map.recipe->box[axis];
+  if (box < 1 || box > kMaxBox) {
+    report(Fault::kProtocol, "the map {} has a box of {} on axis {}; the most is {}", name, box,
+           axis, kMaxBox);
+  }
+  if (map.extents[axis] < 1 || map.extents[axis] > kMaxMapExtent) {
+    report(Fault::kProtocol, "the map {} has an extent of {}", name, map.extents[axis]);
+  }
+  const int64_t bytes = map.strides[axis] * map.array.width;
+  if (axis + 1 == map.strides.size()) {
+    ensure(map.strides[axis] == 1, "a tensor map's innermost stride is 1");
+  } else if (bytes < 0 || bytes >= kMapStrideLimit || bytes % kMapUnit != 0) {
+    report(Fault::kMisaligned, "the map {} has a stride of {} bytes; it must be a multiple of {}",
+           name, bytes, kMapUnit);
+  }
+}
+
+void require_legal_row(const EncodedMap& map) {
+  const kir::TensorMapInfo& recipe = *map.recipe;
+  const int64_t bytes = recipe.box.back() * map.array.width;
+  if (bytes % kMapUnit != 0) {
+    report(Fault::kMisaligned, "the map {} has an inner box of {} bytes, no multiple of {}",
+           recipe.name, bytes, kMapUnit);
+  }
+  const int64_t swizzle = recipe.swizzle;
+  if (swizzle != 0 && (bytes > swizzle || (swizzle != 32 && swizzle != 64 && swizzle != 128))) {
+    report(Fault::kProtocol, "the map {} cannot swizzle an inner box of {} bytes by {}",
+           recipe.name, bytes, swizzle);
+  }
+}
+
+}  // namespace
+
+EncodedMap encode(const kir::TensorMap& recipe, const Symbols& symbols) {
+  const Launch& launch = symbols.launch();
+  const size_t rank = recipe->box.size();
+  ensure(std::ranges::count(launch.kernel.maps, recipe) == 1, "a kernel lists each of its maps");
+  ensure(recipe->extents.size() == rank && recipe->strides.size() == rank,
+         "a tensor map has an extent, a stride and a box on each axis");
+  if (rank < 1 || rank > kMaxMapRank) {
+    report(Fault::kProtocol, "the map {} has {} axes; the most is {}", recipe->name, rank,
+           kMaxMapRank);
+  }
+  EncodedMap map{recipe, symbols.array(recipe->memory)};
+  if (!map.array.is_aligned(0, kMapUnit)) {
+    report(Fault::kMisaligned, "the map {} needs {} aligned to {} bytes, but the plan assumes {}",
+           recipe->name, recipe->memory->name, kMapUnit, map.array.base_alignment);
+  }
+  for (const kir::Expr& extent : recipe->extents) map.extents.push_back(launch.evaluate(extent));
+  for (const kir::Expr& stride : recipe->strides) map.strides.push_back(launch.evaluate(stride));
+  for (size_t axis = 0; axis < rank; ++axis) require_legal_axis(map, axis);
+  require_legal_row(map);
+  return map;
+}
+
+std::vector<int64_t> EncodedMap::offsets(std::span<const int64_t> corner,
+                                         std::span<const int> axes) const {
+  if (corner.back() * array.width % kMapUnit != 0) {
+    report(Fault::kMisaligned, "a box of the map {} starts {} bytes into a row, no multiple of {}",
+           recipe->name, corner.back() * array.width, kMapUnit);
+  }
+  std::vector<int64_t> offsets{0};
+  const auto extend = [&](int axis) {
+    std::vector<int64_t> longer;
+    longer.reserve(offsets.size() * recipe->box[axis]);
+    for (const int64_t outer : offsets) {
+      for (int64_t at = corner[axis]; at < corner[axis] + recipe->box[axis]; ++at) {
+        const bool inside = outer != kClipped && at >= 0 && at < extents[axis];
+        longer.push_back(inside ? outer + (at * strides[axis]) : kClipped);
+      }
+    }
+    offsets = std::move(longer);
+  };
+  for (int axis = 0; axis < std::ssize(corner); ++axis) {
+    if (std::ranges::count(axes, axis) == 0) extend(axis);
+  }
+  for (const int axis : axes) {
+    if (axis >= 0) extend(axis);
+  }
+  return offsets;
+}
+
+}  // namespace tilewright::simulator
