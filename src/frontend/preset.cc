@@ -146,6 +146,7 @@ Workload::Impl make_preset(std::string op, const std::vector<ShownKey>& keys,
   }
   // An error's line and column are left out: the user never saw this text.
   impl.program = translate(program);
+  impl.source = program;
   impl.canonical = canonical_text(impl.program);
   return impl;
 }

@@ -62,6 +62,7 @@ Workload parse_program(std::string text, std::span<const std::string> overrides)
     fail<InputError>("line {}, column {}: {}{}", error.at().line, error.at().column, error.what(),
                      excerpt(text, error.at()));
   }
+  impl.source = text;
   impl.text = std::move(text);
   impl.canonical = canonical_text(impl.program);
   return Workload(std::make_shared<const Workload::Impl>(std::move(impl)));

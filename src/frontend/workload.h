@@ -18,6 +18,8 @@ struct PresetKey {
 
 struct Workload::Impl {
   std::string text;
+  /// In the expression language: `text` itself, or the program that a preset stands for.
+  std::string source;
   /// A versioned canonical text that two workloads share if they differ only in names, spacing,
   /// comments, or in being written as a preset.
   std::string canonical;
