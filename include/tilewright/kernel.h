@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tilewright/database.h"
+#include "tilewright/schedule.h"
+#include "tilewright/workload.h"
+
+namespace tilewright {
+
+/// Where a kernel's schedule came from.
+enum class Origin : std::uint8_t {
+  kTuned,      ///< The best that was measured on this kind of card.
+  kOtherCard,  ///< The best that was measured on another card of the same architecture.
+  kDefault,    ///< The cost model's pick, which nobody has measured.
+  kGiven,      ///< The caller's own.
+};
+
+/// A tensor at a launch: the device address of its first element.
+class Argument {
+ public:
+  Argument(const void* address) : address_(address) {}  // NOLINT(google-explicit-constructor)
+
+  const void* address() const { return address_; }
+
+ private:
+  const void* address_;
+};
+
+struct LaunchOptions {
+  /// A value for each ranged size, in declared order.
+  std::vector<std::int64_t> sizes;
+  /// `Kernel::workspace_bytes()` of device memory, with any contents, for this launch alone.
+  void* workspace = nullptr;
+  /// A CUstream or a cudaStream_t.
+  void* stream = nullptr;
+};
+
+/// A compiled workload, loaded into the CUDA context that was current when it was made, or else
+/// into the device's primary one. Immutable, and cheap to copy.
+class Kernel {
+ public:
+  Origin origin() const;
+  /// The finished schedule. Its `to_json()` is all that is needed to build this kernel again.
+  const Schedule& schedule() const;
+  /// CUDA C++.
+  const std::string& source() const;
+  /// Enough for any sizes.
+  std::size_t workspace_bytes() const;
+
+  /// Queues the kernels on the stream, and does not wait. `tensors` are the inputs as declared,
+  /// then the outputs. An output may be the very memory of an input that is read only at the
+  /// element being written. Throws InputError, having launched nothing, for any other overlap, a
+  /// wrong count, a size outside its range or an address that is not aligned as the kernel needs.
+  void operator()(const std::vector<Argument>& tensors, const LaunchOptions& options = {}) const;
+
+  struct Impl;
+  explicit Kernel(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+  const Impl& impl() const { return *impl_; }
+
+ private:
+  std::shared_ptr<const Impl> impl_;
+};
+
+struct LoadOptions {
+  /// "auto", "cuda", "cuda:N", or an architecture such as "sm_90".
+  std::string target = "auto";
+};
+
+/// Builds this card's best schedule; else the best of its architecture that is valid here; else the
+/// default one. It measures nothing. Throws ScheduleError if the workload has no valid schedule.
+Kernel load(const Workload& workload, const Database& database, const LoadOptions& options = {});
+
+/// Runs the postprocessors on a hand-written or replayed schedule, and compiles it. Needs no GPU.
+/// Throws ScheduleError.
+Kernel build(Schedule schedule);
+
+struct CheckOptions {
+  /// Runs on the host, thread by thread, which also finds races and deadlocks, but gives no time.
+  bool simulate = false;
+  /// A value for each ranged size. If empty, their maxima.
+  std::vector<std::int64_t> sizes;
+};
+
+struct CheckResult {
+  /// What went wrong. Nothing, if the kernel is right.
+  std::optional<std::string> failure;
+  /// Set for a kernel that was right on a GPU.
+  std::optional<double> microseconds;
+};
+
+/// Compares a kernel with the unscheduled program, on inputs of our own and in a process of its
+/// own. Throws InputError if that takes a GPU, and none has the kernel's architecture.
+CheckResult check(const Kernel& kernel, const CheckOptions& options = {});
+
+/// Whether this machine has a CUDA driver and a GPU.
+bool has_gpu();
+
+}  // namespace tilewright

@@ -1,0 +1,39 @@
+// Checking and timing kernels that have already been chosen: `replay` and `bench`.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "database/store.h"
+#include "search/measure/measurer.h"
+#include "search/space.h"
+
+namespace tilewright {
+
+/// A GPU of this machine with the target's architecture: its own, else one of its card, else any.
+std::optional<Target> find_gpu(const Target& target);
+
+/// Checks and times a compiled candidate as a race does, so that its time can be compared with a
+/// winner's. With no measurer it is simulated, and gets no time; nor does an empty workload.
+Measurement audit(const Candidate& candidate, std::span<const int64_t> sizes, Measurer* measurer);
+
+struct Comparison {
+  /// With its time in this race. Nothing if the workload is empty, or the search was cancelled.
+  std::optional<Winner> ours;
+  std::string vendor;
+  std::optional<Timing> vendor_timing;
+  std::string no_vendor_because;
+};
+
+/// Calls `tune` unless the database has a schedule for this card, then races that with the vendor's
+/// library, whose time it stores. Throws ScheduleError if nothing is valid, or ours is not right.
+Comparison bench(const DesignSpace& space, Store& store, Measurer& measurer,
+                 const std::function<std::optional<Winner>()>& tune);
+
+/// Submits a compiled candidate, and races it with the vendor's library even if it is no winner.
+Comparison bench_candidate(const DesignSpace& space, Store& store, Measurer& measurer,
+                           const Candidate& candidate);
+
+}  // namespace tilewright

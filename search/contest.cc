@@ -1,0 +1,198 @@
+#include "search/contest.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "frontend/workload.h"
+#include "search/program_facts.h"
+#include "support/log.h"
+
+namespace tilewright {
+namespace {
+
+constexpr size_t kLeaders = 32;
+constexpr size_t kHeatEntrants = 14;
+constexpr size_t kFinalistsFromHeat = 4;
+constexpr size_t kFinalistsWithoutHeat = 6;
+/// Neither noise nor a sustained load makes up for so large a difference.
+constexpr double kOutOfReach = 1.2;
+
+constexpr int64_t kTrialsPerYardstick = 8;
+/// A yardstick that the leader beats by this factor is held back by other things than the leader,
+/// and drifts otherwise. It is not replaced sooner, as each replacement adds its noise for good.
+constexpr double kUnlikeTheLeader = 1.2;
+
+}  // namespace
+
+Contest::Contest(const DesignSpace& space, Store& store, Measurer& measurer, Rejections& rejections)
+    : space_(&space),
+      store_(&store),
+      measurer_(&measurer),
+      rejections_(&rejections),
+      subject_(subject_of(space.workload, space.target)) {
+  store.prepare_to_write();
+  measurer.prepare(space.workload, largest_sizes(space.workload.impl().program));
+  std::vector<Trial> holders = title_holders();
+  for (const Trial& holder : holders) met_.insert(holder.id);
+  defenders_ = std::async(std::launch::async, &Contest::rebuilt, this, std::move(holders));
+}
+
+std::optional<double> Contest::best_microseconds() const {
+  return leaders_.empty() ? std::nullopt : std::optional(leaders_.front().microseconds());
+}
+
+std::optional<RecordedTime> Contest::enter(Candidate candidate, const Traits* traits) {
+  if (trials_ % kTrialsPerYardstick == 0) follow_drift();
+  std::optional<double> to_beat = best_microseconds();
+  if (to_beat) *to_beat *= slowdown_;
+  const Measurement measurement = measurer_->measure(candidate, to_beat);
+  Trial trial = trial_of(candidate, measurement);
+  trial.id = store_->add(subject_, trial);
+  met_.insert(trial.id);
+  ++trials_;
+  const std::string decisions = to_string(decisions_of(trial));
+  if (!trial.time) {
+    log(LogLevel::kDebug, "trial {}: {}: {}: {}", trials_, to_string(trial.status), decisions,
+        trial.message);
+    count_failure(measurement);
+    return std::nullopt;
+  }
+
+  const RecordedTime steady{trial.time->microseconds / slowdown_, trial.time->spread};
+  log(LogLevel::kDebug, "trial {}: {:.2f} us (steady {:.2f}, physics {:.2f}): {}", trials_,
+      trial.time->microseconds, steady.microseconds,
+      traits != nullptr ? std::exp(traits->log_microseconds) : 0.0, decisions);
+  Entrant entrant{std::move(candidate), std::move(trial), traits, steady};
+  if (!yardstick_ || steady.microseconds * kUnlikeTheLeader < yardstick_->microseconds()) {
+    yardstick_ = entrant;
+  }
+  const auto place =
+      std::ranges::upper_bound(leaders_, steady.microseconds, {}, &Entrant::microseconds);
+  leaders_.insert(place, std::move(entrant));
+  if (leaders_.size() > kLeaders) leaders_.pop_back();
+  return steady;
+}
+
+void Contest::follow_drift() {
+  if (!yardstick_ || yardstick_->microseconds() <= 0) return;
+  const Measurement again = measurer_->measure(yardstick_->candidate, std::nullopt);
+  if (again.timing) {
+    slowdown_ = again.timing->microseconds / yardstick_->microseconds();
+    log(LogLevel::kDebug, "the yardstick now takes {:.3f} times as long", slowdown_);
+    return;
+  }
+  const Trial& trial = yardstick_->trial;
+  disqualify(trial, again);
+  std::erase_if(leaders_, [&](const Entrant& leader) { return leader.trial.id == trial.id; });
+  yardstick_ = leaders_.empty() ? std::nullopt : std::optional(leaders_.front());
+}
+
+std::optional<Winner> Contest::decide(const Ranking& ranking, bool with_heat) {
+  Entrants finalists = take_contenders(ranking, with_heat ? kHeatEntrants : kFinalistsWithoutHeat);
+  if (finalists.size() > kFinalistsWithoutHeat) {
+    finalists = race(std::move(finalists), "heat");
+    while (finalists.size() > kFinalistsFromHeat) finalists.pop_back();
+  }
+  add_title_holders(finalists);
+  Entrants placed = race(std::move(finalists), "final");
+  while (placed.empty() && !leaders_.empty()) {
+    placed = race(take_contenders(ranking, kFinalistsWithoutHeat), "final");
+  }
+  if (placed.empty()) return std::nullopt;
+
+  store_->crown(placed.front().trial.id, placed.front().time);
+  const auto allowed = std::ranges::find_if(placed, [&](const Entrant& entrant) {
+    return is_allowed(*space_, entrant.trial.intrinsics);
+  });
+  if (allowed == placed.end()) return std::nullopt;
+  return Winner{subject_, allowed->trial, allowed->time};
+}
+
+std::vector<Trial> Contest::title_holders() const {
+  std::vector<Trial> holders;
+  for (Winner& winner : store_->winners(subject_)) holders.push_back(std::move(winner.trial));
+  const std::optional<Winner> allowed = best_record(*space_, *store_);
+  if (allowed && std::ranges::count(holders, allowed->trial.id, &Trial::id) == 0) {
+    holders.push_back(allowed->trial);
+  }
+  return holders;
+}
+
+Contest::Entrants Contest::rebuilt(std::vector<Trial> trials) const {
+  Entrants entrants;
+  for (Trial& trial : trials) {
+    std::optional<Candidate> candidate = try_rebuild(*space_, trial);
+    if (candidate) entrants.push_back({std::move(*candidate), std::move(trial)});
+  }
+  return entrants;
+}
+
+Contest::Entrants Contest::take_contenders(const Ranking& ranking, size_t count) {
+  const double reach = best_microseconds().value_or(0) * kOutOfReach;
+  const auto end_of_reach = std::ranges::upper_bound(leaders_, reach, {}, &Entrant::microseconds);
+  const auto after = [&](size_t first) {
+    return leaders_.begin() +
+           std::min(static_cast<std::ptrdiff_t>(first), end_of_reach - leaders_.begin());
+  };
+  // Half get in by their own time. The others are the model's, which has averaged many timings.
+  std::ranges::stable_sort(after(count / 2), end_of_reach, {}, [&](const Entrant& entrant) {
+    return entrant.traits == nullptr ? std::numeric_limits<double>::infinity()
+                                     : ranking.cost(*entrant.traits);
+  });
+  Entrants contenders(std::make_move_iterator(leaders_.begin()),
+                      std::make_move_iterator(after(count)));
+  leaders_.erase(leaders_.begin(), after(count));
+  std::ranges::stable_sort(leaders_, {}, &Entrant::microseconds);
+  return contenders;
+}
+
+void Contest::add_title_holders(Entrants& finalists) {
+  std::ranges::move(defenders_.get(), std::back_inserter(finalists));
+  // Another tuner may have found a winner since this one began.
+  std::vector<Trial> newcomers = title_holders();
+  std::erase_if(newcomers, [&](const Trial& trial) { return met_.contains(trial.id); });
+  std::ranges::move(rebuilt(std::move(newcomers)), std::back_inserter(finalists));
+}
+
+Contest::Entrants Contest::race(Entrants entrants, std::string_view name) {
+  Entrants placed;
+  if (entrants.empty()) return placed;
+  std::vector<const Candidate*> candidates;
+  candidates.reserve(entrants.size());
+  for (const Entrant& entrant : entrants) candidates.push_back(&entrant.candidate);
+  const Race results = measurer_->race(candidates, false);
+
+  for (size_t i = 0; i < entrants.size(); ++i) {
+    const Measurement& result = results.ours.at(i);
+    if (result.timing) {
+      entrants[i].time = recorded(*result.timing);
+      placed.push_back(std::move(entrants[i]));
+    } else {
+      disqualify(entrants[i].trial, result);
+    }
+  }
+  std::ranges::stable_sort(placed, {}, &Entrant::microseconds);
+  for (const Entrant& entrant : placed) {
+    log(LogLevel::kDebug, "{}: {:.2f} us (alone {:.2f}): {}", name, entrant.microseconds(),
+        entrant.trial.time.value_or(RecordedTime{}).microseconds,
+        to_string(decisions_of(entrant.trial)));
+  }
+  return placed;
+}
+
+void Contest::disqualify(const Trial& trial, const Measurement& measurement) {
+  log(LogLevel::kWarning, "a kernel that was right has now failed: {}: {}",
+      to_string(decisions_of(trial)), measurement.message);
+  store_->disqualify(trial.id, status_of(measurement.verdict), measurement.message);
+  count_failure(measurement);
+}
+
+void Contest::count_failure(const Measurement& measurement) {
+  ++failed_;
+  rejections_->add(
+      fmt::format("{}: {}", to_string(status_of(measurement.verdict)), measurement.message));
+}
+
+}  // namespace tilewright

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <future>
+#include <optional>
+#include <set>
+#include <string_view>
+#include <vector>
+
+#include "search/cost_model.h"
+#include "search/stored.h"
+
+namespace tilewright {
+
+/// Measures and stores the candidates of one workload, and at the end races the best of them with
+/// the stored winner.
+///
+/// A card slows by a tenth as it warms, which is more than lies between good kernels. So one early
+/// candidate is timed again now and then as a yardstick, and trials are compared by their "steady"
+/// time: what they would have taken at the start. Only a race picks the winner.
+class Contest {
+ public:
+  /// Creates the database's file, and sets the measurer preparing.
+  Contest(const DesignSpace& space, Store& store, Measurer& measurer, Rejections& rejections);
+
+  /// Returns its steady time, if it was right. `traits` may be null, and must outlive the contest.
+  std::optional<RecordedTime> enter(Candidate candidate, const Traits* traits);
+
+  /// Races the fastest and those that `ranking` likes best, then stores the winner. A heat first
+  /// lets more of them take part. Returns the best that keeps to the space's families, if any is
+  /// right.
+  std::optional<Winner> decide(const Ranking& ranking, bool with_heat);
+
+  int64_t trials() const { return trials_; }
+  int64_t failed() const { return failed_; }
+  /// The least steady time of the candidates that were entered.
+  std::optional<double> best_microseconds() const;
+
+ private:
+  struct Entrant {
+    Candidate candidate;
+    Trial trial;
+    const Traits* traits = nullptr;
+    /// Steady until it has raced; then the race's.
+    RecordedTime time;
+
+    double microseconds() const { return time.microseconds; }
+  };
+  using Entrants = std::vector<Entrant>;
+
+  void follow_drift();
+  std::vector<Trial> title_holders() const;
+  Entrants rebuilt(std::vector<Trial> trials) const;
+  Entrants take_contenders(const Ranking& ranking, size_t count);
+  void add_title_holders(Entrants& finalists);
+  /// Those that were right, with their new times, fastest first.
+  Entrants race(Entrants entrants, std::string_view name);
+  void disqualify(const Trial& trial, const Measurement& measurement);
+  void count_failure(const Measurement& measurement);
+
+  const DesignSpace* space_;
+  Store* store_;
+  Measurer* measurer_;
+  Rejections* rejections_;
+  Subject subject_;
+
+  int64_t trials_ = 0;
+  int64_t failed_ = 0;
+  /// The trials that were entered, and those that held a title at the start.
+  std::set<TrialId> met_;
+  /// The fastest few, in order.
+  Entrants leaders_;
+  std::optional<Entrant> yardstick_;
+  /// The yardstick's latest time over its steady one.
+  double slowdown_ = 1;
+  /// The best of earlier searches, compiled meanwhile.
+  std::future<Entrants> defenders_;
+};
+
+}  // namespace tilewright

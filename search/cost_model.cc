@@ -1,0 +1,119 @@
+#include "search/cost_model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "support/text.h"
+
+namespace tilewright {
+namespace {
+
+// How far each kind of feature is expected to move the logarithm of a time.
+constexpr float kPhysicsScale = 0.05F;
+constexpr float kDecisionScale = 0.04F;
+constexpr float kPairScale = 0.012F;
+constexpr float kBiasScale = 1;
+// Trials that are close in time share a feature that takes the blame for the card's drift: the
+// error of a yardstick, and all of the drift in stored times.
+constexpr float kDriftScale = 0.02F;
+constexpr int64_t kTrialsPerDriftStep = 10;
+
+// A slow candidate is trusted less than a fast one, so that the fit is best where the winner is.
+constexpr double kTimingNoise = 0.02;
+constexpr double kNoisePerLogSlowdown = 0.15;
+constexpr double kRiskNoise = 0.05;
+
+// The slots, in order: the bias, the drift steps, the physics' features, then hashed decisions.
+constexpr std::uint32_t kBiasSlot = 0;
+constexpr std::uint32_t kFirstDriftSlot = 1;
+constexpr std::uint32_t kFirstPhysicsSlot = 64;
+constexpr std::uint32_t kFirstHashedSlot = 256;
+
+std::uint32_t hashed_slot(std::uint64_t hash) {
+  return kFirstHashedSlot + (Random(hash).next() % (kRegressionSlots - kFirstHashedSlot));
+}
+
+std::uint32_t drift_slot(int64_t serial) {
+  return kFirstDriftSlot + ((serial / kTrialsPerDriftStep) % (kFirstPhysicsSlot - kFirstDriftSlot));
+}
+
+}  // namespace
+
+Traits traits_of(const Estimate& estimate, const Decisions& decisions) {
+  ensure(estimate.features.size() <= kFirstHashedSlot - kFirstPhysicsSlot,
+         "each feature of the physics has a slot");
+  constexpr double kLeastMicroseconds = 1e-3;
+  Traits traits{std::log(std::max(kLeastMicroseconds, estimate.seconds * 1e6))};
+  std::uint32_t slot = kFirstPhysicsSlot;
+  for (const Feature& feature : estimate.features) {
+    const double value = std::isfinite(feature.value) ? feature.value : 0;
+    traits.features.push_back({slot++, kPhysicsScale * static_cast<float>(value)});
+  }
+  std::vector<std::uint64_t> earlier;
+  for (const Decision& decision : decisions) {
+    const std::uint64_t hash = stable_hash(decision.name + "=" + decision.choice);
+    traits.features.push_back({hashed_slot(hash), kDecisionScale});
+    for (const std::uint64_t other : earlier) {
+      traits.features.push_back({hashed_slot(hash + (3 * other)), kPairScale});
+    }
+    earlier.push_back(hash);
+  }
+  return traits;
+}
+
+double Ranking::cost(const Traits& traits) const {
+  double cost = traits.log_microseconds;
+  if (!residual.empty()) cost += dot(residual, traits.features);
+  if (!risk.empty()) {
+    // Nothing up to even odds: the fastest kernels lie right beside those that do not fit.
+    const double excess = std::max(0.0, (2 * dot(risk, traits.features)) - 1);
+    cost += excess * excess;
+  }
+  return cost;
+}
+
+void CostModel::learn_time(const Traits& traits, double microseconds) {
+  if (microseconds > 0) learn(traits, std::log(microseconds));
+}
+
+void CostModel::learn_failure(const Traits& traits) { learn(traits, std::nullopt); }
+
+void CostModel::learn(const Traits& traits, std::optional<double> log_microseconds) {
+  const std::scoped_lock lock(mutex_);
+  lessons_.push_back({traits, log_microseconds, lessons_.empty() ? 0 : lessons_.back().serial + 1});
+  if (lessons_.size() > kLessonsKept) lessons_.pop_front();
+  fit_ = nullptr;
+}
+
+std::shared_ptr<const CostModel::Fit> CostModel::fit() {
+  const std::scoped_lock lock(mutex_);
+  if (fit_) return fit_;
+  double best = std::numeric_limits<double>::infinity();
+  for (const Lesson& lesson : lessons_)
+    best = std::min(best, lesson.log_microseconds.value_or(best));
+
+  std::vector<Sample> times;
+  std::vector<Sample> failures;
+  for (const auto& [traits, measured, serial] : lessons_) {
+    failures.push_back({traits.features, measured ? 0.0 : 1.0, kRiskNoise});
+    if (!measured) continue;
+    times.push_back({traits.features, *measured - traits.log_microseconds,
+                     kTimingNoise + (kNoisePerLogSlowdown * (*measured - best))});
+    times.back().features.push_back({kBiasSlot, kBiasScale});
+    times.back().features.push_back({drift_slot(serial), kDriftScale});
+  }
+  std::optional<Posterior> risk;
+  if (times.size() < lessons_.size()) risk.emplace(std::move(failures));
+  fit_ = std::make_shared<const Fit>(Fit{Posterior(std::move(times)), std::move(risk)});
+  return fit_;
+}
+
+Ranking CostModel::draw(double boldness, Random& random) {
+  const std::shared_ptr<const Fit> fitted = fit();
+  return {fitted->residual.draw(boldness, random),
+          fitted->risk ? fitted->risk->draw(0, random) : Weights{}};
+}
+
+}  // namespace tilewright

@@ -1,0 +1,68 @@
+// The second half of the cost model: what measurements show that the physics missed.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include "search/regression.h"
+#include "search/space.h"
+
+namespace tilewright {
+
+/// All that the model sees of a point.
+struct Traits {
+  /// By the physics.
+  double log_microseconds = 0;
+  /// The physics' features, each decision, and each pair of decisions.
+  SparseVector features;
+};
+
+Traits traits_of(const Estimate& estimate, const Decisions& decisions);
+
+/// One opinion of how long each point takes. A default one is the physics alone.
+struct Ranking {
+  Weights residual;
+  Weights risk;
+
+  /// The logarithm of its time, plus a penalty if it is likely to fail. Only differences count.
+  double cost(const Traits& traits) const;
+};
+
+/// Safe to share between threads.
+class CostModel {
+ public:
+  void learn_time(const Traits& traits, double microseconds);
+  /// For a candidate that did not build, or was not right.
+  void learn_failure(const Traits& traits);
+
+  /// The best guess at boldness 0. Above that, an opinion that the evidence allows, which favours
+  /// what has not been tried: following a new one for each candidate is Thompson sampling.
+  Ranking draw(double boldness, Random& random);
+
+ private:
+  struct Lesson {
+    Traits traits;
+    /// Nothing for a failure.
+    std::optional<double> log_microseconds;
+    /// Its place among all that were ever learned.
+    int64_t serial = 0;
+  };
+  struct Fit {
+    Posterior residual;
+    std::optional<Posterior> risk;
+  };
+
+  void learn(const Traits& traits, std::optional<double> log_microseconds);
+  std::shared_ptr<const Fit> fit();
+
+  std::mutex mutex_;
+  std::deque<Lesson> lessons_;
+  /// Null when a lesson has come since.
+  std::shared_ptr<const Fit> fit_;
+};
+
+/// The model forgets all but this many lessons, so that fitting stays quick.
+inline constexpr size_t kLessonsKept = 256;
+
+}  // namespace tilewright

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "search/cost_model.h"
+#include "search/decision_tree.h"
+
+namespace tilewright {
+
+/// A point that the rules and the physics accept.
+struct Member {
+  Decisions decisions;
+  Traits traits;
+  /// Its place in the population.
+  size_t number = 0;
+};
+
+/// A population that only grows, bred towards whatever ranking the caller brings. Members keep
+/// their addresses. Safe to share between threads: the rules run outside its lock.
+class Evolution {
+ public:
+  Evolution(const DesignSpace& space, Rejections& rejections)
+      : space_(&space), rejections_(&rejections) {}
+
+  /// The member that the chooser leads to, or null if it leads to no schedule.
+  const Member* visit(const Chooser& chooser);
+  /// From the first option of every decision, changes one at a time for as long as that helps.
+  void climb(const Ranking& ranking);
+  /// Visits this many children of the best members, each of which may in turn become a parent.
+  void breed(const Ranking& ranking, int64_t children, Random& random);
+
+  /// Hands out the best member that has not been handed out, looking further if there is none. Null
+  /// if the space is exhausted, or a long look found nothing valid. Ties go to the older member.
+  const Member* take_best(const Ranking& ranking, Random& random);
+  /// Marks a member as handed out. False if it was already.
+  bool take(const Member& member);
+
+  /// The number of members.
+  int64_t size() const;
+
+ private:
+  struct Ranked {
+    double cost = 0;
+    size_t number = 0;
+    const Member* member = nullptr;
+
+    auto operator<=>(const Ranked&) const = default;
+  };
+
+  std::vector<Ranked> best_members(const Ranking& ranking, size_t count) const;
+  const Member* take_best_waiting(const Ranking& ranking);
+  Path path_of(const Member& member) const;
+  /// Nothing if the space is exhausted.
+  std::optional<Chooser> unvisited(Random& random) const;
+
+  const DesignSpace* space_;
+  Rejections* rejections_;
+
+  mutable std::mutex mutex_;
+  DecisionTree tree_;
+  std::deque<Member> members_;
+  std::vector<bool> taken_;
+};
+
+}  // namespace tilewright

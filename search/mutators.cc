@@ -1,0 +1,97 @@
+#include "search/mutators.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "search/numerals.h"
+#include "support/text.h"
+
+namespace tilewright {
+namespace {
+
+constexpr double kChanceOfAnotherChange = 0.45;
+constexpr double kChanceOfNeighbour = 0.6;
+
+const Decision* decision_named(const Decisions& decisions, std::string_view name) {
+  const auto found = std::ranges::find(decisions, name, &Decision::name);
+  return found == decisions.end() ? nullptr : &*found;
+}
+
+/// By ratio, since options are mostly sizes. Infinite between options of different forms.
+double distance_between(const Numerals& a, const Numerals& b) {
+  if (a.pattern != b.pattern || a.numbers.size() != b.numbers.size()) {
+    return std::numeric_limits<double>::infinity();
+  }
+  double distance = 0;
+  for (size_t i = 0; i < a.numbers.size(); ++i) {
+    distance += std::abs(std::log1p(a.numbers[i]) - std::log1p(b.numbers[i]));
+  }
+  return distance;
+}
+
+size_t nearest_option(const std::string& wanted, std::span<const std::string> options) {
+  auto found = std::ranges::find(options, wanted);
+  if (found == options.end()) {
+    const Numerals goal = split_numerals(wanted);
+    found = std::ranges::min_element(options, {}, [&](const std::string& option) {
+      return distance_between(goal, split_numerals(option));
+    });
+  }
+  return static_cast<size_t>(found - options.begin());
+}
+
+void move_to_another_option(Choice& choice, Random& random) {
+  const int64_t count = std::ssize(choice.options);
+  const auto from = static_cast<int64_t>(choice.position);
+  int64_t to = (from + random.between(1, count - 1)) % count;
+  if (random.chance(kChanceOfNeighbour)) {
+    const bool up = from == 0 || (from < count - 1 && random.chance(0.5));
+    to = up ? from + 1 : from - 1;
+  }
+  choice.position = static_cast<size_t>(to);
+}
+
+}  // namespace
+
+Chooser keeping(Decisions decisions) {
+  return [kept = std::move(decisions)](std::string_view name,
+                                       std::span<const std::string> options) -> size_t {
+    const Decision* decision = decision_named(kept, name);
+    return decision == nullptr ? 0 : nearest_option(decision->choice, options);
+  };
+}
+
+Chooser completing(Decisions prefix, std::uint64_t seed) {
+  return [kept = std::move(prefix), seed](std::string_view name,
+                                          std::span<const std::string> options) -> size_t {
+    const Decision* decision = decision_named(kept, name);
+    if (decision != nullptr) return nearest_option(decision->choice, options);
+    return Random(seed ^ stable_hash(name)).next() % options.size();
+  };
+}
+
+Decisions mutate(Path path, Random& random) {
+  std::vector<Choice*> open;
+  for (Choice& choice : path) {
+    if (choice.options.size() > 1) open.push_back(&choice);
+  }
+  while (!open.empty()) {
+    Choice* choice = random.pick(open);
+    move_to_another_option(*choice, random);
+    std::erase(open, choice);
+    if (!random.chance(kChanceOfAnotherChange)) break;
+  }
+  return decisions_of(path);
+}
+
+Decisions cross(Decisions first, const Decisions& second, Random& random) {
+  for (Decision& decision : first) {
+    const Decision* other = decision_named(second, decision.name);
+    if (other != nullptr && random.chance(0.5)) decision = *other;
+  }
+  return first;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ir/plan.h"
+#include "ir/program.h"
+
+namespace tilewright {
+
+/// Which of a launch's tensors may share memory. Inputs may overlap as they like. An output may be
+/// the very memory of an input whose elements are each read only to compute that same element of
+/// the output, since no schedule can then write one before reading it. Nothing else may overlap.
+class OverlapRule {
+ public:
+  /// Takes the unscheduled program.
+  explicit OverlapRule(const Program& program);
+
+  /// Throws InputError, naming both. The arguments must otherwise suit the plan.
+  void check(const kir::Plan& plan, std::span<void* const> tensors, std::span<const int64_t> sizes,
+             const void* workspace, int64_t workspace_bytes) const;
+
+ private:
+  std::vector<std::string> names_;
+  size_t inputs_ = 0;
+  /// Positions among the arguments: an input, then an output.
+  std::vector<std::pair<size_t, size_t>> in_place_;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "search/budget.h"
+#include "search/proposer.h"
+
+namespace tilewright {
+
+/// The cores that this process may use, up to as many as can keep one GPU busy.
+int compile_threads();
+
+/// Keeps threads proposing while the caller measures. There are no generations: a thread starts on
+/// a new candidate, with all that has been learned by then, whenever one has been measured. A
+/// single thread takes turns with the caller, which makes a search repeatable.
+class Pipeline {
+ public:
+  /// No more than `quota` proposals are made.
+  Pipeline(Proposer& proposer, int threads, std::optional<int64_t> quota);
+
+  /// The next proposal, if one comes in time. Calling it says that the one before has been learned
+  /// from. Rethrows what a thread could not handle.
+  std::optional<Proposal> next(Seconds wait);
+  /// Whether no more will come.
+  bool drained() const;
+  /// Does not wait for the threads, since a compiler cannot be interrupted. The destructor does.
+  void stop();
+
+ private:
+  void work(const std::stop_token& stop);
+  bool has_room() const;
+
+  Proposer* proposer_;
+  /// How many candidates may be between being picked and being learned from. Any more would be
+  /// picked on stale knowledge.
+  int64_t window_;
+  std::optional<int64_t> quota_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::deque<Proposal> ready_;
+  int64_t attempts_ = 0;
+  int64_t building_ = 0;
+  int64_t handed_out_ = 0;
+  bool measuring_ = false;
+  std::exception_ptr error_;
+
+  // Last, so that they are joined before the rest is destroyed.
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace tilewright

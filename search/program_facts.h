@@ -1,0 +1,23 @@
+// What the search and the fronts need to know of an unscheduled program.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace tilewright {
+
+/// The greatest value of each dynamic size.
+std::vector<int64_t> largest_sizes(const Program& program);
+
+/// Whether no output has an element, at any sizes.
+bool is_empty(const Program& program);
+
+bool has_sum_of_products(const Program& program);
+
+/// The arithmetic that rates are quoted in: two operations for each term of a sum of products, as
+/// vendors count. A program with no such sum gets one for each step of each block.
+double count_operations(const Program& program, std::span<const int64_t> sizes);
+
+}  // namespace tilewright

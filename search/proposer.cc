@@ -1,0 +1,111 @@
+#include "search/proposer.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "search/mutators.h"
+#include "search/stored.h"
+#include "search/unmeasured.h"
+
+namespace tilewright {
+namespace {
+
+// A child costs a millisecond, and the compiling that follows 500.
+constexpr int64_t kChildrenAtFirst = 128;
+constexpr int64_t kChildren = 40;
+constexpr int64_t kFewChildren = 6;
+constexpr int64_t kYoungPopulation = 600;
+constexpr int64_t kFullPopulation = 10'000;
+
+/// Attempts take these in turn: most refine the best guess, and a few doubt the physics outright.
+constexpr std::array kBoldness{0.0, 0.3, 0.6, 0.15, 1.0, 0.3, 0.0, 0.6, 0.15, 2.0};
+
+constexpr int64_t kFruitlessLimit = 200;
+/// After each run of so many fruitless attempts, the next look one step further afield.
+constexpr double kFruitlessPerBoldness = 25;
+
+}  // namespace
+
+Proposer::Proposer(const DesignSpace& space, CostModel& model, Rejections& rejections,
+                   std::span<const Trial> stored, std::uint64_t seed)
+    : space_(&space),
+      model_(&model),
+      rejections_(&rejections),
+      // Mixed with the count, so that a resumed search does not retrace the steps of the last.
+      seed_(Random(Random(seed).next() + stored.size()).next()),
+      evolution_(space, rejections) {
+  for (const Trial& trial : stored) stored_sources_.insert(trial.source_hash);
+  for (const Trial& trial : stored.last(std::min(stored.size(), kLessonsKept))) {
+    const Decisions decisions = decisions_of(trial);
+    const Member* member = evolution_.visit(keeping(decisions));
+    // A trial of other rules, or of none, says nothing of this space.
+    if (member == nullptr || member->decisions != decisions) continue;
+    if (trial.time) {
+      model.learn_time(member->traits, trial.time->microseconds);
+    } else {
+      model.learn_failure(member->traits);
+    }
+  }
+}
+
+std::optional<Proposal> Proposer::attempt(int64_t number, const std::stop_token& stop) {
+  const Member* member = pick(number);
+  if (member == nullptr) {
+    exhausted_ = true;
+    return std::nullopt;
+  }
+  std::optional<Candidate> candidate = try_lower(*space_, member->decisions, *rejections_);
+  if (!candidate) return drop(*member);
+  if (!is_new_source(*candidate) || stop.stop_requested()) return std::nullopt;
+  if (!try_compile(*space_, *candidate, *rejections_)) return drop(*member);
+  fruitless_ = 0;
+  return Proposal{std::move(*candidate), member};
+}
+
+bool Proposer::spent() const { return exhausted_ || fruitless_ >= kFruitlessLimit; }
+
+const Member* Proposer::pick(int64_t number) {
+  if (number == 0) {
+    const std::optional<Decisions> decisions = top_pick(*space_);
+    const Member* member = decisions ? evolution_.visit(keeping(*decisions)) : nullptr;
+    default_member_ = member;
+    if (member != nullptr && evolution_.take(*member)) return member;
+  }
+  Random random(Random(seed_ + number).next());
+  const int64_t fruitless = fruitless_;
+  const double boldness = kBoldness.at(number % kBoldness.size()) +
+                          (static_cast<double>(fruitless) / kFruitlessPerBoldness);
+  const Ranking ranking = model_->draw(boldness, random);
+
+  const int64_t population = evolution_.size();
+  int64_t children = population < kYoungPopulation ? kChildrenAtFirst : kChildren;
+  if (fruitless > 0 || population > kFullPopulation) children = kFewChildren;
+  // Every search may start from the first options, which are a fair choice.
+  if (population < kYoungPopulation) evolution_.visit(keeping({}));
+  evolution_.breed(ranking, children, random);
+  return evolution_.take_best(ranking, random);
+}
+
+bool Proposer::is_new_source(const Candidate& candidate) {
+  const std::uint64_t hash = source_hash(candidate);
+  const std::scoped_lock lock(mutex_);
+  if (!seen_sources_.insert(hash).second) {
+    // Meeting a stored source for the first time is progress of a kind, but meeting it again is
+    // not.
+    ++fruitless_;
+    rejections_->add("the same source as another candidate");
+    return false;
+  }
+  if (!stored_sources_.contains(hash)) return true;
+  rejections_->add("already in the database");
+  return false;
+}
+
+std::nullopt_t Proposer::drop(const Member& member) {
+  ++fruitless_;
+  model_->learn_failure(member.traits);
+  return std::nullopt;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <unordered_set>
+
+#include "database/records.h"
+#include "search/evolution.h"
+
+namespace tilewright {
+
+/// A compiled candidate that has never been measured.
+struct Proposal {
+  Candidate candidate;
+  const Member* member = nullptr;
+};
+
+/// Breeds, picks and builds the candidates that are worth measuring. Safe to share between threads.
+class Proposer {
+ public:
+  /// Teaches `model` the stored trials, and will propose none of their sources.
+  Proposer(const DesignSpace& space, CostModel& model, Rejections& rejections,
+           std::span<const Trial> stored, std::uint64_t seed);
+
+  /// Tries one point, and gives nothing if it does not build or is a duplicate. Attempts are
+  /// numbered from 0, and the first is the default schedule.
+  std::optional<Proposal> attempt(int64_t number, const std::stop_token& stop);
+
+  /// Whether further attempts are pointless: no point is left, or a long run of them gave nothing.
+  bool spent() const;
+  /// The attempts since the last that gave something new.
+  int64_t fruitless() const { return fruitless_; }
+  /// Null until the first attempt has found it.
+  const Member* default_member() const { return default_member_; }
+  /// How many points the model has ranked.
+  int64_t ranked() const { return evolution_.size(); }
+
+ private:
+  const Member* pick(int64_t number);
+  bool is_new_source(const Candidate& candidate);
+  std::nullopt_t drop(const Member& member);
+
+  const DesignSpace* space_;
+  CostModel* model_;
+  Rejections* rejections_;
+  std::uint64_t seed_;
+  Evolution evolution_;
+
+  std::atomic<const Member*> default_member_ = nullptr;
+  std::atomic<bool> exhausted_ = false;
+  std::atomic<int64_t> fruitless_ = 0;
+
+  std::mutex mutex_;
+  std::unordered_set<std::uint64_t> stored_sources_;
+  std::unordered_set<std::uint64_t> seen_sources_;
+};
+
+}  // namespace tilewright

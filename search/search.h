@@ -1,0 +1,37 @@
+// Tuning one workload, with every collaborator as a parameter. docs/search.md explains it.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "database/store.h"
+#include "search/budget.h"
+#include "search/measure/measurer.h"
+#include "search/pipeline.h"
+
+namespace tilewright {
+
+struct Outcome {
+  /// Nothing if the workload is empty, or the search was cancelled before any candidate was right.
+  std::optional<Winner> best;
+  Ending ending = Ending::kExhausted;
+  /// Of this search alone.
+  int64_t ranked = 0;
+  int64_t trials = 0;
+  int64_t failed = 0;
+  std::vector<Rejection> rejections;
+};
+
+/// Of `options`, the target and the intrinsics are already in `space`. Throws ScheduleError, with
+/// the count for each reason, if nothing valid was found.
+Outcome search(const DesignSpace& space, Store& store, Measurer& measurer,
+               const TuneOptions& options, int threads = compile_threads());
+
+/// Measures and stores one compiled candidate, and races it with the stored winner. Throws
+/// ScheduleError, having stored it, if it is not right.
+Outcome submit(const DesignSpace& space, Store& store, Measurer& measurer, Candidate candidate);
+
+/// Reads a target's name, for measuring on it. Throws InputError if it is no GPU of this machine.
+Target measurable_target(std::string_view name);
+
+}  // namespace tilewright

@@ -1,0 +1,110 @@
+#include "search/space.h"
+
+#include <utility>
+
+#include "frontend/workload.h"
+#include "search/mutators.h"
+#include "search/program_facts.h"
+#include "support/log.h"
+#include "support/text.h"
+
+namespace tilewright {
+namespace {
+
+/// Runs stages of one candidate. Whatever they throw, a bug included, costs only that candidate.
+template <typename Stages>
+std::optional<std::string> failure_of(Rejections& rejections, const Stages& stages) {
+  try {
+    stages();
+    return std::nullopt;
+  } catch (const std::exception& error) {
+    rejections.add(error.what());
+    return error.what();
+  }
+}
+
+void log_dropped(const Decisions& decisions, std::string_view reason) {
+  log(LogLevel::kDebug, "dropped: {}: {}", to_string(decisions), reason);
+}
+
+Schedule run_rules(const DesignSpace& space, Chooser chooser) {
+  Schedule schedule = make_schedule(space.workload, space.target, std::move(chooser));
+  apply_rules(schedule, space.rules);
+  return schedule;
+}
+
+}  // namespace
+
+Decisions decisions_of(const Path& path) {
+  Decisions decisions;
+  decisions.reserve(path.size());
+  for (const Choice& choice : path) {
+    decisions.push_back({choice.name, choice.options[choice.position]});
+  }
+  return decisions;
+}
+
+std::string to_string(const Decisions& decisions) {
+  return join(decisions, " ",
+              [](const Decision& taken) { return taken.name + "=" + taken.choice; });
+}
+
+DesignSpace design_space(const Workload& workload, const Target& target,
+                         const std::vector<std::string>& families) {
+  return {
+      .workload = workload,
+      .target = target,
+      .families = families,
+      .rules = default_rules(target, families),
+      .estimate =
+          [sizes = largest_sizes(workload.impl().program)](const Schedule& schedule) {
+            return estimate(schedule.state().program, schedule.state().target, sizes);
+          },
+      .postprocs = default_postprocs(),
+      .lower = make_candidate,
+      .compile = [](Candidate& candidate) { compile(candidate); },
+  };
+}
+
+Derivation derive(const DesignSpace& space, const Chooser& chooser, Rejections& rejections) {
+  Derivation derivation;
+  const auto recording = [&](std::string_view name, std::span<const std::string> options) {
+    const size_t position = chooser(name, options);
+    derivation.path.push_back({std::string(name), {options.begin(), options.end()}, position});
+    return position;
+  };
+  failure_of(rejections,
+             [&] { derivation.estimate = space.estimate(run_rules(space, recording)); });
+  return derivation;
+}
+
+std::optional<Candidate> try_lower(const DesignSpace& space, const Decisions& decisions,
+                                   Rejections& rejections) {
+  std::optional<Candidate> candidate;
+  const auto failure = failure_of(rejections, [&] {
+    Schedule schedule = run_rules(space, keeping(decisions));
+    for (const Postproc& postproc : space.postprocs) postproc(schedule);
+    candidate = space.lower(std::move(schedule));
+  });
+  if (failure) log_dropped(decisions, *failure);
+  return candidate;
+}
+
+bool try_compile(const DesignSpace& space, Candidate& candidate, Rejections& rejections) {
+  const auto failure = failure_of(rejections, [&] { space.compile(candidate); });
+  if (failure) log_dropped(decisions_of(candidate.schedule.state().trace), *failure);
+  return !failure;
+}
+
+Candidate rebuild(const DesignSpace& space, const Trace& trace) {
+  Candidate candidate = space.lower(replay(trace, space.workload, space.target));
+  space.compile(candidate);
+  return candidate;
+}
+
+void refuse_as_nothing_valid(const DesignSpace& space, const std::vector<Rejection>& rejections) {
+  refuse("found no valid schedule for {}; candidates were dropped because:{}",
+         space.target.arch_name(), to_string(rejections));
+}
+
+}  // namespace tilewright

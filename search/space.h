@@ -1,0 +1,75 @@
+// The design space: every schedule that the rules can make of a workload. It is never written out.
+// A point in it is a list of decisions, and is reached by running the rules.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "postprocs/postprocs.h"
+#include "rules/rules.h"
+#include "schedule/state.h"
+#include "search/measure/candidate.h"
+#include "search/physics.h"
+#include "search/rejections.h"
+
+namespace tilewright {
+
+/// A decision, with the options that it had.
+struct Choice {
+  std::string name;
+  std::vector<std::string> options;
+  size_t position = 0;
+};
+
+/// The choices of one run of the rules, in order. What is offered depends on what came before.
+using Path = std::vector<Choice>;
+using Decisions = std::vector<Decision>;
+
+Decisions decisions_of(const Path& path);
+/// As `name=choice` words.
+std::string to_string(const Decisions& decisions);
+
+/// The stages between a workload and machine code. Each may reject a candidate by throwing.
+struct DesignSpace {
+  Workload workload;
+  Target target;
+  /// If not empty, the families that `rules` may use for a sum of products.
+  std::vector<std::string> families;
+  std::vector<Rule> rules;
+  std::function<Estimate(const Schedule&)> estimate;
+  std::vector<Postproc> postprocs;
+  std::function<Candidate(Schedule)> lower;
+  std::function<void(Candidate&)> compile;
+};
+
+/// With the built-in stages. Throws InputError for an unknown family.
+DesignSpace design_space(const Workload& workload, const Target& target,
+                         const std::vector<std::string>& families = {});
+
+struct Derivation {
+  /// As far as the rules got.
+  Path path;
+  /// Nothing if the path leads to no schedule.
+  std::optional<Estimate> estimate;
+};
+
+/// Runs the rules and the physics, which takes about a millisecond.
+Derivation derive(const DesignSpace& space, const Chooser& chooser, Rejections& rejections);
+
+// The slow stages, for the few points that are worth it. A failure is counted, never thrown.
+
+/// Runs the rules again, then the postprocessors, and lowers.
+std::optional<Candidate> try_lower(const DesignSpace& space, const Decisions& decisions,
+                                   Rejections& rejections);
+bool try_compile(const DesignSpace& space, Candidate& candidate, Rejections& rejections);
+
+/// Replays a trace, with no rule or postprocessor, then lowers and compiles. Throws as those do.
+Candidate rebuild(const DesignSpace& space, const Trace& trace);
+
+/// Throws the ScheduleError that says so, with the count for each reason.
+[[noreturn]] void refuse_as_nothing_valid(const DesignSpace& space,
+                                          const std::vector<Rejection>& rejections);
+
+}  // namespace tilewright

@@ -1,0 +1,41 @@
+// What can be had from a design space without a GPU. All of it is deterministic.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "search/space.h"
+
+namespace tilewright {
+
+/// The point that the physics likes best, of a few hundred. It has not been built.
+std::optional<Decisions> top_pick(const DesignSpace& space);
+
+/// The physics' top pick, or the next best that builds; compiled. Throws ScheduleError, with the
+/// count for each reason, if none does.
+Candidate default_candidate(const DesignSpace& space);
+
+/// A random point that builds; compiled. Throws as `default_candidate` does.
+Candidate sample_candidate(const DesignSpace& space, std::uint64_t seed);
+
+struct Survey {
+  struct Question {
+    std::string name;
+    /// All that were offered, after any earlier decisions.
+    std::vector<std::string> options;
+  };
+
+  std::vector<Question> decisions;
+  /// The points that the rules and the physics accept: counted if `exact`, else estimated.
+  double size = 0;
+  bool exact = false;
+  int64_t points_visited = 0;
+  std::vector<Rejection> rejections;
+};
+
+Survey survey(const DesignSpace& space);
+std::string to_string(const Survey& survey);
+
+}  // namespace tilewright

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "database/records.h"
+#include "database/sqlite.h"
+
+namespace tilewright {
+
+/// The records in one file. Each change is a transaction that is on the disk when it returns.
+/// Reading neither creates nor changes the file.
+class Store {
+ public:
+  /// Throws InputError if the file is no database of ours, or a newer one.
+  explicit Store(std::filesystem::path path);
+
+  const std::filesystem::path& path() const { return path_; }
+
+  /// Every subject, oldest first.
+  std::vector<Subject> subjects() const;
+  /// Oldest first.
+  std::vector<Trial> trials(const Subject& subject) const;
+  TrialCounts counts(const Subject& subject) const;
+  /// One for each range of sizes in which any trial was right.
+  std::vector<Winner> winners(const Subject& subject) const;
+  /// Those of the same workload and architecture on any other card, fastest first.
+  std::vector<Winner> winners_on_other_cards(const Subject& subject) const;
+  std::optional<Baseline> baseline(const Subject& subject, Baseline::Kind kind,
+                                   const std::string& sizes) const;
+
+  /// Creates the file now, so that one that cannot be written is found before any work is done.
+  void prepare_to_write();
+  /// The trial also becomes the winner if it is the fastest so far, so that a search that never
+  /// gets to its race still leaves its best.
+  TrialId add(const Subject& subject, const Trial& trial);
+  /// Makes a trial the winner of its subject and range, with the time that a race gave it.
+  void crown(TrialId trial, RecordedTime time);
+  /// Records that a trial which was right has since failed. If it was the winner, the fastest of
+  /// the rest takes its place.
+  void disqualify(TrialId trial, Status status, const std::string& message);
+  void set_baseline(const Subject& subject, const Baseline& baseline);
+
+ private:
+  /// Null while there is no file. Another process may create it at any time.
+  const sql::Connection* reader() const;
+  const sql::Connection& writer();
+  std::optional<std::int64_t> find(const Subject& subject) const;
+  std::int64_t find_or_add(const Subject& subject);
+  std::vector<Winner> winners_where(const Subject& subject, std::string_view card_test) const;
+
+  std::filesystem::path path_;
+  mutable std::optional<sql::Connection> connection_;
+  bool writable_ = false;
+};
+
+}  // namespace tilewright
