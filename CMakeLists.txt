@@ -12,6 +12,14 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
+# With CMAKE_UNITY_BUILD, each folder is one unit, so its file-local names must all differ.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0 CACHE STRING "Sources in each unit; 0 is a whole folder")
+if(PROJECT_IS_TOP_LEVEL)
+  find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    unset(CMAKE_CXX_COMPILER_LAUNCHER CACHE)
+  endif()
+endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
@@ -36,15 +44,19 @@ tilewright_layer(rules rules USES tilewright_schedule)
 tilewright_layer(postprocs postprocs USES tilewright_schedule tilewright_lower)
 tilewright_layer(measure search/measure
   USES tilewright_rules tilewright_postprocs tilewright_codegen tilewright_simulate tilewright_runtime
-  PRIVATE nlohmann_json::nlohmann_json tilewright_nvrtc Threads::Threads)
+  PRIVATE Threads::Threads)
 tilewright_layer(search search USES tilewright_measure tilewright_database
   PRIVATE Eigen3::Eigen Threads::Threads)
+include(cmake/Worker.cmake)
 
 add_library(tilewright INTERFACE)
 add_library(tilewright::tilewright ALIAS tilewright)
 target_link_libraries(tilewright INTERFACE tilewright_search)
 
+add_subdirectory(cli)
+
 if(TILEWRIGHT_BUILD_TESTS)
+  add_subdirectory(examples)
   enable_testing()
   add_subdirectory(tests)
 endif()

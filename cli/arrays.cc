@@ -1,0 +1,156 @@
+#include "cli/arrays.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <set>
+#include <system_error>
+
+#include "frontend/npy.h"
+#include "ir/evaluate.h"
+#include "support/text.h"
+
+namespace tilewright::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<std::optional<fs::path>> files_by_name(const Program& program, BufferRole role,
+                                                   const std::vector<std::string>& words) {
+  const bool inputs = role == BufferRole::kInput;
+  const std::string_view flag = inputs ? "--in" : "--out";
+  std::vector<std::string> names;
+  for (const BufferId id : program.with_role(role)) names.push_back(program.buffer(id).name);
+
+  std::vector<std::optional<fs::path>> files(names.size());
+  for (const std::string& word : words) {
+    const size_t equals = word.find('=');
+    if (equals == std::string::npos || equals + 1 == word.size()) {
+      fail<InputError>("{} takes NAME=FILE, not '{}'", flag, word);
+    }
+    const std::string name = word.substr(0, equals);
+    const auto found = std::ranges::find(names, name);
+    if (found == names.end()) {
+      fail<InputError>("{} names '{}', but the {} are: {}", flag, name,
+                       inputs ? "inputs" : "outputs", join(names, ", "));
+    }
+    std::optional<fs::path>& file = files[found - names.begin()];
+    if (file) fail<InputError>("{} names '{}' twice", flag, name);
+    file = word.substr(equals + 1);
+  }
+  return files;
+}
+
+/// An axis of an input, and the length that its array has there.
+struct Observation {
+  Index extent;
+  int64_t length = 0;
+};
+
+/// Solves the first axis whose extent is a multiple of `size` plus a constant, once the `known`
+/// sizes have been put in.
+std::optional<int64_t> solve_for(const Var& size, const std::vector<Observation>& axes,
+                                 const Substitution& known) {
+  for (const Observation& axis : axes) {
+    const Index extent = known(axis.extent);
+    if (extent.terms().size() != 1) continue;
+    const int64_t scale = extent.terms().front().scale;
+    if (extent == (Index(size) * scale) + extent.constant()) {
+      return (axis.length - extent.constant()) / scale;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<int64_t> infer_sizes(const Program& program, const std::vector<Observation>& axes) {
+  Substitution known;
+  // Each round finds another size, or no later one will.
+  for (size_t round = 0; round < program.sizes.size(); ++round) {
+    for (const Var& size : program.sizes) {
+      if (const auto value = solve_for(size, axes, known)) known.set(size, *value);
+    }
+  }
+  std::vector<int64_t> sizes;
+  for (const Var& size : program.sizes) {
+    const Index* value = known.find(size);
+    if (value == nullptr) {
+      fail<InputError>("no input's shape gives the size {0}; fix it, as in {0}={1}", size.name(),
+                       size.range().max);
+    }
+    if (value->constant() < size.range().min || value->constant() > size.range().max) {
+      fail<InputError>("the arrays have {} = {}, outside its range {}..{}", size.name(),
+                       value->constant(), size.range().min, size.range().max);
+    }
+    sizes.push_back(value->constant());
+  }
+  return sizes;
+}
+
+[[noreturn]] void reject_shape(const fs::path& file, const Tensor& tensor, const Buffer& buffer,
+                               const std::string& wanted) {
+  fail<InputError>("{} has the shape [{}], but {} must be [{}]", file.string(),
+                   join(tensor.shape, ", "), buffer.name, wanted);
+}
+
+/// Returns the file's one true name.
+fs::path check_writable(const fs::path& file) {
+  std::error_code error;
+  const fs::path resolved = fs::weakly_canonical(fs::absolute(file), error);
+  if (!error && fs::is_directory(resolved, error)) {
+    fail<InputError>("cannot write {}: it is a folder", file.string());
+  }
+  // A device is written to; a file is replaced by a new one in its folder.
+  const fs::path place = fs::is_other(file, error) ? file : resolved.parent_path() / ".";
+  if (access(place.c_str(), W_OK) != 0) {
+    fail<InputError>("cannot write {}: {}", file.string(), std::generic_category().message(errno));
+  }
+  return resolved;
+}
+
+}  // namespace
+
+Inputs read_inputs(const Program& program, const std::vector<std::string>& words) {
+  const std::vector<BufferId> ids = program.with_role(BufferRole::kInput);
+  std::vector<fs::path> files;
+  for (const auto& file : files_by_name(program, BufferRole::kInput, words)) {
+    const std::string& name = program.buffer(ids[files.size()]).name;
+    if (!file) fail<InputError>("the input {0} is missing: add --in {0}=FILE", name);
+    files.push_back(*file);
+  }
+
+  Inputs inputs;
+  std::vector<Observation> axes;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const Buffer& buffer = program.buffer(ids[i]);
+    const Tensor& tensor = inputs.tensors.emplace_back(read_npy(files[i], buffer.type));
+    if (tensor.shape.size() != buffer.shape.size()) {
+      reject_shape(files[i], tensor, buffer,
+                   join(buffer.shape, ", ", [](const Index& size) { return to_string(size); }));
+    }
+    for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+      axes.push_back({buffer.shape[axis], tensor.shape[axis]});
+    }
+  }
+  inputs.sizes = infer_sizes(program, axes);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const std::vector<int64_t> wanted = shape_of(program, ids[i], inputs.sizes);
+    if (inputs.tensors[i].shape == wanted) continue;
+    reject_shape(files[i], inputs.tensors[i], program.buffer(ids[i]), join(wanted, ", "));
+  }
+  return inputs;
+}
+
+std::vector<std::optional<fs::path>> output_files(const Program& program,
+                                                  const std::vector<std::string>& words) {
+  auto files = files_by_name(program, BufferRole::kOutput, words);
+  std::set<fs::path> taken;
+  for (const std::optional<fs::path>& file : files) {
+    if (file && !taken.insert(check_writable(*file)).second) {
+      fail<InputError>("two outputs would be saved as {}", file->string());
+    }
+  }
+  return files;
+}
+
+}  // namespace tilewright::cli

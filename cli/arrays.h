@@ -1,0 +1,29 @@
+// The user's arrays: `--in NAME=FILE` and `--out NAME=FILE`.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+#include "ir/tensor.h"
+
+namespace tilewright::cli {
+
+struct Inputs {
+  /// As declared.
+  std::vector<Tensor> tensors;
+  /// The value of each dynamic size.
+  std::vector<int64_t> sizes;
+};
+
+/// Reads a file for each input, and the dynamic sizes off their shapes. Throws InputError.
+Inputs read_inputs(const Program& program, const std::vector<std::string>& words);
+
+/// For each output, where it is to be saved, if anywhere. Throws InputError for a place that cannot
+/// be written, so that no output is saved unless all can be.
+std::vector<std::optional<std::filesystem::path>> output_files(
+    const Program& program, const std::vector<std::string>& words);
+
+}  // namespace tilewright::cli

@@ -1,0 +1,15 @@
+// The commands. Each checks all of its input before it changes a file.
+#pragma once
+
+#include "cli/options.h"
+
+namespace tilewright::cli {
+
+Exit tune_command(const Options& options);
+Exit bench_command(const Options& options);
+Exit run_command(const Options& options);
+Exit show_command(const Options& options);
+Exit replay_command(const Options& options);
+Exit list_command(const Options& options);
+
+}  // namespace tilewright::cli

@@ -1,0 +1,56 @@
+#include <algorithm>
+#include <array>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/request.h"
+#include "runtime/device.h"
+#include "search/stored.h"
+#include "support/log.h"
+#include "support/text.h"
+
+namespace tilewright::cli {
+namespace {
+
+using TableRow = std::array<std::string, 6>;
+
+void print_table(const std::vector<TableRow>& rows) {
+  std::array<size_t, std::tuple_size_v<TableRow>> widths{};
+  for (const TableRow& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const TableRow& row : rows) {
+    std::string line;
+    for (size_t i = 0; i + 1 < row.size(); ++i) line += fmt::format("{:<{}}  ", row[i], widths[i]);
+    print_result(line + row.back());
+  }
+}
+
+}  // namespace
+
+Exit list_command(const Options& options) {
+  resolve_target(options.tuning.target);  // Refuses a bad name even if there is nothing to list.
+  const Store store(options.database);
+  std::vector<TableRow> rows{{"WORKLOAD", "TARGET", "BEST", "TRIALS", "FAILED", "INTRINSICS"}};
+  for (const Subject& subject : store.subjects()) {
+    if (!is_selected(options, subject)) continue;
+    const Workload workload = workload_of(subject);
+    const TrialCounts counts = store.counts(subject);
+    const std::vector<Winner> winners = store.winners(subject);
+    const auto best = winners.empty() ? std::nullopt : std::optional(winners.front());
+    if (options.json) print_result(Object(workload).set_standing(subject, counts, best).line());
+    rows.push_back(
+        {title_of(workload), name_of_target(subject.card, subject.architecture),
+         best ? describe_time(workload, best->time.microseconds) : "-",
+         std::to_string(counts.trials), std::to_string(counts.failed),
+         best && !best->trial.intrinsics.empty() ? join(best->trial.intrinsics, ",") : "-"});
+  }
+  if (rows.size() == 1) {
+    log(LogLevel::kInfo, "there is nothing to list in {}", options.database);
+  } else if (!options.json) {
+    print_table(rows);
+  }
+  return Exit::kDone;
+}
+
+}  // namespace tilewright::cli

@@ -1,0 +1,179 @@
+#include "cli/options.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <string_view>
+
+#include "cli/commands.h"
+#include "frontend/text_file.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace tilewright::cli {
+namespace {
+
+constexpr std::array<std::string_view, 8> kStageNames{"program", "space",   "trace",  "json",
+                                                      "ir",      "lowered", "source", "ptx"};
+
+constexpr const char* kExamples =
+    R"(A WORKLOAD is a preset with its keys, a .tw program, or a list of presets:
+  tilewright tune matmul m=4096 n=4096 k=4096 dtype=f16 layout=nt
+  tilewright show workloads/gemm.tw --as source
+  tilewright bench workloads/large.txt)";
+
+/// Always decimal, unlike CLI11's own conversion, which reads 010 as 8.
+template <typename Number>
+Number read_number(std::string_view flag, std::string_view text, std::string_view wanted) {
+  Number number{};
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error != std::errc{} || stop != end) {
+    fail<InputError>("{} takes {}, not '{}'", flag, wanted, text);
+  }
+  return number;
+}
+
+std::uint64_t read_seed(std::string_view flag, std::string_view text) {
+  return read_number<std::uint64_t>(flag, text, "a whole number from 0 to 2^64 - 1");
+}
+
+Stage read_stage(std::string_view name) {
+  const auto* found = std::ranges::find(kStageNames, name);
+  if (found == kStageNames.end()) {
+    fail<InputError>("--as takes one of {}, not '{}'", join(kStageNames, ", "), name);
+  }
+  return static_cast<Stage>(found - kStageNames.begin());
+}
+
+/// Declares one command, and the groups of flags that it shares with others.
+class Command {
+ public:
+  Command(CLI::App& app, Options& options, const char* name, Exit (*function)(const Options&),
+          const char* summary)
+      : app_(app.add_subcommand(name, summary)), options_(options) {
+    app_->callback([&options, function] { options.command = function; });
+    app_->add_option("--db", options.database, "The database [tilewright.db]")->type_name("FILE");
+    app_->add_option("--target", options.tuning.target,
+                     "auto, cuda, cuda:N, or an architecture such as sm_90 [auto]")
+        ->type_name("NAME");
+    app_->add_flag("--json", options.json, "Print one JSON object a line");
+    app_->add_flag("-v,--verbose", options.verbose, "Log each trial, and why others were dropped");
+  }
+
+  Command& with_workload() {
+    app_->add_option("WORKLOAD", options_.workload, "A preset and its key=value words, or a file")
+        ->type_name("");
+    add("--intrinsics", "LIST", "The only instructions that a sum of products may use",
+        [](Options& options, const std::string& list) {
+          for (const auto word : split(list, ',')) options.tuning.intrinsics.emplace_back(word);
+        });
+    CLI::Option* trace = add("--trace", "FILE", "Use this saved schedule",
+                             [](Options& options, const auto& file) { options.trace = file; });
+    add("--sample", "SEED", "Use a random valid schedule", [](Options& options, const auto& seed) {
+      options.sample = read_seed("--sample", seed);
+    })->excludes(trace);
+    return *this;
+  }
+
+  Command& with_limits() {
+    const std::array limits{
+        add("--time", "SECONDS", "Search for this long, over all workloads",
+            [](Options& options, const auto& text) {
+              options.tuning.time.emplace(read_number<double>("--time", text, "seconds"));
+            }),
+        add("--trials", "N", "Run this many new candidates of each workload",
+            [](Options& options, const auto& text) {
+              options.tuning.trials = read_number<std::int64_t>("--trials", text, "a whole number");
+            }),
+        add("--seed", "N", "Seeds the search [0]", [](Options& options, const auto& text) {
+          options.tuning.seed = read_seed("--seed", text);
+        })};
+    for (CLI::Option* limit : limits) limit->excludes("--trace")->excludes("--sample");
+    return *this;
+  }
+
+  Command& with_simulator() {
+    app_->add_flag("--simulate", options_.simulate, "Run on the host, thread by thread");
+    return *this;
+  }
+
+  Command& with_arrays() {
+    app_->add_option("--in", options_.inputs, "An input's .npy file; all of them, or none")
+        ->type_name("NAME=FILE");
+    app_->add_option("--out", options_.outputs, "Where to save an output")->type_name("NAME=FILE");
+    return *this;
+  }
+
+  Command& with_stage() {
+    add("--as", "STAGE", join(kStageNames, ", ") + " [trace]",
+        [](Options& options, const auto& name) { options.stage = read_stage(name); });
+    return *this;
+  }
+
+  Command& with_trace_file() {
+    add("TRACE", "", "A saved trace; without one, each winner in the database",
+        [](Options& options, const auto& file) { options.trace = file; });
+    return *this;
+  }
+
+ private:
+  CLI::Option* add(const char* name, const char* value, const std::string& help,
+                   void (*set)(Options&, const std::string&)) {
+    const auto take = [&options = options_, set](const std::string& text) { set(options, text); };
+    return app_->add_option_function<std::string>(name, take, help)->type_name(value);
+  }
+
+  CLI::App* app_;
+  Options& options_;
+};
+
+void declare_commands(CLI::App& app, Options& options) {
+  Command(app, options, "tune", tune_command, "Search for the fastest kernel, storing every trial")
+      .with_workload()
+      .with_limits();
+  Command(app, options, "bench", bench_command, "Tune if need be, then race the vendor's library")
+      .with_workload()
+      .with_limits();
+  Command(app, options, "run", run_command,
+          "Run a kernel on your arrays, or check it on random ones")
+      .with_workload()
+      .with_arrays()
+      .with_simulator();
+  Command(app, options, "show", show_command, "Print one stage of a kernel's making")
+      .with_workload()
+      .with_stage();
+  Command(app, options, "replay", replay_command, "Rebuild, check and time saved schedules")
+      .with_trace_file()
+      .with_simulator();
+  Command(app, options, "list", list_command, "Print what the database holds");
+}
+
+}  // namespace
+
+std::optional<Options> read_options(int argc, const char* const* argv) {
+  Options options;
+  CLI::App app("Finds the fastest GPU kernel for a tensor computation.", "tilewright");
+  app.set_version_flag("--version", "tilewright " TILEWRIGHT_VERSION);
+  app.require_subcommand(0, 1);
+  declare_commands(app, options);
+  app.footer(kExamples);
+  const std::string commands = join(app.get_subcommands({}), ", ",
+                                    [](const CLI::App* command) { return command->get_name(); });
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    if (argc > 1 && app.get_subcommands().empty()) {
+      fail<InputError>("unknown command '{}'; the commands are: {}", argv[1], commands);
+    }
+    fail<InputError>("{}; see --help", error.what());
+  }
+  if (options.command == nullptr) fail<InputError>("name a command: {}; see --help", commands);
+  return options;
+}
+
+}  // namespace tilewright::cli

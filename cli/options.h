@@ -1,0 +1,48 @@
+// The command line, read. docs/cli.md is its manual.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tilewright/tune.h"
+
+namespace tilewright::cli {
+
+enum class Exit : std::uint8_t {
+  kDone = 0,
+  /// A check failed, or nothing valid was found.
+  kFailed = 1,
+  kBadInput = 2,
+};
+
+/// What `show` prints.
+enum class Stage : std::uint8_t { kProgram, kSpace, kTrace, kJson, kIr, kLowered, kSource, kPtx };
+
+struct Options {
+  Exit (*command)(const Options&) = nullptr;
+  /// The words of a WORKLOAD.
+  std::vector<std::string> workload;
+  std::string database = "tilewright.db";
+  /// The target and the intrinsics of every command, and the limits of those that search.
+  TuneOptions tuning;
+
+  /// At most one of these is set, and then takes the place of the database's schedule.
+  std::optional<std::string> trace;
+  std::optional<std::uint64_t> sample;
+
+  /// Each is NAME=FILE.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  Stage stage = Stage::kTrace;
+  bool simulate = false;
+  bool json = false;
+  bool verbose = false;
+};
+
+/// Nothing if the line only asked for help or the version, which has then been printed. Throws
+/// InputError.
+std::optional<Options> read_options(int argc, const char* const* argv);
+
+}  // namespace tilewright::cli

@@ -1,0 +1,53 @@
+// Results, for people and as JSON. They go to standard output, and all else to standard error.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "database/store.h"
+#include "tilewright/workload.h"
+
+namespace tilewright::cli {
+
+/// One line of `--json`. Its members keep the order in which they were first set.
+class Object {
+ public:
+  /// Monostate is null.
+  using Member = std::variant<std::monostate, bool, std::int64_t, double, std::string,
+                              std::vector<std::string>>;
+
+  /// Starts with the workload's text, and for a preset its name and keys.
+  explicit Object(const Workload& workload);
+
+  Object& set(std::string name, Member value);
+  template <typename T>
+  Object& set(std::string name, const std::optional<T>& value) {
+    return set(std::move(name), value ? Member(*value) : Member());
+  }
+  /// Adds the target, its trials, and the time and intrinsics of `best`.
+  Object& set_standing(const Subject& subject, const TrialCounts& counts,
+                       const std::optional<Winner>& best);
+
+  std::string line() const;
+
+ private:
+  std::vector<std::pair<std::string, Member>> members_;
+};
+
+/// Writes the text and ends its line, at once. Throws Error if standard output fails.
+void print_result(std::string_view text);
+void print_error(std::string_view message);
+
+/// One line that names a workload: its preset, or its program's tensors.
+std::string title_of(const Workload& workload);
+/// Such as "NVIDIA H100 (sm_90)".
+std::string name_of_target(std::string_view card, std::string_view architecture);
+/// Such as "181.3 us, 758 TFLOP/s".
+std::string describe_time(const Workload& workload, double microseconds);
+
+}  // namespace tilewright::cli

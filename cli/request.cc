@@ -1,0 +1,128 @@
+#include "cli/request.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cli/output.h"
+#include "frontend/text_file.h"
+#include "frontend/workload.h"
+#include "frontend/workload_file.h"
+#include "runtime/device.h"
+#include "search/load.h"
+#include "search/program_facts.h"
+#include "search/stored.h"
+#include "search/unmeasured.h"
+#include "support/log.h"
+#include "support/text.h"
+
+namespace tilewright::cli {
+namespace {
+
+constexpr size_t kMaxTraceFileBytes = size_t{1} << 26;
+/// A 1024-cubed matmul, which takes about a minute.
+constexpr double kLongSimulation = 0x1p31;
+
+std::vector<DesignSpace> read_spaces(const Options& options) {
+  const std::vector<Task> tasks = read_workloads(options.workload);
+  const Target target = resolve_target(options.tuning.target);
+  std::vector<DesignSpace> spaces;
+  spaces.reserve(tasks.size());
+  for (const Task& task : tasks) {
+    spaces.push_back(design_space(task.workload, target, options.tuning.intrinsics));
+  }
+  return spaces;
+}
+
+}  // namespace
+
+Request::Request(const Options& options)
+    : options_(&options), spaces_(read_spaces(options)), store_(options.database) {
+  if (options.trace) trace_ = read_trace_file(*options.trace);
+  for (const DesignSpace& space : spaces_) traced(space);
+}
+
+std::optional<Schedule> Request::traced(const DesignSpace& space) const {
+  if (!trace_) return std::nullopt;
+  const std::string file = options_->trace.value_or("");
+  const std::vector<std::string> used = intrinsics_of(trace_->steps);
+  if (!is_allowed(space, used)) {
+    fail<InputError>("{} uses {}, which --intrinsics {} rules out", file,
+                     used.empty() ? "no intrinsic" : join(used, ", "), join(space.families, ","));
+  }
+  try {
+    return replay(trace_->steps, space.workload, space.target);
+  } catch (const Error& error) {
+    fail<InputError>("{}, for {} on {}: {}", file, title_of(space.workload),
+                     space.target.arch_name(), error.what());
+  }
+}
+
+std::optional<Candidate> Request::given(const DesignSpace& space) const {
+  if (options_->sample) return sample_candidate(space, *options_->sample);
+  if (trace_) return rebuild(space, trace_->steps);
+  return std::nullopt;
+}
+
+Chosen Request::choose(const DesignSpace& space) const {
+  if (std::optional<Candidate> candidate = given(space)) {
+    return {std::move(*candidate), trace_ ? "trace" : "sample"};
+  }
+  Loaded loaded = load_best(space, store_);
+  const std::string target = name_of_target(space.target.card, space.target.arch_name());
+  if (loaded.origin == Origin::kDefault) {
+    log(LogLevel::kInfo, "using the default schedule for {}: {} has no tuned one", target,
+        options_->database);
+    return {std::move(loaded.candidate), "default"};
+  }
+  const bool own = loaded.origin == Origin::kTuned;
+  log(LogLevel::kInfo, "using the schedule tuned on {}{}", loaded.card,
+      own ? "" : ", which is another card than the target, " + target);
+  return {std::move(loaded.candidate), own ? "tuned" : "other_card"};
+}
+
+Exit Request::for_each_space(const std::function<Exit(const DesignSpace&)>& work) const {
+  Exit worst = Exit::kDone;
+  for (const DesignSpace& space : spaces_) {
+    try {
+      worst = std::max(worst, work(space));
+    } catch (const InputError&) {
+      throw;
+    } catch (const Error& error) {
+      print_error(fmt::format("{}: {}", title_of(space.workload), error.what()));
+      if (options_->json) {
+        const Subject subject = subject_of(space.workload, space.target);
+        print_result(Object(space.workload)
+                         .set_standing(subject, store_.counts(subject), std::nullopt)
+                         .set("error", std::string(error.what()))
+                         .line());
+      }
+      worst = Exit::kFailed;
+    }
+  }
+  return worst;
+}
+
+SavedTrace read_trace_file(const std::string& path) {
+  const std::string bytes = read_bytes(path, kMaxTraceFileBytes);
+  try {
+    return parse_trace(decode_text(bytes));
+  } catch (const InputError& error) {
+    fail<InputError>("{}: {}", path, error.what());
+  }
+}
+
+bool is_selected(const Options& options, const Subject& subject) {
+  if (options.tuning.target == "auto") return true;
+  const Target target = resolve_target(options.tuning.target);
+  return subject.architecture == target.arch_name() &&
+         (target.card.empty() || subject.card == target.card);
+}
+
+void warn_if_long_to_simulate(const Workload& workload, std::span<const int64_t> sizes) {
+  const double operations = count_operations(workload.impl().program, sizes);
+  if (operations < kLongSimulation) return;
+  log(LogLevel::kWarning, "simulating {:.2g} operations will take long; smaller sizes are quicker",
+      operations);
+}
+
+}  // namespace tilewright::cli

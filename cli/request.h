@@ -1,0 +1,56 @@
+// What the commands that take a WORKLOAD share.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/options.h"
+#include "database/store.h"
+#include "search/space.h"
+
+namespace tilewright::cli {
+
+struct Chosen {
+  Candidate candidate;
+  /// "tuned", "other_card", "default", "sample" or "trace".
+  std::string origin;
+};
+
+/// A command's workloads, database and trace, all read and checked.
+class Request {
+ public:
+  /// Throws InputError.
+  explicit Request(const Options& options);
+
+  const std::vector<DesignSpace>& spaces() const { return spaces_; }
+  Store& store() { return store_; }
+
+  /// The trace of `--trace`, applied. Throws InputError, naming a step that does not apply.
+  std::optional<Schedule> traced(const DesignSpace& space) const;
+  /// The schedule of `--trace` or `--sample`, compiled.
+  std::optional<Candidate> given(const DesignSpace& space) const;
+  /// That, or else the best that the database has, or else the default. Logs which.
+  Chosen choose(const DesignSpace& space) const;
+
+  /// Does `work` for each workload. One that fails is reported, and does not stop the rest.
+  Exit for_each_space(const std::function<Exit(const DesignSpace&)>& work) const;
+
+ private:
+  const Options* options_;
+  std::vector<DesignSpace> spaces_;
+  Store store_;
+  std::optional<SavedTrace> trace_;
+};
+
+/// Throws InputError, naming the file.
+SavedTrace read_trace_file(const std::string& path);
+
+/// Whether records of this card and architecture are among those that `--target` names.
+bool is_selected(const Options& options, const Subject& subject);
+
+/// Warns of a simulation that will take minutes.
+void warn_if_long_to_simulate(const Workload& workload, std::span<const int64_t> sizes);
+
+}  // namespace tilewright::cli

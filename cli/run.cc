@@ -1,0 +1,98 @@
+#include <algorithm>
+
+#include "cli/arrays.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/request.h"
+#include "frontend/npy.h"
+#include "frontend/workload.h"
+#include "runtime/run_on_device.h"
+#include "search/audit.h"
+#include "search/measure/check.h"
+#include "search/program_facts.h"
+#include "search/stored.h"
+#include "simulate/simulate.h"
+#include "support/text.h"
+
+namespace tilewright::cli {
+namespace {
+
+/// The GPU to run on; nothing to simulate.
+std::optional<Target> gpu_to_run_on(const Options& options, const Target& target) {
+  if (options.simulate) return std::nullopt;
+  std::optional<Target> gpu = find_gpu(target);
+  if (!gpu) fail<InputError>("this machine has no {} GPU; add --simulate", target.arch_name());
+  return gpu;
+}
+
+/// Checks the kernel on inputs of our own.
+Measurement check_chosen(const Candidate& candidate, std::span<const int64_t> sizes,
+                         const std::optional<Target>& gpu) {
+  return audit(candidate, sizes, gpu ? make_measurer(*gpu).get() : nullptr);
+}
+
+std::vector<Tensor> compute(const Candidate& candidate, const Inputs& inputs,
+                            const std::optional<Target>& gpu) {
+  if (!gpu) return simulate(candidate.plan, inputs.tensors, inputs.sizes);
+  return run_on_device(candidate.plan, candidate.binary, inputs.tensors, inputs.sizes,
+                       gpu->device.value_or(0));
+}
+
+Exit run_one(const Options& options, const Request& request, const DesignSpace& space) {
+  const Program& program = space.workload.impl().program;
+  const bool checks = options.inputs.empty();
+  const auto files = output_files(program, options.outputs);
+  Inputs inputs =
+      checks ? Inputs{.sizes = largest_sizes(program)} : read_inputs(program, options.inputs);
+  const std::optional<Target> gpu = gpu_to_run_on(options, space.target);
+  if (!gpu) warn_if_long_to_simulate(space.workload, inputs.sizes);
+
+  const Chosen chosen = request.choose(space);
+  std::optional<double> microseconds;
+  std::string summary = "ran";
+  if (checks) {
+    const Measurement result = check_chosen(chosen.candidate, inputs.sizes, gpu);
+    if (result.verdict != Verdict::kRight) {
+      refuse("{}: {}", to_string(status_of(result.verdict)), result.message);
+    }
+    if (result.timing) microseconds = result.timing->microseconds;
+    summary = "right";
+  }
+  summary += gpu ? " on " + gpu->card : " in the simulator, for " + space.target.arch_name();
+  if (microseconds) summary += ": " + describe_time(space.workload, *microseconds);
+
+  if (!checks || !options.outputs.empty()) {
+    if (checks) inputs.tensors = check_inputs(program, inputs.sizes, 0);
+    const std::vector<Tensor> outputs = compute(chosen.candidate, inputs, gpu);
+    for (size_t i = 0; i < files.size(); ++i) {
+      const auto& file = files[i];
+      if (!file) continue;
+      write_npy(*file, outputs[i]);
+      summary += "\n  saved " + file->string();
+    }
+  }
+  print_result(options.json
+                   ? Object(space.workload)
+                         .set("target", space.target.arch_name())
+                         .set("origin", chosen.origin)
+                         .set("intrinsics", intrinsics_of(chosen.candidate.schedule.state().trace))
+                         .set("checked", checks)
+                         .set("time_us", microseconds)
+                         .line()
+                   : title_of(space.workload) + "\n  " + summary);
+  return Exit::kDone;
+}
+
+}  // namespace
+
+Exit run_command(const Options& options) {
+  const Request request(options);
+  if (request.spaces().size() > 1 && !(options.inputs.empty() && options.outputs.empty())) {
+    fail<InputError>("--in and --out take one workload, but this list has {}",
+                     request.spaces().size());
+  }
+  return request.for_each_space(
+      [&](const DesignSpace& space) { return run_one(options, request, space); });
+}
+
+}  // namespace tilewright::cli

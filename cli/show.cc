@@ -1,0 +1,47 @@
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/request.h"
+#include "frontend/workload.h"
+#include "ir/kernel_print.h"
+#include "search/unmeasured.h"
+
+namespace tilewright::cli {
+namespace {
+
+std::string schedule_as(Stage stage, const Schedule& schedule) {
+  if (stage == Stage::kTrace) return schedule.trace();
+  if (stage == Stage::kJson) return schedule.to_json();
+  if (stage == Stage::kIr) return schedule.ir();
+  const Candidate lowered = make_candidate(schedule);
+  return stage == Stage::kLowered ? to_string(lowered.plan) : lowered.source;
+}
+
+std::string text_of(Stage stage, const Request& request, const DesignSpace& space) {
+  if (stage == Stage::kProgram) return space.workload.impl().source;
+  if (stage == Stage::kSpace) return to_string(survey(space));
+  if (stage == Stage::kPtx) return request.choose(space).candidate.binary.ptx;
+  // A user's trace is taken only as far as the stage, so that one which fails later can be read.
+  const std::optional<Schedule> traced = request.traced(space);
+  return schedule_as(stage, traced ? *traced : request.choose(space).candidate.schedule);
+}
+
+}  // namespace
+
+Exit show_command(const Options& options) {
+  const Request request(options);
+  return request.for_each_space([&](const DesignSpace& space) {
+    const std::string text = text_of(options.stage, request, space);
+    if (options.stage == Stage::kJson) {
+      print_result(text);
+    } else if (options.json) {
+      print_result(
+          Object(space.workload).set("target", space.target.arch_name()).set("text", text).line());
+    } else {
+      if (request.spaces().size() > 1) print_result("# " + title_of(space.workload));
+      print_result(text);
+    }
+    return Exit::kDone;
+  });
+}
+
+}  // namespace tilewright::cli
