@@ -170,6 +170,19 @@ Code CudaExpressionPrinter::load(const kir::Address& address) {
   return address.memory->type == DType::kBool ? cast(value, DType::kU8, DType::kBool) : value;
 }
 
+/// The compiler cannot tell that a dividend is never negative, and would correct for its sign.
+Code CudaExpressionPrinter::arithmetic(const kir::Arithmetic& node, DType result) {
+  const bool divides = node.op == kir::IntOp::kDiv || node.op == kir::IntOp::kMod;
+  const auto divisor = static_cast<std::uint64_t>(node.operands.back().as_int().value_or(0));
+  if (!divides || !std::has_single_bit(divisor)) return KernelPrinter::arithmetic(node, result);
+  const Code dividend = print(node.operands.front());
+  if (node.op == kir::IntOp::kMod) {
+    return kir::infix(dividend, "&", Precedence::kMask, {std::to_string(divisor - 1)});
+  }
+  return kir::infix(dividend, ">>", Precedence::kShift,
+                    {std::to_string(std::countr_zero(divisor))});
+}
+
 Code CudaExpressionPrinter::resize(DType type, const Code& value) { return converted(type, value); }
 
 Code CudaExpressionPrinter::minimum(const Code& a, const Code& b) { return call("min", {a, b}); }

@@ -27,6 +27,7 @@ class CudaExpressionPrinter : public kir::KernelPrinter {
   kir::Code constant(Scalar value) override;
   kir::Code builtin(kir::Builtin builtin) override;
   kir::Code load(const kir::Address& address) override;
+  kir::Code arithmetic(const kir::Arithmetic& node, DType result) override;
   kir::Code resize(DType type, const kir::Code& value) override;
   kir::Code minimum(const kir::Code& a, const kir::Code& b) override;
   kir::Code compute(const kir::Compute& node, DType result) override;

@@ -40,8 +40,9 @@ std::string Code::at(Precedence level) const {
 }
 
 Code infix(const Code& a, std::string_view symbol, Precedence level, const Code& b) {
-  // Few readers know where C ranks these two.
-  const bool obscure = level == Precedence::kXor || level == Precedence::kShift;
+  // Few readers know where C ranks the operators on bits.
+  const bool obscure =
+      level == Precedence::kXor || level == Precedence::kMask || level == Precedence::kShift;
   const Precedence left = obscure ? Precedence::kUnary : level;
   const auto right = obscure ? left : static_cast<Precedence>(static_cast<int>(level) + 1);
   return {fmt::format("{} {} {}", a.at(left), symbol, b.at(right)), level};

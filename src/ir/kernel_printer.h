@@ -17,6 +17,7 @@ enum class Precedence : std::uint8_t {
   kOr,
   kAnd,
   kXor,
+  kMask,
   kEquality,
   kOrder,
   kShift,
@@ -58,6 +59,7 @@ class KernelPrinter {
   virtual Code constant(Scalar value) = 0;
   virtual Code builtin(Builtin builtin) = 0;
   virtual Code load(const Address& address) { return element(address); }
+  virtual Code arithmetic(const Arithmetic& node, DType result);
   virtual Code resize(DType type, const Code& value) = 0;
   virtual Code minimum(const Code& a, const Code& b) = 0;
   virtual Code compute(const Compute& node, DType result) = 0;
@@ -91,7 +93,6 @@ class KernelPrinter {
   };
 
   Binding& binding_of(const void* object);
-  Code arithmetic(const Arithmetic& node, DType result);
   void print(const Stmt& stmt);
   void print_loop(const For& loop);
   void print_branch(const If& branch);
