@@ -92,8 +92,8 @@ class PreparedCall {
     const Clock known = common_knowledge(issue);
     issue.unit = {&leader.launch().agents, event, &known};
     const DenseTile result = result_of(issue);
-    if (!is_mma)
-      issue.unit->event.time = kNever;  // Waiting for a bulk group awaits only its reads.
+    // Waiting for a bulk group awaits only its reads.
+    if (!is_mma) issue.unit->event.time = kNever;
     operands_.front()->scatter(issue, result);
   }
 

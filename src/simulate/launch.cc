@@ -20,7 +20,8 @@ class ClusterRun {
     for (int64_t rank = 0; rank < launch.kernel.cluster; ++rank) add_cta(rank, symbols);
   }
 
-  /// Runs each warp in turn for as long as it can go on. Any other order would meet the same races.
+  /// Runs each warp in turn for as long as it can go on. One order is enough, since the checks ask
+  /// what a thread knows, and not what happens to have been done.
   void run() {
     for (bool moved = true; moved;) {
       moved = false;
@@ -43,8 +44,9 @@ class ClusterRun {
         {&cluster_, rank, Storage(kernel.shared_bytes, Storage::State::kPoison)});
     Cta& cta = cluster_.ctas.back();
     int64_t granule = byte_size(DType::kI64);
-    for (const auto& array : kernel.shared)
+    for (const kir::SharedArray& array : kernel.shared) {
       granule = std::min(granule, byte_size(array.memory->type));
+    }
     cta.shared.watch(granule);
 
     Warp warp{.cta = &cta};
@@ -59,6 +61,8 @@ class ClusterRun {
     for (; warp.thread(0) < kernel.threads; ++warp.index) {
       warp.active = warp.lanes =
           ~Mask{0} >> std::max<int64_t>(warp.thread(kWarpThreads) - kernel.threads, 0);
+      const Agent waiter = cluster_.launch->agents.named(rank, fmt::format("warp {}", warp.index));
+      warp.last_wait = {cluster_.index, waiter, 1};
       cta.warps.push_back(warp);
     }
   }

@@ -74,6 +74,8 @@ struct Warp {
   /// The lanes that may access global memory.
   Mask may_access_globals = 0;
 
+  /// Its latest wait at an mbarrier. This agent counts only waits, and so orders no access.
+  Event last_wait;
   /// The time of each of its threads. It steps at each release and each fence.
   Time time = 1;
   /// What each lane knows. Lanes that have synchronised alike share a clock.

@@ -32,7 +32,7 @@ void Mbarrier::arrive(const Accessor& thread, int64_t expect_bytes, bool is_remo
     report(Fault::kProtocol, "{} cannot count {} bytes", name_, expected_bytes_);
   }
   ++arrived_;
-  complete_if_due();
+  complete_if_due(*thread.agents);
 }
 
 void Mbarrier::credit(const Accessor& copy, int64_t bytes) {
@@ -43,7 +43,7 @@ void Mbarrier::credit(const Accessor& copy, int64_t bytes) {
            name_, bytes, phase_ - 1);
   }
   credited_bytes_ += bytes;
-  complete_if_due();
+  complete_if_due(*copy.agents);
 }
 
 bool Mbarrier::test(const Accessor& thread, int64_t parity) const {
@@ -80,8 +80,15 @@ void Mbarrier::require_initialised(const Accessor& user, bool needs_fence) const
   }
 }
 
-void Mbarrier::complete_if_due() {
+void Mbarrier::complete_if_due(const Agents& agents) {
   if (arrived_ < arrivals_ || credited_bytes_ != expected_bytes_) return;
+  for (const Event& wait : std::exchange(waits_, {})) {
+    if (gathered_[wait.agent()] >= wait.time) continue;
+    report(Fault::kProtocol,
+           "wrong phase at {}: phase {} may complete before {} has ended its wait, which would "
+           "then miss its parity",
+           name_, phase_, agents.describe(wait));
+  }
   gathered_.advance(agent_, ++phase_);
   published_ = gathered_;
   arrived_ = expected_bytes_ = credited_bytes_ = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "simulate/order.h"
 
@@ -9,7 +10,8 @@ namespace tilewright::simulator {
 /// An initialised mbarrier. As an agent, its time is the number of its completed phases.
 ///
 /// Whoever arrives at it, credits it or waits for it must already know that the phase before is
-/// complete. Otherwise timing would decide which phase the operation belongs to.
+/// complete. Otherwise timing would decide which phase the operation belongs to. And a phase must
+/// not complete until each wait for the one before is over, or that wait may miss its parity.
 class Mbarrier {
  public:
   Mbarrier(std::string name, Agent agent, const Event& init, int64_t arrivals);
@@ -26,13 +28,15 @@ class Mbarrier {
   void credit(const Accessor& copy, int64_t bytes);
   /// Whether a wait for this parity is over.
   bool test(const Accessor& thread, int64_t parity) const;
+  /// Notes a wait that is over, which the current phase must learn of.
+  void note_wait(const Event& wait) { waits_.push_back(wait); }
 
   /// Its name, its phase, and what that lacks.
   std::string describe() const;
 
  private:
   void require_initialised(const Accessor& user, bool needs_fence) const;
-  void complete_if_due();
+  void complete_if_due(const Agents& agents);
 
   std::string name_;
   Agent agent_;
@@ -45,6 +49,7 @@ class Mbarrier {
   int64_t credited_bytes_ = 0;
   Clock gathered_;
   Clock published_;
+  std::vector<Event> waits_;
 };
 
 }  // namespace tilewright::simulator

@@ -14,8 +14,10 @@ namespace {
 /// The value of `index` at each point of a box over `vars`, row-major.
 std::vector<int64_t> tabulate(const Index& index, std::span<const Var> vars,
                               std::span<const int64_t> shape) {
-  if (vars.empty())
-    return {evaluate(index, [](const Var&) -> int64_t { bug("a stray variable"); })};
+  if (vars.empty()) {
+    ensure(index.terms().empty(), "a tile's layout mentions only its coordinates");
+    return {index.constant()};
+  }
   // Rows that differ by a constant, as nearly all do, are tabulated once.
   std::map<Index, std::vector<int64_t>> rows;
   std::vector<int64_t> table;

@@ -106,6 +106,9 @@ std::vector<Warp*> gather_warpgroup(Warp& warp, const void* statement, const std
   meeting.purpose = statement;
   std::vector<Warp*> warps = meet(warp, meeting, kWarpgroupThreads, what);
   std::ranges::sort(warps, {}, &Warp::index);
+  Clock waits;
+  for (const Warp* each : warps) waits.advance(each->last_wait.agent(), each->last_wait.time);
+  for (Warp* each : warps) each->acquire(each->lanes, waits);
   return warps;
 }
 
@@ -232,17 +235,21 @@ Instruction prepare(const kir::MbarrierWait& wait, const Symbols& symbols) {
           parity = Control(wait.parity, symbols, "a parity")](Warp& warp) {
     const Integers offsets = place.offsets(warp, warp.active);
     const Integers parities = parity(warp, warp.active);
-    std::map<const Mbarrier*, Mask> waiters;
+    std::map<Mbarrier*, Mask> waiters;
     for_each_lane(warp.active, [&](int lane) {
       if (warp.obstacle) return;
-      const Mbarrier& barrier = mbarrier_at(*warp.cta, place.array(), offsets[lane]);
+      Mbarrier& barrier = mbarrier_at(*warp.cta, place.array(), offsets[lane]);
       waiters[&barrier] |= lane_bit(lane);
       if (!barrier.test(warp.accessor(lane), parities[lane])) {
         warp.obstacle = [&barrier] { return barrier.describe(); };
       }
     });
     if (warp.obstacle) return;
-    for (const auto& [barrier, lanes] : waiters) warp.acquire(lanes, barrier->published());
+    learn(warp, warp.active, warp.last_wait.agent(), ++warp.last_wait.time);
+    for (const auto& [barrier, lanes] : waiters) {
+      warp.acquire(lanes, barrier->published());
+      barrier->note_wait(warp.last_wait);
+    }
   };
 }
 

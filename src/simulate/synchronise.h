@@ -18,7 +18,8 @@ Instruction prepare(const kir::MbarrierWait& wait, const Symbols& symbols);
 Instruction prepare(const kir::SetRegisters& set, const Symbols& symbols);
 
 /// Parks the warp until its whole warpgroup has come for the same statement. The last to come gets
-/// all four warps in order, and the others none. Orders no access.
+/// all four warps in order, and the others none. They learn of each other's waits at mbarriers,
+/// but no access is ordered.
 std::vector<Warp*> gather_warpgroup(Warp& warp, const void* statement, const std::string& what);
 
 /// The mbarrier at that element in a CTA. Reports a fault if there is none.
