@@ -1,0 +1,249 @@
+// Printed arithmetic against its definition in ir/scalar.h: every operation, cast and constant.
+
+#include <gmock/gmock.h>
+
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "codegen/cuda.h"
+#include "runtime/compile.h"
+#include "runtime/device.h"
+#include "runtime/run_on_device.h"
+#include "simulate/simulate.h"
+#include "support/random.h"
+#include "support/text.h"
+#include "tests/support/kernel_builder.h"
+
+namespace tilewright::kir {
+namespace {
+
+constexpr DType kBool = DType::kBool;
+constexpr std::array kEveryType{kBool, i8, u8, i32, DType::kI64, e4m3, e5m2, f16, bf16, f32};
+/// Helpers have two definitions at most: for the oldest cards, and for the newest.
+constexpr std::array kOldestAndNewest{75, 90};
+
+Scalar from_bits(DType type, std::uint64_t bits) {
+  return {type, bits & (type == kBool ? 1 : ~std::uint64_t{0} >> (64 - 8 * byte_size(type)))};
+}
+
+/// The values at which operations have their corner cases.
+std::vector<Scalar> special_values(DType type) {
+  using Limits = std::numeric_limits<float>;
+  std::vector<Scalar> values{Scalar::of(type, std::nan(""))};
+  for (const float size : {0.0F,          Limits::denorm_min(),
+                           Limits::min(), 1e-5F,
+                           0.1F,          0.5F,
+                           1.0F,          1.5F,
+                           2.5F,          3.0F,
+                           7.0F,          13.5F,
+                           88.0F,         104.0F,
+                           127.5F,        255.5F,
+                           448.0F,        65520.0F,
+                           0x1p31F,       0x1p63F,
+                           Limits::max(), Limits::infinity()}) {
+    values.insert(values.end(), {Scalar::of(type, size), Scalar::of(type, -size)});
+  }
+  return values;
+}
+
+/// Those, and for a narrow type all others. For a wide one, the ties of each narrower type and
+/// their neighbours.
+std::vector<Scalar> values_to_cast(DType type) {
+  std::vector<Scalar> values = special_values(type);
+  const auto add = [&](std::uint64_t bits) { values.push_back(from_bits(type, bits)); };
+  if (byte_size(type) <= 2) {
+    for (std::uint64_t bits = 0; bits < 1U << (8 * byte_size(type)); ++bits) add(bits);
+  } else if (type == f32) {
+    for (std::uint64_t high = 0; high < 1U << 13; ++high) {
+      for (const int low : {0, 1, 0x1000, 0x3000, 0x8000, 0x18000, 0x7FFFF}) add(high << 19 | low);
+    }
+  } else {
+    for (int top = 0; top < 8 * byte_size(type); ++top) {
+      for (int tie = 0; tie <= top; ++tie) {
+        const std::uint64_t middle = (std::uint64_t{1} << top) | (std::uint64_t{1} << tie);
+        for (const std::uint64_t bits : {middle - 1, middle, middle + 1, -middle - 1}) add(bits);
+      }
+    }
+  }
+  return values;
+}
+
+/// Each pair of special values, and random pairs.
+std::vector<std::vector<Scalar>> operand_pairs(DType type) {
+  std::vector<std::vector<Scalar>> pairs;
+  for (const Scalar a : special_values(type)) {
+    for (const Scalar b : special_values(type)) pairs.push_back({a, b});
+  }
+  Random random(1);
+  const auto moderate = [&] { return Scalar::of(type, (random.uniform() * 40) - 20); };
+  const auto any = [&] { return from_bits(type, random.next()); };
+  for (int i = 0; i < 2000; ++i) {
+    pairs.insert(pairs.end(), {{moderate(), moderate()}, {any(), any()}});
+  }
+  return pairs;
+}
+
+struct Operation {
+  Op op{};
+  DType result{};
+  size_t arity = 1;
+};
+
+/// Operations, each of which is applied to the first values of each row.
+struct Table {
+  std::vector<std::vector<Scalar>> rows;
+  std::vector<Operation> operations;
+
+  void add(Op first, Op last, DType result, size_t arity) {
+    for (auto op = static_cast<int>(first); op <= static_cast<int>(last); ++op) {
+      operations.push_back({static_cast<Op>(op), result, arity});
+    }
+  }
+};
+
+std::vector<Table> operation_tables() {
+  std::vector<Table> tables;
+  for (const DType type : {i32, f32}) {
+    Table& table = tables.emplace_back(Table{operand_pairs(type)});
+    table.add(Op::kAdd, Op::kMax, type, 2);
+    table.add(Op::kNeg, Op::kAbs, type, 1);
+    table.add(Op::kLess, Op::kNotEqual, kBool, 2);
+  }
+  tables.back().add(Op::kDiv, Op::kDiv, f32, 2);
+  tables.back().add(Op::kExp, Op::kSigmoid, f32, 1);
+  tables.push_back(
+      {operand_pairs(kBool), {{Op::kAnd, kBool, 2}, {Op::kOr, kBool, 2}, {Op::kNot, kBool, 1}}});
+
+  for (const DType type : kEveryType) {
+    Table casts;
+    for (const Scalar value : values_to_cast(type)) casts.rows.push_back({value});
+    for (const DType result : kEveryType) casts.operations.push_back({Op::kCast, result});
+    Table selects{{}, {{Op::kSelect, type, 3}}};
+    for (const Scalar value : special_values(type)) {
+      selects.rows.push_back({from_bits(kBool, selects.rows.size()), value, Scalar::of(type, 1)});
+    }
+    tables.insert(tables.end(), {casts, selects});
+  }
+  return tables;
+}
+
+/// Whether `got` may stand for `wanted`: docs/language.md, "Numbers".
+bool agrees(Op op, Scalar got, Scalar wanted) {
+  const double x = got.as_double();
+  const double y = wanted.as_double();
+  if (got == wanted || (std::isnan(x) && std::isnan(y))) return true;
+  if (op < Op::kExp || op > Op::kSigmoid || op == Op::kRound) return false;
+  const auto within_a_place = [&](DType narrow) {
+    return std::abs(static_cast<int>(Scalar::of(narrow, x).bits - Scalar::of(narrow, y).bits)) <= 1;
+  };
+  return std::isfinite(y) && std::abs(x - y) <= 1e-5 * std::max(1.0, std::abs(y)) &&
+         (x == y || (within_a_place(f16) && within_a_place(bf16)));
+}
+
+/// One plan, with a kernel for each table and for the constants of each type.
+class Exercise {
+ public:
+  Exercise() {
+    for (const Table& table : tables_) add_kernel(table);
+    for (const DType type : kEveryType) add_constants(type);
+    std::ranges::stable_sort(plan.globals, {}, &Global::role);
+  }
+
+  void check(const std::vector<Tensor>& outputs) const {
+    ASSERT_FALSE(outputs.empty());
+    auto output = outputs.begin();
+    for (const Table& table : tables_) {
+      for (const Operation& operation : table.operations) check(table, operation, *output++);
+    }
+    for (const DType type : kEveryType) {
+      int64_t i = 0;
+      for (const Scalar value : special_values(type)) EXPECT_EQ(output->get(i++), value);
+      ++output;
+    }
+  }
+
+  Plan plan{.arch = 90};
+  std::vector<Tensor> inputs;
+
+ private:
+  void add_kernel(const Table& table) {
+    const int64_t rows = std::ssize(table.rows);
+    PlanBuilder builder(256, ceil_div(rows, 256));
+    const Expr row = (cta_id() * 256) + builder.thread;
+    std::vector<Expr> loads;
+    for (const Scalar first : table.rows.front()) {
+      Tensor& column = inputs.emplace_back(Tensor::zeros(first.type, {rows}));
+      for (int64_t i = 0; i < rows; ++i) column.set(i, table.rows[i][loads.size()]);
+      loads.push_back(load({builder.input("x", first.type, {rows}), row}));
+    }
+    Body stores;
+    for (const auto& [op, result, arity] : table.operations) {
+      const Expr value = compute(op, result, {loads.begin(), loads.begin() + arity});
+      stores.push_back({Store{{builder.output("y", result, {rows}), row}, value}});
+    }
+    append(builder.with(If{less(row, rows), stores}));
+  }
+
+  void add_constants(DType type) {
+    PlanBuilder builder;
+    const std::vector<Scalar> values = special_values(type);
+    const Memory out = builder.output("y", type, {std::ssize(values)});
+    Body stores;
+    for (const Scalar value : values) {
+      stores.push_back({Store{{out, std::ssize(stores)}, Expr(value)}});
+    }
+    append(builder.with(If{equal(builder.thread, 0), stores}));
+  }
+
+  void append(const Plan& part) {
+    plan.globals.insert(plan.globals.end(), part.globals.begin(), part.globals.end());
+    plan.kernels.push_back(part.kernels.front());
+    plan.kernels.back().name += std::to_string(plan.kernels.size());
+  }
+
+  static void check(const Table& table, const Operation& operation, const Tensor& output) {
+    const auto show = [](Scalar value) {
+      return fmt::format("{} {} (0x{:X})", to_string(value.type), value.as_double(), value.bits);
+    };
+    for (int64_t i = 0; i < std::ssize(table.rows); ++i) {
+      const auto operands = std::span(table.rows[i]).first(operation.arity);
+      const Scalar wanted = apply(operation.op, operation.result, operands);
+      ASSERT_TRUE(agrees(operation.op, output.get(i), wanted))
+          << to_string(operation.op) << " of " << join(operands, ", ", show) << " is "
+          << show(output.get(i)) << ", not " << show(wanted);
+    }
+  }
+
+  std::vector<Table> tables_ = operation_tables();
+};
+
+TEST(Arithmetic, EveryOperationCompiles) {
+  Exercise exercise;
+  for (const int arch : kOldestAndNewest) {
+    exercise.plan.arch = arch;
+    const std::string ptx = compile_cuda(print_cuda(exercise.plan), arch).ptx;
+    for (const char* recent : {"max.NaN.f32", "cvt.rn.bf16.f32", "cvt.rn.satfinite.e4m3x2.f32"}) {
+      EXPECT_EQ(ptx.find(recent) != std::string::npos, arch == 90) << recent << " on sm_" << arch;
+    }
+  }
+}
+
+TEST(Arithmetic, TheSimulatorAgreesWithTheEvaluator) {
+  const Exercise exercise;
+  exercise.check(simulate(exercise.plan, exercise.inputs));
+}
+
+TEST(ArithmeticGpu, TheDeviceAgreesWithTheEvaluator) {
+  if (gpu_count() == 0) GTEST_SKIP() << "needs a GPU";
+  Exercise exercise;
+  for (const int arch : {kOldestAndNewest.front(), resolve_target("cuda").arch}) {
+    SCOPED_TRACE(fmt::format("sm_{}", arch));
+    exercise.plan.arch = arch;
+    const Binary binary = compile_cuda(print_cuda(exercise.plan), arch);
+    exercise.check(run_on_device(exercise.plan, binary, exercise.inputs));
+  }
+}
+
+}  // namespace
+}  // namespace tilewright::kir
