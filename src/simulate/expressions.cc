@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/arithmetic.h"
+#include "simulate/integers.h"
 #include "simulate/report.h"
 #include "support/overloaded.h"
 
@@ -11,44 +12,6 @@ namespace tilewright::simulator {
 namespace {
 
 using kir::IntOp;
-
-int64_t to_integer(DType type, std::uint64_t bits) {
-  return type == DType::kI32 ? static_cast<std::int32_t>(bits) : static_cast<int64_t>(bits);
-}
-
-/// `a op b`, unless it has no value in 64 bits or C leaves it undefined.
-std::optional<int64_t> exact(IntOp op, int64_t a, int64_t b) {
-  int64_t result = 0;
-  switch (op) {
-    case IntOp::kAdd:
-      return __builtin_add_overflow(a, b, &result) ? std::nullopt : std::optional(result);
-    case IntOp::kSub:
-      return __builtin_sub_overflow(a, b, &result) ? std::nullopt : std::optional(result);
-    case IntOp::kMul:
-      return __builtin_mul_overflow(a, b, &result) ? std::nullopt : std::optional(result);
-    case IntOp::kDiv:
-    case IntOp::kMod:
-      if (a < 0 || b <= 0) return std::nullopt;
-      break;
-    case IntOp::kShiftLeft:
-      if (a < 0 || b < 0 || b > 62) return std::nullopt;
-      return exact(IntOp::kMul, a, int64_t{1} << b);
-    case IntOp::kResize:
-      return a;
-    default:
-      break;
-  }
-  return kir::apply(op, a, b);
-}
-
-[[noreturn]] void report_overflow(IntOp op, DType type, int64_t a, int64_t b, int64_t thread) {
-  if (op == IntOp::kDiv || op == IntOp::kMod) {
-    report(Fault::kOverflow, "thread {} divides {} by {}", thread, a, b);
-  }
-  if (op == IntOp::kResize) report(Fault::kOverflow, "thread {} narrows {} to i32", thread, a);
-  report(Fault::kOverflow, "thread {} overflows {} in arithmetic on {} and {}", thread,
-         to_string(type), a, b);
-}
 
 Mask nonzero(const Values& values, Mask lanes) {
   Mask set = 0;
@@ -86,16 +49,7 @@ Evaluator prepare_arithmetic(const kir::Arithmetic& node, DType result, const Sy
     first(warp, lanes, out);
     second(warp, lanes, other);
     out.poison |= other.poison;
-    const bool narrow = result != DType::kI64;
-    for_each_lane(lanes & ~out.poison, [&](int lane) {
-      const int64_t a = to_integer(type, out.bits[lane]);
-      const int64_t b = to_integer(type, other.bits[lane]);
-      const std::optional<int64_t> value = exact(op, a, b);
-      if (!value || (narrow && !std::in_range<std::int32_t>(*value))) {
-        report_overflow(op, result, a, b, warp.thread(lane));
-      }
-      out.bits[lane] = narrow ? static_cast<std::uint32_t>(*value) : *value;
-    });
+    apply_exactly({op, type, result}, lanes & ~out.poison, warp.thread(0), out, other);
   };
 }
 
@@ -133,8 +87,7 @@ Evaluator prepare_builtin(kir::Builtin builtin) {
 
 Evaluator prepare_load(const kir::Address& address, const Symbols& symbols) {
   return [place = Place(address, symbols)](Warp& warp, Mask lanes, Values& out) {
-    const Integers offsets = place.offsets(warp, lanes);
-    for_each_lane(lanes, [&](int lane) { out.set(lane, place.load(warp, lane, offsets[lane])); });
+    place.load(warp, lanes, place.offsets(warp, lanes), out);
   };
 }
 
@@ -158,60 +111,6 @@ Evaluator prepare(const kir::Expr& expr, const Symbols& symbols) {
       [&](const kir::Address& address) { return prepare_load(address, symbols); },
       [&](const kir::Arithmetic& node) { return prepare_arithmetic(node, expr.type(), symbols); },
       [&](const kir::Compute& node) { return prepare_compute(node, expr.type(), symbols); });
-}
-
-// ---- Symbols ----
-
-Symbols::Symbols(const Launch& launch) : launch_(launch) {
-  constexpr int64_t kSharedAlignment = 1024;
-  for (const kir::Size& size : launch.plan.sizes) declare(size.variable);
-  for (const Array& global : launch.arrays) arrays_.emplace(global.memory, global);
-  for (const auto& [memory, byte_offset] : launch.kernel.shared) {
-    const Array array{memory, memory->elements, byte_size(memory->type),
-                      0,      byte_offset,      kSharedAlignment};
-    if (byte_offset < 0 ||
-        byte_offset + (array.elements * array.width) > launch.kernel.shared_bytes) {
-      report(Fault::kOutOfBounds, "{} does not fit in the kernel's {} bytes of shared memory",
-             memory->name, launch.kernel.shared_bytes);
-    }
-    if (!array.is_aligned(0, array.width)) {
-      report(Fault::kMisaligned, "{} starts at byte {}", memory->name, byte_offset);
-    }
-    arrays_.emplace(memory, array);
-  }
-}
-
-size_t Symbols::declare(const kir::Variable& variable) {
-  return variables_.emplace(variable, variables_.size()).first->second;
-}
-
-size_t Symbols::slot(const kir::Variable& variable) const {
-  const auto found = variables_.find(variable);
-  if (found == variables_.end()) fail<Bug>("the variable {} is not declared", variable->name);
-  return found->second;
-}
-
-const Array& Symbols::declare(const kir::Memory& registers) {
-  constexpr int64_t kWidestMove = 16;
-  const Array array{registers, registers->elements, byte_size(registers->type), register_arrays_,
-                    0,         kWidestMove};
-  const auto [entry, added] = arrays_.emplace(registers, array);
-  if (added) ++register_arrays_;
-  return entry->second;
-}
-
-const Array& Symbols::array(const kir::Memory& memory) const {
-  const auto found = arrays_.find(memory);
-  if (found == arrays_.end()) fail<Bug>("the memory {} is not declared", memory->name);
-  return found->second;
-}
-
-void Symbols::mark_written(const kir::Memory& memory) {
-  if (memory->scope != Scope::kGlobal) return;
-  if (launch_.plan.globals[array(memory).slot].role == BufferRole::kInput) {
-    report(Fault::kProtocol, "the input {} is written", memory->name);
-  }
-  written_.insert(memory);
 }
 
 // ---- Control ----
@@ -255,8 +154,7 @@ int64_t Control::uniform(std::span<Warp* const> warps, Mask lanes) const {
 
 // ---- Places ----
 
-void require_in_bounds(const Array& array, int64_t offset, int64_t count, int64_t thread) {
-  if (offset >= 0 && offset <= array.elements - count) return;
+void report_out_of_bounds(const Array& array, int64_t offset, int64_t thread) {
   report(Fault::kOutOfBounds, "thread {} accesses {} out of bounds: it has {} elements", thread,
          array.element_name(offset < 0 ? offset : std::max(offset, array.elements)),
          array.elements);
@@ -269,7 +167,9 @@ Place::Place(const kir::Address& address, const Symbols& symbols)
 Integers Place::offsets(Warp& warp, Mask lanes, int64_t count) const {
   const Integers offsets = offset_(warp, lanes);
   for_each_lane(lanes, [&](int lane) {
-    require_in_bounds(array_, offsets[lane], count, warp.thread(lane));
+    if (!array_.holds(offsets[lane], count)) {
+      report_out_of_bounds(array_, offsets[lane], warp.thread(lane));
+    }
     if (count > 1 && !array_.is_aligned(offsets[lane], count * array_.width)) {
       report(Fault::kMisaligned, "thread {} moves {} bytes at {}, which may not be so aligned",
              warp.thread(lane), count * array_.width, array_.element_name(offsets[lane]));
@@ -278,19 +178,38 @@ Integers Place::offsets(Warp& warp, Mask lanes, int64_t count) const {
   return offsets;
 }
 
-Value Place::load(Warp& warp, int lane, int64_t offset) const {
+void Place::load(Warp& warp, Mask lanes, const Integers& offsets, Values& out) const {
+  const auto fill = [&](auto value_in) {
+    Mask poison = 0;
+    for_each_lane(lanes, [&](int lane) {
+      const Value value = value_in(lane);
+      out.bits[lane] = value.bits;
+      poison |= value.poison ? lane_bit(lane) : 0;
+    });
+    out.poison = poison;
+  };
   if (array_.memory->scope == Scope::kRegister) {
-    return warp.registers[array_.slot].read(array_, offset).get(lane);
+    const Registers& registers = warp.registers[array_.slot];
+    return fill([&](int lane) { return registers.read(array_, offsets[lane]).get(lane); });
   }
-  return warp.storage(array_, lane).read(array_, offset, warp.accessor(lane));
+  Storage& storage = warp.storage(array_, lanes);
+  if (!storage.is_watched())
+    return fill([&](int lane) { return storage.peek(array_, offsets[lane]); });
+  fill([&](int lane) { return storage.read(array_, offsets[lane], warp.accessor(lane)); });
 }
 
-void Place::store(Warp& warp, int lane, int64_t offset, Value value) const {
+void Place::store(Warp& warp, Mask lanes, const Integers& offsets, const Values& values) const {
   if (array_.memory->scope == Scope::kRegister) {
-    warp.registers[array_.slot].write(array_, offset).set(lane, value);
-  } else {
-    warp.storage(array_, lane).write(array_, offset, value, warp.accessor(lane));
+    Registers& registers = warp.registers[array_.slot];
+    for_each_lane(lanes, [&](int lane) {
+      registers.write(array_, offsets[lane]).set(lane, values.get(lane));
+    });
+    return;
   }
+  Storage& storage = warp.storage(array_, lanes);
+  for_each_lane(lanes, [&](int lane) {
+    storage.write(array_, offsets[lane], values.get(lane), warp.accessor(lane));
+  });
 }
 
 }  // namespace tilewright::simulator

@@ -2,39 +2,12 @@
 #pragma once
 
 #include <functional>
-#include <map>
-#include <set>
-#include <string_view>
+#include <span>
+#include <string>
 
-#include "simulate/machine.h"
+#include "simulate/symbols.h"
 
 namespace tilewright::simulator {
-
-/// Gives each variable and memory of a kernel its place.
-class Symbols {
- public:
-  /// The plan's sizes are the first variables.
-  explicit Symbols(const Launch& launch);
-
-  const Launch& launch() const { return launch_; }
-  size_t declare(const kir::Variable& variable);
-  size_t slot(const kir::Variable& variable) const;
-  const Array& declare(const kir::Memory& registers);
-  const Array& array(const kir::Memory& memory) const;
-  /// Notes that the kernel writes this memory.
-  void mark_written(const kir::Memory& memory);
-
-  size_t variables() const { return variables_.size(); }
-  size_t register_arrays() const { return register_arrays_; }
-  bool is_written(const kir::Memory& memory) const { return written_.contains(memory); }
-
- private:
-  const Launch& launch_;
-  std::map<kir::Variable, size_t> variables_;
-  std::map<kir::Memory, Array> arrays_;
-  size_t register_arrays_ = 0;
-  std::set<kir::Memory> written_;
-};
 
 /// Computes an expression in some lanes of a warp. The others' results mean nothing.
 using Evaluator = std::function<void(Warp&, Mask, Values&)>;
@@ -66,15 +39,15 @@ class Place {
   const Array& array() const { return array_; }
   /// Each lane's offset, once `count` elements there are known to be in bounds and aligned as one.
   Integers offsets(Warp& warp, Mask lanes, int64_t count = 1) const;
-  Value load(Warp& warp, int lane, int64_t offset) const;
-  void store(Warp& warp, int lane, int64_t offset, Value value) const;
+  void load(Warp& warp, Mask lanes, const Integers& offsets, Values& out) const;
+  void store(Warp& warp, Mask lanes, const Integers& offsets, const Values& values) const;
 
  private:
   Array array_;
   Control offset_;
 };
 
-/// Reports a fault unless the array has `count` elements from `offset` on.
-void require_in_bounds(const Array& array, int64_t offset, int64_t count, int64_t thread);
+/// For an access that starts at `offset`.
+[[noreturn]] void report_out_of_bounds(const Array& array, int64_t offset, int64_t thread);
 
 }  // namespace tilewright::simulator

@@ -41,11 +41,11 @@ void Warp::require_converged(std::string_view what) const {
          thread(first_lane(lanes & ~active)));
 }
 
-Storage& Warp::storage(const Array& array, int lane) const {
+Storage& Warp::storage(const Array& array, Mask from) const {
   if (array.memory->scope == Scope::kShared) return cta->shared;
-  if ((may_access_globals & lane_bit(lane)) == 0) {
+  if (const Mask early = from & ~may_access_globals; early != 0) {
     report(Fault::kProtocol, "thread {} accesses {} before it has awaited the previous kernel",
-           thread(lane), array.memory->name);
+           thread(first_lane(early)), array.memory->name);
   }
   return launch().globals[array.slot];
 }

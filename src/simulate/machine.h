@@ -94,8 +94,8 @@ struct Warp {
   void acquire(Mask into, const Clock& clock);
   /// Reports a fault unless all its lanes are running.
   void require_converged(std::string_view what) const;
-  /// The storage of a shared or global array, as this lane may reach it.
-  Storage& storage(const Array& array, int lane) const;
+  /// The storage of a shared or global array, for these lanes to access.
+  Storage& storage(const Array& array, Mask from) const;
 };
 
 /// A place where warps wait for each other.

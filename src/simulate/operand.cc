@@ -65,7 +65,9 @@ class RegisterOperand final : public TileOperand {
   template <typename Ordinary, typename Use>
   void visit(const Issue& issue, Ordinary ordinary, Use use) const {
     const int64_t first = first_.uniform(issue.warps, issue.lanes);
-    require_in_bounds(array_, first, registers_, issue.warps.front()->thread(0));
+    if (!array_.holds(first, registers_)) {
+      report_out_of_bounds(array_, first, issue.warps.front()->thread(0));
+    }
     int64_t first_thread = -first_lane(issue.lanes);
     for (Warp* warp : issue.warps) {
       Registers& registers = warp->registers[array_.slot];
@@ -118,9 +120,8 @@ class StoredOperand : public TileOperand {
   template <typename Use>
   void visit(const Issue& issue, const std::vector<int64_t>& offsets, Use use) const {
     const Warp& leader = *issue.warps.front();
-    const int lane = first_lane(issue.lanes);
-    Storage& storage =
-        array_.memory->scope == Scope::kShared ? issue.cta->shared : leader.storage(array_, lane);
+    Storage& storage = array_.memory->scope == Scope::kShared ? issue.cta->shared
+                                                              : leader.storage(array_, issue.lanes);
     std::vector<Accessor> accessors;
     if (issue.unit) {
       accessors.push_back(*issue.unit);
@@ -132,7 +133,9 @@ class StoredOperand : public TileOperand {
     size_t turn = 0;
     for (size_t at = 0; at < offsets.size(); ++at) {
       if (offsets[at] == kClipped) continue;
-      require_in_bounds(array_, offsets[at], 1, leader.thread(lane));
+      if (!array_.holds(offsets[at], 1)) {
+        report_out_of_bounds(array_, offsets[at], leader.thread(first_lane(issue.lanes)));
+      }
       use(storage, at, accessors[turn]);
       if (++turn == accessors.size()) turn = 0;
     }

@@ -70,8 +70,7 @@ class Flattener {
       const Integers offsets = to.offsets(warp, warp.active);
       Values values;
       value(warp, warp.active, values);
-      for_each_lane(warp.active,
-                    [&](int lane) { to.store(warp, lane, offsets[lane], values.get(lane)); });
+      to.store(warp, warp.active, offsets, values);
     });
   }
 
@@ -82,13 +81,15 @@ class Flattener {
     symbols_.mark_written(move.to.memory);
     list_.emplace_back([count = move.count, from = Place(move.from, symbols_),
                         to = Place(move.to, symbols_)](Warp& warp) {
-      const Integers sources = from.offsets(warp, warp.active, count);
-      const Integers targets = to.offsets(warp, warp.active, count);
-      for_each_lane(warp.active, [&](int lane) {
-        for (int64_t i = 0; i < count; ++i) {
-          to.store(warp, lane, targets[lane] + i, from.load(warp, lane, sources[lane] + i));
-        }
-      });
+      Integers sources = from.offsets(warp, warp.active, count);
+      Integers targets = to.offsets(warp, warp.active, count);
+      Values values;
+      for (int64_t i = 0; i < count; ++i) {
+        from.load(warp, warp.active, sources, values);
+        to.store(warp, warp.active, targets, values);
+        for (int64_t& offset : sources) ++offset;
+        for (int64_t& offset : targets) ++offset;
+      }
     });
   }
 

@@ -44,10 +44,6 @@ struct Touch {
   }
 };
 
-int64_t first_byte(const Array& array, int64_t offset) {
-  return array.byte_offset + (offset * array.width);
-}
-
 }  // namespace
 
 std::string Array::element_name(int64_t offset) const {
@@ -61,18 +57,8 @@ void Storage::watch(int64_t granule) {
   free_reads_ = kEnd;
 }
 
-Value Storage::peek(const Array& array, int64_t offset) const {
-  Value value;
-  const int64_t first = first_byte(array, offset);
-  for (int64_t byte = first + array.width; byte-- > first;) {
-    value.bits = (value.bits << 8) | std::to_integer<std::uint64_t>(data_[byte]);
-    value.poison = value.poison || states_[byte] != State::kWritten;
-  }
-  return value;
-}
-
 void Storage::poke(const Array& array, int64_t offset, Value value) {
-  const int64_t first = first_byte(array, offset);
+  const int64_t first = array.first_byte(offset);
   for (int64_t byte = first; byte < first + array.width; ++byte, value.bits >>= 8) {
     data_[byte] = static_cast<std::byte>(value.bits);
     states_[byte] = value.poison ? State::kPoison : State::kWritten;
@@ -89,7 +75,7 @@ Value Storage::read(const Array& array, int64_t offset, const Accessor& reader) 
 
 void Storage::write(const Array& array, int64_t offset, Value value, const Accessor& writer) {
   const Touch touch{array, offset, writer, "writes"};
-  if (states_[first_byte(array, offset)] == State::kGap) {
+  if (states_[array.first_byte(offset)] == State::kGap) {
     report(Fault::kOutOfBounds, "{}, which lies in a gap between the tensor's elements",
            touch.describe());
   }
@@ -108,8 +94,8 @@ void Storage::write(const Array& array, int64_t offset, Value value, const Acces
 }
 
 std::span<Storage::Record> Storage::histories(const Array& array, int64_t offset) {
-  if (writes_.empty()) return {};
-  return std::span(writes_).subspan(first_byte(array, offset) >> granule_bits_,
+  if (!is_watched()) return {};
+  return std::span(writes_).subspan(array.first_byte(offset) >> granule_bits_,
                                     array.width >> granule_bits_);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <span>
 #include <string>
 #include <vector>
@@ -23,8 +24,12 @@ struct Array {
   int64_t byte_offset = 0;
   int64_t base_alignment = 0;
 
+  bool holds(int64_t offset, int64_t count) const {
+    return offset >= 0 && offset <= elements - count;
+  }
+  int64_t first_byte(int64_t offset) const { return byte_offset + (offset * width); }
   bool is_aligned(int64_t offset, int64_t bytes) const {
-    return base_alignment % bytes == 0 && (byte_offset + (offset * width)) % bytes == 0;
+    return base_alignment % bytes == 0 && first_byte(offset) % bytes == 0;
   }
   /// Such as "A[12]".
   std::string element_name(int64_t offset) const;
@@ -35,19 +40,30 @@ class Storage {
  public:
   enum class State : std::uint8_t { kWritten, kPoison, kGap };
 
-  Storage(int64_t bytes, State state) : data_(bytes), states_(bytes, state) {}
+  Storage(int64_t bytes, State state) : data_(bytes + kSlack), states_(bytes + kSlack, state) {}
 
   /// Forgets all accesses. Races are then looked for in units of `granule` bytes, unless that is 0.
   void watch(int64_t granule);
+  bool is_watched() const { return !writes_.empty(); }
 
   Value read(const Array& array, int64_t offset, const Accessor& reader);
   void write(const Array& array, int64_t offset, Value value, const Accessor& writer);
 
-  /// Accesses that are no part of a kernel.
-  Value peek(const Array& array, int64_t offset) const;
+  /// Accesses that take no part in the search for races.
+  Value peek(const Array& array, int64_t offset) const {
+    static_assert(State::kWritten == State{0});
+    const std::uint64_t own = ~std::uint64_t{0} >> (64 - (8 * array.width));
+    std::uint64_t bits = 0;
+    std::uint64_t states = 0;
+    std::memcpy(&bits, &data_[array.first_byte(offset)], sizeof(bits));
+    std::memcpy(&states, &states_[array.first_byte(offset)], sizeof(states));
+    return {bits & own, (states & own) != 0};
+  }
   void poke(const Array& array, int64_t offset, Value value);
 
  private:
+  /// Lets any element be read as a whole word.
+  static constexpr int64_t kSlack = sizeof(std::uint64_t);
   static constexpr std::int32_t kEnd = -1;
   /// The last write of a granule, or one of the reads since. They form a list, the write first.
   struct Record {

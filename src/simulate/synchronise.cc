@@ -187,7 +187,7 @@ Instruction prepare(const kir::Wait& wait, const Symbols& symbols) {
 // ---- Mbarriers ----
 
 Mbarrier& mbarrier_at(Cta& cta, const Array& array, int64_t offset) {
-  const auto found = cta.mbarriers.find(array.byte_offset + (offset * array.width));
+  const auto found = cta.mbarriers.find(array.first_byte(offset));
   if (found == cta.mbarriers.end() || cta.shared.peek(array, offset).bits != kMbarrierBits) {
     report(Fault::kProtocol, "the mbarrier {} of CTA {} is used {}", array.element_name(offset),
            cta.index(),
@@ -199,14 +199,15 @@ Mbarrier& mbarrier_at(Cta& cta, const Array& array, int64_t offset) {
 Instruction prepare(const kir::MbarrierInit& init, const Symbols& symbols) {
   return [&init, place = mbarrier_place(init.barrier, symbols)](Warp& warp) {
     const Integers offsets = place.offsets(warp, warp.active);
+    Values opaque;
+    opaque.bits.fill(kMbarrierBits);
+    place.store(warp, warp.active, offsets, opaque);
     for_each_lane(warp.active, [&](int lane) {
       const Array& array = place.array();
       const std::string name = array.element_name(offsets[lane]);
-      place.store(warp, lane, offsets[lane], {kMbarrierBits, true});
       const Agent agent = warp.launch().agents.named(warp.cta->rank, "a copy that signals " + name);
-      const auto [entry, added] =
-          warp.cta->mbarriers.try_emplace(array.byte_offset + (offsets[lane] * array.width), name,
-                                          agent, warp.accessor(lane).event, init.arrivals);
+      const auto [entry, added] = warp.cta->mbarriers.try_emplace(
+          array.first_byte(offsets[lane]), name, agent, warp.accessor(lane).event, init.arrivals);
       if (!added) report(Fault::kProtocol, "the mbarrier {} is initialised twice", name);
     });
   };
