@@ -87,8 +87,9 @@ Binary compile_cuda(const std::string& source, int arch) {
   const std::string log =
       without_terminator(fetch(program.get(), nvrtcGetProgramLogSize, nvrtcGetProgramLog));
   if (result == NVRTC_ERROR_COMPILATION) fail<Bug>("generated source does not compile:\n{}", log);
-  if (result != NVRTC_SUCCESS)
-    fail<Error>("NVRTC failed: {}\n{}", nvrtcGetErrorString(result), log);
+  if (result != NVRTC_SUCCESS) {
+    fail<Error>("NVRTC failed for {}: {}\n{}", target, nvrtcGetErrorString(result), log);
+  }
   refuse_slow_code(log);
 
   return {.image = fetch(program.get(), nvrtcGetCUBINSize, nvrtcGetCUBIN),

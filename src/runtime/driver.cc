@@ -1,14 +1,17 @@
 #include "runtime/driver.h"
 
-#include "support/error.h"
+#include <string>
 
 namespace tilewright {
 
 void fail_in_driver(const SharedLibrary& library, const char* symbol, CUresult result) {
-  const char* description = nullptr;
-  library.find<decltype(cuGetErrorString)>("cuGetErrorString")(result, &description);
-  fail<Error>("{} (CUDA error {} from {})", description != nullptr ? description : "unknown error",
-              static_cast<int>(result), symbol);
+  const auto text_from = [&](const char* function) {
+    const char* text = nullptr;
+    library.find<decltype(cuGetErrorString)>(function)(result, &text);
+    return text != nullptr ? std::string(text) : fmt::format("error {}", static_cast<int>(result));
+  };
+  fail<Error>("{} failed: {} ({})", symbol, text_from("cuGetErrorString"),
+              text_from("cuGetErrorName"));
 }
 
 CUdevice Driver::device(int ordinal) const {

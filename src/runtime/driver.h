@@ -4,11 +4,22 @@
 #include <cuda.h>
 
 #include "runtime/shared_library.h"
+#include "support/error.h"
 
 namespace tilewright {
 
 /// Throws Error, with the driver's description of `result`.
 [[noreturn]] void fail_in_driver(const SharedLibrary& library, const char* symbol, CUresult result);
+
+/// Runs `call`, and adds to its Error what was asked for: the driver says only "invalid argument".
+template <typename Call, typename... Args>
+void explained(Call call, fmt::format_string<Args...> request, Args&&... args) {
+  try {
+    call();
+  } catch (const Error& error) {
+    fail<Error>("{}, for {}", error.what(), fmt::format(request, std::forward<Args>(args)...));
+  }
+}
 
 template <typename Signature>
 class DriverFunction;

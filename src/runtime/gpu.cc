@@ -72,7 +72,7 @@ DeviceMemory::DeviceMemory(const Context& context, int64_t bytes) : size_(bytes)
   if (bytes == 0) return;
   const ContextScope scope(context);
   CUdeviceptr pointer = 0;
-  driver().cuMemAlloc(&pointer, bytes);
+  explained([&] { driver().cuMemAlloc(&pointer, bytes); }, "{} bytes", bytes);
   data_ = own(context, std::bit_cast<std::byte*>(pointer), driver().cuMemFree);
 }
 
@@ -152,7 +152,9 @@ void Function::launch(int64_t ctas, std::span<void*> parameters, CUstream_st* st
                               .hStream = stream,
                               .attrs = &overlap,
                               .numAttrs = dependent_launch ? 1U : 0U};
-  driver().cuLaunchKernelEx(&config, handle, parameters.data(), nullptr);
+  explained([&] { driver().cuLaunchKernelEx(&config, handle, parameters.data(), nullptr); },
+            "the kernel {} on {} CTAs of {} threads and {} shared bytes", name, ctas, threads,
+            shared_bytes);
 }
 
 Module::Module(const Context& context, const Binary& binary) : context_(context) {
@@ -164,18 +166,22 @@ Module::Module(const Context& context, const Binary& binary) : context_(context)
   const ContextScope scope(context_);
   CUmodule module = nullptr;
   const std::string& code = binary.arch == context.capability() ? binary.image : binary.ptx;
-  driver().cuModuleLoadData(&module, code.c_str());
+  explained([&] { driver().cuModuleLoadData(&module, code.c_str()); },
+            "sm_{} code on an sm_{} card", binary.arch, context.capability());
   handle_ = own(context_, module, driver().cuModuleUnload);
 }
 
 Function Module::function(const std::string& name, int64_t threads, int64_t shared_bytes) const {
   const ContextScope scope(context_);
   CUfunction found = nullptr;
-  driver().cuModuleGetFunction(&found, handle_.get(), name.c_str());
-  // Without this, a CTA gets at most 48 KB.
-  driver().cuFuncSetAttribute(found, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                              static_cast<int>(shared_bytes));
-  return {.handle = found, .threads = threads, .shared_bytes = shared_bytes};
+  const auto look_up = [&] {
+    driver().cuModuleGetFunction(&found, handle_.get(), name.c_str());
+    // Without this, a CTA gets at most 48 KB.
+    driver().cuFuncSetAttribute(found, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                static_cast<int>(shared_bytes));
+  };
+  explained(look_up, "the kernel {} with {} shared bytes", name, shared_bytes);
+  return {.name = name, .handle = found, .threads = threads, .shared_bytes = shared_bytes};
 }
 
 }  // namespace tilewright

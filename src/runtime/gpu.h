@@ -108,6 +108,7 @@ class Graph {
 
 /// A kernel of a loaded Module, with all that is the same at each launch.
 struct Function {
+  std::string name;
   CUfunc_st* handle = nullptr;
   int64_t threads = 0;
   int64_t shared_bytes = 0;

@@ -1,5 +1,8 @@
 #include "runtime/runner.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -61,11 +64,17 @@ void encode(CUtensorMap& map, const kir::TensorMapInfo& recipe, void* address,
     pitches[i] = plan.evaluate(recipe.strides[axis], sizes) * byte_size(recipe.memory->type);
     box[i] = static_cast<cuuint32_t>(recipe.box[axis]);
   }
-  driver().cuTensorMapEncodeTiled(
-      &map, map_type(recipe.memory->type), static_cast<cuuint32_t>(rank), address, extents.data(),
-      &pitches[1], box.data(), kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-      map_swizzle(recipe.swizzle), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  const auto call = [&] {
+    driver().cuTensorMapEncodeTiled(
+        &map, map_type(recipe.memory->type), static_cast<cuuint32_t>(rank), address, extents.data(),
+        &pitches[1], box.data(), kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+        map_swizzle(recipe.swizzle), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  };
+  explained(call, "{} at {}: innermost first, extents {}, byte strides {}, box {}; swizzle {}",
+            recipe.memory->name, address, fmt::join(extents.data(), extents.data() + rank, "x"),
+            fmt::join(pitches.data(), pitches.data() + rank, ","),
+            fmt::join(box.data(), box.data() + rank, "x"), recipe.swizzle);
 }
 
 }  // namespace
