@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ir/plan.h"
@@ -13,10 +14,21 @@
 
 namespace tilewright {
 
-/// Inputs of small integers, sparse enough that sums are exact in any order and in the outputs'
-/// types, yet dense enough that any lost term shows.
+/// Inputs that are small multiples of a power of two, so that sums are exact in any order, and
+/// never zero, so that any lost term shows. `program` is unscheduled.
 std::vector<Tensor> check_inputs(const Program& program, std::span<const int64_t> sizes,
                                  std::uint64_t seed);
+
+/// The elements of one output that are not right.
+struct Difference {
+  int64_t count = 0;
+  /// The first of them: its row-major position, and its two values.
+  int64_t position = 0;
+  double actual = 0;
+  double expected = 0;
+
+  std::string describe(std::string_view tensor, std::span<const int64_t> shape) const;
+};
 
 /// How `actual` differs from `expected`, the outputs for `check_inputs`; nothing if it is right.
 std::optional<std::string> compare_outputs(const Program& program, std::span<const Tensor> actual,

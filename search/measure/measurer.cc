@@ -1,0 +1,59 @@
+#include "search/measure/measurer.h"
+
+#include <utility>
+
+#include "search/measure/reference.h"
+#include "search/measure/supervisor.h"
+
+namespace tilewright {
+namespace {
+
+protocol::Entry entry_for(const Candidate& candidate) {
+  ensure(!candidate.binary.image.empty(), "a candidate is compiled before it is measured");
+  return {candidate.plan, candidate.binary};
+}
+
+class GpuMeasurer : public Measurer {
+ public:
+  GpuMeasurer(const Target& target, int device)
+      : target_(target), supervisor_(find_worker(), device) {}
+
+  void prepare(const Workload& workload, std::span<const int64_t> sizes) override {
+    Task task{workload.text(), {sizes.begin(), sizes.end()}};
+    if (task == prepared_) return;
+    supervisor_.warm_up();
+    supervisor_.prepare(
+        {task.first, task.second, entry_for(make_reference(workload, sizes, target_))});
+    prepared_ = std::move(task);
+  }
+
+  Measurement measure(const Candidate& candidate, std::optional<double> to_beat) override {
+    return supervisor_.hold({.to_beat = to_beat, .entries = {entry_for(candidate)}}).ours.front();
+  }
+
+  Race race(std::span<const Candidate* const> candidates, bool with_vendor) override {
+    protocol::Contest contest{.is_race = true, .with_vendor = with_vendor};
+    for (const Candidate* candidate : candidates) contest.entries.push_back(entry_for(*candidate));
+    return supervisor_.hold(std::move(contest));
+  }
+
+ private:
+  /// A workload's text, and its sizes.
+  using Task = std::pair<std::string, std::vector<int64_t>>;
+
+  Target target_;
+  Supervisor supervisor_;
+  Task prepared_;
+};
+
+}  // namespace
+
+std::unique_ptr<Measurer> make_measurer(const Target& target) {
+  if (!target.device) {
+    fail<InputError>("measuring needs a GPU, and the target {} is only an architecture",
+                     target.arch_name());
+  }
+  return std::make_unique<GpuMeasurer>(target, *target.device);
+}
+
+}  // namespace tilewright

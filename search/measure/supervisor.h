@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <variant>
+
+#include "search/measure/process.h"
+#include "search/measure/protocol.h"
+
+namespace tilewright {
+
+/// Keeps a worker running, and replaces it after any failure: a kernel that was merely wrong may
+/// still have overwritten the operands or the reference.
+class Supervisor {
+ public:
+  Supervisor(std::filesystem::path executable, int device)
+      : executable_(std::move(executable)), device_(device) {}
+
+  /// Gets a worker going for the next `prepare`. Neither waits for it.
+  void warm_up();
+  void prepare(protocol::Setup setup);
+
+  /// An entry that fails gets its verdict, and the contest is held again among the others. A worker
+  /// that was lost while idle is replaced too. Throws Error for a lasting failure that is no
+  /// entry's, such as a workload too large for the card.
+  Race hold(protocol::Contest contest);
+
+ private:
+  struct Blame {
+    int owner = 0;
+    protocol::Failure failure;
+  };
+
+  enum class Phase : std::uint8_t { kOpened, kPreparing, kReady };
+
+  void start();
+  void post(const Message& request);
+  void await_ready();
+  std::variant<Race, Blame> attempt(const protocol::Contest& contest);
+  /// Runs an exchange with the worker. If that fails, the worker is gone on return.
+  template <typename Exchange>
+  std::optional<Blame> supervise(Exchange exchange);
+  /// Follows the worker's steps up to its answer, which must start with `word`.
+  Message await(std::string_view word);
+
+  std::filesystem::path executable_;
+  int device_;
+  std::optional<protocol::Setup> setup_;
+  std::unique_ptr<Process> worker_;
+  Phase phase_ = Phase::kOpened;
+  protocol::Step step_;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,89 @@
+#include "search/measure/worker/judge.h"
+
+#include <algorithm>
+
+#include "search/measure/inputs.h"
+
+namespace tilewright::worker {
+namespace {
+
+constexpr std::uint64_t kCheckSeed = 1;
+
+/// The middle of a tensor's memory. Any gaps in it hold the first poison, a NaN.
+Tensor sample_of(const Stream& stream, const DeviceTensor& tensor) {
+  constexpr int64_t kMostElements = 1 << 20;
+  const DType type = tensor.placement().type;
+  const int64_t span = tensor.placement().bytes() / byte_size(type);
+  const int64_t length = std::min(span, kMostElements);
+  Tensor sample = Tensor::zeros(type, {length});
+  stream.download(sample.data, tensor.data() + ((span - length) / 2 * byte_size(type)));
+  return sample;
+}
+
+std::vector<DeviceTensor> filled(const Card& card, const std::vector<Placement>& places,
+                                 const std::vector<Tensor>& patterns) {
+  std::vector<DeviceTensor> inputs;
+  for (size_t i = 0; i < places.size(); ++i) {
+    const DeviceTensor& input = inputs.emplace_back(card.context, places[i]);
+    // A kernel that uses what lies beside an input gets NaN.
+    input.poison(card.stream, kPoisons[0]);
+    card.arrays.repeat(patterns.at(i), places[i], std::array{input.data()});
+  }
+  return inputs;
+}
+
+}  // namespace
+
+Judge::Judge(Card& card, const Program& program, std::span<const int64_t> sizes,
+             const std::vector<Placement>& inputs, const Runner& reference)
+    : card_(card) {
+  const std::vector<Accuracy> accuracies = output_accuracies(program);
+  for (const Placement& place : Placement::of(reference.plan(), BufferRole::kOutput, sizes)) {
+    outputs_.push_back({.actual = {card.context, place},
+                        .expected = {card.context, place},
+                        .accuracy = accuracies.at(outputs_.size())});
+    outputs_.back().expected.poison(card.stream, kPoisons[0]);
+  }
+
+  const std::vector<Tensor> patterns = check_patterns(program, sizes, kCheckSeed);
+  inputs_ = filled(card, inputs, patterns);
+  const std::vector<DeviceTensor> its_inputs =
+      filled(card, Placement::of(reference.plan(), BufferRole::kInput, sizes), patterns);
+  const DeviceMemory workspace(card.context, reference.workspace_bytes());
+  const std::vector<void*> tensors = pointers(its_inputs, &Output::expected);
+  reference_microseconds_ = card.stopwatch.time(card.stream, [&] {
+    reference.launch({tensors, sizes, workspace.data(), card.stream.handle()});
+  });
+  for (Output& output : outputs_) output.sample = sample_of(card.stream, output.expected);
+}
+
+std::vector<void*> Judge::pointers(const std::vector<DeviceTensor>& inputs,
+                                   DeviceTensor Output::* output) const {
+  std::vector<void*> tensors;
+  tensors.reserve(inputs.size() + outputs_.size());
+  for (const DeviceTensor& input : inputs) tensors.push_back(input.data());
+  for (const Output& each : outputs_) tensors.push_back((each.*output).data());
+  return tensors;
+}
+
+double Judge::check(const Launch& launch, std::byte poison, double extra_noise) {
+  for (const Output& output : outputs_) output.actual.poison(card_.stream, poison);
+  const std::vector<void*> tensors = pointers(inputs_, &Output::actual);
+  const double microseconds = card_.stopwatch.time(card_.stream, [&] { launch(tensors); });
+
+  for (const auto& [actual, expected, accuracy, sample] : outputs_) {
+    const Tolerance tolerance =
+        Accuracy{accuracy.type, accuracy.noise + extra_noise}.tolerance(sample);
+    const Difference difference = card_.arrays.cross_off(actual, expected, tolerance, poison);
+    if (difference.count > 0) {
+      throw WrongResult(difference.describe(actual.placement().name, actual.placement().shape));
+    }
+    // With every element crossed off, whatever is not poison lies in a gap or a guard.
+    if (const int64_t strays = card_.arrays.count_unpoisoned(actual, poison); strays > 0) {
+      throw WrongResult(actual.describe_strays(strays));
+    }
+  }
+  return microseconds;
+}
+
+}  // namespace tilewright::worker

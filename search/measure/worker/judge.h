@@ -1,0 +1,48 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/runner.h"
+#include "search/measure/worker/card.h"
+
+namespace tilewright::worker {
+
+class WrongResult : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Checks kernels on the device, against the reference's outputs for the check's inputs.
+class Judge {
+ public:
+  /// Runs `reference`, a plain schedule of the unscheduled `program`, and waits for it. It gets
+  /// inputs of its own, since it may lay them out otherwise than `inputs`.
+  Judge(Card& card, const Program& program, std::span<const int64_t> sizes,
+        const std::vector<Placement>& inputs, const Runner& reference);
+
+  double reference_microseconds() const { return reference_microseconds_; }
+
+  /// Launches once on memory filled with `poison`, and returns the microseconds that it took.
+  /// Throws WrongResult. An unwritten element is sure to show only under both of kPoisons.
+  /// `extra_noise` is added to each output's Accuracy::noise.
+  double check(const Launch& launch, std::byte poison, double extra_noise = 0);
+
+ private:
+  struct Output {
+    DeviceTensor actual;
+    DeviceTensor expected;
+    Accuracy accuracy;
+    /// A part of `expected`, which gives the scale of the tolerance.
+    Tensor sample;
+  };
+
+  std::vector<void*> pointers(const std::vector<DeviceTensor>& inputs,
+                              DeviceTensor Output::* output) const;
+
+  Card& card_;
+  std::vector<DeviceTensor> inputs_;
+  std::vector<Output> outputs_;
+  double reference_microseconds_ = 0;
+};
+
+}  // namespace tilewright::worker

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "search/measure/worker/card.h"
+
+namespace tilewright::worker {
+
+/// Copies of a workload's tensors, with random inputs. Timed launches take them in turn, so that
+/// none finds its operands in L2.
+class Rotation {
+ public:
+  Rotation(const Card& card, const std::vector<Placement>& inputs,
+           const std::vector<Placement>& outputs);
+
+  int64_t copies() const { return std::ssize(pointers_); }
+  /// The inputs, then the outputs, for the launch of this number.
+  std::span<void* const> tensors(int64_t launch) const { return pointers_[launch % copies()]; }
+
+ private:
+  std::vector<DeviceMemory> memory_;
+  std::vector<std::vector<void*>> pointers_;
+};
+
+}  // namespace tilewright::worker

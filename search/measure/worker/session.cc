@@ -1,0 +1,190 @@
+#include "search/measure/worker/session.h"
+
+#include <algorithm>
+#include <memory>
+#include <numeric>
+
+#include "frontend/workload.h"
+#include "ir/evaluate.h"
+#include "ir/tree.h"
+#include "runtime/runner.h"
+#include "search/measure/worker/vendor.h"
+#include "support/log.h"
+
+namespace tilewright::worker {
+namespace {
+
+using protocol::Step;
+
+/// The microseconds of GPU time for a race, and for the heat that picks the vendor's entrant.
+constexpr double kRaceBudget = 1e6;
+constexpr double kHeatBudget = 300e3;
+
+/// The vendor may round partial sums to the output's type, and approximates its functions. It keeps
+/// those kernels: this check is for a call that computes something else.
+constexpr double kVendorNoise = 0x1p-5;
+
+/// The limit for work on the GPU that should take no more than this.
+Seconds limit_for(double microseconds) { return Seconds(2 + (microseconds * 1e-6)); }
+
+/// Allows for a card that manages only ten billion terms a second.
+Seconds limit_for_reference(const Program& program) {
+  double terms = 0;
+  for (const BlockSite& block : blocks_of(program)) {
+    double iterations = 1;
+    for (const Iterator& iterator : block->iterators) {
+      iterations *= static_cast<double>(iterator.extent.range().max);
+    }
+    terms += iterations;
+  }
+  return protocol::kPatience + Seconds(terms / 1e10);
+}
+
+std::vector<Placement> places_in(const Program& program, BufferRole role,
+                                 std::span<const int64_t> sizes) {
+  std::vector<Placement> places;
+  for (const BufferId id : program.with_role(role)) {
+    const Buffer& buffer = program.buffer(id);
+    Placement place{buffer.name, buffer.type, shape_of(program, id, sizes), buffer.strides};
+    if (place.strides.empty()) {
+      place.strides.resize(place.shape.size());
+      std::exclusive_scan(place.shape.rbegin(), place.shape.rend(), place.strides.rbegin(),
+                          int64_t{1}, checked_mul);
+    }
+    places.push_back(std::move(place));
+  }
+  return places;
+}
+
+bool launches_anything(const kir::Plan& plan, std::span<const int64_t> sizes) {
+  return std::ranges::any_of(plan.kernels, [&](const kir::Kernel& kernel) {
+    return plan.evaluate(kernel.ctas, sizes) > 0;
+  });
+}
+
+}  // namespace
+
+Session::Session(Card& card, const protocol::Setup& setup, Announce announce)
+    : card_(card),
+      workload_(parse(setup.workload)),
+      sizes_(setup.sizes),
+      announce_(std::move(announce)),
+      inputs_(places_in(workload_.impl().program, BufferRole::kInput, sizes_)),
+      outputs_(places_in(workload_.impl().program, BufferRole::kOutput, sizes_)),
+      judge_(make_judge(setup.reference)),
+      rotation_(card, inputs_, outputs_) {
+  log(LogLevel::kDebug, "the reference took {:.0f} us", judge_.reference_microseconds());
+}
+
+Judge Session::make_judge(const protocol::Entry& reference) const {
+  const Program& program = workload_.impl().program;
+  announce_({Step::kWorker, limit_for_reference(program)});
+  return {card_, program, sizes_, inputs_, Runner(card_.context, reference.plan, reference.binary)};
+}
+
+Session::Entrant Session::admit(int owner, const protocol::Entry& entry,
+                                std::optional<double> to_beat) {
+  announce_({owner, protocol::kPatience});
+  const auto runner = std::make_shared<const Runner>(card_.context, entry.plan, entry.binary);
+  const auto workspace = std::make_shared<const DeviceTensor>(
+      card_.context, Placement::flat("the workspace", DType::kU8, runner->workspace_bytes()));
+  Entrant entrant{owner, [this, runner, workspace](std::span<void* const> tensors) {
+                    runner->launch({tensors, sizes_, workspace->data(), card_.stream.handle()});
+                  }};
+
+  // A kernel that is far slower than the reference, or than the best, is as good as hung.
+  double slowest = 20 * judge_.reference_microseconds();
+  if (to_beat) slowest = std::min(slowest, 100 * *to_beat);
+  for (const std::byte poison : kPoisons) {
+    announce_({owner, limit_for(slowest)});
+    workspace->poison(card_.stream, poison);
+    entrant.microseconds = judge_.check(entrant.launch, poison);
+    card_.stream.fill(workspace->data(), runner->workspace_bytes(), poison);
+    if (const int64_t strays = card_.arrays.count_unpoisoned(*workspace, poison); strays > 0) {
+      throw WrongResult(workspace->describe_strays(strays));
+    }
+  }
+  if (!launches_anything(runner->plan(), sizes_)) entrant.microseconds = 0;
+  return entrant;
+}
+
+Session::Entrant Session::admit_fastest(const std::vector<Launch>& vendor_calls) {
+  std::vector<Entrant> entrants;
+  std::string last_reason = "it offers none";
+  for (const Launch& call : vendor_calls) {
+    announce_({Step::kVendor, protocol::kPatience});
+    try {
+      double microseconds = 0;
+      for (const std::byte poison : kPoisons) {
+        microseconds = judge_.check(call, poison, kVendorNoise);
+      }
+      entrants.push_back({Step::kVendor, call, microseconds});
+    } catch (const WrongResult& error) {
+      last_reason = error.what();
+    } catch (const NoVendor& error) {
+      last_reason = error.what();
+    }
+  }
+  log(LogLevel::kDebug, "{} of the vendor's {} kernels are right", entrants.size(),
+      vendor_calls.size());
+  if (entrants.empty()) fail<NoVendor>("the vendor has no right kernel for this: {}", last_reason);
+  const std::vector<Timing> timings = race(entrants, kHeatBudget);
+  return entrants[std::ranges::min_element(timings, {}, &Timing::microseconds) - timings.begin()];
+}
+
+Replayable Session::capture(const Entrant& entrant, double replay_microseconds) const {
+  if (entrant.microseconds == 0) return {1, [] { return 0.0; }};
+  announce_({entrant.owner, protocol::kPatience});
+  const int64_t launches =
+      launches_per_replay(entrant.microseconds, rotation_.copies(), replay_microseconds);
+  const auto graph = std::make_shared<const Graph>(card_.stream, [&] {
+    for (int64_t i = 0; i < launches; ++i) entrant.launch(rotation_.tensors(i));
+  });
+  const Step step{entrant.owner,
+                  limit_for(4 * entrant.microseconds * static_cast<double>(launches))};
+  return {launches, [this, graph, step] {
+            announce_(step);
+            return card_.stopwatch.time(card_.stream, [&] { graph->replay(card_.stream); });
+          }};
+}
+
+std::vector<Timing> Session::race(const std::vector<Entrant>& entrants, double budget) const {
+  std::vector<Replayable> graphs;
+  graphs.reserve(entrants.size());
+  for (const Entrant& entrant : entrants) graphs.push_back(capture(entrant, kRaceReplay));
+  return time_in_turn(graphs, budget);
+}
+
+Race Session::hold(const protocol::Contest& contest) {
+  std::vector<Entrant> entrants;
+  for (const protocol::Entry& entry : contest.entries) {
+    entrants.push_back(admit(static_cast<int>(entrants.size()), entry, contest.to_beat));
+  }
+
+  Race result;
+  if (contest.with_vendor) {
+    announce_({Step::kVendor, protocol::kPatience});
+    try {
+      const Vendor vendor = find_vendor(card_, workload_, inputs_, outputs_);
+      entrants.push_back(admit_fastest(vendor.calls));
+      result.vendor = vendor.name;
+    } catch (const NoVendor& error) {
+      result.no_vendor_because = error.what();
+    }
+  }
+
+  const std::vector<Timing> timings =
+      contest.is_race
+          ? race(entrants, kRaceBudget)
+          : std::vector{time_alone(capture(entrants.at(0), kSoloReplay), contest.to_beat)};
+  for (size_t i = 0; i < entrants.size(); ++i) {
+    if (entrants[i].owner == Step::kVendor) {
+      result.vendor_timing = timings[i];
+    } else {
+      result.ours.push_back({.verdict = Verdict::kRight, .timing = timings[i]});
+    }
+  }
+  return result;
+}
+
+}  // namespace tilewright::worker

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "search/measure/protocol.h"
+#include "search/measure/worker/judge.h"
+#include "search/measure/worker/rotation.h"
+#include "search/measure/worker/timing.h"
+
+namespace tilewright::worker {
+
+/// Tells the measurer whose work comes next, and how long it may take.
+using Announce = std::function<void(const protocol::Step&)>;
+
+/// One workload on the card, with its operands and its reference result.
+class Session {
+ public:
+  Session(Card& card, const protocol::Setup& setup, Announce announce);
+
+  /// Throws at the first entry that fails: WrongResult, or Error for a fault.
+  Race hold(const protocol::Contest& contest);
+
+ private:
+  /// A kernel that has passed the check.
+  struct Entrant {
+    int owner = 0;
+    Launch launch;
+    /// Roughly what a launch takes. Zero if the workload needs none.
+    double microseconds = 0;
+  };
+
+  Judge make_judge(const protocol::Entry& reference) const;
+  Entrant admit(int owner, const protocol::Entry& entry, std::optional<double> to_beat);
+  /// Throws NoVendor.
+  Entrant admit_fastest(const std::vector<Launch>& vendor_calls);
+  Replayable capture(const Entrant& entrant, double replay_microseconds) const;
+  std::vector<Timing> race(const std::vector<Entrant>& entrants, double budget) const;
+
+  Card& card_;
+  Workload workload_;
+  std::vector<int64_t> sizes_;
+  Announce announce_;
+  std::vector<Placement> inputs_;
+  std::vector<Placement> outputs_;
+  Judge judge_;
+  Rotation rotation_;
+};
+
+}  // namespace tilewright::worker

@@ -1,0 +1,35 @@
+// How often to launch and replay, and what to make of the times. All are in microseconds.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "search/measure/measurer.h"
+
+namespace tilewright::worker {
+
+/// How long one replay should take: alone, and in a race.
+inline constexpr double kSoloReplay = 3e3;
+inline constexpr double kRaceReplay = 15e3;
+
+/// How many launches, of about `launch` each, a replay should hold: whole turns through the
+/// `copies` of the operands, unless a launch is so slow that the cache does not matter.
+int64_t launches_per_replay(double launch, int64_t copies, double wanted);
+
+/// A graph of launches.
+struct Replayable {
+  int64_t launches = 0;
+  /// Runs it once, and returns its time.
+  std::function<double()> replay;
+};
+
+/// Takes about 15 ms; less once the launch is clearly slower than `to_beat`.
+Timing time_alone(const Replayable& graph, std::optional<double> to_beat);
+
+/// Replays each in turn, starting each round one further on, for 3 to 30 rounds: until
+/// `budget` is spent.
+std::vector<Timing> time_in_turn(std::span<const Replayable> graphs, double budget);
+
+}  // namespace tilewright::worker
