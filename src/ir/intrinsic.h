@@ -42,7 +42,7 @@ using OperandKind = std::variant<Fragment, Addressed, Mapped>;
 enum class Completion : std::uint8_t { kImmediate, kMmaGroup, kBulkGroup, kMbarrier };
 
 /// What is known of an addressed operand before the kernel runs.
-struct Placement {
+struct TilePlacement {
   /// The offset of its first element in its array, which starts on a whole swizzle pattern.
   Index origin;
   kir::TileLayout layout;
@@ -76,7 +76,7 @@ struct Intrinsic {
 
   /// Throws ScheduleError unless the instruction can reach its operands. It gets a placement for
   /// each: for a mapped operand, the layout of its dense box; for a fragment, an empty one.
-  std::function<void(std::span<const Placement>)> check;
+  std::function<void(std::span<const TilePlacement>)> check;
   std::function<Emission(const kir::Call&)> emit;
 };
 
