@@ -8,6 +8,8 @@ namespace {
 constexpr std::int64_t kApplicationId = 0x54575254;  // "TWRT"
 constexpr std::uintmax_t kSmallestPage = 512;
 
+constexpr std::int64_t kTableCount = 4;
+
 // docs/database.md explains the columns. Bulky ones come last, where a scan need not read them.
 constexpr const char* kTables = R"(
 CREATE TABLE subjects (
@@ -78,9 +80,12 @@ bool is_present(const std::filesystem::path& path) {
 
 /// Whether the file holds our tables; false if it holds nothing at all.
 bool has_tables(const sql::Connection& connection, const std::filesystem::path& path) {
-  // One statement, so that all three are from before another process creates the tables, or after.
+  // One statement, so that all of these are from before another process creates the tables, or
+  // after.
   sql::Rows header = connection.query(
-      "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
+      "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master), "
+      "(SELECT count(*) FROM sqlite_master WHERE name IN ('subjects', 'trials', 'winners', "
+      "'baselines')) "
       "FROM pragma_application_id, pragma_user_version");
   header.next();
   const std::int64_t application = header.integer(0);
@@ -90,6 +95,9 @@ bool has_tables(const sql::Connection& connection, const std::filesystem::path& 
   if (format > kDatabaseFormat) {
     fail<InputError>("{} has format version {}, but this Tilewright reads only up to version {}",
                      path.string(), format, kDatabaseFormat);
+  }
+  if (header.integer(3) != kTableCount) {
+    fail<InputError>("the database {} is damaged: a table is missing", path.string());
   }
   return true;
 }

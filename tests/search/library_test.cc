@@ -1,0 +1,101 @@
+// The public interface, with the real rules and the real compiler.
+
+#include <gmock/gmock.h>
+
+#include <vector>
+
+#include "runtime/gpu.h"
+#include "tests/support/scratch_folder.h"
+#include "tilewright/tilewright.h"
+
+namespace tilewright {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+TEST(Library, LoadsTheDefaultScheduleWithoutMeasuringAndRebuildsItFromItsTrace) {
+  const ScratchFolder folder;
+  const Kernel kernel = load(matmul({.m = Range{1, 300}, .n = 72, .k = 40}),
+                             Database(folder.path() / "a.db"), {.target = "sm_90"});
+  EXPECT_EQ(kernel.origin(), Origin::kDefault);
+  EXPECT_EQ(check(kernel, {.simulate = true, .sizes = {70}}).failure, std::nullopt);
+  EXPECT_THAT(folder.names(), testing::IsEmpty());
+
+  const Kernel rebuilt = build(Schedule::from_json(kernel.schedule().to_json()));
+  EXPECT_EQ(rebuilt.origin(), Origin::kGiven);
+  EXPECT_EQ(rebuilt.source(), kernel.source());
+}
+
+TEST(Library, RefusesABadLaunchBeforeItReachesTheDevice) {
+  const ScratchFolder folder;
+  const Kernel kernel =
+      load(matmul({.m = Range{1, 64}, .n = 64, .k = 64, .epilogue = {"residual"}}),
+           Database(folder.path() / "a.db"), {.target = "sm_90"});
+  alignas(1024) static char memory[4][8192];
+  const auto [a, b, residual, c] = std::tuple(memory[0], memory[1], memory[2], memory[3]);
+  const auto refuses = [&](const std::vector<Argument>& tensors, int64_t m, const char* reason) {
+    EXPECT_THAT([&] { kernel(tensors, {.sizes = {m}}); },
+                ThrowsMessage<InputError>(HasSubstr(reason)));
+  };
+  refuses({a, b, c}, 8, "expected 4 tensors");
+  refuses({a, b, residual, c}, 65, "outside its range");
+  refuses({a + 1, b, residual, c}, 8, "needs 'A' at a multiple of");
+  refuses({a, b, residual, a}, 8, "the output C overlaps A");
+  refuses({a, b, residual, residual + 256}, 8, "overlaps it in part");
+}
+
+TEST(Library, TuningNeedsAGpuRatherThanAnArchitecture) {
+  const ScratchFolder folder;
+  Database database(folder.path() / "a.db");
+  EXPECT_THAT([&] { tune(parse("matmul m=8 n=8 k=8"), database, {.target = "sm_90"}); },
+              ThrowsMessage<InputError>(HasSubstr("measuring takes a GPU")));
+  EXPECT_THAT(folder.names(), testing::IsEmpty());
+}
+
+class LibraryGpu : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!has_gpu()) GTEST_SKIP() << "no GPU";
+  }
+
+  ScratchFolder folder_;
+  Database database_{folder_.path() / "a.db"};
+};
+
+TEST_F(LibraryGpu, TunesLoadsAndLaunchesInPlace) {
+  constexpr int64_t kM = 33;
+  constexpr int64_t kN = 104;
+  constexpr int64_t kK = 24;
+  const Workload workload =
+      matmul({.m = Range{1, 200}, .n = kN, .k = kK, .out_dtype = f32, .epilogue = {"residual"}});
+  const Context context(0);
+  const Stream stream(context);
+  const TuneResult tuned = tune(workload, database_, {.trials = 4});
+  EXPECT_EQ(tuned.trials, 4);
+  EXPECT_EQ(tuned.failed, 0);
+  const Kernel kernel = load(workload, database_);
+  EXPECT_EQ(kernel.origin(), Origin::kTuned);
+
+  const std::vector<std::uint16_t> half_ones(kN * kK, 0x3C00);
+  std::vector<float> sums(kM * kN, 0.5);
+  const DeviceMemory operand(context, kN * kK * 2);
+  const DeviceMemory result(context, kM * kN * 4);
+  const DeviceMemory workspace(context, static_cast<int64_t>(kernel.workspace_bytes()) + 1);
+  stream.upload(operand.data(), std::as_bytes(std::span(half_ones)));
+  stream.upload(result.data(), std::as_bytes(std::span(sums)));
+  kernel({operand.data(), operand.data(), result.data(), result.data()},
+         {.sizes = {kM}, .workspace = workspace.data(), .stream = stream.handle()});
+  stream.download(std::as_writable_bytes(std::span(sums)), result.data());
+  EXPECT_THAT(sums, testing::Each(kK + 0.5));
+}
+
+TEST_F(LibraryGpu, ATinyWorkloadExhaustsItsSpace) {
+  const TuneResult tuned = tune(parse("matmul m=1 n=1 k=1"), database_, {.trials = 1000});
+  EXPECT_LT(tuned.trials, 1000);
+  EXPECT_EQ(tuned.failed, 0);
+  EXPECT_TRUE(tuned.microseconds);
+}
+
+}  // namespace
+}  // namespace tilewright

@@ -1,0 +1,292 @@
+#include "search/search.h"
+
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "search/audit.h"
+#include "search/load.h"
+#include "search/mutators.h"
+#include "search/stored.h"
+#include "search/unmeasured.h"
+#include "tests/search/toy_space.h"
+#include "tests/support/scratch_folder.h"
+
+namespace tilewright {
+namespace {
+
+using testing::AllOf;
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+class SearchTest : public testing::Test {
+ protected:
+  Outcome tune(const TuneOptions& options, int threads = 1) {
+    return search(space_, store_, card_, options, threads);
+  }
+
+  std::vector<Trial> stored() const {
+    return store_.trials(subject_of(space_.workload, space_.target));
+  }
+
+  Schedule winner() const {
+    return Schedule::from_json(best_record(space_, store_).value_or(Winner{}).trial.trace);
+  }
+
+  Candidate candidate_with(Decisions decisions) const {
+    Schedule schedule =
+        make_schedule(space_.workload, space_.target, keeping(std::move(decisions)));
+    apply_rules(schedule, space_.rules);
+    return rebuild(space_, schedule.state().trace);
+  }
+
+  /// Leaves the 40 points of one tile and two depths.
+  void shrink_space() {
+    space_.rules = {[](Schedule& schedule, BlockRef) {
+      if (!decisions_of(schedule.state().trace).empty()) return;
+      schedule.sample_categorical("rows", {128});
+      schedule.sample_categorical("columns", {256});
+      schedule.sample_categorical("depth", {3, 4});
+      schedule.sample_categorical("cluster", {1, 2});
+      schedule.sample_categorical("band", {1, 2, 4, 8, 16});
+      schedule.sample_categorical("lag", {0, 1});
+    }};
+  }
+
+  ScratchFolder folder_;
+  Store store_{folder_.path() / "a.db"};
+  DesignSpace space_ = toy_space();
+  ToyCard card_;
+};
+
+TEST_F(SearchTest, LearnsWhatThePhysicsMisses) {
+  const Outcome outcome = tune({.trials = 60});
+  EXPECT_EQ(outcome.ending, Ending::kTrials);
+  EXPECT_EQ(stored().size(), 60);
+  EXPECT_DOUBLE_EQ(toy_truth(winner()), kToyOptimum);
+}
+
+TEST_F(SearchTest, StartsWithTheDefaultScheduleAndKeepsItsTime) {
+  tune({.trials = 3});
+  const Candidate by_default = default_candidate(space_);
+  EXPECT_DOUBLE_EQ(toy_physics(by_default.schedule), kToyOptimum);
+  EXPECT_EQ(stored().at(0).source_hash, source_hash(by_default));
+  const auto baseline = store_.baseline(subject_of(space_.workload, space_.target),
+                                        Baseline::Kind::kDefaultSchedule, "");
+  EXPECT_DOUBLE_EQ(baseline.value_or(Baseline{}).time.microseconds, toy_truth(by_default.schedule));
+}
+
+TEST_F(SearchTest, FiveSearchesAgreeThoughTheCardWarmsAndIsNoisy) {
+  for (std::uint64_t seed = 1; seed <= 5; ++seed) {
+    space_ = toy_space(fmt::format("Toy {}", seed));
+    card_ = {};
+    card_.drift = 0.2;  // More than the optimum gains on the first trial.
+    card_.noise = 0.01;
+    card_.random = Random(seed);
+    tune({.trials = 80, .seed = seed});
+    EXPECT_LE(toy_truth(winner()), kToyOptimum * 1.015) << "seed " << seed;
+  }
+}
+
+TEST_F(SearchTest, ComparesTrialsAsIfTheCardWereStillCold) {
+  card_.drift = 0.5;
+  std::optional<double> best;
+  tune({.trials = 80, .on_progress = [&](const Progress& progress) {
+          best = progress.best_microseconds;
+          return true;
+        }});
+  EXPECT_NEAR(best.value_or(0), kToyOptimum, 3);
+}
+
+TEST_F(SearchTest, ARaceOverrulesALuckyTiming) {
+  shrink_space();
+  card_.behaviour = [&](const Schedule& schedule) {
+    const bool lucky = card_.races == 0 && choice_of(schedule, "band") == 2;
+    return right_in(toy_truth(schedule) * (lucky ? 0.92 : 1));
+  };
+  tune({.trials = 1000});
+  EXPECT_DOUBLE_EQ(toy_truth(winner()), kToyOptimum);
+}
+
+TEST_F(SearchTest, ACandidateThatFailsCostsOneTrialAndNeverWins) {
+  shrink_space();
+  card_.behaviour = [](const Schedule& schedule) -> Measurement {
+    const int64_t band = choice_of(schedule, "band");
+    if (band == 8) return {Verdict::kWrong, "half is unwritten", Timing{1, 0}};
+    if (band == 4) return {Verdict::kFaulted, "illegal address"};
+    if (band == 2) return {Verdict::kTimedOut, "spins"};
+    return right_in(toy_truth(schedule));
+  };
+  const Outcome outcome = tune({.trials = 1000});
+  EXPECT_EQ(outcome.trials, 40);
+  EXPECT_EQ(outcome.failed, 24);
+  for (const Status status : {Status::kWrong, Status::kFaulted, Status::kTimedOut}) {
+    EXPECT_EQ(std::ranges::count(stored(), status, &Trial::status), 8);
+  }
+  EXPECT_DOUBLE_EQ(toy_truth(winner()), kToyOptimum * 1.04);
+}
+
+TEST_F(SearchTest, AFinalistThatIsWrongInTheRaceIsDisqualified) {
+  shrink_space();
+  card_.behaviour = [&](const Schedule& schedule) -> Measurement {
+    if (card_.races > 0 && choice_of(schedule, "band") == 8)
+      return {Verdict::kWrong, "a data race"};
+    return right_in(toy_truth(schedule));
+  };
+  EXPECT_GT(tune({.trials = 1000}).failed, 0);
+  EXPECT_NE(choice_of(winner(), "band"), 8);
+}
+
+TEST_F(SearchTest, WhenAllAreWrongNothingWins) {
+  card_.behaviour = [](const Schedule&) { return Measurement{Verdict::kWrong, "C[0] is 1"}; };
+  EXPECT_THAT([&] { tune({.trials = 5}); },
+              ThrowsMessage<ScheduleError>(HasSubstr("5 x wrong: C[0] is 1")));
+  EXPECT_EQ(load_best(space_, store_).origin, Origin::kDefault);
+}
+
+TEST_F(SearchTest, APostprocessorThatRejectsEverythingEndsItWithTheCounts) {
+  space_.postprocs = {[](Schedule& schedule) {
+    if (choice_of(schedule, "lag") == 0) refuse("no lag");
+    refuse("{} slots are too many", choice_of(schedule, "depth"));
+  }};
+  EXPECT_THAT([&] { tune({.trials = 1000}, 2); },
+              ThrowsMessage<ScheduleError>(AllOf(ContainsRegex("[0-9]+ x no lag"),
+                                                 ContainsRegex("[0-9]+ x . slots are too many"))));
+  EXPECT_EQ(card_.timings, 0);
+}
+
+TEST_F(SearchTest, ARuleThatThrowsForOneCandidateDropsOnlyThatOne) {
+  shrink_space();
+  space_.rules = {[rule = space_.rules[0]](Schedule& schedule, BlockRef block) {
+    rule(schedule, block);
+    if (toy_truth(schedule) == kToyOptimum) throw std::out_of_range("a slip in a rule");
+  }};
+  const Outcome outcome = tune({.trials = 1000}, 4);
+  EXPECT_EQ(outcome.ending, Ending::kExhausted);
+  EXPECT_EQ(outcome.trials, 39);
+  EXPECT_THAT(to_string(outcome.rejections), HasSubstr("x a slip in a rule"));
+}
+
+TEST_F(SearchTest, MeasuresOneSourceOnce) {
+  shrink_space();
+  space_.lower = [](Schedule schedule) {
+    std::string source = std::to_string(choice_of(schedule, "band"));
+    return Candidate{.schedule = std::move(schedule), .source = std::move(source)};
+  };
+  EXPECT_EQ(tune({.trials = 1000}, 4).trials, 5);
+}
+
+TEST_F(SearchTest, ResumesWithoutRepeatingATrialOrLosingTheWinner) {
+  shrink_space();
+  EXPECT_EQ(tune({.trials = 25}, 4).trials, 25);
+  EXPECT_EQ(tune({.trials = 25}, 4).trials, 15);
+  const Outcome spent = tune({.trials = 25}, 4);
+  EXPECT_EQ(spent.trials, 0);
+  EXPECT_DOUBLE_EQ(spent.best.value_or(Winner{}).time.microseconds, kToyOptimum);
+  std::set<std::uint64_t> sources;
+  for (const Trial& trial : stored()) sources.insert(trial.source_hash);
+  EXPECT_EQ(sources.size(), 40);
+}
+
+TEST_F(SearchTest, StoresEachTrialAsItFinishesAndKeepsTheBestWhenCancelled) {
+  const Store other_process(store_.path());
+  const Subject subject = subject_of(space_.workload, space_.target);
+  const Outcome outcome = tune({.trials = 1000, .on_progress = [&](const Progress& progress) {
+                                  EXPECT_EQ(other_process.counts(subject).trials, progress.trials);
+                                  return progress.trials < 5;
+                                }});
+  EXPECT_EQ(outcome.ending, Ending::kCancelled);
+  EXPECT_EQ(outcome.trials, 5);
+  EXPECT_TRUE(outcome.best);
+}
+
+TEST_F(SearchTest, WithNoLimitItConverges) { EXPECT_EQ(tune({}, 2).ending, Ending::kConverged); }
+
+TEST_F(SearchTest, TheShortestTimeLimitStillRunsOneCandidate) {
+  const Outcome outcome = tune({.time = Seconds(1e-9)});
+  EXPECT_EQ(outcome.ending, Ending::kTime);
+  EXPECT_EQ(outcome.trials, 1);
+}
+
+TEST_F(SearchTest, OneThreadAndOneSeedRepeatASearch) {
+  const auto decisions_with = [&](const char* card, std::uint64_t seed) {
+    space_ = toy_space(card);
+    tune({.trials = 12, .seed = seed});
+    std::vector<std::string> decisions;
+    for (const Trial& trial : stored()) decisions.push_back(to_string(decisions_of(trial)));
+    return decisions;
+  };
+  const std::vector<std::string> first = decisions_with("a", 1);
+  EXPECT_EQ(decisions_with("b", 1), first);
+  EXPECT_NE(decisions_with("c", 2), first);
+}
+
+TEST_F(SearchTest, BadLimitsAndEmptyWorkloadsCreateNoFile) {
+  EXPECT_THAT([&] { tune({.trials = 0}); }, ThrowsMessage<InputError>(HasSubstr("at least 1")));
+  EXPECT_THAT([&] { tune({.time = Seconds(-1)}); },
+              ThrowsMessage<InputError>(HasSubstr("above 0")));
+  space_.workload = parse("matmul m=0 n=64 k=64");
+  EXPECT_FALSE(tune({}).best);
+  EXPECT_THAT(folder_.names(), testing::IsEmpty());
+}
+
+TEST_F(SearchTest, ASubmittedScheduleWinsOnlyIfItIsFaster) {
+  submit(space_, store_, card_, candidate_with({{"rows", "192"}}));
+  submit(space_, store_, card_, candidate_with({{"rows", "256"}}));
+  EXPECT_EQ(choice_of(winner(), "rows"), 192);
+  submit(space_, store_, card_, candidate_with({{"rows", "128"}}));
+  EXPECT_EQ(choice_of(winner(), "rows"), 128);
+}
+
+TEST_F(SearchTest, BenchTunesOnlyWhatIsMissingAndStoresTheVendorsTime) {
+  int searches = 0;
+  const auto tune_briefly = [&] {
+    ++searches;
+    return tune({.trials = 3}).best;
+  };
+  bench(space_, store_, card_, tune_briefly);
+  const Comparison again = bench(space_, store_, card_, tune_briefly);
+  EXPECT_EQ(searches, 1);
+  EXPECT_DOUBLE_EQ(again.ours.value_or(Winner{}).time.microseconds, toy_truth(winner()));
+  const auto vendor =
+      store_.baseline(subject_of(space_.workload, space_.target), Baseline::Kind::kVendor, "");
+  EXPECT_EQ(vendor.value_or(Baseline{}).name, "toyBLAS");
+
+  const Candidate slow = candidate_with({});
+  EXPECT_DOUBLE_EQ(
+      bench_candidate(space_, store_, card_, slow).ours.value_or(Winner{}).time.microseconds,
+      toy_truth(slow.schedule));
+}
+
+TEST_F(SearchTest, LoadTakesThisCardsBestThenAnothersThatIsValidHere) {
+  submit(space_, store_, card_, candidate_with({{"rows", "256"}}));
+  space_ = toy_space("Other");
+  Loaded loaded = load_best(space_, store_);
+  EXPECT_EQ(loaded.origin, Origin::kOtherCard);
+  EXPECT_EQ(loaded.card, "Toy");
+
+  DesignSpace smaller = space_;
+  smaller.compile = [](Candidate& candidate) {
+    if (choice_of(candidate.schedule, "rows") == 256) refuse("too large for this card");
+  };
+  EXPECT_EQ(load_best(smaller, store_).origin, Origin::kDefault);
+
+  submit(space_, store_, card_, candidate_with({{"rows", "64"}}));
+  loaded = load_best(space_, store_);
+  EXPECT_EQ(loaded.origin, Origin::kTuned);
+  EXPECT_EQ(choice_of(loaded.candidate.schedule, "rows"), 64);
+  EXPECT_EQ(choice_of(load_best(toy_space(), store_).candidate.schedule, "rows"), 256);
+}
+
+TEST_F(SearchTest, ASurveyCountsASmallSpaceAndEstimatesALargeOne) {
+  const Survey large = survey(space_);
+  EXPECT_FALSE(large.exact);
+  EXPECT_NEAR(large.size, 2240, 500);
+  shrink_space();
+  EXPECT_THAT(to_string(survey(space_)),
+              AllOf(HasSubstr("band     1 | 2 | 4 | 8 | 16"), HasSubstr("schedules: 40\n")));
+}
+
+}  // namespace
+}  // namespace tilewright
