@@ -18,7 +18,7 @@ Index without_quotients(Index index) {
   for (;;) {
     const auto found = std::ranges::find_if(index.terms(), is_quotient);
     if (found == index.terms().end()) return index;
-    const Term term = *found;
+    const Term& term = *found;
     // `lower * (x / lower)` lies between `x - slack` and x.
     const int64_t slack = term.lower - 1;
     const Index bound = Index({Term{term.source}}) - (term.scale > 0 ? slack : 0);

@@ -1,9 +1,11 @@
 // The `matmul` preset (docs/workloads.md).
 
+#include <algorithm>
 #include <array>
 
 #include "frontend/contraction.h"
 #include "frontend/preset.h"
+#include "frontend/syntax.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -22,6 +24,7 @@ struct Dimension {
 
 /// A, B or C as it is stored.
 struct Matrix {
+  std::string_view name;
   std::string_view pitch_key;
   bool is_batched = false;
   Dimension rows;
@@ -39,13 +42,22 @@ struct Matrix {
     return fmt::format("{}{}, {}", is_batched ? "b, " : "", rows.iterator, columns.iterator);
   }
 
+  /// The language would catch these too, but in terms of a text that the user never saw.
+  void check(int64_t count) const {
+    const int64_t row = given_pitch.value_or(columns.range.max);
+    check_size(pitch_key, row);
+    if (row < columns.range.max) {
+      fail<InputError>("{}={} is shorter than a row, which has {} elements", pitch_key, row,
+                       columns.range.max);
+    }
+    if (rows.range.max * row > syntax::kMaxElements / std::max<int64_t>(count, 1)) {
+      fail<InputError>("{} is too large: a tensor spans at most {} elements", name,
+                       syntax::kMaxElements);
+    }
+  }
+
   std::string strides() const {
     if (!is_padded()) return "";
-    check_size(pitch_key, *given_pitch);
-    if (*given_pitch < columns.range.max) {
-      fail<InputError>("{}={} is shorter than a row, which has {} elements", pitch_key,
-                       *given_pitch, columns.range.max);
-    }
     if (!is_batched) return fmt::format(" strides [{}, 1]", *given_pitch);
     if (!rows.fixed()) {
       fail<InputError>("{} and batch need a fixed number of rows, but that is a range", pitch_key);
@@ -65,9 +77,9 @@ std::array<Matrix, 3> matrices_of(const Matmul& keys) {
   const Dimension n{"N", "j", keys.n.range};
   const Dimension k{"K", "k", keys.k.range};
   const bool is_batched = keys.batch.has_value();
-  std::array<Matrix, 3> matrices{{{"lda", is_batched, m, k, keys.lda},
-                                  {"ldb", is_batched, k, n, keys.ldb},
-                                  {"ldc", is_batched, m, n, keys.ldc}}};
+  std::array<Matrix, 3> matrices{{{"A", "lda", is_batched, m, k, keys.lda},
+                                  {"B", "ldb", is_batched, k, n, keys.ldb},
+                                  {"C", "ldc", is_batched, m, n, keys.ldc}}};
   for (size_t i = 0; i < 2; ++i) {
     if (layout[i] == 't') std::swap(matrices.at(i).rows, matrices.at(i).columns);
   }
@@ -108,6 +120,7 @@ Workload matmul(const Matmul& keys) {
   types.check();
   types.out = types.out.value_or(types.default_out());
   const std::array<Matrix, 3> matrices = matrices_of(keys);
+  for (const Matrix& matrix : matrices) matrix.check(keys.batch.value_or(1).range.max);
   const auto& [a, b, c] = matrices;
 
   Matmul full = keys;

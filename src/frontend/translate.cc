@@ -122,8 +122,9 @@ class Translator {
         fail_at(size.name.at, "the range {}..{} of {} is empty", range.min, range.max,
                 size.name.text);
       }
-      if (range.count() > 1)
+      if (range.count() > 1) {
         value = program_.sizes.emplace_back(std::string(size.name.text), range);
+      }
     }
     sizes_.add_size(size.name, std::move(value));
   }

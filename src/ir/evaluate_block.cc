@@ -244,7 +244,8 @@ class Assignment {
       const int64_t stop = start == starts.end() ? kMaxLanes : *start;
       do {
         total = combine(total, values[*lane], 0);
-      } while (++lane != lanes.end() && *lane != stop && positions[*lane] == position);
+        ++lane;
+      } while (lane != lanes.end() && *lane != stop && positions[*lane] == position);
       write_word<std::uint32_t>(data, position, total);
     }
   }

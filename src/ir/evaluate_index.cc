@@ -35,6 +35,9 @@ Interval LaneIndex::Digit::range() const {
   return wrapped.count() == quotient.count() ? wrapped : Interval{0, extent - 1};
 }
 
+LaneIndex::LaneIndex(int64_t constant) : constant_(constant) {}
+LaneIndex::LaneIndex(const Counter* counter) : multiples_{{counter, 1}} {}
+
 void LaneIndex::add(const LaneIndex& other, int64_t scale, int64_t lower, int64_t extent) {
   if (lower != 1 || extent != Term::kUnbounded) {
     digits_.push_back({other, scale, lower, extent});

@@ -40,8 +40,8 @@ struct LaneValues {
 /// A constant, plus multiples of counters and of digits of other such sums.
 class LaneIndex {
  public:
-  explicit LaneIndex(int64_t constant = 0) : constant_(constant) {}
-  explicit LaneIndex(const Counter* counter) : multiples_{{counter, 1}} {}
+  explicit LaneIndex(int64_t constant = 0);
+  explicit LaneIndex(const Counter* counter);
 
   /// Adds `scale * (other / lower % extent)`.
   void add(const LaneIndex& other, int64_t scale, int64_t lower = 1,

@@ -28,8 +28,9 @@ std::string storage_text(const Buffer& buffer) {
   const Layout& layout = buffer.layout;
   if (!buffer.strides.empty()) text += fmt::format(" strides [{}]", join(buffer.strides, ", "));
   if (buffer.alignment > byte_size(buffer.type)) text += fmt::format(" align {}", buffer.alignment);
-  if (!layout.axes.empty())
+  if (!layout.axes.empty()) {
     text += fmt::format(" layout [{}]", join(layout.axes, ", ", digit_text));
+  }
   if (layout.swizzle != 0) text += fmt::format(" swizzle {}", layout.swizzle);
   if (layout.copies != 1) text += fmt::format(" copies {}", layout.copies);
   return text;
