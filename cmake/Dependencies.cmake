@@ -7,7 +7,9 @@ find_package(SQLite3 REQUIRED)
 find_package(CLI11 REQUIRED)
 
 # FindCUDAToolkit rejects a prefix without nvcc, and NVRTC is all that is needed.
-set(cuda_hints ${CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda)
+# scripts/setup.sh puts it in .deps where there is no toolkit, or one that is too old.
+set(cuda_hints ${CUDAToolkit_ROOT} ${PROJECT_SOURCE_DIR}/.deps/cuda
+  $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda)
 find_path(NVRTC_INCLUDE_DIR nvrtc.h HINTS ${cuda_hints}
   PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include REQUIRED)
 find_library(NVRTC_LIBRARY nvrtc HINTS ${cuda_hints}
@@ -15,3 +17,9 @@ find_library(NVRTC_LIBRARY nvrtc HINTS ${cuda_hints}
 add_library(tilewright_nvrtc INTERFACE)
 target_include_directories(tilewright_nvrtc SYSTEM INTERFACE ${NVRTC_INCLUDE_DIR})
 target_link_libraries(tilewright_nvrtc INTERFACE ${NVRTC_LIBRARY})
+# NVRTC opens its built-ins by name, and the loader does not search .deps on its behalf.
+file(GLOB nvrtc_builtins ${PROJECT_SOURCE_DIR}/.deps/cuda/lib/libnvrtc-builtins.so.*)
+if(nvrtc_builtins AND NVRTC_LIBRARY MATCHES "/\\.deps/")
+  target_link_libraries(tilewright_nvrtc INTERFACE
+    -Wl,--push-state,--no-as-needed ${nvrtc_builtins} -Wl,--pop-state)
+endif()

@@ -2,6 +2,12 @@
 function(tilewright_compile_options target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
     $<$<BOOL:${TILEWRIGHT_WERROR}>:-Werror>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # GCC takes the sources of a unity build for headers, and from 12 on sees overlapping copies in
+    # any `"text" + std::string` that it inlines.
+    target_compile_options(${target} PRIVATE
+      $<$<BOOL:${CMAKE_UNITY_BUILD}>:-Wno-subobject-linkage> $<$<CONFIG:Release>:-Wno-restrict>)
+  endif()
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
 endfunction()
 

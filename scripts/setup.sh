@@ -1,0 +1,93 @@
+#!/usr/bin/env bash
+# Usage: scripts/setup.sh build|test|lint
+#
+# Installs what that purpose needs and this machine lacks: packages with apt, and NVRTC in .deps
+# unless there is a CUDA toolkit. Prints nothing if all is there.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+build_packages=(g++ cmake ninja-build ccache libfmt-dev libspdlog-dev nlohmann-json3-dev
+  libeigen3-dev libsqlite3-dev libcli11-dev)
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
+lint_packages=(clang-format-19 clang-tidy-19)
+
+# As CUDA_VERSION spells 12.4, the first whose NVRTC has --minimal.
+oldest_cuda=12040
+# The first driver that loads what CUDA 13 compiles.
+cuda_13_driver=580
+
+die() {
+  echo "setup: $*" >&2
+  exit 1
+}
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    die "there is no sudo here; as root, run: $*"
+  fi
+}
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "setup: there is no apt here; assuming the equivalents of: $*"
+    return
+  fi
+  local package missing=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  echo "setup: installing with apt: ${missing[*]}"
+  # One broken source of packages need not stop the others.
+  as_root apt-get -qq update || echo "setup: apt-get update failed; trying with the old lists" >&2
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get -qq install --no-install-recommends "${missing[@]}"
+}
+
+# Looks where cmake/Dependencies.cmake does, and like it stops at the first NVRTC.
+has_nvrtc() {
+  local root version
+  for root in .deps/cuda "${CUDA_HOME:-}" "${CUDA_PATH:-}" /usr/local/cuda /usr; do
+    [[ -n $root && -f $root/include/nvrtc.h && -f $root/include/cuda.h ]] || continue
+    version=$(awk '$1 == "#define" && $2 == "CUDA_VERSION" { print $3 + 0 }' "$root/include/cuda.h")
+    ((version >= oldest_cuda))
+    return
+  done
+  return 1
+}
+
+# NVIDIA's own wheels hold the library and the headers, and nothing in them needs Python.
+install_nvrtc() {
+  local driver wheels=('nvidia-cuda-nvrtc==13.0.88' 'nvidia-cuda-runtime==13.0.96')
+  driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || true
+  if [[ $driver =~ ^[0-9]+ ]] && ((BASH_REMATCH[0] < cuda_13_driver)); then
+    wheels=('nvidia-cuda-nvrtc-cu12==12.9.86' 'nvidia-cuda-runtime-cu12==12.9.79')
+  fi
+  python3 -m pip --version &>/dev/null || install_packages python3-pip ca-certificates
+  echo "setup: found no CUDA toolkit of 12.4 or later; installing in .deps with pip: ${wheels[*]}"
+
+  # Built aside and renamed, so that an interrupted download is never taken for a whole one.
+  local draft=.deps/draft
+  rm -rf "$draft" .deps/cuda
+  mkdir -p "$draft"/cuda/{include,lib}
+  PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check \
+    --no-deps --only-binary :all: --target "$draft/wheels" "${wheels[@]}"
+  mv "$draft"/wheels/nvidia/*/include/{nvrtc,cuda}.h "$draft/cuda/include"
+  mv "$draft"/wheels/nvidia/*/lib/libnvrtc{,-builtins}.so.* "$draft/cuda/lib"
+  ln -sr "$draft"/cuda/lib/libnvrtc.so.* "$draft/cuda/lib/libnvrtc.so"
+  mv "$draft/cuda" .deps/cuda
+  rm -rf "$draft"
+}
+
+case ${1:-} in
+  build) install_packages "${build_packages[@]}" ;;
+  test) install_packages "${build_packages[@]}" "${test_packages[@]}" ;;
+  lint) install_packages "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}" ;;
+  *) die "usage: $0 build|test|lint" ;;
+esac
+has_nvrtc || install_nvrtc
