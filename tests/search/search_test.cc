@@ -5,6 +5,7 @@
 #include <set>
 
 #include "search/audit.h"
+#include "search/contest.h"
 #include "search/load.h"
 #include "search/mutators.h"
 #include "search/stored.h"
@@ -90,13 +91,16 @@ TEST_F(SearchTest, FiveSearchesAgreeThoughTheCardWarmsAndIsNoisy) {
 }
 
 TEST_F(SearchTest, ComparesTrialsAsIfTheCardWereStillCold) {
-  card_.drift = 0.5;
-  std::optional<double> best;
-  tune({.trials = 80, .on_progress = [&](const Progress& progress) {
-          best = progress.best_microseconds;
-          return true;
-        }});
-  EXPECT_NEAR(best.value_or(0), kToyOptimum, 3);
+  card_.drift = 0.1;
+  Rejections rejections;
+  Contest contest(space_, store_, card_, rejections);
+  const Candidate candidate = candidate_with({});
+  std::vector<double> steady(60);
+  for (double& time : steady) {
+    time = contest.enter(candidate, nullptr).value_or(RecordedTime{}).microseconds;
+  }
+  EXPECT_DOUBLE_EQ(steady.back(), steady.front());
+  EXPECT_GT(stored().back().time.value_or(RecordedTime{}).microseconds, 1.09 * steady.front());
 }
 
 TEST_F(SearchTest, ARaceOverrulesALuckyTiming) {
