@@ -26,6 +26,8 @@ struct Value {
   std::variant<int64_t, std::string, ResultNumber, IntrinsicName, ValueList> kind;
 };
 
+std::string to_string(const Value& value);
+
 struct Step {
   struct Argument {
     std::string name;

@@ -1,0 +1,63 @@
+#include "intrinsics/meanings.h"
+
+namespace tilewright {
+namespace {
+
+Iterator make_iterator(std::string name, int64_t extent, bool reduces = false) {
+  return {Var::below(std::move(name), extent), extent, reduces};
+}
+
+/// Adds a buffer that `iterators` span, and returns the access at them.
+Access add_operand(Program& program, std::string name, DType type,
+                   const std::vector<Iterator>& iterators) {
+  const BufferRole role = program.buffers.empty() ? BufferRole::kOutput : BufferRole::kInput;
+  Buffer buffer{std::move(name), type, {}, role};
+  std::vector<Index> indices;
+  for (const Iterator& iterator : iterators) {
+    buffer.shape.push_back(iterator.extent);
+    indices.emplace_back(iterator.var);
+  }
+  return {program.add(std::move(buffer)), std::move(indices)};
+}
+
+}  // namespace
+
+Program copy_meaning(DType type, const std::vector<int64_t>& extents) {
+  Program program;
+  Block block{fresh_node_id(), "copy"};
+  for (const int64_t extent : extents) block.iterators.push_back(make_iterator("x", extent));
+  block.target = add_operand(program, "to", type, block.iterators);
+  block.value = program.load(add_operand(program, "from", type, block.iterators));
+  program.body = {make_nest(std::move(block))};
+  return program;
+}
+
+Program product_meaning(DType a, DType b, DType sum_type, int64_t m, int64_t n, int64_t k) {
+  const Iterator row = make_iterator("i", m);
+  const Iterator column = make_iterator("j", n);
+  const Iterator term = make_iterator("k", k, /*reduces=*/true);
+  Program program;
+  Block block{fresh_node_id(), "product", {row, column, term}};
+  block.target = add_operand(program, "C", sum_type, {row, column});
+  const Expr left = program.load(add_operand(program, "A", a, {row, term}));
+  const Expr right = program.load(add_operand(program, "B", b, {column, term}));
+  block.value = Expr::apply(Op::kMul, {Expr::cast(sum_type, left), Expr::cast(sum_type, right)});
+  block.combine = Op::kAdd;
+  program.body = {make_nest(std::move(block))};
+  return program;
+}
+
+Fragment accumulator_fragment(Unit issuer, int64_t columns) {
+  const Var thread = Var::below("thread", threads_in(issuer));
+  const Var reg = Var::below("reg", columns / 2);
+  const Index row = thread / 32 * 16 + reg / 2 % 2 * 8 + thread / 4 % 8;
+  const Index column = reg / 4 * 8 + thread % 4 * 2 + reg % 2;
+  return {thread, reg, {row, column}};
+}
+
+int64_t distance_along(const kir::TileLayout& layout, size_t axis, int64_t steps) {
+  return evaluate(layout.offset,
+                  [&](const Var& var) { return var == layout.coordinates[axis] ? steps : 0; });
+}
+
+}  // namespace tilewright

@@ -1,0 +1,101 @@
+#include "analysis/allocation.h"
+
+#include <algorithm>
+
+#include "analysis/dataflow.h"
+#include "analysis/loop_modes.h"
+
+namespace tilewright {
+namespace {
+
+/// TMA's least alignment in shared memory.
+constexpr int64_t kSharedAlignment = 128;
+
+std::vector<AxisDigit> physical_axes(const Layout& layout, size_t rank) {
+  std::vector<AxisDigit> axes = layout.axes;
+  for (int axis = 0; layout.axes.empty() && std::cmp_less(axis, rank); ++axis) {
+    axes.push_back({axis});
+  }
+  return axes;
+}
+
+int64_t physical_extent(const AxisDigit& axis, const Region& region) {
+  if (axis.extent != Term::kUnbounded) return axis.extent;
+  return ceil_div(region[axis.axis].extent, axis.lower);
+}
+
+Allocation allocate(const Program& program, const std::vector<BlockSite>& blocks,
+                    const BlockSite& writer) {
+  const BufferId id = writer->target.buffer;
+  const Buffer& buffer = program.buffer(id);
+  Allocation allocation{id, common_loops(blocks, id)};
+  for (const BlockSite& block : blocks) {
+    std::vector<Access> accesses = loads_of(*block);
+    accesses.push_back(block->target);
+    for (const Access& access : accesses) {
+      if (access.buffer != id) continue;
+      if (block.nest != writer.nest) {
+        refuse("{} has the scope {}, but blocks {} and {} are in different kernels", buffer.name,
+               to_string(buffer.scope), writer->name, block->name);
+      }
+      const std::vector<LoopPtr> inner = block.loops_inside(allocation.loops.back()->id);
+      include(allocation.region, region_of(*block, access, inner), buffer);
+    }
+  }
+  const auto* pipeline = std::get_if<Pipelined>(&allocation.loops.back()->mode);
+  if (pipeline != nullptr && std::ranges::count(pipeline->fills, writer->id) != 0) {
+    allocation.ring = pipeline;
+  }
+  return allocation;
+}
+
+}  // namespace
+
+std::vector<Allocation> allocations_of(const Program& program, size_t nest) {
+  const std::vector<BlockSite> blocks = blocks_of(program);
+  std::vector<Allocation> allocations;
+  for (const BlockSite& block : blocks) {
+    const BufferId id = block->target.buffer;
+    const Buffer& buffer = program.buffer(id);
+    if (block.nest != nest || buffer.role != BufferRole::kTemporary) continue;
+    if (std::ranges::count(allocations, id, &Allocation::buffer) != 0) continue;
+    const bool is_private = !common_loops(blocks, id).empty();
+    if (buffer.scope == Scope::kGlobal && is_private) {
+      refuse("{} lives within one iteration of a loop; set its scope to shared or register",
+             buffer.name);
+    }
+    if (buffer.scope == Scope::kGlobal) continue;
+    if (!is_private) {
+      refuse("{} has the scope {}, but no loop holds all its accesses", buffer.name,
+             to_string(buffer.scope));
+    }
+    allocations.push_back(allocate(program, blocks, block));
+  }
+  return allocations;
+}
+
+SharedFootprint footprint_of(const Buffer& buffer, const Allocation& allocation) {
+  SharedFootprint footprint;
+  for (const LoopPtr& loop : allocation.loops) {
+    if (unit_within_cta(*loop)) footprint.instances *= loop->var.range().count();
+  }
+  footprint.turns = allocation.ring != nullptr ? allocation.ring->depth : buffer.layout.copies;
+  footprint.alignment = std::max(kSharedAlignment, 8 * buffer.layout.swizzle);
+  int64_t bytes = byte_size(buffer.type);
+  for (const AxisDigit& axis : physical_axes(buffer.layout, allocation.region.size())) {
+    bytes = checked_mul(bytes, physical_extent(axis, allocation.region));
+  }
+  footprint.copy_bytes = round_up(bytes, footprint.alignment);
+  return footprint;
+}
+
+Index layout_offset(const Layout& layout, const Region& region, const std::vector<Index>& local) {
+  Index offset;
+  for (const AxisDigit& axis : physical_axes(layout, region.size())) {
+    offset =
+        offset * physical_extent(axis, region) + digit(local[axis.axis], axis.lower, axis.extent);
+  }
+  return offset;
+}
+
+}  // namespace tilewright

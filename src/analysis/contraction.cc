@@ -1,0 +1,33 @@
+#include "analysis/contraction.h"
+
+namespace tilewright {
+
+std::optional<std::array<Expr, 2>> factors_of(const Block& block) {
+  const auto* product = block.value.as<Apply>();
+  if (block.combine != Op::kAdd || product == nullptr || product->op != Op::kMul) {
+    return std::nullopt;
+  }
+  const auto narrow = [](const Expr& factor) {
+    const auto* cast = factor.as<Apply>();
+    return cast != nullptr && cast->op == Op::kCast ? cast->operands[0] : factor;
+  };
+  return std::array{narrow(product->operands[0]), narrow(product->operands[1])};
+}
+
+std::vector<IteratorClass> classify(const Block& block, const std::array<Expr, 2>& factors) {
+  std::vector<IteratorClass> classes;
+  for (const Iterator& iterator : block.iterators) {
+    const bool first = mentions(factors[0], iterator.var);
+    const bool second = mentions(factors[1], iterator.var);
+    if (iterator.reduces) {
+      classes.push_back(first && second ? IteratorClass::kReduced : IteratorClass::kOther);
+    } else if (first == second) {
+      classes.push_back(IteratorClass::kOther);
+    } else {
+      classes.push_back(first ? IteratorClass::kFirst : IteratorClass::kSecond);
+    }
+  }
+  return classes;
+}
+
+}  // namespace tilewright

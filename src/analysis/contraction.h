@@ -1,0 +1,26 @@
+// Sums of products, and how their iterators map onto a matrix instruction's.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace tilewright {
+
+/// The two factors of a sum of products, each without the cast that widens it to the sum's type.
+std::optional<std::array<Expr, 2>> factors_of(const Block& block);
+
+/// What an iterator of a sum of products indexes, besides the result.
+enum class IteratorClass : std::uint8_t {
+  kFirst,    ///< The first factor alone: M.
+  kSecond,   ///< The second factor alone: N.
+  kReduced,  ///< Both, and not the result: K.
+  kOther,    ///< A batch, or an iterator that fits no class above.
+};
+
+std::vector<IteratorClass> classify(const Block& block, const std::array<Expr, 2>& factors);
+
+}  // namespace tilewright

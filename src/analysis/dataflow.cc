@@ -1,0 +1,69 @@
+#include "analysis/dataflow.h"
+
+#include <algorithm>
+
+namespace tilewright {
+
+std::vector<BlockSite> readers_of(const Program& program, BufferId buffer) {
+  std::vector<BlockSite> sites = blocks_of(program);
+  std::erase_if(sites, [&](const BlockSite& site) { return !reads(*site, buffer); });
+  return sites;
+}
+
+std::vector<BlockSite> writers_of(const Program& program, BufferId buffer) {
+  std::vector<BlockSite> sites = blocks_of(program);
+  std::erase_if(sites, [&](const BlockSite& site) { return site->target.buffer != buffer; });
+  return sites;
+}
+
+std::vector<LoopPtr> common_loops(const std::vector<BlockSite>& blocks, BufferId buffer) {
+  std::optional<std::vector<LoopPtr>> common;
+  for (const BlockSite& site : blocks) {
+    if (site->target.buffer != buffer && !reads(*site, buffer)) continue;
+    if (!common) common = site.loops;
+    common->erase(std::ranges::mismatch(*common, site.loops).in1, common->end());
+  }
+  return common.value_or(std::vector<LoopPtr>{});
+}
+
+bool is_unattached(const Program& program, const BlockSite& block) {
+  const Stmt* stmt = &program.body[block.nest];
+  while (children_of(*stmt).size() == 1) stmt = children_of(*stmt).data();
+  return id_of(*stmt) == block->id;
+}
+
+bool feeds_reduction(const Loop& loop, const Block& block) {
+  return std::ranges::any_of(block.iterators, [&](const Iterator& iterator) {
+    return iterator.reduces && iterator.binding.mentions(loop.var);
+  });
+}
+
+std::optional<size_t> iterator_at(const Block& block, const Index& index) {
+  const std::optional<Var> var = index.as_var();
+  if (!var) return std::nullopt;
+  const auto found = std::ranges::find(block.iterators, *var, &Iterator::var);
+  if (found == block.iterators.end()) return std::nullopt;
+  return found - block.iterators.begin();
+}
+
+std::optional<std::vector<size_t>> elementwise_read(const Program& program, const Block& block,
+                                                    BufferId buffer) {
+  std::vector<Access> loads = loads_of(block);
+  std::erase_if(loads, [&](const Access& load) { return load.buffer != buffer; });
+  if (loads.empty() || std::ranges::count(loads, loads[0]) != std::ssize(loads)) {
+    return std::nullopt;
+  }
+  std::vector<size_t> positions;
+  for (const Index& index : loads[0].indices) {
+    const std::optional<size_t> position = iterator_at(block, index);
+    if (!position || std::ranges::count(positions, *position) != 0) return std::nullopt;
+    const Iterator& iterator = block.iterators[*position];
+    if (iterator.reduces || iterator.extent != program.buffer(buffer).shape[positions.size()]) {
+      return std::nullopt;
+    }
+    positions.push_back(*position);
+  }
+  return positions;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,142 @@
+#include "analysis/loop_modes.h"
+
+#include <algorithm>
+
+#include "analysis/dataflow.h"
+#include "support/overloaded.h"
+
+namespace tilewright {
+namespace {
+
+/// Within its own loops, a block writes each element in one iteration of the spatial ones. One that
+/// was moved under another's loops may write an element again, but to a buffer declared in there.
+/// So only a reduction into a buffer that outlives the iteration ties iterations together.
+void check_independent(const Program& program, const LoopSite& loop) {
+  for (const BlockSite& block : blocks_under(program, loop->id)) {
+    if (loop->extent != 1 && feeds_reduction(*loop, *block)) {
+      refuse("loop {} carries the reduction of block {}", loop->var.name(), block->name);
+    }
+  }
+}
+
+void check_fixed(const LoopSite& loop) {
+  if (!loop->extent.as_constant()) {
+    refuse("loop {} has the dynamic extent {}", loop->var.name(), to_string(loop->extent));
+  }
+}
+
+void check_bound(const Program& program, const LoopSite& loop, Unit unit) {
+  check_independent(program, loop);
+  if (unit != Unit::kGrid) check_fixed(loop);
+  for (const LoopPtr& outer : loop.loops) {
+    const std::optional<Unit> around = unit_within_cta(*outer);
+    if (!around) continue;
+    if (*around >= unit) {
+      refuse("a {} loop cannot stand inside the {} loop {}", to_string(unit), to_string(*around),
+             outer->var.name());
+    }
+    if (*loop->extent.as_constant() * threads_in(unit) > threads_in(*around)) {
+      refuse("loop {} has {} iterations, but a {} has only {} of a {}", loop->var.name(),
+             to_string(loop->extent), to_string(*around), threads_in(*around) / threads_in(unit),
+             to_string(unit));
+    }
+  }
+}
+
+void check_vectorized(const Program& program, const LoopSite& loop) {
+  check_independent(program, loop);
+  check_fixed(loop);
+  if (loop->body.size() != 1 || !std::holds_alternative<BlockPtr>(loop->body[0])) {
+    refuse("loop {} holds more than one block, or another loop", loop->var.name());
+  }
+}
+
+void check_multicast(const Program& program, const LoopSite& loop, const Multicast& multicast) {
+  const LoopSite rank = locate<Loop>(program, multicast.rank);
+  if (!loop.is_under(rank->id) || unit_of(*rank) != Unit::kCluster) {
+    refuse("loop {} is no cluster loop around {}", rank->var.name(), loop->var.name());
+  }
+  if (rank->extent != loop->extent) {
+    refuse("loop {} has {} iterations for {} CTAs", loop->var.name(), to_string(loop->extent),
+           to_string(rank->extent));
+  }
+  check_independent(program, loop);
+  for (const BlockSite& block : blocks_under(program, loop->id)) {
+    if (program.buffer(block->target.buffer).scope != Scope::kShared) {
+      refuse("block {} does not write shared memory", block->name);
+    }
+    for (const Iterator& iterator : block->iterators) {
+      if (iterator.binding.mentions(rank->var)) {
+        refuse("block {} differs along the cluster loop {}", block->name, rank->var.name());
+      }
+    }
+  }
+}
+
+void check_fill(const Program& program, const LoopSite& loop, const BlockSite& fill) {
+  if (!fill.is_under(loop->id)) {
+    refuse("block {} is not inside loop {}", fill->name, loop->var.name());
+  }
+  const BufferId ring = fill->target.buffer;
+  if (program.buffer(ring).scope != Scope::kShared || fill->combine) {
+    refuse("block {} is no copy into shared memory", fill->name);
+  }
+  const std::vector<BlockSite> blocks = blocks_of(program);
+  const std::vector<LoopPtr> common = common_loops(blocks, ring);
+  if (common.empty() || common.back()->id != loop->id) {
+    refuse("{} is not handed from its fill to its readers in the body of loop {}",
+           program.buffer(ring).name, loop->var.name());
+  }
+  for (const BlockSite& block : blocks) {
+    if (block.nest == fill.nest && reads(*fill, block->target.buffer)) {
+      refuse("block {} cannot run ahead of {}, whose result it reads", fill->name, block->name);
+    }
+  }
+}
+
+void check_pipelined(const Program& program, const LoopSite& loop, const Pipelined& pipeline) {
+  if (pipeline.fills.empty()) refuse("a pipeline needs a fill");
+  if (pipeline.lag < 0 || pipeline.depth <= pipeline.lag) {
+    refuse("a ring of {} slots cannot lag by {}", pipeline.depth, pipeline.lag);
+  }
+  if (pipeline.producer != Unit::kWarp && pipeline.producer != Unit::kWarpgroup) {
+    refuse("a producer is a warp or a warpgroup, not a {}", to_string(pipeline.producer));
+  }
+  if (!loop->guard.empty()) refuse("loop {} skips some of its iterations", loop->var.name());
+  for (const LoopPtr& outer : loop.loops) {
+    if (unit_within_cta(*outer) || !outer->guard.empty()) {
+      refuse("all threads share one ring, but loop {} around it parts them", outer->var.name());
+    }
+  }
+  for (const NodeId fill : pipeline.fills) check_fill(program, loop, locate<Block>(program, fill));
+}
+
+}  // namespace
+
+std::optional<Unit> unit_of(const Loop& loop) {
+  const auto* bound = std::get_if<Bound>(&loop.mode);
+  if (bound == nullptr) return std::nullopt;
+  return bound->unit;
+}
+
+std::optional<Unit> unit_within_cta(const Loop& loop) {
+  const std::optional<Unit> unit = unit_of(loop);
+  return unit && is_within_cta(*unit) ? unit : std::nullopt;
+}
+
+bool spans_ctas(const Loop& loop) {
+  return std::holds_alternative<Distributed>(loop.mode) ||
+         (unit_of(loop) && !unit_within_cta(loop));
+}
+
+void check_loop_mode(const Program& program, const LoopSite& loop) {
+  match(
+      loop->mode, [](const Serial&) {}, [&](const Unrolled&) { check_fixed(loop); },
+      [&](const Vectorized&) { check_vectorized(program, loop); },
+      [&](const Bound& bound) { check_bound(program, loop, bound.unit); },
+      [&](const Distributed&) { check_independent(program, loop); },
+      [&](const Multicast& multicast) { check_multicast(program, loop, multicast); },
+      [&](const Pipelined& pipeline) { check_pipelined(program, loop, pipeline); });
+}
+
+}  // namespace tilewright

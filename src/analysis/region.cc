@@ -1,0 +1,83 @@
+#include "analysis/region.h"
+
+#include <algorithm>
+
+namespace tilewright {
+namespace {
+
+/// Whether the digits count through 0, 1, 2, ... with no gap and no repeat.
+bool is_dense(const Index& index) {
+  std::vector<Term> terms = index.terms();
+  std::erase_if(terms, [](const Term& term) { return term.digit_range().count() == 1; });
+  std::ranges::sort(terms, {}, &Term::scale);
+  int64_t next = 1;
+  for (const Term& term : terms) {
+    if (term.scale != next) return false;
+    next *= term.digit_range().count();
+  }
+  return true;
+}
+
+/// A lower bound of `condition` that uses the dynamic extents of `loops`, which ranges forget.
+Index at_last_iterations(Index condition, const std::vector<LoopPtr>& loops) {
+  for (const LoopPtr& loop : loops) {
+    if (loop->extent.as_constant()) continue;
+    const bool falls = std::ranges::all_of(condition.terms(), [&](const Term& term) {
+      if (!term.mentions([&](const Var& var) { return var == loop->var; })) return true;
+      return term.var() && term.scale < 0 && term.extent == Term::kUnbounded;
+    });
+    if (falls) condition = Substitution(loop->var, loop->extent - 1)(condition);
+  }
+  return condition;
+}
+
+}  // namespace
+
+Region region_of(const Block& block, const Access& access, const std::vector<LoopPtr>& inner) {
+  Region region;
+  for (const Index& index : bindings_of(block)(access.indices)) {
+    const Separated parts = separate(index, is_index_of(inner));
+    const Interval range = parts.inner.range();
+    region.push_back({parts.outer + range.min, range.count()});
+  }
+  return region;
+}
+
+void include(Region& region, const Region& other, const Buffer& buffer) {
+  if (region.empty()) region = other;
+  for (size_t axis = 0; axis < region.size(); ++axis) {
+    Span& span = region[axis];
+    const Interval shift = (other[axis].min - span.min).range();
+    if (shift.count() == 1) {
+      const int64_t first = std::min<int64_t>(shift.min, 0);
+      span = {span.min + first, std::max(span.extent, shift.min + other[axis].extent) - first};
+    } else {
+      span = {0, buffer.shape[axis].range().max};
+    }
+  }
+}
+
+bool fills_its_region(const Block& block, const std::vector<LoopPtr>& inner) {
+  const auto is_inner = is_index_of(inner);
+  const auto is_outer = [&](const Var& var) { return !is_inner(var); };
+  for (const Index& index : bindings_of(block)(block.target.indices)) {
+    const Index varying = separate(index, is_inner).inner;
+    if (varying.mentions(is_outer) || !is_dense(varying)) return false;
+  }
+  return std::ranges::none_of(inner,
+                              [&](const LoopPtr& loop) { return loop->guard.mentions(is_outer); });
+}
+
+Guard run_condition(const BlockSite& block) {
+  Guard all = block->guard.substituted(bindings_of(*block));
+  for (const Iterator& iterator : block->iterators) {
+    all.require_within(iterator.binding, iterator.extent);
+  }
+  Guard open;
+  for (const Index& condition : all.conditions()) {
+    if (at_last_iterations(condition, block.loops).range().min < 0) open.require(condition);
+  }
+  return open;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,153 @@
+#include "analysis/resources.h"
+
+#include <algorithm>
+
+#include "analysis/loop_modes.h"
+#include "ir/intrinsic.h"
+
+namespace tilewright {
+namespace {
+
+/// Registers are handed out in steps of this many for each thread.
+constexpr int64_t kRegisterStep = 8;
+/// A processor's registers are split evenly among this many schedulers, and so are a CTA's warps.
+constexpr int64_t kSchedulers = 4;
+constexpr int64_t kIssuingProducerRegisters = 40;
+constexpr int64_t kCopyingProducerRegisters = 72;
+
+void add_cta_loop(Resources& resources, const LoopPtr& loop, const Position& position) {
+  for (const LoopPtr& outer : position.loops) {
+    if (outer->body.size() != 1 || unit_within_cta(*outer)) {
+      refuse("loop {} spans CTAs, so it must hold the whole kernel", loop->var.name());
+    }
+  }
+  if (unit_of(*loop) == Unit::kCluster) {
+    resources.cluster_loops.push_back(loop);
+    resources.cluster = checked_mul(resources.cluster, loop->var.range().count());
+    return;
+  }
+  const auto* distributed = std::get_if<Distributed>(&loop->mode);
+  if (!resources.grid_loops.empty()) {
+    const bool adjacent = position.loops.back() == resources.grid_loops.back();
+    if ((distributed != nullptr) != resources.distribution.has_value() ||
+        (distributed != nullptr && !adjacent)) {
+      refuse("a kernel has grid loops, or else one run of distributed loops");
+    }
+  }
+  if (distributed != nullptr) resources.distribution = *distributed;
+  resources.grid_loops.push_back(loop);
+  resources.max_tiles = checked_mul(resources.max_tiles, loop->extent.range().max);
+}
+
+/// The threads that the bound loops and the intrinsic around a block call for.
+int64_t threads_for(const Position& block) {
+  for (const LoopPtr& loop : block.loops) {
+    if (const auto unit = unit_within_cta(*loop)) {
+      return checked_mul(loop->var.range().count(), threads_in(*unit));
+    }
+  }
+  return block.tile && block.tile->intrinsic ? threads_in(block.tile->intrinsic->issuer) : 1;
+}
+
+void add_block(Resources& resources, const Block& block, const Position& position) {
+  ThreadRoles& threads = resources.threads;
+  const auto* ring =
+      resources.pipelined ? std::get_if<Pipelined>(&resources.pipelined->mode) : nullptr;
+  if (ring == nullptr || std::ranges::count(ring->fills, block.id) == 0) {
+    threads.consumers = std::max(threads.consumers, threads_for(position));
+    return;
+  }
+  threads.producers = threads_in(ring->producer);
+  threads.plain_fills = threads.plain_fills || !position.tile || threads_for(position) > 1;
+  if (threads_for(position) > threads.producers) {
+    refuse("block {} is bound to {} threads, but the producer has {}", block.name,
+           threads_for(position), threads.producers);
+  }
+}
+
+int64_t registers_for(const Buffer& buffer, const Allocation& allocation, int64_t owners) {
+  for (const LoopPtr& loop : allocation.loops) {
+    if (const auto unit = unit_within_cta(*loop)) owners = threads_in(*unit);
+  }
+  int64_t bytes = byte_size(buffer.type);
+  for (const Span& span : allocation.region) bytes = checked_mul(bytes, span.extent);
+  return ceil_div(bytes, 4 * owners);
+}
+
+}  // namespace
+
+RegisterBudget ThreadRoles::budget(int64_t resident) const {
+  const int64_t warps = ceil_div(resident * ceil_div(total(), kWarpThreads), kSchedulers);
+  const int64_t share = Target::kRegistersPerProcessor / (kSchedulers * warps * kWarpThreads);
+  const int64_t even = std::min(share / kRegisterStep * kRegisterStep, Target::kRegistersPerThread);
+  const int64_t kept = plain_fills ? kCopyingProducerRegisters : kIssuingProducerRegisters;
+  // Only whole warpgroups can trade registers.
+  if (producers != kWarpgroupThreads || even <= kept || even == Target::kRegistersPerThread) {
+    return {even, even, even};
+  }
+  const int64_t rest = (even * total() - kept * producers) / consumers;
+  return {even, kept, std::min(rest, Target::kRegistersPerThread) / kRegisterStep * kRegisterStep};
+}
+
+int64_t Resources::resident_ctas(const Target& target) const {
+  int64_t resident = std::min({
+      ceil_div(max_workers * cluster, target.processors),
+      target.threads_per_processor / threads.total(),
+      target.shared_bytes_per_processor /
+          std::max<int64_t>(shared_bytes + target.reserved_shared_bytes(), 1),
+  });
+  while (resident > 1 && threads.budget(resident).consumer < registers) --resident;
+  return std::max<int64_t>(resident, 1);
+}
+
+Resources resources_of(const Program& program, size_t nest) {
+  Resources resources;
+  walk(program, [&](const Stmt& stmt, const Position& position) {
+    if (position.nest != nest) return;
+    if (const auto* block = std::get_if<BlockPtr>(&stmt)) add_block(resources, **block, position);
+    const auto* loop = std::get_if<LoopPtr>(&stmt);
+    if (loop == nullptr) return;
+    if (spans_ctas(**loop)) add_cta_loop(resources, *loop, position);
+    if (std::holds_alternative<Pipelined>((*loop)->mode)) {
+      if (resources.pipelined) refuse("a kernel has at most one pipelined loop");
+      resources.pipelined = *loop;
+    }
+  });
+  resources.max_workers = resources.distribution
+                              ? std::min(resources.distribution->workers, resources.max_tiles)
+                              : resources.max_tiles;
+  // A producer warpgroup starts at a multiple of its own size.
+  ThreadRoles& threads = resources.threads;
+  threads.consumers = round_up(threads.consumers, std::max(kWarpThreads, threads.producers));
+
+  resources.allocations = allocations_of(program, nest);
+  resources.registers = kWorkingRegisters;
+  for (const Allocation& allocation : resources.allocations) {
+    const Buffer& buffer = program.buffer(allocation.buffer);
+    if (buffer.scope == Scope::kShared) {
+      resources.shared_bytes += footprint_of(buffer, allocation).bytes();
+    } else {
+      resources.registers += registers_for(buffer, allocation, threads.consumers);
+    }
+  }
+  if (resources.pipelined) {
+    resources.shared_bytes +=
+        kBarrierBytesPerSlot * std::get<Pipelined>(resources.pipelined->mode).depth;
+  }
+  return resources;
+}
+
+void check_limits(const Resources& resources, const Target& target) {
+  const auto check = [&](int64_t value, int64_t limit, std::string_view what) {
+    if (value > limit) {
+      refuse("the kernel needs {} {}, and {} has {}", value, what, target.arch_name(), limit);
+    }
+  };
+  check(resources.threads.total(), Target::kThreadsPerCta, "threads in a CTA");
+  check(resources.shared_bytes, target.shared_bytes_per_cta, "bytes of shared memory");
+  check(resources.cluster, target.max_cluster, "CTAs in a cluster");
+  check(checked_mul(resources.max_workers, resources.cluster), Target::kMaxGrid, "CTAs in a grid");
+  check(resources.registers, resources.threads.budget(1).consumer, "registers in a thread");
+}
+
+}  // namespace tilewright

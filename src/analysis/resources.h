@@ -1,0 +1,63 @@
+// What a kernel asks of the machine. Rules, the cost model and lowering all read this one account.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "analysis/allocation.h"
+#include "ir/target.h"
+
+namespace tilewright {
+
+/// The registers of each thread, where a producer hands its spare ones to the consumers.
+struct RegisterBudget {
+  int64_t at_launch = 0;
+  int64_t producer = 0;
+  int64_t consumer = 0;
+};
+
+/// The threads of a CTA. The consumers come first, and are all there is without a pipeline.
+struct ThreadRoles {
+  int64_t consumers = 0;
+  int64_t producers = 0;
+  /// Whether the producers copy with ordinary loads, rather than one of them issuing copies.
+  bool plain_fills = false;
+
+  int64_t total() const { return consumers + producers; }
+  /// The most that each may have while `resident` such CTAs share a processor.
+  RegisterBudget budget(int64_t resident) const;
+};
+
+/// What a thread needs for addresses, counters and temporaries, besides its register buffers.
+inline constexpr int64_t kWorkingRegisters = 24;
+/// The bytes of a ring's two barriers, for each slot.
+inline constexpr int64_t kBarrierBytesPerSlot = 16;
+
+struct Resources {
+  /// The loops bound to the grid, or else the distributed ones; and those bound to the cluster.
+  std::vector<LoopPtr> grid_loops;
+  std::vector<LoopPtr> cluster_loops;
+  std::optional<Distributed> distribution;
+  int64_t cluster = 1;
+  /// The most clusters that any sizes give work to, and the most that are launched.
+  int64_t max_tiles = 1;
+  int64_t max_workers = 1;
+
+  LoopPtr pipelined;
+  ThreadRoles threads;
+  std::vector<Allocation> allocations;
+  int64_t shared_bytes = 0;
+  /// An estimate, for each consumer.
+  int64_t registers = 0;
+
+  /// How many CTAs fit on one processor, up to as many as the grid has for it.
+  int64_t resident_ctas(const Target& target) const;
+};
+
+/// Those of the top-level nest `nest`. Throws ScheduleError if its loops describe no one launch.
+Resources resources_of(const Program& program, size_t nest);
+
+/// Throws ScheduleError, with the value, for a limit of the target that is broken.
+void check_limits(const Resources& resources, const Target& target);
+
+}  // namespace tilewright

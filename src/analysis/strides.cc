@@ -1,0 +1,53 @@
+#include "analysis/strides.h"
+
+#include <numeric>
+
+namespace tilewright {
+
+std::optional<int64_t> Stride::as_constant() const {
+  if (!sizes.empty()) return std::nullopt;
+  return factor;
+}
+
+int64_t Stride::divisor() const {
+  int64_t known = factor;
+  for (const Index& size : sizes) known = checked_mul(known, size.divisor());
+  return known;
+}
+
+std::vector<Stride> strides_of(const Buffer& buffer) {
+  std::vector<Stride> strides(buffer.shape.size());
+  Stride dense;
+  for (size_t axis = strides.size(); axis-- > 0;) {
+    strides[axis] = buffer.strides.empty() ? dense : Stride{buffer.strides[axis]};
+    if (const auto extent = buffer.shape[axis].as_constant()) {
+      dense.factor = checked_mul(dense.factor, *extent);
+    } else {
+      dense.sizes.push_back(buffer.shape[axis]);
+    }
+  }
+  return strides;
+}
+
+std::optional<size_t> contiguous_axis(const Buffer& buffer) {
+  const std::vector<Stride> strides = strides_of(buffer);
+  for (size_t axis = strides.size(); axis-- > 0;) {
+    if (strides[axis].as_constant() == 1) return axis;
+  }
+  return std::nullopt;
+}
+
+int64_t row_alignment(const Buffer& buffer) {
+  const int64_t element = byte_size(buffer.type);
+  const std::optional<size_t> contiguous = contiguous_axis(buffer);
+  if (!contiguous) return element;
+  const std::vector<Stride> strides = strides_of(buffer);
+  int64_t bytes = 16;
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    if (axis == *contiguous || buffer.shape[axis] == 1) continue;
+    bytes = std::gcd(bytes, strides[axis].divisor() * element);
+  }
+  return bytes;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,44 @@
+// Matching a tile of the program with the meaning of an intrinsic.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/intrinsic.h"
+#include "ir/tree.h"
+
+namespace tilewright {
+
+/// The part of a buffer that stands in for one operand of an intrinsic.
+struct TileOperand {
+  /// In terms of `coordinates` and the loops around the tile.
+  Access access;
+  /// The tile's loop for each axis of the operand.
+  std::vector<Var> coordinates;
+};
+
+struct TileMatch {
+  /// The result, then the sources.
+  std::vector<TileOperand> operands;
+  /// Where the tile runs at all. Conditions that differ within it have gone into tensor maps.
+  Guard guard;
+};
+
+/// Matches the tile around `block` with `intrinsic`, or throws ScheduleError with the difference.
+/// Layouts are left to lowering, since later steps may still change them.
+TileMatch match_tile(const Program& program, const BlockSite& block, const Intrinsic& intrinsic);
+
+/// Why no tiled tensor map can move a box of this operand, under that guard; nothing if one can.
+/// The address's alignment is not judged here.
+std::optional<std::string> why_not_mappable(const Program& program, const TileOperand& operand,
+                                            const Guard& guard);
+
+/// A load, and the guard outside which it reads as zero, if `value` is no more than that.
+struct ZeroPaddedLoad {
+  Access access;
+  Guard guard;
+};
+std::optional<ZeroPaddedLoad> as_zero_padded_load(const Expr& value);
+
+}  // namespace tilewright

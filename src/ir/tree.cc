@@ -1,0 +1,186 @@
+#include "ir/tree.h"
+
+#include <algorithm>
+#include <type_traits>
+
+#include "support/overloaded.h"
+
+namespace tilewright {
+namespace {
+
+void walk_under(const Stmt& stmt, Position& position,
+                const std::function<void(const Stmt&, const Position&)>& visit) {
+  visit(stmt, position);
+  const auto* loop = std::get_if<LoopPtr>(&stmt);
+  const auto* tile = std::get_if<TilePtr>(&stmt);
+  if (loop != nullptr) position.loops.push_back(*loop);
+  if (tile != nullptr) position.tile = *tile;
+  for (const Stmt& child : children_of(stmt)) walk_under(child, position, visit);
+  if (loop != nullptr) position.loops.pop_back();
+  if (tile != nullptr) position.tile = nullptr;
+}
+
+/// The statements from a child of `body` down to `id`, innermost first.
+bool find_path(const Body& body, NodeId id, std::vector<const Stmt*>& path) {
+  for (const Stmt& stmt : body) {
+    if (id_of(stmt) == id || find_path(children_of(stmt), id, path)) {
+      path.push_back(&stmt);
+      return true;
+    }
+  }
+  return false;
+}
+
+Stmt with_children(const Stmt& stmt, Body children) {
+  return match(
+      stmt, [&](const BlockPtr&) { return stmt; },
+      [&](const auto& parent) {
+        auto copy = *parent;
+        copy.body = std::move(children);
+        return make_stmt(std::move(copy));
+      });
+}
+
+}  // namespace
+
+NodeId id_of(const Stmt& stmt) {
+  return match(stmt, [](const auto& node) { return node->id; });
+}
+
+const Body& children_of(const Stmt& stmt) {
+  static const Body kNone;
+  return match(
+      stmt, [](const BlockPtr&) -> const Body& { return kNone; },
+      [](const auto& parent) -> const Body& { return parent->body; });
+}
+
+bool contains(const Stmt& stmt, NodeId id) {
+  return id_of(stmt) == id || std::ranges::any_of(children_of(stmt), [&](const Stmt& child) {
+           return contains(child, id);
+         });
+}
+
+bool Position::is_under(NodeId loop) const {
+  return std::ranges::find(loops, loop, &Loop::id) != loops.end();
+}
+
+std::vector<LoopPtr> Position::loops_inside(NodeId loop) const {
+  const auto found = std::ranges::find(loops, loop, &Loop::id);
+  ensure(found != loops.end(), "the loop is around the statement");
+  return {found + 1, loops.end()};
+}
+
+void walk(const Program& program, const std::function<void(const Stmt&, const Position&)>& visit) {
+  for (Position position; position.nest < program.body.size(); ++position.nest) {
+    walk_under(program.body[position.nest], position, visit);
+  }
+}
+
+std::vector<BlockSite> blocks_of(const Program& program) {
+  std::vector<BlockSite> sites;
+  walk(program, [&](const Stmt& stmt, const Position& position) {
+    if (const auto* block = std::get_if<BlockPtr>(&stmt)) sites.push_back({position, *block});
+  });
+  return sites;
+}
+
+std::vector<BlockSite> blocks_under(const Program& program, NodeId loop) {
+  std::vector<BlockSite> sites = blocks_of(program);
+  std::erase_if(sites, [&](const BlockSite& site) { return !site.is_under(loop); });
+  return sites;
+}
+
+template <typename Node>
+Site<Node> locate(const Program& program, NodeId id) {
+  constexpr const char* kKind =
+      std::is_same_v<Node, Loop> ? "loop" : (std::is_same_v<Node, Block> ? "block" : "tile");
+  std::vector<const Stmt*> path;
+  if (!find_path(program.body, id, path)) refuse("an earlier step has removed that {}", kKind);
+  const auto* node = std::get_if<std::shared_ptr<const Node>>(path.front());
+  if (node == nullptr) refuse("the handle names no {}", kKind);
+
+  Site<Node> site{{static_cast<size_t>(path.back() - program.body.data())}, *node};
+  site.loops.reserve(path.size());
+  for (; path.size() > 1; path.pop_back()) {
+    if (const auto* loop = std::get_if<LoopPtr>(path.back())) site.loops.push_back(*loop);
+    if (const auto* tile = std::get_if<TilePtr>(path.back())) site.tile = *tile;
+  }
+  return site;
+}
+
+template BlockSite locate(const Program&, NodeId);
+template LoopSite locate(const Program&, NodeId);
+template TileSite locate(const Program&, NodeId);
+
+void replace(Program& program, NodeId id, const Body& replacement) {
+  std::vector<const Stmt*> path;
+  ensure(find_path(program.body, id, path), "the replaced statement exists");
+  Body current = replacement;
+  for (size_t i = 0; i < path.size(); ++i) {
+    const bool at_top = i + 1 == path.size();
+    const Body& siblings = at_top ? program.body : children_of(*path[i + 1]);
+    const auto place = siblings.begin() + (path[i] - siblings.data());
+    current.insert(current.begin(), siblings.begin(), place);
+    current.insert(current.end(), place + 1, siblings.end());
+    if (!at_top && !current.empty()) current = {with_children(*path[i + 1], std::move(current))};
+  }
+  program.body = std::move(current);
+}
+
+Body wrap(std::vector<Loop> loops, Body body) {
+  for (; !loops.empty(); loops.pop_back()) {
+    loops.back().body = std::move(body);
+    body = {make_stmt(std::move(loops.back()))};
+  }
+  return body;
+}
+
+Body substitute(const Body& body, const Substitution& substitution) {
+  Body result;
+  for (const Stmt& stmt : body) {
+    result.push_back(match(
+        stmt,
+        [&](const BlockPtr& block) {
+          Block copy = *block;
+          for (Iterator& iterator : copy.iterators) {
+            iterator.binding = substitution(iterator.binding);
+          }
+          return make_stmt(std::move(copy));
+        },
+        [&](const LoopPtr& loop) {
+          return make_stmt(Loop{loop->id, loop->var, loop->extent, loop->mode,
+                                loop->guard.substituted(substitution),
+                                substitute(loop->body, substitution)});
+        },
+        [&](const TilePtr& tile) {
+          return with_children(stmt, substitute(tile->body, substitution));
+        }));
+  }
+  return result;
+}
+
+Substitution bindings_of(const Block& block) {
+  Substitution bindings;
+  for (const Iterator& iterator : block.iterators) bindings.set(iterator.var, iterator.binding);
+  return bindings;
+}
+
+bool reads(const Block& block, BufferId buffer) {
+  bool found = false;
+  for_each_load(block.value,
+                [&](const Access& load, const Guard&) { found = found || load.buffer == buffer; });
+  return found;
+}
+
+std::vector<Access> loads_of(const Block& block) {
+  std::vector<Access> loads;
+  for_each_load(block.value, [&](const Access& load, const Guard&) { loads.push_back(load); });
+  return loads;
+}
+
+std::function<bool(const Var&)> is_index_of(const std::vector<LoopPtr>& loops) {
+  return
+      [&loops](const Var& var) { return std::ranges::find(loops, var, &Loop::var) != loops.end(); };
+}
+
+}  // namespace tilewright

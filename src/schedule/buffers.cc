@@ -1,0 +1,111 @@
+// The primitives that say where and how a buffer is stored. No block changes.
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "schedule/primitives.h"
+
+namespace tilewright {
+namespace {
+
+/// Has `edit` change the buffer that is an operand of a block.
+void edit_buffer(Program& program, const Block& block, int64_t operand,
+                 const std::function<void(Buffer&)>& edit) {
+  const std::vector<Access> loads = loads_of(block);
+  if (operand < kResult || operand >= std::ssize(loads)) {
+    refuse("block {} has {} loads, and no operand {}", block.name, loads.size(), operand);
+  }
+  const BufferId id = operand == kResult ? block.target.buffer : loads[operand].buffer;
+  Buffer buffer = program.buffer(id);
+  edit(buffer);
+  program.replace(id, std::move(buffer));
+}
+
+Layout& layout_of(Buffer& buffer) {
+  if (buffer.scope != Scope::kShared) refuse("{} is not in shared memory", buffer.name);
+  return buffer.layout;
+}
+
+void move_buffer(Program& program, const BlockSite& block, int64_t operand, Scope scope) {
+  edit_buffer(program, *block, operand, [&](Buffer& buffer) {
+    if (buffer.role != BufferRole::kTemporary) refuse("{} is the caller's memory", buffer.name);
+    buffer.scope = scope;
+    buffer.layout = {};
+  });
+}
+
+void arrange_buffer(Program& program, const BlockSite& block, int64_t operand,
+                    const std::vector<int64_t>& order, int64_t panel) {
+  edit_buffer(program, *block, operand, [&](Buffer& buffer) {
+    std::vector<int64_t> all(buffer.shape.size());
+    std::iota(all.begin(), all.end(), 0);
+    if (order.empty() || !std::ranges::is_permutation(order, all)) {
+      refuse("the order must name each of the {} axes of {} once", all.size(), buffer.name);
+    }
+    if (panel < 0) refuse("a panel cannot be {} wide", panel);
+    std::vector<AxisDigit>& axes = layout_of(buffer).axes;
+    axes.clear();
+    if (panel != 0) axes.push_back({static_cast<int>(order.back()), panel});
+    for (const int64_t axis : order) axes.push_back({static_cast<int>(axis)});
+    axes.back().extent = panel;
+  });
+}
+
+void swizzle_buffer(Program& program, const BlockSite& block, int64_t operand, int64_t bytes) {
+  if (bytes != 32 && bytes != 64 && bytes != 128) {
+    refuse("a swizzle spans 32, 64 or 128 bytes, not {}", bytes);
+  }
+  edit_buffer(program, *block, operand, [&](Buffer& buffer) { layout_of(buffer).swizzle = bytes; });
+}
+
+void repeat_buffer(Program& program, const BlockSite& block, int64_t operand, int64_t copies) {
+  if (copies < 1) refuse("a buffer cannot have {} copies", copies);
+  edit_buffer(program, *block, operand, [&](Buffer& buffer) { layout_of(buffer).copies = copies; });
+}
+
+void align_buffer(Program& program, const BlockSite& block, int64_t operand, int64_t bytes) {
+  if (bytes < 1 || bytes > 256 || !std::has_single_bit(static_cast<std::uint64_t>(bytes))) {
+    refuse("an alignment is a power of two up to 256, not {}", bytes);
+  }
+  edit_buffer(program, *block, operand, [&](Buffer& buffer) {
+    if (buffer.scope != Scope::kGlobal) refuse("{} is not in global memory", buffer.name);
+    buffer.alignment = std::max(buffer.alignment, bytes);
+  });
+}
+
+}  // namespace
+
+constinit const Primitive kSetScope =
+    declare<move_buffer>("set_scope", {"block", "operand", "scope"});
+constinit const Primitive kTransformLayout =
+    declare<arrange_buffer>("transform_layout", {"block", "operand", "order", "panel"});
+constinit const Primitive kSwizzle =
+    declare<swizzle_buffer>("swizzle", {"block", "operand", "bytes"});
+constinit const Primitive kMultiBuffer =
+    declare<repeat_buffer>("multi_buffer", {"block", "operand", "copies"});
+constinit const Primitive kAssumeAligned =
+    declare<align_buffer>("assume_aligned", {"block", "operand", "bytes"});
+
+void Schedule::set_scope(BlockRef block, int64_t operand, Scope scope) {
+  record(*state_, kSetScope, block, operand, scope);
+}
+
+void Schedule::transform_layout(BlockRef block, int64_t operand, const std::vector<int64_t>& order,
+                                int64_t panel) {
+  record(*state_, kTransformLayout, block, operand, order, panel);
+}
+
+void Schedule::swizzle(BlockRef block, int64_t operand, int64_t bytes) {
+  record(*state_, kSwizzle, block, operand, bytes);
+}
+
+void Schedule::multi_buffer(BlockRef block, int64_t operand, int64_t copies) {
+  record(*state_, kMultiBuffer, block, operand, copies);
+}
+
+void Schedule::assume_aligned(BlockRef block, int64_t operand, int64_t bytes) {
+  record(*state_, kAssumeAligned, block, operand, bytes);
+}
+
+}  // namespace tilewright

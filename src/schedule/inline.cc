@@ -1,0 +1,93 @@
+// compute_inline and reverse_compute_inline. A block's value ends in the cast to its buffer's type,
+// so inlining the value keeps the rounding.
+
+#include "analysis/dataflow.h"
+#include "schedule/primitives.h"
+
+namespace tilewright {
+namespace {
+
+void require_elementwise(const Program& program, const BlockSite& block) {
+  require_free_standing(program, block);
+  if (block->combine) refuse("block {} is a reduction", block->name);
+}
+
+void require_temporary(const Buffer& buffer) {
+  if (buffer.role == BufferRole::kOutput)
+    refuse("{} is an output, and must be stored", buffer.name);
+}
+
+/// `value`, with each load of the producer's buffer replaced by what the producer stores there.
+Expr inline_into(const Expr& value, const Block& producer) {
+  return replace_loads(value, [&](const Expr& load) {
+    const Access& access = *load.as<Access>();
+    if (access.buffer != producer.target.buffer) return load;
+    Substitution at_load;
+    for (size_t axis = 0; axis < access.indices.size(); ++axis) {
+      at_load.set(*producer.target.indices[axis].as_var(), access.indices[axis]);
+    }
+    return substitute(producer.value, at_load);
+  });
+}
+
+void inline_producer(Program& program, const BlockSite& producer) {
+  require_elementwise(program, producer);
+  require_temporary(program.buffer(producer->target.buffer));
+  for (const BlockSite& reader : readers_of(program, producer->target.buffer)) {
+    require_untiled(reader);
+    Block block = *reader;
+    block.value = inline_into(block.value, *producer);
+    update(program, std::move(block));
+  }
+  replace(program, producer->id, {});
+}
+
+/// The producer that `consumer` can be folded into: the last to run of those that it reads.
+BlockSite last_producer(const Program& program, const Block& consumer) {
+  std::vector<BlockSite> blocks = blocks_of(program);
+  std::erase_if(blocks,
+                [&](const BlockSite& site) { return !reads(consumer, site->target.buffer); });
+  if (blocks.empty()) refuse("block {} reads only inputs", consumer.name);
+  return blocks.back();
+}
+
+void inline_consumer(Program& program, const BlockSite& consumer) {
+  require_elementwise(program, consumer);
+  const BlockSite producer = last_producer(program, *consumer);
+  require_elementwise(program, producer);
+  const BufferId between = producer->target.buffer;
+  require_temporary(program.buffer(between));
+  if (readers_of(program, between).size() != 1) {
+    refuse("{} has other readers", program.buffer(between).name);
+  }
+  const auto iterators = elementwise_read(program, *consumer, between);
+  if (!iterators || iterators->size() != consumer->iterators.size()) {
+    refuse("block {} does not read each element of {} once", consumer->name, producer->name);
+  }
+
+  Substitution to_producer;
+  for (size_t axis = 0; axis < iterators->size(); ++axis) {
+    to_producer.set(consumer->iterators[(*iterators)[axis]].var, producer->target.indices[axis]);
+  }
+  Block merged = *producer;
+  merged.name = consumer->name;
+  merged.guard.require_all(consumer->guard.substituted(to_producer));
+  merged.target = {consumer->target.buffer, to_producer(consumer->target.indices)};
+  merged.value = inline_into(substitute(consumer->value, to_producer), *producer);
+  update(program, std::move(merged));
+  replace(program, consumer->id, {});
+}
+
+}  // namespace
+
+constinit const Primitive kComputeInline = declare<inline_producer>("compute_inline", {"block"});
+constinit const Primitive kReverseComputeInline =
+    declare<inline_consumer>("reverse_compute_inline", {"block"});
+
+void Schedule::compute_inline(BlockRef block) { record(*state_, kComputeInline, block); }
+
+void Schedule::reverse_compute_inline(BlockRef block) {
+  record(*state_, kReverseComputeInline, block);
+}
+
+}  // namespace tilewright

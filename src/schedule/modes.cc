@@ -1,0 +1,80 @@
+// The primitives that say how loops and kernels run. analysis/loop_modes.h judges each mode.
+
+#include "analysis/loop_modes.h"
+#include "schedule/primitives.h"
+
+namespace tilewright {
+namespace {
+
+void set_mode(Program& program, NodeId id, LoopMode mode) {
+  Loop loop = *locate<Loop>(program, id);
+  require_serial(loop);
+  loop.mode = std::move(mode);
+  update(program, std::move(loop));
+  check_loop_mode(program, locate<Loop>(program, id));
+}
+
+void bind_loop(Program& program, const LoopSite& loop, Unit unit) {
+  set_mode(program, loop->id, Bound{unit});
+}
+
+void unroll_loop(Program& program, const LoopSite& loop) {
+  set_mode(program, loop->id, Unrolled{});
+}
+
+void vectorize_loop(Program& program, const LoopSite& loop) {
+  set_mode(program, loop->id, Vectorized{});
+}
+
+void distribute_loops(Program& program, const std::vector<LoopSite>& loops, int64_t workers,
+                      int64_t band) {
+  require_directly_nested(loops);
+  if (workers < 1 || band < 1) refuse("the workers and the band must be positive");
+  for (const LoopSite& loop : loops) set_mode(program, loop->id, Distributed{workers, band});
+}
+
+void multicast_loop(Program& program, const LoopSite& loop, const LoopSite& rank) {
+  set_mode(program, loop->id, Multicast{rank->id});
+}
+
+void pipeline_loop(Program& program, const LoopSite& loop, const std::vector<BlockSite>& fills,
+                   int64_t depth, int64_t lag, Unit producer) {
+  Pipelined pipeline{{}, depth, lag, producer};
+  for (const BlockSite& fill : fills) pipeline.fills.push_back(fill->id);
+  set_mode(program, loop->id, std::move(pipeline));
+}
+
+void launch_dependently(Program& program) { program.dependent_launch = true; }
+
+}  // namespace
+
+constinit const Primitive kBind = declare<bind_loop>("bind", {"loop", "unit"});
+constinit const Primitive kUnroll = declare<unroll_loop>("unroll", {"loop"});
+constinit const Primitive kVectorize = declare<vectorize_loop>("vectorize", {"loop"});
+constinit const Primitive kDistribute =
+    declare<distribute_loops>("distribute", {"loops", "workers", "band"});
+constinit const Primitive kMulticast = declare<multicast_loop>("multicast", {"loop", "rank"});
+constinit const Primitive kPipeline =
+    declare<pipeline_loop>("pipeline", {"loop", "fills", "depth", "lag", "producer"});
+constinit const Primitive kDependentLaunch = declare<launch_dependently>("dependent_launch", {});
+
+void Schedule::bind(LoopRef loop, Unit unit) { record(*state_, kBind, loop, unit); }
+
+void Schedule::unroll(LoopRef loop) { record(*state_, kUnroll, loop); }
+
+void Schedule::vectorize(LoopRef loop) { record(*state_, kVectorize, loop); }
+
+void Schedule::distribute(const std::vector<LoopRef>& loops, int64_t workers, int64_t band) {
+  record(*state_, kDistribute, loops, workers, band);
+}
+
+void Schedule::multicast(LoopRef loop, LoopRef rank) { record(*state_, kMulticast, loop, rank); }
+
+void Schedule::pipeline(LoopRef loop, const std::vector<BlockRef>& fills, int64_t depth,
+                        int64_t lag, Unit producer) {
+  record(*state_, kPipeline, loop, fills, depth, lag, producer);
+}
+
+void Schedule::dependent_launch() { record(*state_, kDependentLaunch); }
+
+}  // namespace tilewright

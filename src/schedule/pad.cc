@@ -1,0 +1,184 @@
+// pad: growing a block's domain to whole tiles.
+//
+// Growth spreads through shared and register buffers, to the blocks on their other side, and stops
+// at global memory. There a load outside the tensor gives zero, and a store is skipped.
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/contraction.h"
+#include "analysis/dataflow.h"
+#include "schedule/primitives.h"
+
+namespace tilewright {
+namespace {
+
+class Padder {
+ public:
+  explicit Padder(Program& program) : program_(program), blocks_(blocks_of(program)) {}
+
+  /// Gives an iterator a larger extent, and spreads it.
+  void grow(const BlockSite& block, size_t position, const Index& extent) {
+    const Iterator& iterator = block->iterators[position];
+    const auto [entry, is_new] = growths_[block->id].try_emplace(position, Growth{extent});
+    if (entry->second.extent != extent) {
+      refuse("iterator {} of block {} would get two extents", iterator.var.name(), block->name);
+    }
+    if (!is_new) return;
+    for (const Access& access : local_accesses(*block)) {
+      for (size_t axis = 0; axis < access.indices.size(); ++axis) {
+        if (!access.indices[axis].mentions(iterator.var)) continue;
+        if (!spans_axis(*block, access, axis)) {
+          refuse("block {} does not index {} by {} alone", block->name,
+                 program_.buffer(access.buffer).name, iterator.var.name());
+        }
+        grow_axis(access.buffer, axis, extent);
+      }
+    }
+    if (iterator.reduces && !zero_fill_factors(*block, iterator.var)) {
+      entry->second.fill = identity_of(*block->combine, block->value.type());
+    }
+  }
+
+  void apply() {
+    for (const BlockSite& block : blocks_) {
+      if (growths_.contains(block->id)) program_.body[block.nest] = make_nest(grown(block));
+    }
+    for (const auto& [axis, extent] : axes_) {
+      Buffer buffer = program_.buffer(axis.first);
+      buffer.shape[axis.second] = extent;
+      program_.replace(axis.first, std::move(buffer));
+    }
+  }
+
+ private:
+  struct Growth {
+    Index extent;
+    /// The block's value where the iterator is beyond its old extent. If unset, any will do.
+    std::optional<Scalar> fill;
+  };
+
+  bool is_global(BufferId buffer) const { return program_.buffer(buffer).scope == Scope::kGlobal; }
+
+  std::vector<Access> local_accesses(const Block& block) const {
+    std::vector<Access> accesses = loads_of(block);
+    accesses.push_back(block.target);
+    std::erase_if(accesses, [&](const Access& access) { return is_global(access.buffer); });
+    return accesses;
+  }
+
+  /// The iterator that runs over the whole of one axis of an access, if there is one.
+  std::optional<size_t> spans_axis(const Block& block, const Access& access, size_t axis) const {
+    const std::optional<size_t> position = iterator_at(block, access.indices[axis]);
+    const Index& extent = program_.buffer(access.buffer).shape[axis];
+    return position && block.iterators[*position].extent == extent ? position : std::nullopt;
+  }
+
+  void grow_axis(BufferId buffer, size_t axis, const Index& extent) {
+    axes_[{buffer, axis}] = extent;
+    for (const BlockSite& block : blocks_) {
+      for (const Access& access : local_accesses(*block)) {
+        if (access.buffer != buffer) continue;
+        if (const auto position = spans_axis(*block, access, axis)) grow(block, *position, extent);
+      }
+    }
+  }
+
+  /// Makes the added terms of a sum of products 0 * 0, if blocks of their own copy both factors.
+  /// Then the product needs no guard, and can be a tensor-core instruction.
+  bool zero_fill_factors(const Block& block, const Var& reduced) {
+    const auto factors = factors_of(block);
+    if (!factors) return false;
+    std::vector<std::pair<BlockSite, size_t>> fills;
+    for (const Expr& factor : *factors) {
+      const auto* load = factor.as<Access>();
+      if (load == nullptr || is_global(load->buffer)) return false;
+      const auto axis = std::ranges::find(load->indices, Index(reduced));
+      const BlockSite writer = writers_of(program_, load->buffer).back();
+      if (axis == load->indices.end() || writer->combine) return false;
+      const Index& written = writer->target.indices[axis - load->indices.begin()];
+      fills.emplace_back(writer, *iterator_at(*writer, written));
+    }
+    for (const auto& [writer, position] : fills) {
+      // The writer may be further up the call stack, with its growth recorded already.
+      growths_.at(writer->id).at(position).fill = Scalar::of(writer->value.type(), 0);
+    }
+    return true;
+  }
+
+  Block grown(const BlockSite& site) const {
+    require_free_standing(program_, site);
+    for (size_t i = 0; i < site.loops.size(); ++i) {
+      require_serial(*site.loops[i]);
+      if (site.loops.size() != site->iterators.size() ||
+          site->iterators[i].binding != site.loops[i]->var) {
+        refuse("the loops of block {} have been changed", site->name);
+      }
+    }
+
+    Block block = *site;
+    Substitution widened;
+    std::vector<Var> wide;
+    for (const auto& [position, growth] : growths_.at(site->id)) {
+      Iterator& iterator = block.iterators[position];
+      wide.push_back(Var::below(iterator.var.name(), growth.extent));
+      widened.set(std::exchange(iterator.var, wide.back()), wide.back());
+      iterator.extent = growth.extent;
+    }
+    block.guard = block.guard.substituted(widened);
+    block.target.indices = widened(block.target.indices);
+    block.value = replace_loads(substitute(block.value, widened),
+                                [&](const Expr& load) { return kept_in_bounds(load, wide); });
+    for (const auto& [position, growth] : growths_.at(site->id)) {
+      const Iterator& iterator = block.iterators[position];
+      const Guard inside = Guard().require_less(iterator.var, site->iterators[position].extent);
+      if (growth.fill) block.value = Expr::where(inside, block.value, Expr::constant(*growth.fill));
+      if (!iterator.reduces && is_global(block.target.buffer)) block.guard.require_all(inside);
+    }
+    return block;
+  }
+
+  Expr kept_in_bounds(const Expr& load, const std::vector<Var>& wide) const {
+    const Access& access = *load.as<Access>();
+    if (!is_global(access.buffer)) return load;
+    Guard bounds;
+    for (size_t axis = 0; axis < access.indices.size(); ++axis) {
+      const Index& index = access.indices[axis];
+      if (index.mentions([&](const Var& var) { return std::ranges::count(wide, var) != 0; })) {
+        bounds.require_within(index, program_.buffer(access.buffer).shape[axis]);
+      }
+    }
+    return Expr::where(bounds, load, Expr::constant(Scalar::of(load.type(), 0)));
+  }
+
+  Program& program_;
+  std::vector<BlockSite> blocks_;
+  /// By block, then by the iterator's position.
+  std::map<NodeId, std::map<size_t, Growth>> growths_;
+  std::map<std::pair<BufferId, size_t>, Index> axes_;
+};
+
+void pad_block(Program& program, const BlockSite& block, const std::vector<int64_t>& multiples) {
+  if (multiples.size() != block->iterators.size()) {
+    refuse("block {} has {} iterators, not {}", block->name, block->iterators.size(),
+           multiples.size());
+  }
+  Padder padder(program);
+  for (size_t i = 0; i < multiples.size(); ++i) {
+    if (multiples[i] < 1) refuse("a multiple must be positive, not {}", multiples[i]);
+    const Index& extent = block->iterators[i].extent;
+    const Index padded = ceil_div(extent, multiples[i]) * multiples[i];
+    if (padded != extent) padder.grow(block, i, padded);
+  }
+  padder.apply();
+}
+
+}  // namespace
+
+constinit const Primitive kPad = declare<pad_block>("pad", {"block", "multiples"});
+
+void Schedule::pad(BlockRef block, const std::vector<int64_t>& multiples) {
+  record(*state_, kPad, block, multiples);
+}
+
+}  // namespace tilewright

@@ -1,0 +1,35 @@
+#include "schedule/primitives.h"
+
+#include "analysis/dataflow.h"
+
+namespace tilewright {
+
+void require_serial(const Loop& loop) {
+  if (!std::holds_alternative<Serial>(loop.mode)) {
+    refuse("loop {} has been given a mode already", loop.var.name());
+  }
+}
+
+void require_free_standing(const Program& program, const BlockSite& block) {
+  require_untiled(block);
+  if (!is_unattached(program, block)) refuse("block {} shares its loops with another", block->name);
+  if (writers_of(program, block->target.buffer).size() != 1) {
+    refuse("block {} is part of a decomposed reduction", block->name);
+  }
+}
+
+void require_untiled(const BlockSite& block) {
+  if (block.tile) refuse("block {} is part of a tile", block->name);
+}
+
+void require_directly_nested(const std::vector<LoopSite>& loops) {
+  if (loops.empty()) refuse("no loop was given");
+  for (size_t i = 1; i < loops.size(); ++i) {
+    const Loop& outer = *loops[i - 1];
+    if (outer.body.size() != 1 || id_of(outer.body[0]) != loops[i]->id) {
+      refuse("loop {} is not the whole body of loop {}", loops[i]->var.name(), outer.var.name());
+    }
+  }
+}
+
+}  // namespace tilewright

@@ -1,0 +1,88 @@
+// decompose_reduction.
+
+#include <algorithm>
+
+#include "analysis/dataflow.h"
+#include "schedule/primitives.h"
+
+namespace tilewright {
+namespace {
+
+/// Copies of those of `loops` that the block's spatial iterators run over. `renamed` takes each
+/// original to its copy.
+std::vector<Loop> copy_spatial_loops(const Block& block, const std::vector<LoopPtr>& loops,
+                                     Substitution& renamed) {
+  std::vector<Loop> copies;
+  std::vector<LoopPtr> dropped;
+  for (const LoopPtr& loop : loops) {
+    const bool spatial = std::ranges::any_of(block.iterators, [&](const Iterator& iterator) {
+      return !iterator.reduces && iterator.binding.mentions(loop->var);
+    });
+    if (spatial && feeds_reduction(*loop, block)) {
+      refuse("loop {} runs over both spatial and reducing iterators", loop->var.name());
+    }
+    if (!spatial) {
+      dropped.push_back(loop);
+      continue;
+    }
+    Loop& copy = copies.emplace_back(
+        Loop{fresh_node_id(), Var(loop->var.name(), loop->var.range()), loop->extent, loop->mode});
+    if (std::holds_alternative<Pipelined>(copy.mode)) copy.mode = Serial{};
+    renamed.set(loop->var, copy.var);
+    for (const Index& condition : loop->guard.conditions()) {
+      if (!condition.mentions(is_index_of(dropped))) copy.guard.require(renamed(condition));
+    }
+  }
+  return copies;
+}
+
+NodeId split_off_init(Program& program, const BlockSite& block, const LoopSite& loop) {
+  if (!block->init) refuse("block {} has no initial value", block->name);
+  if (!block.is_under(loop->id)) {
+    refuse("block {} is not inside loop {}", block->name, loop->var.name());
+  }
+  for (const LoopPtr& outer : loop.loops) {
+    if (feeds_reduction(*outer, *block)) {
+      refuse("loop {} reduces, and stands outside loop {}", outer->var.name(), loop->var.name());
+    }
+  }
+  for (const BlockSite& reader : readers_of(program, block->target.buffer)) {
+    if (reader.is_under(loop->id)) {
+      refuse("block {} reads the result inside loop {}", reader->name, loop->var.name());
+    }
+  }
+
+  Substitution renamed;
+  std::vector<Loop> loops = copy_spatial_loops(
+      *block, {block.loops.begin() + std::ssize(loop.loops), block.loops.end()}, renamed);
+  Block init{fresh_node_id(), block->name + "_init"};
+  Substitution to_init;
+  for (const Iterator& iterator : block->iterators) {
+    if (iterator.reduces) continue;
+    const Var twin(iterator.var.name(), iterator.var.range());
+    init.iterators.push_back({twin, iterator.extent, false, renamed(iterator.binding)});
+    to_init.set(iterator.var, twin);
+  }
+  init.guard = block->guard.substituted(to_init);
+  init.target = {block->target.buffer, to_init(block->target.indices)};
+  init.value = Expr::constant(*block->init);
+
+  Body both = wrap(std::move(loops), {make_stmt(init)});
+  both.emplace_back(loop.node);
+  replace(program, loop->id, both);
+  Block rest = *block;
+  rest.init.reset();
+  update(program, std::move(rest));
+  return init.id;
+}
+
+}  // namespace
+
+constinit const Primitive kDecomposeReduction =
+    declare<split_off_init>("decompose_reduction", {"block", "loop"});
+
+BlockRef Schedule::decompose_reduction(BlockRef block, LoopRef loop) {
+  return record(*state_, kDecomposeReduction, block, loop);
+}
+
+}  // namespace tilewright

@@ -1,0 +1,53 @@
+// blockize, annotate and tensorize: from a loop nest to one instruction.
+
+#include "analysis/tile_match.h"
+#include "schedule/primitives.h"
+
+namespace tilewright {
+namespace {
+
+NodeId wrap_as_tile(Program& program, const LoopSite& outermost) {
+  for (const Loop* loop = outermost.node.get(); loop != nullptr;) {
+    require_serial(*loop);
+    if (!loop->extent.as_constant() || !loop->guard.empty()) {
+      refuse("loop {} does not always run the same iterations", loop->var.name());
+    }
+    if (loop->body.size() != 1 || std::holds_alternative<TilePtr>(loop->body[0])) {
+      refuse("loop {} is not part of a perfect nest around one block", loop->var.name());
+    }
+    const auto* inner = std::get_if<LoopPtr>(loop->body.data());
+    loop = inner != nullptr ? inner->get() : nullptr;
+  }
+  const Tile tile{fresh_node_id(), {outermost.node}};
+  replace(program, outermost->id, {make_stmt(tile)});
+  return tile.id;
+}
+
+void annotate_tile(Program& program, const TileSite& tile, const IntrinsicPtr& intrinsic) {
+  if (tile->tensorized) refuse("the tile has been tensorized already");
+  update(program, Tile{tile->id, tile->body, intrinsic});
+}
+
+void tensorize_tile(Program& program, const TileSite& tile, const IntrinsicPtr& intrinsic) {
+  if (tile->tensorized) refuse("the tile has been tensorized already");
+  match_tile(program, blocks_under(program, id_of(tile->body[0])).at(0), *intrinsic);
+  update(program, Tile{tile->id, tile->body, intrinsic, /*tensorized=*/true});
+}
+
+}  // namespace
+
+constinit const Primitive kBlockize = declare<wrap_as_tile>("blockize", {"loop"});
+constinit const Primitive kAnnotate = declare<annotate_tile>("annotate", {"tile", "intrinsic"});
+constinit const Primitive kTensorize = declare<tensorize_tile>("tensorize", {"tile", "intrinsic"});
+
+TileRef Schedule::blockize(LoopRef loop) { return record(*state_, kBlockize, loop); }
+
+void Schedule::annotate(TileRef tile, const IntrinsicName& intrinsic) {
+  record(*state_, kAnnotate, tile, intrinsic);
+}
+
+void Schedule::tensorize(TileRef tile, const IntrinsicName& intrinsic) {
+  record(*state_, kTensorize, tile, intrinsic);
+}
+
+}  // namespace tilewright
