@@ -17,7 +17,7 @@ Tensor counting(int64_t rows, double step) {
   return tensor;
 }
 
-TEST(RunOnDevice, RefusesAWrongShapeBeforeItNeedsAGpu) {
+TEST(RunOnDevice, RefusesAWrongShapeBeforeItNeedsACard) {
   EXPECT_THAT(
       [] { run_on_device(doubling_plan(), {}, std::array{counting(4, 1)}, std::array{5L}); },
       throws_with<InputError>("'X' must be f32[5, 6], but is f32[4, 6]"));

@@ -1,0 +1,173 @@
+#include "search/measure/supervisor.h"
+
+#include <cstdlib>
+#include <fstream>
+
+#include "tests/runtime/hand_plan.h"
+
+namespace tilewright::test {
+namespace {
+
+namespace fs = std::filesystem;
+using protocol::Step;
+using testing::HasSubstr;
+
+/// The shell command with which a mock worker sends a message.
+std::string says(const Message& message) {
+  std::string command = "echo '";
+  for (const std::string& field : message.fields()) {
+    command += fmt::format("{}:{}", field.size(), field);
+  }
+  return command + "' >&0; ";
+}
+
+std::string says_ready() { return says(Message::of(protocol::kReady)); }
+std::string turns_to(int owner, Seconds limit = protocol::kPatience) {
+  return says(protocol::encode(Step{owner, limit}));
+}
+std::string fails(Verdict verdict, std::string why) {
+  return says(protocol::encode(protocol::Failure{verdict, std::move(why)}));
+}
+std::string reports(const std::vector<double>& times) {
+  Race race;
+  for (const double time : times) race.ours.push_back({.timing = Timing{time}});
+  return says(protocol::encode(race));
+}
+
+/// Supervises shell scripts, each of which says its part and then reads until it is killed.
+class Supervising : public testing::Test {
+ protected:
+  void SetUp() override {
+    std::string name = fs::temp_directory_path() / "tilewright-XXXXXX";
+    ASSERT_NE(mkdtemp(name.data()), nullptr);
+    folder = name;
+  }
+  void TearDown() override {
+    supervisor.reset();
+    fs::remove_all(folder);
+  }
+
+  /// The first worker to be started plays the first part, and so on.
+  void cast(const std::vector<std::string>& parts) {
+    std::ofstream script(folder / "worker");
+    script << "#!/bin/sh\ncd \"${0%/*}\"\n";
+    for (size_t i = 0; i < parts.size(); ++i) {
+      script << fmt::format("[ -e {0} ] || {{ echo $$ > {0}; {1}exec cat; }}\n", i, parts[i]);
+    }
+    script.close();
+    fs::permissions(folder / "worker", fs::perms::owner_all);
+    start(folder / "worker");
+  }
+
+  void start(const fs::path& executable, int device = 0) {
+    supervisor.emplace(executable, device).prepare({"workload", {5}, entry});
+  }
+
+  Race hold(size_t entries, bool with_vendor = false) {
+    return supervisor->hold({.with_vendor = with_vendor, .entries = std::vector(entries, entry)});
+  }
+
+  bool is_running(int part) const {
+    std::string id;
+    EXPECT_TRUE(std::ifstream(folder / std::to_string(part)) >> id);
+    return fs::exists("/proc/" + id);
+  }
+
+  /// The candidate that meets `part` fails, and the next gets its time from a new worker.
+  void expect_one_lost_trial(const std::string& part, Verdict verdict, const std::string& why) {
+    cast({says_ready() + turns_to(0) + part, says_ready() + reports({7})});
+    const Measurement lost = hold(1).ours.at(0);
+    EXPECT_EQ(lost.verdict, verdict);
+    EXPECT_THAT(lost.message, HasSubstr(why));
+    EXPECT_FALSE(lost.timing.has_value());
+    EXPECT_FALSE(is_running(0));
+    EXPECT_EQ(hold(1).ours.at(0).timing.value().microseconds, 7);
+  }
+
+  fs::path folder;
+  protocol::Entry entry{doubling_plan(), {.image = "image"}};
+  std::optional<Supervisor> supervisor;
+};
+
+TEST_F(Supervising, KeepsASoundWorkerUntilTheEnd) {
+  cast({says_ready() + turns_to(0) + reports({3}) + reports({4}) + says_ready() + reports({5})});
+  EXPECT_EQ(hold(1).ours.at(0).timing.value().microseconds, 3);
+  EXPECT_EQ(hold(1).ours.at(0).timing.value().microseconds, 4);
+  supervisor->warm_up();
+  supervisor->prepare({"another", {6}, entry});
+  EXPECT_EQ(hold(1).ours.at(0).timing.value().microseconds, 5);
+  EXPECT_TRUE(is_running(0));
+  supervisor.reset();
+  EXPECT_FALSE(is_running(0));
+}
+
+TEST_F(Supervising, AWrongResultCostsOneTrial) {
+  expect_one_lost_trial(fails(Verdict::kWrong, "C is off"), Verdict::kWrong, "C is off");
+}
+
+TEST_F(Supervising, AFaultCostsOneTrial) {
+  expect_one_lost_trial(fails(Verdict::kFaulted, "bad address"), Verdict::kFaulted, "bad address");
+}
+
+TEST_F(Supervising, AHangCostsOneTrial) {
+  expect_one_lost_trial(turns_to(0, Seconds(0.05)), Verdict::kTimedOut, "within 0.05 s");
+}
+
+TEST_F(Supervising, ACrashCostsOneTrial) {
+  expect_one_lost_trial("kill -USR1 $$; ", Verdict::kFaulted, "the worker died of signal");
+}
+
+TEST_F(Supervising, AnExitCostsOneTrial) {
+  expect_one_lost_trial("exit 3; ", Verdict::kFaulted, "the worker exited with status 3");
+}
+
+TEST_F(Supervising, AResultWithoutItsTimeCostsOneTrial) {
+  expect_one_lost_trial(reports({}), Verdict::kFaulted, "a result lacks a time");
+}
+
+TEST_F(Supervising, ARaceIsHeldAgainWithoutThoseThatFailed) {
+  cast({says_ready() + turns_to(0) + turns_to(1) + fails(Verdict::kWrong, "second"),
+        says_ready() + turns_to(1) + fails(Verdict::kFaulted, "third"),
+        says_ready() + reports({10, 40})});
+  const Race race = hold(4);
+  EXPECT_EQ(race.ours.at(0).timing.value().microseconds, 10);
+  EXPECT_EQ(race.ours.at(1).message, "second");
+  EXPECT_EQ(race.ours.at(2).message, "third");
+  EXPECT_EQ(race.ours.at(3).timing.value().microseconds, 40);
+}
+
+TEST_F(Supervising, TheVendorsCrashIsNotOurKernelsFault) {
+  cast({says_ready() + turns_to(Step::kVendor) + "exit 9; ", says_ready() + reports({2})});
+  const Race race = hold(1, true);
+  EXPECT_EQ(race.ours.at(0).timing.value().microseconds, 2);
+  EXPECT_FALSE(race.vendor_timing.has_value());
+  EXPECT_THAT(race.no_vendor_because, HasSubstr("exited with status 9"));
+}
+
+TEST_F(Supervising, AWorkerLostWhileIdleCostsNoTrial) {
+  cast({says_ready() + "exit; ", says_ready() + reports({2})});
+  EXPECT_EQ(hold(1).ours.at(0).timing.value().microseconds, 2);
+}
+
+TEST_F(Supervising, GivesUpOnWorkersThatAlwaysDie) {
+  cast({says_ready() + "exit 4; ", says_ready() + "exit 5; "});
+  EXPECT_THAT([&] { hold(1); },
+              throws_with<Error>("cannot measure: the worker exited with status 5"));
+}
+
+TEST_F(Supervising, AFailureToPrepareIsNoCandidates) {
+  cast({fails(Verdict::kFaulted, "out of memory")});
+  EXPECT_THAT([&] { hold(1); }, throws_with<Error>("cannot prepare to measure: out of memory"));
+}
+
+TEST_F(Supervising, SaysHowToNameAMissingWorker) {
+  EXPECT_THAT([&] { start(folder / "absent"); }, throws_with<Error>("set TILEWRIGHT_WORKER"));
+}
+
+TEST_F(Supervising, TheRealWorkerNamesAMissingDevice) {
+  start(find_worker(), 999);
+  EXPECT_THAT([&] { hold(1); }, throws_with<Error>("no target 'cuda:999'"));
+}
+
+}  // namespace
+}  // namespace tilewright::test
