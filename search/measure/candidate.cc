@@ -2,6 +2,7 @@
 
 #include "codegen/cuda.h"
 #include "lower/lower.h"
+#include "rules/rules.h"
 #include "schedule/state.h"
 
 namespace tilewright {
@@ -14,6 +15,17 @@ Candidate make_candidate(Schedule schedule) {
 
 void compile(Candidate& candidate) {
   candidate.binary = compile_cuda(candidate.source, candidate.plan.arch);
+}
+
+Candidate make_reference(const Workload& workload, const Target& target) {
+  try {
+    Candidate reference = make_candidate(reference_schedule(workload, target));
+    compile(reference);
+    return reference;
+  } catch (const ScheduleError& error) {
+    // As a ScheduleError, it would be taken for one candidate's fault.
+    fail<Error>("cannot build the reference kernel: {}", error.what());
+  }
 }
 
 }  // namespace tilewright

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "ir/plan.h"
+#include "ir/target.h"
 #include "runtime/compile.h"
 #include "tilewright/schedule.h"
 
@@ -21,5 +22,8 @@ struct Candidate {
 Candidate make_candidate(Schedule schedule);
 /// Throws as `compile_cuda` does.
 void compile(Candidate& candidate);
+
+/// The kernels that every candidate is checked against, compiled.
+Candidate make_reference(const Workload& workload, const Target& target);
 
 }  // namespace tilewright

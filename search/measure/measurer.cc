@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "search/measure/reference.h"
+#include "runtime/arguments.h"
 #include "search/measure/supervisor.h"
 
 namespace tilewright {
@@ -22,8 +22,9 @@ class GpuMeasurer : public Measurer {
     Task task{workload.text(), {sizes.begin(), sizes.end()}};
     if (task == prepared_) return;
     supervisor_.warm_up();
-    supervisor_.prepare(
-        {task.first, task.second, entry_for(make_reference(workload, sizes, target_))});
+    const Candidate reference = make_reference(workload, target_);
+    check_sizes(reference.plan, sizes);
+    supervisor_.prepare({task.first, task.second, entry_for(reference)});
     prepared_ = std::move(task);
   }
 

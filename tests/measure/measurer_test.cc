@@ -4,17 +4,14 @@
 
 #include "frontend/workload.h"
 #include "ir/evaluate.h"
-#include "rules/rules.h"
 #include "runtime/gpu.h"
 #include "runtime/run_on_device.h"
 #include "search/measure/check.h"
-#include "search/measure/reference.h"
 #include "tests/runtime/hand_plan.h"
 
 namespace tilewright::test {
 namespace {
 
-using testing::ElementsAre;
 using testing::HasSubstr;
 
 // ---- The reference ----
@@ -27,18 +24,10 @@ constexpr std::array kReferenceWorkloads{
     "output Y: f16[i: M, j: 50] = exp(X[i, j] - Top[i])"};
 constexpr std::array kReferenceSizes{int64_t{19}};
 
-TEST(Reference, StoresAnInputSoThatNeighbouringThreadsReadNeighbours) {
-  const Program program =
-      with_coalesced_inputs(parse("matmul m=3 n=5 k=7 batch=2 layout=nt").impl().program, {});
-  const std::vector<BufferId> inputs = program.with_role(BufferRole::kInput);
-  EXPECT_THAT(program.buffer(inputs[0]).strides, testing::IsEmpty());
-  EXPECT_THAT(program.buffer(inputs[1]).strides, ElementsAre(35, 1, 5));
-}
-
 TEST(Reference, CompilesAndAgreesWithTheEvaluatorInTheSimulator) {
   for (const char* text : kReferenceWorkloads) {
     const Workload workload = parse(text);
-    const Candidate reference = make_reference(workload, kReferenceSizes, resolve_target("sm_90"));
+    const Candidate reference = make_reference(workload, resolve_target("sm_90"));
     EXPECT_EQ(check_in_simulator(workload.impl().program, reference.plan, kReferenceSizes, 1),
               std::nullopt)
         << text;
@@ -108,12 +97,6 @@ class MeasurerGpu : public NeedsGpu {
     measurer->prepare(workload, sizes);
   }
 
-  Candidate plain(const Workload& workload) const {
-    Candidate candidate = make_candidate(reference_schedule(workload, target));
-    compile(candidate);
-    return candidate;
-  }
-
   static void expect_timed(const Measurement& measurement) {
     ASSERT_EQ(measurement.verdict, Verdict::kRight) << measurement.message;
     EXPECT_GT(measurement.timing.value().microseconds, 0);
@@ -156,19 +139,19 @@ TEST_F(MeasurerGpu, ARaceGoesOnWithoutAWrongEntry) {
   expect_timed(race.ours.at(2));
 }
 
-TEST_F(MeasurerGpu, TheReferenceAgreesWithTheEvaluatorAndPassesAPlainKernel) {
+TEST_F(MeasurerGpu, TheReferenceAgreesWithTheEvaluatorAndPassesItsOwnCheck) {
   for (const char* text : kReferenceWorkloads) {
     SCOPED_TRACE(text);
     const Workload workload = parse(text);
     const Program& program = workload.impl().program;
-    const Candidate reference = make_reference(workload, kReferenceSizes, target);
+    const Candidate reference = make_reference(workload, target);
     const std::vector<Tensor> inputs = check_inputs(program, kReferenceSizes, 1);
     EXPECT_EQ(compare_outputs(
                   program, run_on_device(reference.plan, reference.binary, inputs, kReferenceSizes),
                   evaluate(program, inputs, kReferenceSizes)),
               std::nullopt);
     prepare(workload, kReferenceSizes);
-    expect_timed(measurer->measure(plain(workload), std::nullopt));
+    expect_timed(measurer->measure(reference, std::nullopt));
   }
 }
 
@@ -180,7 +163,7 @@ TEST_F(MeasurerGpu, RacesTheVendorInEveryLayout) {
     SCOPED_TRACE(keys);
     const Workload workload = parse("matmul m=48 n=80 k=128 " + keys);
     prepare(workload);
-    const Candidate candidate = plain(workload);
+    const Candidate candidate = make_reference(workload, target);
     const Race race = measurer->race(std::array{&candidate}, true);
     expect_timed(race.ours.at(0));
     if (race.no_vendor_because.starts_with("cuBLASLt cannot be loaded")) {

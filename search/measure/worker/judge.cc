@@ -20,23 +20,19 @@ Tensor sample_of(const Stream& stream, const DeviceTensor& tensor) {
   return sample;
 }
 
-std::vector<DeviceTensor> filled(const Card& card, const std::vector<Placement>& places,
-                                 const std::vector<Tensor>& patterns) {
-  std::vector<DeviceTensor> inputs;
-  for (size_t i = 0; i < places.size(); ++i) {
-    const DeviceTensor& input = inputs.emplace_back(card.context, places[i]);
-    // A kernel that uses what lies beside an input gets NaN.
-    input.poison(card.stream, kPoisons[0]);
-    card.arrays.repeat(patterns.at(i), places[i], std::array{input.data()});
-  }
-  return inputs;
-}
-
 }  // namespace
 
 Judge::Judge(Card& card, const Program& program, std::span<const int64_t> sizes,
-             const std::vector<Placement>& inputs, const Runner& reference)
+             const Runner& reference)
     : card_(card) {
+  const std::vector<Tensor> patterns = check_patterns(program, sizes, kCheckSeed);
+  for (const Placement& place : Placement::of(reference.plan(), BufferRole::kInput, sizes)) {
+    const Tensor& pattern = patterns.at(inputs_.size());
+    const DeviceTensor& input = inputs_.emplace_back(card.context, place);
+    // A kernel that uses what lies beside an input gets NaN.
+    input.poison(card.stream, kPoisons[0]);
+    card.arrays.repeat(pattern, place, std::array{input.data()});
+  }
   const std::vector<Accuracy> accuracies = output_accuracies(program);
   for (const Placement& place : Placement::of(reference.plan(), BufferRole::kOutput, sizes)) {
     outputs_.push_back({.actual = {card.context, place},
@@ -45,30 +41,25 @@ Judge::Judge(Card& card, const Program& program, std::span<const int64_t> sizes,
     outputs_.back().expected.poison(card.stream, kPoisons[0]);
   }
 
-  const std::vector<Tensor> patterns = check_patterns(program, sizes, kCheckSeed);
-  inputs_ = filled(card, inputs, patterns);
-  const std::vector<DeviceTensor> its_inputs =
-      filled(card, Placement::of(reference.plan(), BufferRole::kInput, sizes), patterns);
   const DeviceMemory workspace(card.context, reference.workspace_bytes());
-  const std::vector<void*> tensors = pointers(its_inputs, &Output::expected);
+  const std::vector<void*> tensors = pointers(&Output::expected);
   reference_microseconds_ = card.stopwatch.time(card.stream, [&] {
     reference.launch({tensors, sizes, workspace.data(), card.stream.handle()});
   });
   for (Output& output : outputs_) output.sample = sample_of(card.stream, output.expected);
 }
 
-std::vector<void*> Judge::pointers(const std::vector<DeviceTensor>& inputs,
-                                   DeviceTensor Output::* output) const {
+std::vector<void*> Judge::pointers(DeviceTensor Output::* output) const {
   std::vector<void*> tensors;
-  tensors.reserve(inputs.size() + outputs_.size());
-  for (const DeviceTensor& input : inputs) tensors.push_back(input.data());
+  tensors.reserve(inputs_.size() + outputs_.size());
+  for (const DeviceTensor& input : inputs_) tensors.push_back(input.data());
   for (const Output& each : outputs_) tensors.push_back((each.*output).data());
   return tensors;
 }
 
 double Judge::check(const Launch& launch, std::byte poison, double extra_noise) {
   for (const Output& output : outputs_) output.actual.poison(card_.stream, poison);
-  const std::vector<void*> tensors = pointers(inputs_, &Output::actual);
+  const std::vector<void*> tensors = pointers(&Output::actual);
   const double microseconds = card_.stopwatch.time(card_.stream, [&] { launch(tensors); });
 
   for (const auto& [actual, expected, accuracy, sample] : outputs_) {

@@ -15,10 +15,9 @@ class WrongResult : public Error {
 /// Checks kernels on the device, against the reference's outputs for the check's inputs.
 class Judge {
  public:
-  /// Runs `reference`, a plain schedule of the unscheduled `program`, and waits for it. It gets
-  /// inputs of its own, since it may lay them out otherwise than `inputs`.
+  /// Runs `reference`, a plain schedule of the unscheduled `program`, and waits for it.
   Judge(Card& card, const Program& program, std::span<const int64_t> sizes,
-        const std::vector<Placement>& inputs, const Runner& reference);
+        const Runner& reference);
 
   double reference_microseconds() const { return reference_microseconds_; }
 
@@ -36,8 +35,7 @@ class Judge {
     Tensor sample;
   };
 
-  std::vector<void*> pointers(const std::vector<DeviceTensor>& inputs,
-                              DeviceTensor Output::* output) const;
+  std::vector<void*> pointers(DeviceTensor Output::* output) const;
 
   Card& card_;
   std::vector<DeviceTensor> inputs_;

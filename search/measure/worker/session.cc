@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <memory>
-#include <numeric>
 
 #include "frontend/workload.h"
-#include "ir/evaluate.h"
 #include "ir/tree.h"
 #include "runtime/runner.h"
 #include "search/measure/worker/vendor.h"
@@ -40,22 +38,6 @@ Seconds limit_for_reference(const Program& program) {
   return protocol::kPatience + Seconds(terms / 1e10);
 }
 
-std::vector<Placement> places_in(const Program& program, BufferRole role,
-                                 std::span<const int64_t> sizes) {
-  std::vector<Placement> places;
-  for (const BufferId id : program.with_role(role)) {
-    const Buffer& buffer = program.buffer(id);
-    Placement place{buffer.name, buffer.type, shape_of(program, id, sizes), buffer.strides};
-    if (place.strides.empty()) {
-      place.strides.resize(place.shape.size());
-      std::exclusive_scan(place.shape.rbegin(), place.shape.rend(), place.strides.rbegin(),
-                          int64_t{1}, checked_mul);
-    }
-    places.push_back(std::move(place));
-  }
-  return places;
-}
-
 bool launches_anything(const kir::Plan& plan, std::span<const int64_t> sizes) {
   return std::ranges::any_of(plan.kernels, [&](const kir::Kernel& kernel) {
     return plan.evaluate(kernel.ctas, sizes) > 0;
@@ -69,8 +51,8 @@ Session::Session(Card& card, const protocol::Setup& setup, Announce announce)
       workload_(parse(setup.workload)),
       sizes_(setup.sizes),
       announce_(std::move(announce)),
-      inputs_(places_in(workload_.impl().program, BufferRole::kInput, sizes_)),
-      outputs_(places_in(workload_.impl().program, BufferRole::kOutput, sizes_)),
+      inputs_(Placement::of(setup.reference.plan, BufferRole::kInput, sizes_)),
+      outputs_(Placement::of(setup.reference.plan, BufferRole::kOutput, sizes_)),
       judge_(make_judge(setup.reference)),
       rotation_(card, inputs_, outputs_) {
   log(LogLevel::kDebug, "the reference took {:.0f} us", judge_.reference_microseconds());
@@ -79,7 +61,7 @@ Session::Session(Card& card, const protocol::Setup& setup, Announce announce)
 Judge Session::make_judge(const protocol::Entry& reference) const {
   const Program& program = workload_.impl().program;
   announce_({Step::kWorker, limit_for_reference(program)});
-  return {card_, program, sizes_, inputs_, Runner(card_.context, reference.plan, reference.binary)};
+  return {card_, program, sizes_, Runner(card_.context, reference.plan, reference.binary)};
 }
 
 Session::Entrant Session::admit(int owner, const protocol::Entry& entry,
@@ -93,7 +75,7 @@ Session::Entrant Session::admit(int owner, const protocol::Entry& entry,
                   }};
 
   // A kernel that is far slower than the reference, or than the best, is as good as hung.
-  double slowest = 20 * judge_.reference_microseconds();
+  double slowest = 10 * judge_.reference_microseconds();
   if (to_beat) slowest = std::min(slowest, 100 * *to_beat);
   for (const std::byte poison : kPoisons) {
     announce_({owner, limit_for(slowest)});
