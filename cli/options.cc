@@ -25,7 +25,7 @@ constexpr const char* kExamples =
 
 /// Always decimal, unlike CLI11's own conversion, which reads 010 as 8.
 template <typename Number>
-Number read_number(std::string_view flag, std::string_view text, std::string_view wanted) {
+Number read_number(std::string_view flag, const std::string& text, std::string_view wanted) {
   Number number{};
   const char* end = text.data() + text.size();
   const auto [stop, error] = std::from_chars(text.data(), end, number);
@@ -35,7 +35,7 @@ Number read_number(std::string_view flag, std::string_view text, std::string_vie
   return number;
 }
 
-std::uint64_t read_seed(std::string_view flag, std::string_view text) {
+std::uint64_t read_seed(std::string_view flag, const std::string& text) {
   return read_number<std::uint64_t>(flag, text, "a whole number from 0 to 2^64 - 1");
 }
 

@@ -95,7 +95,7 @@ std::string name_of_target(std::string_view card, std::string_view architecture)
 }
 
 std::string describe_time(const Workload& workload, double microseconds) {
-  const std::string time = with_four_digits(microseconds) + " us";
+  std::string time = with_four_digits(microseconds) + " us";
   const Program& program = workload.impl().program;
   if (microseconds <= 0 || !has_sum_of_products(program)) return time;
   const double operations = count_operations(program, largest_sizes(program));

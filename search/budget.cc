@@ -16,15 +16,16 @@ constexpr double kImprovement = 0.99;
 // patience runs down between these two times, and past the second it runs only the fewest trials.
 constexpr double kPatientTrials = 150;
 constexpr Seconds kPatienceWanes{5};
-constexpr Seconds kPatienceEnds{8.5};
+constexpr Seconds kPatienceEnds{7.5};
 constexpr int64_t kFewestTrials = 24;
 
 // A race takes a fixed time, and checks each entrant again. A time limit keeps that much back, but
 // never more than a share of itself.
-constexpr Seconds kRaceOverhead{0.6};
+constexpr Seconds kRaceOverhead{1.1};
 constexpr double kTimingsInFinal = 6;
 constexpr double kTimingsInHeat = 20;
-constexpr double kLargestReserve = 0.4;
+constexpr double kLargestReserve = 0.6;
+constexpr double kLargestReserveWithHeat = 0.35;
 
 }  // namespace
 
@@ -59,7 +60,7 @@ Seconds Budget::racing_time(bool with_heat) const {
 }
 
 bool Budget::affords_heat() const {
-  return !time_ || racing_time(true) <= *time_ * kLargestReserve;
+  return !time_ || racing_time(true) <= *time_ * kLargestReserveWithHeat;
 }
 
 std::optional<Ending> Budget::ending(Seconds elapsed) const {

@@ -33,7 +33,7 @@ class Cli : public testing::Test {
       if (!word.empty()) words.emplace_back(word);
     }
     std::vector<std::string> variables;
-    if (hides_gpus_) variables.emplace_back("CUDA_VISIBLE_DEVICES=");
+    if (hides_gpus) variables.emplace_back("CUDA_VISIBLE_DEVICES=");
     for (char** variable = environ; *variable != nullptr; ++variable) {
       variables.emplace_back(*variable);
     }
@@ -41,7 +41,7 @@ class Cli : public testing::Test {
     const ScratchFolder streams;
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addchdir_np(&actions, folder_.path().c_str());
+    posix_spawn_file_actions_addchdir_np(&actions, folder.path().c_str());
     for (const auto& [stream, name] : {std::pair(STDOUT_FILENO, "out"), {STDERR_FILENO, "err"}}) {
       posix_spawn_file_actions_addopen(&actions, stream, (streams.path() / name).c_str(),
                                        O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
@@ -84,8 +84,8 @@ class Cli : public testing::Test {
     EXPECT_TRUE(contents() == before);
   }
 
-  ScratchFolder folder_;
-  bool hides_gpus_ = true;
+  ScratchFolder folder;
+  bool hides_gpus = true;
 
  private:
   static std::vector<char*> pointers_to(std::vector<std::string>& words) {
@@ -97,8 +97,8 @@ class Cli : public testing::Test {
   }
 
   std::vector<std::string> contents() const {
-    std::vector<std::string> files = folder_.names();
-    for (std::string& file : files) file += folder_.read(file);
+    std::vector<std::string> files = folder.names();
+    for (std::string& file : files) file += folder.read(file);
     return files;
   }
 };

@@ -40,9 +40,9 @@ TEST_F(Cli, RefusesBadWorkloads) {
   expect_bad_input("tune matmul m=-8 n=8 k=8", "m cannot be negative");
   expect_bad_input("tune matmul m=99999999999999999999 n=8 k=8", "too large");
   expect_bad_input("tune missing.tw", "missing.tw");
-  folder_.write("a.tw", "input X: f16[8]\noutput Y: f16[i: 8] = X[i] +* 2\n");
+  folder.write("a.tw", "input X: f16[8]\noutput Y: f16[i: 8] = X[i] +* 2\n");
   expect_bad_input("tune a.tw", "a.tw: line 2, column 29");
-  folder_.write("list.txt", kSmall + "\nmatmul m=8\n");
+  folder.write("list.txt", kSmall + "\nmatmul m=8\n");
   expect_bad_input("bench list.txt", "list.txt: line 2");
 }
 
@@ -53,7 +53,7 @@ TEST_F(Cli, SaysWhenAGpuIsNeeded) {
 }
 
 TEST_F(Cli, RefusesAFileThatIsNoDatabase) {
-  folder_.write("notes.txt", std::string(2000, 'x'));
+  folder.write("notes.txt", std::string(2000, 'x'));
   for (const std::string& command :
        std::vector<std::string>{"tune " + kSmall, "bench " + kSmall, "run " + kSmall,
                                 "show " + kSmall, "list", "replay"}) {
@@ -64,10 +64,10 @@ TEST_F(Cli, RefusesAFileThatIsNoDatabase) {
 
 TEST_F(Cli, RefusesATraceThatIsCutOrDoesNotApply) {
   const std::string trace = output_of("show " + kSmall + " --as json");
-  folder_.write("cut.json", trace.substr(0, trace.size() / 2));
+  folder.write("cut.json", trace.substr(0, trace.size() / 2));
   expect_bad_input("replay cut.json --simulate", "cut.json: cannot read the trace, which is cut");
   expect_bad_input("tune " + kSmall + " --trace cut.json", "cut short");
-  folder_.write("whole.json", trace);
+  folder.write("whole.json", trace);
   expect_bad_input("show " + kSmall + " dtype=f32 --trace whole.json", "does not apply");
   expect_bad_input("show " + kSmall + " --trace whole.json --intrinsics none", "rules out");
 }
@@ -75,12 +75,12 @@ TEST_F(Cli, RefusesATraceThatIsCutOrDoesNotApply) {
 class CliArrays : public Cli {
  protected:
   void SetUp() override {
-    write_npy(folder_.path() / "a.npy", tensor_of(f16, {2, 3}, {1, 2, 3, 4, 5, 6}));
-    write_npy(folder_.path() / "b.npy", tensor_of(f16, {3, 2}, {1, 0, 0, 1, 10, -1}));
-    folder_.write("c.npy", "an earlier result");
+    write_npy(folder.path() / "a.npy", tensor_of(f16, {2, 3}, {1, 2, 3, 4, 5, 6}));
+    write_npy(folder.path() / "b.npy", tensor_of(f16, {3, 2}, {1, 0, 0, 1, 10, -1}));
+    folder.write("c.npy", "an earlier result");
   }
 
-  std::vector<double> result() const { return numbers_in(read_npy(folder_.path() / "c.npy", f16)); }
+  std::vector<double> result() const { return numbers_in(read_npy(folder.path() / "c.npy", f16)); }
 };
 
 TEST_F(CliArrays, RefusesArraysThatDoNotFit) {
@@ -101,7 +101,7 @@ TEST_F(CliArrays, RefusesArraysThatDoNotFit) {
 TEST_F(CliArrays, RunsOnTheUsersArraysWithSizesReadOffThem) {
   output_of("run matmul m=1..100 n=2 k=3 lda=8 --in A=a.npy --in B=b.npy --out C=c.npy --simulate");
   EXPECT_THAT(result(), ElementsAre(31, -1, 64, -1));
-  EXPECT_THAT(folder_.names(), ElementsAre("a.npy", "b.npy", "c.npy"));
+  EXPECT_THAT(folder.names(), ElementsAre("a.npy", "b.npy", "c.npy"));
 }
 
 TEST_F(Cli, ChecksTheDefaultScheduleAndSaysThatItIsThat) {
@@ -113,7 +113,7 @@ TEST_F(Cli, ChecksTheDefaultScheduleAndSaysThatItIsThat) {
   EXPECT_EQ(object["epilogue"], nlohmann::json::array({"bias", "relu"}));
   EXPECT_EQ(object["checked"], true);
   EXPECT_TRUE(object["time_us"].is_null());
-  EXPECT_THAT(folder_.names(), IsEmpty());
+  EXPECT_THAT(folder.names(), IsEmpty());
 }
 
 TEST_F(Cli, ShowsEachStage) {
@@ -141,13 +141,13 @@ TEST_F(Cli, ASavedTraceGivesTheSameSourceInANewProcess) {
   for (int seed = 1; seed <= 3; ++seed) {
     const std::string show = "show matmul m=520 n=264 k=200 epilogue=bias ";
     const std::string sample = fmt::format("{} --sample {}", show, seed);
-    folder_.write("t.json", output_of(sample + " --as json"));
+    folder.write("t.json", output_of(sample + " --as json"));
     EXPECT_EQ(output_of(show + "--trace t.json --as source"), output_of(sample + " --as source"));
   }
 }
 
 TEST_F(Cli, ReplaysATraceAndAppliesItToOtherSizes) {
-  folder_.write("t.json", output_of("show " + kSmall + " --as json"));
+  folder.write("t.json", output_of("show " + kSmall + " --as json"));
   EXPECT_EQ(objects_of("replay t.json --simulate").at(0)["status"], "right");
   EXPECT_EQ(objects_of("run matmul m=200 n=136 k=72 --trace t.json --simulate").at(0)["origin"],
             "trace");
@@ -160,17 +160,17 @@ class CliRecords : public Cli {
     Target target = architecture("sm_90").value_or(Target{});
     target.card = "Absent H100";
     const Candidate candidate = sample_candidate(design_space(parse(kSmall), target), 5);
-    source_ = candidate.source;
-    subject_ = subject_of(candidate.schedule.workload(), target);
-    trial_ = trial_of(candidate, {.verdict = Verdict::kRight, .timing = Timing{12.5, 0}});
-    store_.add(subject_, trial_);
-    store_.add(subject_, trial_of(candidate, {.verdict = Verdict::kWrong}));
+    source = candidate.source;
+    subject = subject_of(candidate.schedule.workload(), target);
+    trial = trial_of(candidate, {.verdict = Verdict::kRight, .timing = Timing{12.5, 0}});
+    store.add(subject, trial);
+    store.add(subject, trial_of(candidate, {.verdict = Verdict::kWrong}));
   }
 
-  Store store_{folder_.path() / "tilewright.db"};
-  Subject subject_;
-  Trial trial_;
-  std::string source_;
+  Store store{folder.path() / "tilewright.db"};
+  Subject subject;
+  Trial trial;
+  std::string source;
 };
 
 TEST_F(CliRecords, ListsThem) {
@@ -185,23 +185,23 @@ TEST_F(CliRecords, ListsThem) {
 
 TEST_F(CliRecords, UsesAnotherCardsRecordButNeverSilently) {
   const Finished finished = run("show " + kSmall + " --as source");
-  EXPECT_EQ(finished.out, source_);
+  EXPECT_EQ(finished.out, source);
   EXPECT_THAT(finished.err, HasSubstr("tuned on Absent H100"));
 }
 
 TEST_F(CliRecords, ReplaySkipsAnAbsentCardUnlessItSimulatesAndChangesNothing) {
-  const std::string before = folder_.read("tilewright.db");
+  const std::string before = folder.read("tilewright.db");
   EXPECT_EQ(objects_of("replay").at(0)["status"], "skipped");
   const auto simulated = objects_of("replay --simulate").at(0);
   EXPECT_EQ(simulated["status"], "right");
   EXPECT_EQ(simulated["same_source"], true);
   EXPECT_TRUE(simulated["best_us"].is_null());
-  EXPECT_TRUE(folder_.read("tilewright.db") == before);
+  EXPECT_TRUE(folder.read("tilewright.db") == before);
 }
 
 TEST_F(CliRecords, ReplayFailsForAWinnerThatNoLongerBuilds) {
-  trial_.trace.replace(trial_.trace.find("get_loops"), 3, "old");
-  store_.crown(store_.add(subject_, trial_), {1, 0});
+  trial.trace.replace(trial.trace.find("get_loops"), 3, "old");
+  store.crown(store.add(subject, trial), {1, 0});
   const Finished finished = run("replay --simulate");
   EXPECT_EQ(finished.exit, 1);
   EXPECT_THAT(finished.out, AllOf(HasSubstr("does not build"), HasSubstr("(old_loops)")));
@@ -211,7 +211,7 @@ TEST_F(CliRecords, ReplayFailsForAWinnerThatNoLongerBuilds) {
 
 class CliGpu : public CliArrays {
  protected:
-  CliGpu() { hides_gpus_ = false; }
+  CliGpu() { hides_gpus = false; }
   void SetUp() override {
     if (!has_gpu()) GTEST_SKIP() << "no GPU";
     CliArrays::SetUp();
@@ -231,12 +231,12 @@ TEST_F(CliGpu, TunesResumesReplaysAndBenches) {
   const auto bench = objects_of("bench" + workload).at(0);
   EXPECT_EQ(bench["trials"], 8);
   EXPECT_EQ(bench["speedup"].is_null(), bench["vendor_us"].is_null());
-  EXPECT_THAT(folder_.names(), Contains("tilewright.db"));
+  EXPECT_THAT(folder.names(), Contains("tilewright.db"));
 }
 
 TEST_F(CliGpu, StoresAGivenTrace) {
   const std::string trace = output_of("show " + kSmall + " --sample 3 --as json");
-  folder_.write("t.json", trace);
+  folder.write("t.json", trace);
   EXPECT_EQ(objects_of("tune " + kSmall + " --trace t.json").at(0)["trials"], 1);
   EXPECT_EQ(output_of("show " + kSmall + " --as json"), trace);
 }

@@ -41,30 +41,29 @@ class StoreTest : public testing::Test {
   /// As another program would, behind the store's back.
   void execute(const char* statements) const {
     sqlite3* handle = nullptr;
-    ASSERT_EQ(sqlite3_open(path_.c_str(), &handle), SQLITE_OK);
+    ASSERT_EQ(sqlite3_open(path.c_str(), &handle), SQLITE_OK);
     EXPECT_EQ(sqlite3_exec(handle, statements, nullptr, nullptr, nullptr), SQLITE_OK);
     sqlite3_close(handle);
   }
 
   void expect_refused_and_untouched(const testing::Matcher<std::string>& message) const {
-    const std::string before = folder_.read("a.db");
-    EXPECT_THAT([&] { Store(path_).add(kOnH100, right_in(1)); },
-                ThrowsMessage<InputError>(message));
-    EXPECT_THAT([&] { open_to_write(path_); }, ThrowsMessage<InputError>(message));
-    EXPECT_EQ(folder_.read("a.db"), before);
-    EXPECT_THAT(folder_.names(), ElementsAre("a.db"));
+    const std::string before = folder.read("a.db");
+    EXPECT_THAT([&] { Store(path).add(kOnH100, right_in(1)); }, ThrowsMessage<InputError>(message));
+    EXPECT_THAT([&] { open_to_write(path); }, ThrowsMessage<InputError>(message));
+    EXPECT_EQ(folder.read("a.db"), before);
+    EXPECT_THAT(folder.names(), ElementsAre("a.db"));
   }
 
-  ScratchFolder folder_;
-  std::filesystem::path path_ = folder_.path() / "a.db";
+  ScratchFolder folder;
+  std::filesystem::path path = folder.path() / "a.db";
 };
 
 TEST_F(StoreTest, ReadingCreatesNoFile) {
-  const Store store(path_);
+  const Store store(path);
   EXPECT_THAT(store.subjects(), IsEmpty());
   EXPECT_THAT(store.winners(kOnH100), IsEmpty());
   EXPECT_EQ(store.counts(kOnH100).trials, 0);
-  EXPECT_THAT(folder_.names(), IsEmpty());
+  EXPECT_THAT(folder.names(), IsEmpty());
 }
 
 TEST_F(StoreTest, ATrialComesBackWholeWhateverItsTextHolds) {
@@ -78,9 +77,9 @@ TEST_F(StoreTest, ATrialComesBackWholeWhateverItsTextHolds) {
                     .intrinsics = {"tma_load", "wgmma"},
                     .decisions = {{"tile", "64"}, {"store", "a \"b\""}},
                     .trace = R"({"steps":[]})"};
-  Store(path_).add(subject, trial);
+  Store(path).add(subject, trial);
 
-  const Store store(path_);
+  const Store store(path);
   ASSERT_EQ(store.subjects().size(), 1);
   EXPECT_EQ(store.subjects()[0].canonical, subject.canonical);
   EXPECT_EQ(store.subjects()[0].workload, subject.workload);
@@ -91,11 +90,11 @@ TEST_F(StoreTest, ATrialComesBackWholeWhateverItsTextHolds) {
   };
   EXPECT_EQ(fields(back), fields(trial));
   EXPECT_FALSE(back.time);
-  EXPECT_THAT(folder_.names(), ElementsAre("a.db"));
+  EXPECT_THAT(folder.names(), ElementsAre("a.db"));
 }
 
 TEST_F(StoreTest, WithOnlyFailedRecordsTheLookUpMisses) {
-  Store store(path_);
+  Store store(path);
   for (const Status status : {Status::kWrong, Status::kFaulted, Status::kTimedOut}) {
     store.crown(store.add(kOnH100, {.status = status}), {1, 0});
   }
@@ -105,7 +104,7 @@ TEST_F(StoreTest, WithOnlyFailedRecordsTheLookUpMisses) {
 }
 
 TEST_F(StoreTest, TheFastestTrialWinsUntilARaceSaysOtherwise) {
-  Store store(path_);
+  Store store(path);
   const TrialId slower = store.add(kOnH100, right_in(105));
   store.add(kOnH100, right_in(100));
   store.add(kOnH100, right_in(300));
@@ -119,7 +118,7 @@ TEST_F(StoreTest, TheFastestTrialWinsUntilARaceSaysOtherwise) {
 }
 
 TEST_F(StoreTest, ADisqualifiedWinnerYieldsToTheNextBest) {
-  Store store(path_);
+  Store store(path);
   const TrialId second = store.add(kOnH100, right_in(20));
   store.disqualify(store.add(kOnH100, right_in(10)), Status::kWrong, "a race");
   EXPECT_THAT(times_of(store.winners(kOnH100)), ElementsAre(20));
@@ -128,7 +127,7 @@ TEST_F(StoreTest, ADisqualifiedWinnerYieldsToTheNextBest) {
 }
 
 TEST_F(StoreTest, EachCardHasItsOwnRecords) {
-  Store store(path_);
+  Store store(path);
   store.add(kOnH100, right_in(100));
   store.add(kOnH200, right_in(80));
   store.add({"canonical", "workload", "sm_80", "A100"}, right_in(1));
@@ -139,7 +138,7 @@ TEST_F(StoreTest, EachCardHasItsOwnRecords) {
 }
 
 TEST_F(StoreTest, KeepsTheLatestBaselineOfEachKind) {
-  Store store(path_);
+  Store store(path);
   store.set_baseline(kOnH100, {Baseline::Kind::kVendor, "", "old", {5, 0}});
   store.set_baseline(kOnH100, {Baseline::Kind::kVendor, "", "new", {7, 0}});
   EXPECT_EQ(store.baseline(kOnH100, Baseline::Kind::kVendor, "").value_or(Baseline{}).name, "new");
@@ -147,15 +146,15 @@ TEST_F(StoreTest, KeepsTheLatestBaselineOfEachKind) {
 }
 
 TEST_F(StoreTest, AReaderSeesAFileThatIsCreatedLaterAndLeavesItAsItIs) {
-  const Store reader(path_);
-  Store(path_).add(kOnH100, right_in(3));
-  const std::string before = folder_.read("a.db");
+  const Store reader(path);
+  Store(path).add(kOnH100, right_in(3));
+  const std::string before = folder.read("a.db");
   EXPECT_THAT(times_of(reader.winners(kOnH100)), ElementsAre(3));
-  EXPECT_EQ(folder_.read("a.db"), before);
+  EXPECT_EQ(folder.read("a.db"), before);
 }
 
 TEST_F(StoreTest, RefusesANewerFileNamingBothVersions) {
-  Store(path_).add(kOnH100, right_in(3));
+  Store(path).add(kOnH100, right_in(3));
   execute("PRAGMA user_version = 7");
   expect_refused_and_untouched(AllOf(HasSubstr("version 7"), HasSubstr("version 1")));
 }
@@ -167,37 +166,37 @@ TEST_F(StoreTest, RefusesAnotherProgramsDatabase) {
 
 TEST_F(StoreTest, RefusesTextOfAnyLength) {
   for (const size_t length : {1, 100, 5000}) {
-    folder_.write("a.db", std::string(length, 'x'));
+    folder.write("a.db", std::string(length, 'x'));
     expect_refused_and_untouched(HasSubstr("a.db is not a Tilewright database"));
   }
 }
 
 TEST_F(StoreTest, RefusesAFileThatIsCutShort) {
-  Store(path_).add(kOnH100, right_in(3));
-  folder_.write("a.db", folder_.read("a.db").substr(0, 6000));
+  Store(path).add(kOnH100, right_in(3));
+  folder.write("a.db", folder.read("a.db").substr(0, 6000));
   expect_refused_and_untouched(HasSubstr("a.db is damaged"));
 }
 
 TEST_F(StoreTest, RefusesAFileThatHasLostATable) {
-  Store(path_).add(kOnH100, right_in(3));
+  Store(path).add(kOnH100, right_in(3));
   execute("DROP TABLE winners");
   expect_refused_and_untouched(HasSubstr("a.db is damaged"));
 }
 
 TEST_F(StoreTest, RefusesAFolderAndAFileInAMissingOne) {
-  EXPECT_THAT([&] { Store{folder_.path()}; },
+  EXPECT_THAT([&] { Store{folder.path()}; },
               ThrowsMessage<InputError>(HasSubstr("not a Tilewright database")));
-  EXPECT_THAT([&] { Store(folder_.path() / "no" / "a.db").prepare_to_write(); },
+  EXPECT_THAT([&] { Store(folder.path() / "no" / "a.db").prepare_to_write(); },
               ThrowsMessage<InputError>(HasSubstr("cannot open the database")));
 }
 
 /// Adds trials in a new process, and writes each one's hash to `finished` once it is stored.
-pid_t start_tuner(const std::filesystem::path& path, std::uint64_t first, std::uint64_t count,
+pid_t start_tuner(const std::filesystem::path& file, std::uint64_t first, std::uint64_t count,
                   int finished) {
   const pid_t child = fork();
   if (child != 0) return child;
   try {
-    Store store(path);
+    Store store(file);
     for (std::uint64_t hash = first; hash < first + count; ++hash) {
       Trial trial = right_in(static_cast<double>(hash));
       trial.source_hash = hash;
@@ -215,10 +214,10 @@ TEST_F(StoreTest, FourTunersLoseNoFinishedRecordThoughOneIsKilled) {
   constexpr std::uint64_t kFirstOfVictim = 1000;
   std::array<int, 2> ends{};
   ASSERT_EQ(pipe(ends.data()), 0);
-  const pid_t victim = start_tuner(path_, kFirstOfVictim, 1'000'000, ends[1]);
-  const std::array others{start_tuner(path_, 100, kEach, ends[1]),
-                          start_tuner(path_, 200, kEach, ends[1]),
-                          start_tuner(path_, 300, kEach, ends[1])};
+  const pid_t victim = start_tuner(path, kFirstOfVictim, 1'000'000, ends[1]);
+  const std::array others{start_tuner(path, 100, kEach, ends[1]),
+                          start_tuner(path, 200, kEach, ends[1]),
+                          start_tuner(path, 300, kEach, ends[1])};
   close(ends[1]);
   std::set<std::uint64_t> finished;
   for (std::uint64_t hash = 0; read(ends[0], &hash, sizeof(hash)) == sizeof(hash);) {
@@ -234,7 +233,7 @@ TEST_F(StoreTest, FourTunersLoseNoFinishedRecordThoughOneIsKilled) {
     EXPECT_EQ(status, 0);
   }
 
-  const Store store(path_);
+  const Store store(path);
   std::set<std::uint64_t> stored;
   for (const Trial& trial : store.trials(kOnH100)) stored.insert(trial.source_hash);
   EXPECT_GT(finished.size(), 3 * kEach);

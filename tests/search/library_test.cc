@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <array>
 #include <vector>
 
 #include "runtime/gpu.h"
@@ -32,8 +33,9 @@ TEST(Library, RefusesABadLaunchBeforeItReachesTheDevice) {
   const Kernel kernel =
       load(matmul({.m = Range{1, 64}, .n = 64, .k = 64, .epilogue = {"residual"}}),
            Database(folder.path() / "a.db"), {.target = "sm_90"});
-  alignas(1024) static char memory[4][8192];
-  const auto [a, b, residual, c] = std::tuple(memory[0], memory[1], memory[2], memory[3]);
+  alignas(1024) static std::array<std::array<char, 8192>, 4> memory;
+  const auto [a, b, residual, c] =
+      std::array{memory[0].data(), memory[1].data(), memory[2].data(), memory[3].data()};
   const auto refuses = [&](const std::vector<Argument>& tensors, int64_t m, const char* reason) {
     EXPECT_THAT([&] { kernel(tensors, {.sizes = {m}}); },
                 ThrowsMessage<InputError>(HasSubstr(reason)));
@@ -59,8 +61,8 @@ class LibraryGpu : public testing::Test {
     if (!has_gpu()) GTEST_SKIP() << "no GPU";
   }
 
-  ScratchFolder folder_;
-  Database database_{folder_.path() / "a.db"};
+  ScratchFolder folder;
+  Database database{folder.path() / "a.db"};
 };
 
 TEST_F(LibraryGpu, TunesLoadsAndLaunchesInPlace) {
@@ -71,10 +73,10 @@ TEST_F(LibraryGpu, TunesLoadsAndLaunchesInPlace) {
       matmul({.m = Range{1, 200}, .n = kN, .k = kK, .out_dtype = f32, .epilogue = {"residual"}});
   const Context context(0);
   const Stream stream(context);
-  const TuneResult tuned = tune(workload, database_, {.trials = 4});
+  const TuneResult tuned = tune(workload, database, {.trials = 4});
   EXPECT_EQ(tuned.trials, 4);
   EXPECT_EQ(tuned.failed, 0);
-  const Kernel kernel = load(workload, database_);
+  const Kernel kernel = load(workload, database);
   EXPECT_EQ(kernel.origin(), Origin::kTuned);
 
   const std::vector<std::uint16_t> half_ones(kN * kK, 0x3C00);
@@ -91,7 +93,7 @@ TEST_F(LibraryGpu, TunesLoadsAndLaunchesInPlace) {
 }
 
 TEST_F(LibraryGpu, ATinyWorkloadExhaustsItsSpace) {
-  const TuneResult tuned = tune(parse("matmul m=1 n=1 k=1"), database_, {.trials = 1000});
+  const TuneResult tuned = tune(parse("matmul m=1 n=1 k=1"), database, {.trials = 1000});
   EXPECT_LT(tuned.trials, 1000);
   EXPECT_EQ(tuned.failed, 0);
   EXPECT_TRUE(tuned.microseconds);

@@ -29,16 +29,16 @@ TEST(Budget, EndsInSecondsEvenWhileImprovingButNotBeforeAFewTrials) {
   for (int i = 1; i <= 10; ++i) budget.note(1000.0 / i, {});
   EXPECT_FALSE(budget.ending(Seconds(60)));
   for (int i = 11; i <= 30; ++i) budget.note(1000.0 / i, {});
-  EXPECT_FALSE(budget.ending(Seconds(8)));
-  EXPECT_EQ(budget.ending(Seconds(9)), Ending::kConverged);
+  EXPECT_FALSE(budget.ending(Seconds(7)));
+  EXPECT_EQ(budget.ending(Seconds(8)), Ending::kConverged);
 }
 
 TEST(Budget, RunsToATimeLimitLessWhatTheRacesNeed) {
   Budget ample({.time = Seconds(15)});
   for (int i = 0; i < 1000; ++i) ample.note(100, {});
   EXPECT_TRUE(ample.affords_heat());
-  EXPECT_FALSE(ample.ending(Seconds(13)));
-  EXPECT_EQ(ample.ending(Seconds(14)), Ending::kTime);
+  EXPECT_FALSE(ample.ending(Seconds(12)));
+  EXPECT_EQ(ample.ending(Seconds(13)), Ending::kTime);
   EXPECT_FALSE(Budget({.time = Seconds(2)}).affords_heat());
 }
 

@@ -24,27 +24,26 @@ using testing::ThrowsMessage;
 class SearchTest : public testing::Test {
  protected:
   Outcome tune(const TuneOptions& options, int threads = 1) {
-    return search(space_, store_, card_, options, threads);
+    return search(space, store, card, options, threads);
   }
 
   std::vector<Trial> stored() const {
-    return store_.trials(subject_of(space_.workload, space_.target));
+    return store.trials(subject_of(space.workload, space.target));
   }
 
   Schedule winner() const {
-    return Schedule::from_json(best_record(space_, store_).value_or(Winner{}).trial.trace);
+    return Schedule::from_json(best_record(space, store).value_or(Winner{}).trial.trace);
   }
 
   Candidate candidate_with(Decisions decisions) const {
-    Schedule schedule =
-        make_schedule(space_.workload, space_.target, keeping(std::move(decisions)));
-    apply_rules(schedule, space_.rules);
-    return rebuild(space_, schedule.state().trace);
+    Schedule schedule = make_schedule(space.workload, space.target, keeping(std::move(decisions)));
+    apply_rules(schedule, space.rules);
+    return rebuild(space, schedule.state().trace);
   }
 
   /// Leaves the 40 points of one tile and two depths.
   void shrink_space() {
-    space_.rules = {[](Schedule& schedule, BlockRef) {
+    space.rules = {[](Schedule& schedule, BlockRef) {
       if (!decisions_of(schedule.state().trace).empty()) return;
       schedule.sample_categorical("rows", {128});
       schedule.sample_categorical("columns", {256});
@@ -55,10 +54,10 @@ class SearchTest : public testing::Test {
     }};
   }
 
-  ScratchFolder folder_;
-  Store store_{folder_.path() / "a.db"};
-  DesignSpace space_ = toy_space();
-  ToyCard card_;
+  ScratchFolder folder;
+  Store store{folder.path() / "a.db"};
+  DesignSpace space = toy_space();
+  ToyCard card;
 };
 
 TEST_F(SearchTest, LearnsWhatThePhysicsMisses) {
@@ -70,30 +69,30 @@ TEST_F(SearchTest, LearnsWhatThePhysicsMisses) {
 
 TEST_F(SearchTest, StartsWithTheDefaultScheduleAndKeepsItsTime) {
   tune({.trials = 3});
-  const Candidate by_default = default_candidate(space_);
+  const Candidate by_default = default_candidate(space);
   EXPECT_DOUBLE_EQ(toy_physics(by_default.schedule), kToyOptimum);
   EXPECT_EQ(stored().at(0).source_hash, source_hash(by_default));
-  const auto baseline = store_.baseline(subject_of(space_.workload, space_.target),
-                                        Baseline::Kind::kDefaultSchedule, "");
+  const auto baseline = store.baseline(subject_of(space.workload, space.target),
+                                       Baseline::Kind::kDefaultSchedule, "");
   EXPECT_DOUBLE_EQ(baseline.value_or(Baseline{}).time.microseconds, toy_truth(by_default.schedule));
 }
 
 TEST_F(SearchTest, FiveSearchesAgreeThoughTheCardWarmsAndIsNoisy) {
   for (std::uint64_t seed = 1; seed <= 5; ++seed) {
-    space_ = toy_space(fmt::format("Toy {}", seed));
-    card_ = {};
-    card_.drift = 0.2;  // More than the optimum gains on the first trial.
-    card_.noise = 0.01;
-    card_.random = Random(seed);
+    space = toy_space(fmt::format("Toy {}", seed));
+    card = {};
+    card.drift = 0.2;  // More than the optimum gains on the first trial.
+    card.noise = 0.01;
+    card.random = Random(seed);
     tune({.trials = 80, .seed = seed});
     EXPECT_LE(toy_truth(winner()), kToyOptimum * 1.015) << "seed " << seed;
   }
 }
 
 TEST_F(SearchTest, ComparesTrialsAsIfTheCardWereStillCold) {
-  card_.drift = 0.1;
+  card.drift = 0.1;
   Rejections rejections;
-  Contest contest(space_, store_, card_, rejections);
+  Contest contest(space, store, card, rejections);
   const Candidate candidate = candidate_with({});
   std::vector<double> steady(60);
   for (double& time : steady) {
@@ -105,8 +104,8 @@ TEST_F(SearchTest, ComparesTrialsAsIfTheCardWereStillCold) {
 
 TEST_F(SearchTest, ARaceOverrulesALuckyTiming) {
   shrink_space();
-  card_.behaviour = [&](const Schedule& schedule) {
-    const bool lucky = card_.races == 0 && choice_of(schedule, "band") == 2;
+  card.behaviour = [&](const Schedule& schedule) {
+    const bool lucky = card.races == 0 && choice_of(schedule, "band") == 2;
     return right_in(toy_truth(schedule) * (lucky ? 0.92 : 1));
   };
   tune({.trials = 1000});
@@ -115,7 +114,7 @@ TEST_F(SearchTest, ARaceOverrulesALuckyTiming) {
 
 TEST_F(SearchTest, ACandidateThatFailsCostsOneTrialAndNeverWins) {
   shrink_space();
-  card_.behaviour = [](const Schedule& schedule) -> Measurement {
+  card.behaviour = [](const Schedule& schedule) -> Measurement {
     const int64_t band = choice_of(schedule, "band");
     if (band == 8) return {Verdict::kWrong, "half is unwritten", Timing{1, 0}};
     if (band == 4) return {Verdict::kFaulted, "illegal address"};
@@ -133,9 +132,8 @@ TEST_F(SearchTest, ACandidateThatFailsCostsOneTrialAndNeverWins) {
 
 TEST_F(SearchTest, AFinalistThatIsWrongInTheRaceIsDisqualified) {
   shrink_space();
-  card_.behaviour = [&](const Schedule& schedule) -> Measurement {
-    if (card_.races > 0 && choice_of(schedule, "band") == 8)
-      return {Verdict::kWrong, "a data race"};
+  card.behaviour = [&](const Schedule& schedule) -> Measurement {
+    if (card.races > 0 && choice_of(schedule, "band") == 8) return {Verdict::kWrong, "a data race"};
     return right_in(toy_truth(schedule));
   };
   EXPECT_GT(tune({.trials = 1000}).failed, 0);
@@ -143,26 +141,26 @@ TEST_F(SearchTest, AFinalistThatIsWrongInTheRaceIsDisqualified) {
 }
 
 TEST_F(SearchTest, WhenAllAreWrongNothingWins) {
-  card_.behaviour = [](const Schedule&) { return Measurement{Verdict::kWrong, "C[0] is 1"}; };
+  card.behaviour = [](const Schedule&) { return Measurement{Verdict::kWrong, "C[0] is 1"}; };
   EXPECT_THAT([&] { tune({.trials = 5}); },
               ThrowsMessage<ScheduleError>(HasSubstr("5 x wrong: C[0] is 1")));
-  EXPECT_EQ(load_best(space_, store_).origin, Origin::kDefault);
+  EXPECT_EQ(load_best(space, store).origin, Origin::kDefault);
 }
 
 TEST_F(SearchTest, APostprocessorThatRejectsEverythingEndsItWithTheCounts) {
-  space_.postprocs = {[](Schedule& schedule) {
+  space.postprocs = {[](Schedule& schedule) {
     if (choice_of(schedule, "lag") == 0) refuse("no lag");
     refuse("{} slots are too many", choice_of(schedule, "depth"));
   }};
   EXPECT_THAT([&] { tune({.trials = 1000}, 2); },
               ThrowsMessage<ScheduleError>(AllOf(ContainsRegex("[0-9]+ x no lag"),
                                                  ContainsRegex("[0-9]+ x . slots are too many"))));
-  EXPECT_EQ(card_.timings, 0);
+  EXPECT_EQ(card.timings, 0);
 }
 
 TEST_F(SearchTest, ARuleThatThrowsForOneCandidateDropsOnlyThatOne) {
   shrink_space();
-  space_.rules = {[rule = space_.rules[0]](Schedule& schedule, BlockRef block) {
+  space.rules = {[rule = space.rules[0]](Schedule& schedule, BlockRef block) {
     rule(schedule, block);
     if (toy_truth(schedule) == kToyOptimum) throw std::out_of_range("a slip in a rule");
   }};
@@ -174,7 +172,7 @@ TEST_F(SearchTest, ARuleThatThrowsForOneCandidateDropsOnlyThatOne) {
 
 TEST_F(SearchTest, MeasuresOneSourceOnce) {
   shrink_space();
-  space_.lower = [](Schedule schedule) {
+  space.lower = [](Schedule schedule) {
     std::string source = std::to_string(choice_of(schedule, "band"));
     return Candidate{.schedule = std::move(schedule), .source = std::move(source)};
   };
@@ -194,8 +192,8 @@ TEST_F(SearchTest, ResumesWithoutRepeatingATrialOrLosingTheWinner) {
 }
 
 TEST_F(SearchTest, StoresEachTrialAsItFinishesAndKeepsTheBestWhenCancelled) {
-  const Store other_process(store_.path());
-  const Subject subject = subject_of(space_.workload, space_.target);
+  const Store other_process(store.path());
+  const Subject subject = subject_of(space.workload, space.target);
   const Outcome outcome = tune({.trials = 1000, .on_progress = [&](const Progress& progress) {
                                   EXPECT_EQ(other_process.counts(subject).trials, progress.trials);
                                   return progress.trials < 5;
@@ -214,8 +212,8 @@ TEST_F(SearchTest, TheShortestTimeLimitStillRunsOneCandidate) {
 }
 
 TEST_F(SearchTest, OneThreadAndOneSeedRepeatASearch) {
-  const auto decisions_with = [&](const char* card, std::uint64_t seed) {
-    space_ = toy_space(card);
+  const auto decisions_with = [&](const char* name, std::uint64_t seed) {
+    space = toy_space(name);
     tune({.trials = 12, .seed = seed});
     std::vector<std::string> decisions;
     for (const Trial& trial : stored()) decisions.push_back(to_string(decisions_of(trial)));
@@ -230,16 +228,16 @@ TEST_F(SearchTest, BadLimitsAndEmptyWorkloadsCreateNoFile) {
   EXPECT_THAT([&] { tune({.trials = 0}); }, ThrowsMessage<InputError>(HasSubstr("at least 1")));
   EXPECT_THAT([&] { tune({.time = Seconds(-1)}); },
               ThrowsMessage<InputError>(HasSubstr("above 0")));
-  space_.workload = parse("matmul m=0 n=64 k=64");
+  space.workload = parse("matmul m=0 n=64 k=64");
   EXPECT_FALSE(tune({}).best);
-  EXPECT_THAT(folder_.names(), testing::IsEmpty());
+  EXPECT_THAT(folder.names(), testing::IsEmpty());
 }
 
 TEST_F(SearchTest, ASubmittedScheduleWinsOnlyIfItIsFaster) {
-  submit(space_, store_, card_, candidate_with({{"rows", "192"}}));
-  submit(space_, store_, card_, candidate_with({{"rows", "256"}}));
+  submit(space, store, card, candidate_with({{"rows", "192"}}));
+  submit(space, store, card, candidate_with({{"rows", "256"}}));
   EXPECT_EQ(choice_of(winner(), "rows"), 192);
-  submit(space_, store_, card_, candidate_with({{"rows", "128"}}));
+  submit(space, store, card, candidate_with({{"rows", "128"}}));
   EXPECT_EQ(choice_of(winner(), "rows"), 128);
 }
 
@@ -249,46 +247,46 @@ TEST_F(SearchTest, BenchTunesOnlyWhatIsMissingAndStoresTheVendorsTime) {
     ++searches;
     return tune({.trials = 3}).best;
   };
-  bench(space_, store_, card_, tune_briefly);
-  const Comparison again = bench(space_, store_, card_, tune_briefly);
+  bench(space, store, card, tune_briefly);
+  const Comparison again = bench(space, store, card, tune_briefly);
   EXPECT_EQ(searches, 1);
   EXPECT_DOUBLE_EQ(again.ours.value_or(Winner{}).time.microseconds, toy_truth(winner()));
   const auto vendor =
-      store_.baseline(subject_of(space_.workload, space_.target), Baseline::Kind::kVendor, "");
+      store.baseline(subject_of(space.workload, space.target), Baseline::Kind::kVendor, "");
   EXPECT_EQ(vendor.value_or(Baseline{}).name, "toyBLAS");
 
   const Candidate slow = candidate_with({});
   EXPECT_DOUBLE_EQ(
-      bench_candidate(space_, store_, card_, slow).ours.value_or(Winner{}).time.microseconds,
+      bench_candidate(space, store, card, slow).ours.value_or(Winner{}).time.microseconds,
       toy_truth(slow.schedule));
 }
 
 TEST_F(SearchTest, LoadTakesThisCardsBestThenAnothersThatIsValidHere) {
-  submit(space_, store_, card_, candidate_with({{"rows", "256"}}));
-  space_ = toy_space("Other");
-  Loaded loaded = load_best(space_, store_);
+  submit(space, store, card, candidate_with({{"rows", "256"}}));
+  space = toy_space("Other");
+  Loaded loaded = load_best(space, store);
   EXPECT_EQ(loaded.origin, Origin::kOtherCard);
   EXPECT_EQ(loaded.card, "Toy");
 
-  DesignSpace smaller = space_;
+  DesignSpace smaller = space;
   smaller.compile = [](Candidate& candidate) {
     if (choice_of(candidate.schedule, "rows") == 256) refuse("too large for this card");
   };
-  EXPECT_EQ(load_best(smaller, store_).origin, Origin::kDefault);
+  EXPECT_EQ(load_best(smaller, store).origin, Origin::kDefault);
 
-  submit(space_, store_, card_, candidate_with({{"rows", "64"}}));
-  loaded = load_best(space_, store_);
+  submit(space, store, card, candidate_with({{"rows", "64"}}));
+  loaded = load_best(space, store);
   EXPECT_EQ(loaded.origin, Origin::kTuned);
   EXPECT_EQ(choice_of(loaded.candidate.schedule, "rows"), 64);
-  EXPECT_EQ(choice_of(load_best(toy_space(), store_).candidate.schedule, "rows"), 256);
+  EXPECT_EQ(choice_of(load_best(toy_space(), store).candidate.schedule, "rows"), 256);
 }
 
 TEST_F(SearchTest, ASurveyCountsASmallSpaceAndEstimatesALargeOne) {
-  const Survey large = survey(space_);
+  const Survey large = survey(space);
   EXPECT_FALSE(large.exact);
   EXPECT_NEAR(large.size, 2240, 500);
   shrink_space();
-  EXPECT_THAT(to_string(survey(space_)),
+  EXPECT_THAT(to_string(survey(space)),
               AllOf(HasSubstr("band     1 | 2 | 4 | 8 | 16"), HasSubstr("schedules: 40\n")));
 }
 
