@@ -11,6 +11,8 @@ namespace {
 
 constexpr int64_t kWgmmaRows = 64;
 constexpr int64_t kWgmmaDepth = 16;
+constexpr int64_t kWgmmaWidthStep = 8;
+constexpr int64_t kWgmmaMaxWidth = 256;
 constexpr int64_t kOperandBytes = 2;
 
 /// What a matrix descriptor says of an operand. The hardware reads it as patterns of 8 rows, each
@@ -110,10 +112,12 @@ Emission emit_wgmma(const kir::Call& call) {
 
 }  // namespace
 
+IntrinsicGroup wgmma_group(DType type) { return {"wgmma", type, kWgmmaWidthStep, kWgmmaMaxWidth}; }
+
 Intrinsic make_wgmma(const IntrinsicName& name) {
   if (name.types.size() != 1 || (name.types[0] != f16 && name.types[0] != bf16) ||
-      name.sizes.size() != 1 || name.sizes[0] < 8 || name.sizes[0] > 256 ||
-      name.sizes[0] % 8 != 0) {
+      name.sizes.size() != 1 || name.sizes[0] < 1 || name.sizes[0] > kWgmmaMaxWidth ||
+      name.sizes[0] % kWgmmaWidthStep != 0) {
     refuse("there is no {}: wgmma takes f16 or bf16, and a width of 8 to 256 in steps of 8",
            to_string(name));
   }

@@ -78,6 +78,10 @@ struct Intrinsic {
   /// each: for a mapped operand, the layout of its dense box; for a fragment, an empty one.
   std::function<void(std::span<const TilePlacement>)> check;
   std::function<Emission(const kir::Call&)> emit;
+
+  bool runs_on(const Target& target) const {
+    return target.arch >= archs.min && target.arch <= archs.max;
+  }
 };
 
 }  // namespace tilewright

@@ -1,0 +1,15 @@
+#include "intrinsics/groups.h"
+
+#include "intrinsics/intrinsics.h"
+
+namespace tilewright {
+
+std::vector<IntrinsicGroup> intrinsic_groups(const Target& target) {
+  std::vector<IntrinsicGroup> groups{wgmma_group(f16), wgmma_group(bf16)};
+  std::erase_if(groups, [&](const IntrinsicGroup& group) {
+    return !find_intrinsic(group.compute(group.max_width))->runs_on(target);
+  });
+  return groups;
+}
+
+}  // namespace tilewright

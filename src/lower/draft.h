@@ -1,0 +1,69 @@
+// One kernel, while it is being lowered.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/resources.h"
+#include "ir/plan.h"
+#include "lower/nest.h"
+#include "lower/symbols.h"
+
+namespace tilewright::lowering {
+
+/// Consecutive warps of the CTA, and the nest that they run.
+struct Role {
+  std::string name;
+  int64_t first_thread = 0;
+  int64_t threads = 0;
+  /// A thread's place in the role.
+  Var thread;
+  Nodes body;
+  /// Asynchronous stores are issued by the first threads of teams of this size.
+  int64_t storing_team = 0;
+
+  /// Holds in the first `leaders` threads of each team of `team` threads.
+  Guard leads(int64_t team, int64_t leaders = 1) const {
+    return Guard().require_less(thread % team, leaders);
+  }
+};
+
+struct Draft {
+  /// Passes add buffers of their own.
+  Program program;
+  const Target& target;
+  size_t nest = 0;
+  Resources resources;
+  Symbols symbols;
+
+  /// The whole nest, until it is split into roles.
+  Nodes body;
+  /// The consumers, then the producer if there is one.
+  std::vector<Role> roles;
+  /// A thread's place in the CTA.
+  Var warp;
+  Var lane;
+  /// The slot of the ring that a thread is at.
+  std::optional<Var> slot;
+
+  /// What every thread runs before its role, what the CTA's first thread does meanwhile, and what
+  /// every thread runs at the end.
+  kir::Body entry;
+  kir::Body setup;
+  kir::Body exit;
+  /// Who must meet before any role may rely on the set-up.
+  std::optional<kir::Barrier::Kind> setup_barrier;
+
+  /// Passes fill in its parameters and shared arrays, and the last its body.
+  kir::Kernel kernel;
+
+  const Buffer& buffer(BufferId id) const { return program.buffer(id); }
+  /// Null for a global buffer.
+  const Allocation* allocation(BufferId id) const;
+  bool is_in_ring(BufferId id) const;
+  /// Gives an array the next bytes of shared memory.
+  void place_shared(const kir::Memory& memory);
+};
+
+}  // namespace tilewright::lowering

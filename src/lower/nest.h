@@ -1,0 +1,118 @@
+// The form that a kernel has between the loop IR and the kernel IR. Passes edit it in place.
+//
+// It keeps the index algebra, so that passes can reason about addresses and guards, and a tile copy
+// or an MMA is still one statement. Whatever is final already stands in it as a kernel statement.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "analysis/tile_match.h"
+#include "ir/intrinsic.h"
+
+namespace tilewright::lowering {
+
+// ---- Nodes with a body ----
+
+struct For {
+  Var var;
+  Index extent;
+  LoopMode mode;
+};
+
+struct When {
+  Guard guard;
+};
+
+/// The threads around it part into teams of `threads` each, and the first `count` run the body.
+struct Team {
+  int64_t threads = 0;
+  int64_t count = 0;
+  /// Holds in the threads of those teams.
+  Guard guard;
+};
+
+// ---- Leaves: the work itself ----
+
+struct Assign {
+  Guard guard;
+  Access target;
+  Expr value;
+};
+
+/// Copies `count` consecutive elements as one access.
+struct Move {
+  Access to;
+  Access from;
+  int64_t count = 0;
+};
+
+struct Issue {
+  IntrinsicPtr intrinsic;
+  /// The result, then the sources.
+  std::vector<TileOperand> operands;
+  /// As in kir::Call.
+  std::optional<kir::Address> barrier;
+  kir::Expr multicast;
+};
+
+/// Starts the life of a shared or register buffer, which ends with the enclosing body.
+struct Declare {
+  BufferId buffer{};
+};
+
+struct Node;
+using Nodes = std::vector<Node>;
+
+struct Node {
+  std::variant<For, When, Team, Assign, Move, Issue, Declare, kir::Stmt> kind;
+  Nodes body;
+
+  template <typename Kind>
+  Kind* as() {
+    return std::get_if<Kind>(&kind);
+  }
+  template <typename Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&kind);
+  }
+  bool is_leaf() const;
+  /// The mode of a loop, if this is a loop of that mode.
+  template <typename Mode>
+  const Mode* mode() const {
+    return as<For>() != nullptr ? std::get_if<Mode>(&as<For>()->mode) : nullptr;
+  }
+  /// Whether this is a loop whose iterations the same threads run, one after another.
+  bool repeats() const;
+};
+
+/// A kernel statement as a node.
+template <typename Kind>
+Node final_node(Kind statement) {
+  return {kir::Stmt{std::move(statement)}};
+}
+
+/// `body` under `guard`, or as it is if that always holds.
+Nodes when(Guard guard, Nodes body);
+void append(Nodes& nodes, Nodes more);
+
+/// Visits each node before its children.
+void for_each_node(Nodes& nodes, const std::function<void(Node&)>& visit);
+/// Whether the node, or any below it, passes the test.
+bool any_node(const Node& node, const std::function<bool(const Node&)>& test);
+/// Puts what `rewrite` makes of each node in its place, children first.
+void rewrite_nodes(Nodes& nodes, const std::function<Nodes(Node)>& rewrite);
+
+/// Whether the node issues an intrinsic that completes in that way.
+bool issues(const Node& node, Completion completion);
+/// Whether there are leaves in the node, and all of them issue such intrinsics.
+bool issues_only(const Node& node, Completion completion);
+
+/// What a leaf writes, then what it reads. Empty for other nodes.
+std::vector<Access> accesses_of(const Node& node);
+void rewrite_accesses(Node& node, const std::function<Access(const Access&)>& rewrite);
+void substitute(Nodes& nodes, const Substitution& substitution);
+
+}  // namespace tilewright::lowering

@@ -1,0 +1,166 @@
+// A register belongs to one thread. An intrinsic's fragment dictates which; else the first access
+// that follows a bound loop does. A block that touches such a buffer is then spread over the
+// owners, and so passes the layout on to the other register buffers that it touches.
+
+#include <algorithm>
+#include <map>
+
+#include "lower/passes.h"
+#include "lower/statement.h"
+
+namespace tilewright::lowering {
+namespace {
+
+class Owners {
+ public:
+  Owners(Draft& draft, Role& role)
+      : draft_(draft), role_(role), thread_(role.thread), statements_(statements_of(role)) {}
+
+  void assign() {
+    for (const Statement& statement : statements_) adopt_fragments(statement.leaf());
+    do {
+      for (Statement& statement : statements_) {
+        while (follow_a_layout(statement)) {
+        }
+      }
+    } while (infer_a_layout(/*needs_thread=*/true) || infer_a_layout(/*needs_thread=*/false));
+
+    for (Statement& statement : statements_) {
+      // Every thread keeps its own replica of a register, but memory is written once.
+      if (!is_register(accesses_of(statement.leaf()).front())) statement.elect(thread_);
+    }
+    check_replicas();
+    for (const Statement& statement : statements_) number_registers(statement.leaf());
+    for (const auto& [id, layout] : layouts_) {
+      draft_.symbols.allocate(id, draft_.buffer(id), layout.registers());
+    }
+    for_each_node(role_.body, [&](Node& node) { unroll_if_it_picks_registers(node); });
+  }
+
+ private:
+  bool is_register(const Access& access) const {
+    return draft_.buffer(access.buffer).scope == Scope::kRegister;
+  }
+
+  std::vector<Access> register_accesses(const Node& leaf) const {
+    std::vector<Access> accesses = accesses_of(leaf);
+    std::erase_if(accesses, [&](const Access& access) { return !is_register(access); });
+    return accesses;
+  }
+
+  /// Restates each fragment operand as the element that this thread has in the register `reg`.
+  void adopt_fragments(Node& leaf) {
+    auto* issue = leaf.as<Issue>();
+    for (size_t i = 0; issue != nullptr && i < issue->operands.size(); ++i) {
+      const auto* fragment = std::get_if<Fragment>(&issue->intrinsic->operands[i]);
+      if (fragment == nullptr) continue;
+      TileOperand& operand = issue->operands[i];
+      const Substitution in_unit(fragment->thread, thread_ % fragment->thread.range().count());
+      Substitution to_element;
+      for (size_t axis = 0; axis < operand.coordinates.size(); ++axis) {
+        to_element.set(operand.coordinates[axis], in_unit(fragment->element[axis]));
+      }
+      operand.access.indices = to_element(operand.access.indices);
+      operand.coordinates = {fragment->reg};
+      adopt(operand.access, fragment->reg);
+    }
+  }
+
+  void adopt(const Access& access, const std::optional<Var>& reg = std::nullopt) {
+    const Region& region = draft_.allocation(access.buffer)->region;
+    layouts_.try_emplace(access.buffer, region, access.indices, thread_, reg);
+  }
+
+  bool follow_a_layout(Statement& statement) const {
+    return std::ranges::any_of(register_accesses(statement.leaf()), [&](const Access& access) {
+      const auto layout = layouts_.find(access.buffer);
+      return layout != layouts_.end() && statement.distribute(access, layout->second, thread_);
+    });
+  }
+
+  bool infer_a_layout(bool needs_thread) {
+    const auto follows_thread = [&](const Index& index) { return index.mentions(thread_); };
+    for (const Statement& statement : statements_) {
+      for (const Access& access : register_accesses(statement.leaf())) {
+        if (layouts_.contains(access.buffer)) continue;
+        if (needs_thread && std::ranges::none_of(access.indices, follows_thread)) continue;
+        adopt(access);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  bool runs(const Statement& statement, int64_t thread) const {
+    return std::ranges::all_of(statement.runners().conditions(), [&](const Index& condition) {
+      return evaluate(condition, [&](const Var&) { return thread; }) >= 0;
+    });
+  }
+
+  /// A thread that has skipped the writing of a register must not read it.
+  void check_replicas() const {
+    for (const Statement& writer : statements_) {
+      const Access written = accesses_of(writer.leaf()).front();
+      if (!is_register(written) || writer.runners().empty()) continue;
+      for (const Statement& reader : statements_) {
+        if (std::ranges::count(accesses_of(reader.leaf()), written.buffer, &Access::buffer) == 0) {
+          continue;
+        }
+        for (int64_t thread = 0; thread < role_.threads; ++thread) {
+          if (runs(reader, thread) && !runs(writer, thread)) refuse_owner(written);
+        }
+      }
+    }
+  }
+
+  [[noreturn]] void refuse_owner(const Access& access) const {
+    refuse("the accesses of {} disagree on the thread that holds each element",
+           draft_.buffer(access.buffer).name);
+  }
+
+  void number_registers(Node& leaf) const {
+    rewrite_accesses(leaf, [&](const Access& access) {
+      if (!is_register(access)) return access;
+      const auto number = layouts_.at(access.buffer).register_of(access.indices, thread_);
+      if (!number) refuse_owner(access);
+      return Access{access.buffer, {*number}};
+    });
+    auto* issue = leaf.as<Issue>();
+    if (issue == nullptr) return;
+    for (TileOperand& operand : issue->operands) {
+      if (!is_register(operand.access)) continue;
+      Index& first = operand.access.indices[0];
+      first += Index(operand.coordinates[0]) * -1;
+      if (first.mentions(operand.coordinates[0])) {
+        refuse("{} needs its part of {} in consecutive registers",
+               to_string(issue->intrinsic->name), draft_.buffer(operand.access.buffer).name);
+      }
+    }
+  }
+
+  /// Registers have no addresses, so their numbers must be known when the kernel is compiled.
+  void unroll_if_it_picks_registers(Node& node) const {
+    auto* loop = node.as<For>();
+    if (node.mode<Serial>() == nullptr || !loop->extent.as_constant()) return;
+    const bool picks = any_node(node, [&](const Node& part) {
+      return std::ranges::any_of(register_accesses(part), [&](const Access& access) {
+        return access.indices[0].mentions(loop->var);
+      });
+    });
+    if (picks) loop->mode = Unrolled{};
+  }
+
+  Draft& draft_;
+  Role& role_;
+  Var thread_;
+  std::vector<Statement> statements_;
+  std::map<BufferId, RegisterLayout> layouts_;
+};
+
+}  // namespace
+
+void assign_owners(Draft& draft) {
+  for (Role& role : draft.roles) Owners(draft, role).assign();
+}
+
+}  // namespace tilewright::lowering

@@ -1,0 +1,32 @@
+// The passes of lowering, in their order. Each has a file of its own, and throws ScheduleError if
+// the schedule asks for what cannot be done.
+#pragma once
+
+#include "lower/draft.h"
+
+namespace tilewright::lowering {
+
+/// Copies the loop IR's nest, with bindings substituted and each tile matched to its intrinsic.
+void outline(Draft& draft);
+/// Counts local buffers' coordinates from their regions, and plans shared memory. A shared access
+/// is left with one index: its offset, before the swizzle.
+void shrink_buffers(Draft& draft);
+/// Gives the fills of a pipeline to a producer, and the rest to the consumers.
+void split_roles(Draft& draft);
+/// Turns each loop that is bound within the CTA into a team, and its index into thread digits.
+void bind_threads(Draft& draft);
+/// Finds the thread that owns each element of each register buffer, and has the owners do the work
+/// on it. A register access is left with one index: the register's number.
+void assign_owners(Draft& draft);
+/// Hands a pipeline's slots back and forth between the roles, through mbarriers.
+void build_ring(Draft& draft);
+/// Groups asynchronous MMAs and stores into batches, and awaits the MMAs.
+void close_batches(Draft& draft);
+/// Orders conflicting accesses outside the ring, with barriers, proxy fences and waits.
+void resolve_hazards(Draft& draft);
+/// Widens the memory accesses of vectorized loops.
+void widen_accesses(Draft& draft);
+/// Writes the kernel's body and its launch.
+void expand(Draft& draft);
+
+}  // namespace tilewright::lowering

@@ -1,0 +1,229 @@
+// Each slot of the ring has two mbarriers. `full` completes a phase when the slot has been filled,
+// and `empty` when it has been read. Both roles count slots and phases through every iteration that
+// the CTA runs, so the ring keeps turning from one tile to the next.
+
+#include <algorithm>
+
+#include "lower/passes.h"
+
+namespace tilewright::lowering {
+namespace {
+
+int64_t result_bytes(const Intrinsic& intrinsic) {
+  const Buffer& result = *intrinsic.meaning.buffers.front();
+  int64_t bytes = byte_size(result.type);
+  for (const Index& extent : result.shape) bytes *= *extent.as_constant();
+  return bytes;
+}
+
+bool signals(const Node& node) { return issues(node, Completion::kMbarrier); }
+
+/// The bytes that asynchronous copies bring in while the node runs, other CTAs' shares included.
+int64_t copied_bytes(const Node& node) {
+  if (signals(node)) return result_bytes(*node.as<Issue>()->intrinsic);
+  int64_t bytes = 0;
+  for (const Node& child : node.body) bytes += copied_bytes(child);
+  if (const auto* team = node.as<Team>()) return bytes * team->count;
+  const auto* loop = node.as<For>();
+  if (loop != nullptr && loop->extent.as_constant()) return bytes * *loop->extent.as_constant();
+  return bytes;
+}
+
+class Ring {
+ public:
+  Ring(Draft& draft, const Pipelined& pipeline)
+      : draft_(draft),
+        pipeline_(pipeline),
+        slot_(draft.symbols.variable(*draft.slot)),
+        phase_(kir::make_variable("phase")),
+        full_(add_barriers("full")),
+        empty_(add_barriers("empty")) {}
+
+  void build() {
+    edit_pipelined_loop(draft_.roles.back(), &Ring::produce);
+    edit_pipelined_loop(draft_.roles.front(), &Ring::consume);
+
+    draft_.entry.push_back({kir::Let{slot_, 0}});
+    draft_.entry.push_back({kir::Let{phase_, 0}});
+    const kir::Variable each = kir::make_variable("s");
+    draft_.setup.push_back({kir::For{each,
+                                     0,
+                                     pipeline_.depth,
+                                     1,
+                                     /*unrolled=*/true,
+                                     {{kir::MbarrierInit{{full_, each}, fillers_}},
+                                      {kir::MbarrierInit{{empty_, each}, readers_}}}}});
+    draft_.setup.push_back({kir::Fence{kir::Fence::Kind::kMbarrierInit}});
+    draft_.setup_barrier = sharers_ > 1 ? kir::Barrier::Kind::kCluster : kir::Barrier::Kind::kCta;
+    // A CTA must outlive the arrivals that the others send to it.
+    if (sharers_ > 1) draft_.exit.push_back({kir::Barrier{kir::Barrier::Kind::kCluster}});
+  }
+
+ private:
+  kir::Memory add_barriers(std::string name) {
+    auto memory = std::make_shared<const kir::MemoryInfo>(
+        kir::MemoryInfo{std::move(name), DType::kI64, Scope::kShared, pipeline_.depth});
+    draft_.place_shared(memory);
+    return memory;
+  }
+
+  void edit_pipelined_loop(Role& role, Nodes (Ring::*edit)(const Role&, Node)) {
+    rewrite_nodes(role.body, [&](Node node) -> Nodes {
+      if (node.mode<Pipelined>() != nullptr) return (this->*edit)(role, std::move(node));
+      return {std::move(node)};
+    });
+  }
+
+  Nodes advance() const {
+    kir::Body wrap{{kir::Assign{slot_, 0}}, {kir::Assign{phase_, phase_ ^ kir::Expr(1)}}};
+    return {final_node(kir::Assign{slot_, slot_ + kir::Expr(1)}),
+            final_node(kir::If{kir::equal(slot_, pipeline_.depth), std::move(wrap)})};
+  }
+
+  // ---- The producer ----
+
+  Nodes produce(const Role& role, Node loop) {
+    int64_t bytes = 0;
+    for (const Node& fill : loop.body) {
+      require_unconditional(fill, role);
+      bytes += copied_bytes(fill);
+    }
+    const bool stores = any_node(loop, [](const Node& n) { return n.is_leaf() && !signals(n); });
+    const bool is_alone = !draft_.resources.threads.plain_fills;
+
+    // A new barrier counts as having completed the phase before its first.
+    Nodes body{final_node(kir::MbarrierWait{{empty_, slot_}, phase_ ^ kir::Expr(1)})};
+    if (bytes != 0) {
+      append(body, when(is_alone ? Guard() : role.leads(role.threads),
+                        {final_node(kir::MbarrierArrive{{full_, slot_}, bytes})}));
+      fillers_ += 1;
+    }
+    // Copies go first, so that they are under way while the threads store.
+    std::ranges::stable_partition(loop.body, [](const Node& n) { return any_node(n, signals); });
+    rewrite_nodes(loop.body, [&](Node node) -> Nodes {
+      if (signals(node)) node.as<Issue>()->barrier = {full_, slot_};
+      if (node.mode<Multicast>() != nullptr) return multicast(std::move(node));
+      return {std::move(node)};
+    });
+    append(body, std::move(loop.body));
+    if (stores) {
+      body.push_back(final_node(kir::Fence{kir::Fence::Kind::kAsyncProxy}));
+      body.push_back(final_node(kir::MbarrierArrive{{full_, slot_}}));
+      fillers_ += is_alone ? 1 : role.threads;
+    }
+    append(body, advance());
+    loop.body = std::move(body);
+    return {std::move(loop)};
+  }
+
+  static void require_unconditional(const Node& fill, const Role& role) {
+    const auto is_data = [&](const Var& var) { return var != role.thread; };
+    const bool varies = any_node(fill, [&](const Node& node) {
+      const bool is_guarded =
+          node.as<When>() != nullptr && node.as<When>()->guard.mentions(is_data);
+      const bool is_dynamic = node.as<For>() != nullptr && !node.as<For>()->extent.as_constant();
+      return (is_guarded || is_dynamic) && any_node(node, signals);
+    });
+    if (varies) refuse("a slot must receive the same bytes each time; pad the block that fills it");
+  }
+
+  /// Leaves this CTA the iteration of its own rank, which it sends to all that differ only in that.
+  Nodes multicast(Node loop) {
+    if (!issues_only(loop, Completion::kMbarrier)) {
+      refuse("loop {} holds a copy that cannot be multicast", loop.as<For>()->var.name());
+    }
+    Index first_rank;
+    int64_t pattern = 0;
+    int64_t step = draft_.resources.cluster;
+    for (const LoopPtr& rank : draft_.resources.cluster_loops) {
+      const int64_t count = rank->var.range().count();
+      step /= count;
+      if (rank->id != loop.mode<Multicast>()->rank) {
+        first_rank += rank->var * step;
+        continue;
+      }
+      for (int64_t i = 0; i < count; ++i) pattern |= int64_t{1} << (i * step);
+      substitute(loop.body, {loop.as<For>()->var, rank->var});
+    }
+    for_each_node(loop.body, [&](Node& node) {
+      auto* issue = node.as<Issue>();
+      if (issue == nullptr) return;
+      if (issue->multicast) refuse("a copy is multicast along one cluster loop, not two");
+      issue->multicast =
+          kir::arithmetic(kir::IntOp::kShiftLeft, pattern, draft_.symbols.value(first_rank));
+    });
+    sharers_ = draft_.resources.cluster;
+    return std::move(loop.body);
+  }
+
+  // ---- The consumers ----
+
+  Nodes consume(const Role& role, Node loop) {
+    // A warpgroup's MMAs complete together, so one of its threads can speak for all.
+    const int64_t team =
+        issues_only(loop, Completion::kMmaGroup) ? kWarpgroupThreads : kWarpThreads;
+    readers_ = ceil_div(role.threads, team) * sharers_;
+    if (any_node(loop, [&](const Node& node) { return stores_from_ring(node); })) {
+      refuse("an asynchronous store cannot read a slot of the ring");
+    }
+
+    const For counter = *loop.as<For>();
+    loop.body.insert(loop.body.begin(), final_node(kir::MbarrierWait{{full_, slot_}, phase_}));
+    if (team == kWarpThreads) loop.body.push_back(final_node(kir::Barrier{}));
+    append(loop.body, release(role, team, pipeline_.lag, counter.var));
+    append(loop.body, advance());
+    Nodes nodes{std::move(loop)};
+    for (int64_t back = pipeline_.lag; back > 0; --back) {
+      append(nodes, release(role, team, back, counter.extent));
+    }
+    return nodes;
+  }
+
+  bool stores_from_ring(const Node& node) const {
+    return issues(node, Completion::kBulkGroup) &&
+           std::ranges::any_of(accesses_of(node), [&](const Access& access) {
+             return draft_.is_in_ring(access.buffer);
+           });
+  }
+
+  /// Frees the slot `back` steps before the current one, if the loop has `finished` that many.
+  Nodes release(const Role& role, int64_t team, int64_t back, const Index& finished) {
+    kir::MbarrierArrive arrive{{empty_, slot_}};
+    if (back != 0) {
+      arrive.barrier.offset =
+          kir::select(kir::less(slot_, back), slot_ + kir::Expr(pipeline_.depth - back),
+                      slot_ - kir::Expr(back));
+    }
+    if (sharers_ > 1) arrive.rank = draft_.symbols.value(role.thread % kWarpThreads);
+    return when(role.leads(team, sharers_).require(finished - back), {final_node(arrive)});
+  }
+
+  Draft& draft_;
+  const Pipelined& pipeline_;
+  kir::Variable slot_;
+  kir::Variable phase_;
+  kir::Memory full_;
+  kir::Memory empty_;
+  /// The arrivals that complete a phase of `full`, and of `empty`.
+  int64_t fillers_ = 0;
+  int64_t readers_ = 0;
+  /// The CTAs that may write to this one's slots, itself included.
+  int64_t sharers_ = 1;
+};
+
+}  // namespace
+
+void build_ring(Draft& draft) {
+  if (const LoopPtr& loop = draft.resources.pipelined) {
+    Ring(draft, std::get<Pipelined>(loop->mode)).build();
+  }
+  for (Role& role : draft.roles) {
+    for_each_node(role.body, [](const Node& node) {
+      if (node.mode<Multicast>() != nullptr || (signals(node) && !node.as<Issue>()->barrier)) {
+        refuse("an asynchronous or multicast load must be a fill of a pipeline");
+      }
+    });
+  }
+}
+
+}  // namespace tilewright::lowering

@@ -1,0 +1,38 @@
+// What stands in the kernel IR for each variable and buffer of the loop IR.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/kernel_expr.h"
+#include "ir/program.h"
+
+namespace tilewright::lowering {
+
+class Symbols {
+ public:
+  /// Made when first asked for, and as wide as the variable's range needs.
+  kir::Variable variable(const Var& var);
+  void alias(const Var& var, const Var& same) { variables_[var.id()] = variable(same); }
+  /// Has `var` computed from other variables wherever it is used.
+  void expand_as(const Var& var, Index value) { expansions_.set(var, std::move(value)); }
+
+  kir::Expr value(const Index& index);
+  kir::Expr condition(const Guard& guard);
+
+  void allocate(BufferId id, const Buffer& buffer, int64_t elements);
+  const kir::Memory& memory(BufferId id) const { return memories_.at(id); }
+
+ private:
+  kir::Expr expanded_value(const Index& index);
+
+  std::map<int64_t, kir::Variable> variables_;
+  std::map<BufferId, kir::Memory> memories_;
+  Substitution expansions_;
+};
+
+/// The stride of each axis of a global buffer, in elements.
+std::vector<kir::Expr> stride_values(const Buffer& buffer, Symbols& symbols);
+
+}  // namespace tilewright::lowering

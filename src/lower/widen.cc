@@ -1,0 +1,137 @@
+// A vectorized loop becomes wide loads into registers, the same arithmetic on those, and wide
+// stores. Each access gets its own width, so that an odd pitch on one side narrows nothing else.
+
+#include <algorithm>
+#include <numeric>
+
+#include "analysis/strides.h"
+#include "lower/passes.h"
+
+namespace tilewright::lowering {
+namespace {
+
+constexpr int64_t kWidestAccessBytes = 16;
+
+class Widener {
+ public:
+  Widener(Draft& draft, For loop, Assign assign)
+      : draft_(draft), loop_(std::move(loop)), assign_(std::move(assign)) {}
+
+  Nodes widen() {
+    std::vector<std::pair<Access, Guard>> loads;
+    for_each_load(assign_.value, [&](const Access& load, const Guard& guard) {
+      loads.emplace_back(load, Guard(assign_.guard).require_all(guard));
+    });
+    for (const auto& [load, guard] : loads) {
+      const auto under_another_guard = [&, &load = load, &guard = guard](const auto& other) {
+        return other.first == load && other.second != guard;
+      };
+      if (std::ranges::none_of(loads, under_another_guard)) stage_load(load, guard);
+    }
+
+    Nodes store;
+    if (const int64_t width = width_of(assign_.target, assign_.guard); width > 1) {
+      const Access staged = add_staging(assign_.target);
+      store = moves(assign_.guard, assign_.target, staged, width);
+      assign_.target = staged;
+    }
+    nodes_.push_back({For{loop_.var, loop_.extent, Unrolled{}}, {{assign_}}});
+    append(nodes_, std::move(store));
+    return std::move(nodes_);
+  }
+
+ private:
+  int64_t count() const { return loop_.var.range().count(); }
+
+  void stage_load(const Access& load, const Guard& guard) {
+    bool is_read = false;
+    for_each_load(assign_.value,
+                  [&](const Access& other, const Guard&) { is_read |= other == load; });
+    const int64_t width = width_of(load, guard);
+    if (!is_read || width == 1) return;
+    const Access staged = add_staging(load);
+    append(nodes_, moves(guard, staged, load, width));
+    assign_.value = replace_loads(assign_.value, [&](const Expr& other) {
+      return *other.as<Access>() == load ? Expr::load(other.type(), staged) : other;
+    });
+  }
+
+  /// Declares registers for what the loop accesses there, and returns the access of those.
+  Access add_staging(const Access& access) {
+    const Buffer& source = draft_.buffer(access.buffer);
+    Buffer buffer{source.name + "_vector", source.type, {count()}};
+    buffer.scope = Scope::kRegister;
+    const BufferId id = draft_.program.add(buffer);
+    draft_.symbols.allocate(id, buffer, count());
+    nodes_.push_back({Declare{id}});
+    return {id, {loop_.var}};
+  }
+
+  Nodes moves(const Guard& guard, const Access& to, const Access& from, int64_t width) const {
+    const Var piece = Var::below(loop_.var.name(), count() / width);
+    Nodes body = when(guard, {{Move{to, from, width}}});
+    substitute(body, {loop_.var, width == count() ? Index(0) : piece * width});
+    if (width == count()) return body;
+    return {{For{piece, count() / width, Unrolled{}}, std::move(body)}};
+  }
+
+  /// The most elements that can go as one access.
+  int64_t width_of(const Access& access, const Guard& guard) const {
+    const Buffer& buffer = draft_.buffer(access.buffer);
+    if (buffer.scope == Scope::kRegister) return 1;
+    int64_t width = std::gcd(count(), kWidestAccessBytes / byte_size(buffer.type));
+    if (buffer.scope == Scope::kGlobal) {
+      width = std::gcd(width, std::max<int64_t>(buffer.alignment / byte_size(buffer.type), 1));
+    }
+    while (width > 1 && !is_whole_at(width, access, guard)) width /= 2;
+    return width;
+  }
+
+  /// Whether each run of `width` iterations is contiguous, aligned, and all in or all out.
+  bool is_whole_at(int64_t width, const Access& access, const Guard& guard) const {
+    const Var piece = Var::below("piece", count() / width);
+    const Var within = Var::below("within", width);
+    const Substitution in_pieces(loop_.var, piece * width + within);
+
+    const Buffer& buffer = draft_.buffer(access.buffer);
+    const std::vector<Stride> strides =
+        buffer.scope == Scope::kGlobal ? strides_of(buffer) : std::vector<Stride>(1);
+    Index start = Index(within) * -1;
+    for (size_t axis = 0; axis < strides.size(); ++axis) {
+      const Index index = in_pieces(access.indices[axis]);
+      if (const auto stride = strides[axis].as_constant()) {
+        start += index * *stride;
+      } else if (index.mentions(within) || strides[axis].divisor() % width != 0) {
+        return false;
+      }
+    }
+    if (start.mentions(within) || start.divisor() % width != 0) return false;
+
+    return std::ranges::all_of(guard.conditions(), [&](const Index& condition) {
+      return !(in_pieces(condition) / width).mentions(within);
+    });
+  }
+
+  Draft& draft_;
+  For loop_;
+  Assign assign_;
+  Nodes nodes_;
+};
+
+}  // namespace
+
+void widen_accesses(Draft& draft) {
+  for (Role& role : draft.roles) {
+    rewrite_nodes(role.body, [&](Node node) -> Nodes {
+      if (node.mode<Vectorized>() == nullptr) return {std::move(node)};
+      For& loop = *node.as<For>();
+      if (node.body.size() == 1 && node.body[0].as<Assign>() != nullptr) {
+        return Widener(draft, loop, *node.body[0].as<Assign>()).widen();
+      }
+      loop.mode = Unrolled{};
+      return {std::move(node)};
+    });
+  }
+}
+
+}  // namespace tilewright::lowering

@@ -1,0 +1,97 @@
+// Lowering a schedule, and checking its kernels against the evaluator.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "codegen/cuda.h"
+#include "frontend/workload.h"
+#include "ir/evaluate.h"
+#include "lower/lower.h"
+#include "postprocs/postprocs.h"
+#include "rules/rules.h"
+#include "runtime/compile.h"
+#include "runtime/run_on_device.h"
+#include "schedule/state.h"
+#include "search/measure/check.h"
+#include "support/random.h"
+
+namespace tilewright::testing {
+
+inline Target hopper() { return *architecture("sm_90"); }
+
+inline kir::Plan plan_of(const Schedule& schedule) {
+  return lower(schedule.state().program, schedule.state().target);
+}
+
+inline std::string source_of(const Schedule& schedule) { return print_cuda(plan_of(schedule)); }
+
+/// Runs the rules and the postprocessors.
+inline Schedule derived(const Workload& workload, const Chooser& chooser,
+                        const Target& target = hopper()) {
+  Schedule schedule = make_schedule(workload, target, chooser);
+  apply_rules(schedule, default_rules(target));
+  for (const Postproc& postproc : default_postprocs()) postproc(schedule);
+  return schedule;
+}
+
+/// Takes the named choices, which must be on offer, and the first of every other decision.
+inline Chooser choosing(std::map<std::string, std::string> choices) {
+  return
+      [choices = std::move(choices)](std::string_view name, std::span<const std::string> options) {
+        const auto wanted = choices.find(std::string(name));
+        if (wanted == choices.end()) return size_t{0};
+        const auto found = std::ranges::find(options, wanted->second);
+        if (found == options.end())
+          throw Error(wanted->second + " is no choice of " + wanted->first);
+        return static_cast<size_t>(found - options.begin());
+      };
+}
+
+inline Chooser at_random(Random& random) {
+  return [&random](std::string_view, std::span<const std::string> options) {
+    return static_cast<size_t>(random.below(std::ssize(options)));
+  };
+}
+
+/// The workload and the decisions, for a failure's message.
+inline std::string summary_of(const Schedule& schedule) {
+  std::string text = schedule.workload().text() + "\n";
+  for (const auto& [name, choice] : decisions_of(schedule.state().trace)) {
+    text += fmt::format(" {}={}", name, choice);
+  }
+  return text;
+}
+
+inline ::testing::AssertionResult verdict(const Schedule& schedule,
+                                          const std::optional<std::string>& fault) {
+  if (!fault) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << *fault << "\n" << summary_of(schedule);
+}
+
+inline ::testing::AssertionResult is_right_in_simulator(const Schedule& schedule,
+                                                        const std::vector<int64_t>& sizes = {}) {
+  const Program& program = schedule.workload().impl().program;
+  return verdict(schedule, check_in_simulator(program, plan_of(schedule), sizes, 1));
+}
+
+/// Throws ScheduleError if the compiler rejects the kernel, as a search would.
+inline ::testing::AssertionResult is_right_on_gpu(const Schedule& schedule,
+                                                  const std::vector<int64_t>& sizes = {}) {
+  const Program& program = schedule.workload().impl().program;
+  const kir::Plan plan = plan_of(schedule);
+  const Binary binary = compile_cuda(print_cuda(plan), plan.arch);
+  const std::vector<Tensor> inputs = check_inputs(program, sizes, 1);
+  try {
+    return verdict(schedule, compare_outputs(program, run_on_device(plan, binary, inputs, sizes),
+                                             evaluate(program, inputs, sizes)));
+  } catch (const Error& error) {
+    return verdict(schedule, error.what());
+  }
+}
+
+}  // namespace tilewright::testing
