@@ -1,0 +1,76 @@
+#include "rules/tile_choice.h"
+
+#include "analysis/resources.h"
+#include "intrinsics/intrinsics.h"
+#include "schedule/state.h"
+
+namespace tilewright {
+namespace {
+
+/// Registers for the part of the result that is on its way out.
+constexpr int64_t kEpilogueRegisters = 16;
+/// What is left of shared memory for staging the result, at the least, when a ring is sized.
+constexpr int64_t kLeastStagingBytes = 4096;
+
+bool sums_fit(const TileChoice& tile, int64_t width, int64_t resident) {
+  const ThreadRoles threads{tile.warpgroups * kWarpgroupThreads, kWarpgroupThreads};
+  const int64_t sums = tile.repeats * tile.unit_rows * width / kWarpgroupThreads;
+  return sums + kWorkingRegisters + kEpilogueRegisters <= threads.budget(resident).consumer;
+}
+
+bool two_slots_fit(const Target& target, const TileChoice& tile, DType type, int64_t terms,
+                   int64_t resident) {
+  const int64_t slot = (tile.rows() + tile.width) * terms * byte_size(type);
+  return 2 * slot + tile.warpgroups * kLeastStagingBytes <= shared_budget(target, resident);
+}
+
+/// Widest first. A width is dropped if a narrower one makes as few tiles, unless it is a round one.
+std::vector<int64_t> useful_widths(const IntrinsicGroup& group, const TileProblem& problem) {
+  // The narrowest swizzle spans 32 bytes.
+  const int64_t step = problem.columns_are_contiguous
+                           ? std::max(group.width_step, 32 / byte_size(group.type))
+                           : group.width_step;
+  std::vector<int64_t> widths;
+  for (int64_t width = group.max_width; width > 0; width -= step) {
+    const bool saves_a_tile =
+        width == step || ceil_div(problem.columns, width - step) > ceil_div(problem.columns, width);
+    const bool is_round = width % 32 == 0 && width < problem.columns + 32;
+    if (saves_a_tile || is_round) widths.push_back(width);
+  }
+  return widths;
+}
+
+}  // namespace
+
+int64_t shared_budget(const Target& target, int64_t resident) {
+  return target.shared_bytes_per_processor / resident - target.reserved_shared_bytes();
+}
+
+TileChoice choose_tile(Schedule& schedule, const IntrinsicGroup& group,
+                       const TileProblem& problem) {
+  const Target& target = schedule.state().target;
+  const Program& meaning = find_intrinsic(group.compute(group.max_width))->meaning;
+  const std::vector<Index>& unit = meaning.buffers.at(1)->shape;
+  TileChoice tile{.unit_rows = *unit[0].as_constant(), .unit_terms = *unit[1].as_constant()};
+
+  const int64_t units = ceil_div(problem.rows, tile.unit_rows);
+  tile.warpgroups =
+      sample_fitting(schedule, "warpgroups", {2, 1, 3, 4}, [&](int64_t n) { return n <= units; });
+  tile.repeats = sample_fitting(schedule, "repeats", {1, 2},
+                                [&](int64_t n) { return (n - 1) * tile.warpgroups < units; });
+  tile.width = sample_fitting(schedule, "width", useful_widths(group, problem),
+                              [&](int64_t width) { return sums_fit(tile, width, 1); });
+  // Fewer than 64 terms leave rows of under 128 bytes, which only a short sum is worth.
+  tile.terms = sample_fitting(schedule, "terms", {64, 128, 256, 32, 16}, [&](int64_t terms) {
+    const bool is_filled = terms == tile.unit_terms || terms < 2 * problem.terms;
+    const bool is_worthwhile = terms >= 64 || problem.terms <= 4 * terms;
+    return is_filled && is_worthwhile && two_slots_fit(target, tile, group.type, terms, 1);
+  });
+  tile.resident = sample_fitting(schedule, "resident", {1, 2}, [&](int64_t resident) {
+    return sums_fit(tile, tile.width, resident) &&
+           two_slots_fit(target, tile, group.type, tile.terms, resident);
+  });
+  return tile;
+}
+
+}  // namespace tilewright

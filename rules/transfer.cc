@@ -1,0 +1,164 @@
+#include "rules/transfer.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "analysis/strides.h"
+#include "analysis/tile_match.h"
+#include "schedule/queries.h"
+
+namespace tilewright {
+namespace {
+
+constexpr int64_t kVectorBytes = 16;
+constexpr int64_t kMaxBoxRows = 256;
+/// A swizzle pattern has this many rows, and a box must start on one.
+constexpr int64_t kPatternRows = 8;
+/// How many vectors a copying thread has in flight.
+constexpr int64_t kVectorsInFlight = 8;
+
+/// The positions below `count`, with those of `inner` moved to the end.
+std::vector<int64_t> order_ending_in(size_t count, const std::vector<size_t>& inner) {
+  std::vector<int64_t> order;
+  for (size_t i = 0; i < count; ++i) {
+    if (std::ranges::count(inner, i) == 0) order.push_back(static_cast<int64_t>(i));
+  }
+  order.insert(order.end(), inner.begin(), inner.end());
+  return order;
+}
+
+int64_t largest_box_rows(int64_t rows) {
+  int64_t box = std::min(rows, kMaxBoxRows);
+  while (rows % box != 0 || (box != rows && box % kPatternRows != 0)) --box;
+  return box;
+}
+
+bool is_global(const Program& program, const Access& access) {
+  return program.buffer(access.buffer).scope == Scope::kGlobal;
+}
+
+}  // namespace
+
+bool is_contiguous_along(const Program& program, const Access& access, const Var& first,
+                         const Var& second) {
+  const std::optional<size_t> axis = contiguous_axis(program.buffer(access.buffer));
+  return axis && access.indices[*axis].mentions(first) && !access.indices[*axis].mentions(second);
+}
+
+bool can_map(const Program& program, const Block& copy, const TileShape& shape) {
+  const std::optional<ZeroPaddedLoad> global = is_global(program, copy.target)
+                                                   ? ZeroPaddedLoad{copy.target, copy.guard}
+                                                   : as_zero_padded_load(copy.value);
+  if (!global || shape.row_length * byte_size(copy.value.type()) % kVectorBytes != 0) return false;
+  TileOperand operand{global->access};
+  Substitution in_tiles;
+  for (const auto& [position, extent] :
+       {std::pair{shape.across, shape.rows}, std::pair{shape.along, shape.row_length}}) {
+    const Iterator& iterator = copy.iterators[position];
+    const Var tile = Var::below("tile", ceil_div(iterator.extent, extent));
+    in_tiles.set(iterator.var,
+                 tile * extent + operand.coordinates.emplace_back(Var::below("x", extent)));
+  }
+  operand.access.indices = in_tiles(operand.access.indices);
+  return !why_not_mappable(program, operand, global->guard.substituted(in_tiles));
+}
+
+void assume_vector_alignment(Schedule& schedule, BlockRef block, int64_t elements) {
+  const BlockSite site = site_of(schedule, block);
+  const std::vector<Access> loads = loads_of(*site);
+  for (int64_t operand = kResult; operand < std::ssize(loads); ++operand) {
+    const Access& access = operand == kResult ? site->target : loads[operand];
+    const Buffer& buffer = program_of(schedule).buffer(access.buffer);
+    const int64_t element = byte_size(buffer.type);
+    const int64_t bytes = std::min(row_alignment(buffer), elements * element);
+    if (buffer.scope == Scope::kGlobal && bytes > std::max(element, buffer.alignment)) {
+      schedule.assume_aligned(block, operand, bytes);
+    }
+  }
+}
+
+void move_inward(Schedule& schedule, const std::vector<LoopRef>& loops,
+                 const std::vector<size_t>& inner) {
+  std::vector<LoopRef> order;
+  for (const int64_t i : order_ending_in(loops.size(), inner)) order.push_back(loops[i]);
+  if (order != loops) schedule.reorder(order);
+}
+
+Transfer::Transfer(Schedule& schedule, BlockRef copy, const TileShape& shape)
+    : schedule_(schedule),
+      copy_(copy),
+      shape_(shape),
+      is_load_(!is_global(program_of(schedule), site_of(schedule, copy)->target)),
+      type_(site_of(schedule, copy)->value.type()),
+      panel_(shape.row_length) {
+  const std::vector<LoopRef> loops = own_loops(schedule, copy);
+  move_inward(schedule, loops, {shape.across, shape.along});
+  across_ = loops[shape.across];
+  along_ = loops[shape.along];
+
+  // A row of an odd number of 16-byte units needs no swizzle to spread a column over the banks.
+  const int64_t swizzle = std::gcd<int64_t>(shape.row_length * byte_size(type_), 128);
+  if (swizzle > kVectorBytes) panel_ = swizzle / byte_size(type_);
+  const int64_t shared = is_load_ ? kResult : 0;
+  const std::vector<int64_t> order = order_ending_in(loops.size(), {shape.across, shape.along});
+  if (panel_ != shape.row_length || !std::ranges::is_sorted(order)) {
+    schedule.transform_layout(copy, shared, order, panel_ == shape.row_length ? 0 : panel_);
+  }
+  if (swizzle > kVectorBytes) schedule.swizzle(copy, shared, swizzle);
+}
+
+void Transfer::by_tensor_map(std::optional<LoopRef> rank) {
+  assume_vector_alignment(schedule_, copy_, kVectorBytes);
+  const int64_t ranks = rank ? extent_of(schedule_, *rank) : 1;
+  const int64_t panels = shape_.row_length / panel_;
+  const int64_t panel_shares = panels % ranks == 0 ? ranks : 1;
+  const bool shares_rows = panel_shares == 1 && shape_.rows % (ranks * kPatternRows) == 0;
+  const int64_t row_shares = shares_rows ? ranks : 1;
+  const int64_t box_rows = largest_box_rows(shape_.rows / row_shares);
+
+  // Splits off the CTA's share and its boxes, where there are several.
+  std::vector<LoopRef> outer;
+  const auto cut = [&](LoopRef loop, int64_t extent, int64_t shares, int64_t box) {
+    if (shares > 1) {
+      const std::vector<LoopRef> parts = schedule_.split(loop, {shares, extent / shares});
+      outer.insert(outer.begin(), parts[0]);
+      loop = parts[1];
+    }
+    if (extent / shares == box) return loop;
+    const std::vector<LoopRef> parts = schedule_.split(loop, {extent / shares / box, box});
+    schedule_.unroll(outer.emplace_back(parts[0]));
+    return parts[1];
+  };
+  const LoopRef rows = cut(across_, shape_.rows, row_shares, box_rows);
+  const LoopRef row = cut(along_, shape_.row_length, panel_shares, panel_);
+  if (panels > 1) {
+    std::vector<LoopRef> order = outer;
+    order.insert(order.end(), {rows, row});
+    schedule_.reorder(order);
+  }
+  if (rank && row_shares * panel_shares > 1) schedule_.multicast(outer.front(), *rank);
+  schedule_.annotate(schedule_.blockize(rows),
+                     {is_load_ ? "tma_load" : "tma_store", {type_}, {box_rows, panel_}});
+}
+
+void Transfer::by_threads(int64_t threads) {
+  // Neighbouring threads take neighbouring vectors, so that narrow accesses still coalesce.
+  const BlockSite block = site_of(schedule_, copy_);
+  int64_t bytes = 4;
+  for (const Access& access : is_load_ ? loads_of(*block) : std::vector{block->target}) {
+    bytes = std::max(bytes, row_alignment(program_of(schedule_).buffer(access.buffer)));
+  }
+  const int64_t vector = std::gcd(shape_.row_length, bytes / byte_size(type_));
+  assume_vector_alignment(schedule_, copy_, vector);
+
+  const std::vector<LoopRef> row = schedule_.split(along_, {kRest, vector});
+  const int64_t rounds = ceil_div(shape_.rows * shape_.row_length / vector, threads);
+  const std::vector<LoopRef> parts = schedule_.split(
+      schedule_.fuse({across_, row[0]}), {kRest, std::gcd(rounds, kVectorsInFlight), threads});
+  schedule_.reorder({parts[2], parts[0], parts[1]});
+  schedule_.bind(parts[2], Unit::kThread);
+  schedule_.unroll(parts[1]);
+  schedule_.vectorize(row[1]);
+}
+
+}  // namespace tilewright
