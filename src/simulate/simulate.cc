@@ -58,7 +58,7 @@ class Device {
     try {
       run_kernel(launch);
     } catch (const SimulationError& error) {
-      report(error.fault(), "kernel {}: {}", kernel.name, error.what());
+      report(error.fault(), "{}: {}", kernel.name, error.what());
     }
   }
 

@@ -14,10 +14,10 @@
 namespace tilewright::kir {
 namespace {
 
-using testing::AllOf;
-using testing::HasSubstr;
-using testing::Not;
-using testing::ThrowsMessage;
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using ::testing::ThrowsMessage;
 
 Binary compiled(const Plan& plan) { return compile_cuda(print_cuda(plan), plan.arch); }
 
@@ -40,7 +40,7 @@ Plan small_plan() {
 }
 
 TEST(PrintCuda, AKernelReadsAsIfWrittenByHand) {
-  EXPECT_THAT(print_cuda(small_plan()), testing::EndsWith(R"(
+  EXPECT_THAT(print_cuda(small_plan()), ::testing::EndsWith(R"(
 extern "C" __global__ void __launch_bounds__(64)
 test(
     const unsigned short* __restrict__ X,

@@ -11,7 +11,7 @@ namespace {
 // ---- Mbarriers ----
 
 /// Thread 0 sends the numbers 0 to 3 to thread 32, through one shared element.
-struct Mailbox : testing::Test {
+struct Mailbox : ::testing::Test {
   PlanBuilder builder{96};
   Expr thread = builder.thread;
   Memory out = builder.output("out", i32, {4});
@@ -88,7 +88,7 @@ TEST_F(Mailbox, AWaiterThatNobodyWaitsForMayBeOvertaken) {
 }
 
 /// Thread 0 of each CTA in a cluster of two arrives at the other's mbarrier.
-struct Partners : testing::Test {
+struct Partners : ::testing::Test {
   PlanBuilder builder{32, 2, 2};
   Expr leads = equal(builder.thread, 0);
   Address mbarrier{builder.shared("greeting", DType::kI64, 1), 0};
@@ -117,7 +117,7 @@ TEST_F(Partners, ARemoteArrivalNeedsTheFenceAndARankThatExists) {
 // ---- Tensor maps ----
 
 /// One thread loads a box of 4 x 8 from a tensor of 3 x 12, and the warp writes it out.
-struct BoxLoad : testing::Test {
+struct BoxLoad : ::testing::Test {
   PlanBuilder builder;
   Memory in = builder.input("in", f32, {3, 12});
   Memory out = builder.output("out", f32, {32});

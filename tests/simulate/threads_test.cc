@@ -8,13 +8,13 @@
 namespace tilewright::kir {
 namespace {
 
-using testing::HasSubstr;
-using testing::ThrowsMessage;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
 
 Tensor counting(int64_t count) { return tabulated(i32, {count}, std::identity{}); }
 
 /// Two warps, with an element for each thread in the input, the output and a shared array.
-struct TwoWarps : testing::Test {
+struct TwoWarps : ::testing::Test {
   PlanBuilder builder{64};
   Expr thread = builder.thread;
   Memory in = builder.input("in", i32, {64});
@@ -78,7 +78,7 @@ TEST_F(TwoWarps, AddressArithmeticMustNotOverflow) {
 
 TEST_F(TwoWarps, EveryScopeHasBounds) {
   EXPECT_TRUE(reports(Fault::kOutOfBounds,
-                      R"(kernel test: CTA 0, warp 1: thread 63 accesses in\[64\] out of bounds)",
+                      R"(^test: CTA 0, warp 1: thread 63 accesses in\[64\] out of bounds)",
                       builder.with(emit(load({in, thread + 1}))), inputs));
   EXPECT_TRUE(reports(Fault::kOutOfBounds, R"(thread 0 accesses stage\[-1\])",
                       builder.with(Store{{stage, thread - 1}, 0}), inputs));
