@@ -57,7 +57,7 @@ std::optional<Message> take_message(std::string& bytes) {
       throw ChannelError("what arrived is no message");
     }
     size_t length = 0;
-    std::from_chars(rest.data(), rest.data() + digits, length);
+    std::from_chars(&rest.front(), &rest[digits], length);
     rest.remove_prefix(digits + 1);
     if (rest.size() < length) return std::nullopt;
     fields.push_back(rest.substr(0, length));

@@ -15,8 +15,8 @@ protocol::Entry entry_for(const Candidate& candidate) {
 
 class GpuMeasurer : public Measurer {
  public:
-  GpuMeasurer(const Target& target, int device)
-      : target_(target), supervisor_(find_worker(), device) {}
+  GpuMeasurer(Target target, int device)
+      : target_(std::move(target)), supervisor_(find_worker(), device) {}
 
   void prepare(const Workload& workload, std::span<const int64_t> sizes) override {
     Task task{workload.text(), {sizes.begin(), sizes.end()}};

@@ -51,6 +51,7 @@ class DriverFunction<CUresult(Parameters...)> {
 
 // cuda.h defines many names as macros, such as cuMemAlloc for cuMemAlloc_v2. Expanding the name
 // before quoting it makes the symbol agree with the signature.
+// NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming)
 #define TILEWRIGHT_QUOTE(symbol) #symbol
 #define TILEWRIGHT_DRIVER_FUNCTION(name) \
   DriverFunction<decltype(::name)> name { library, TILEWRIGHT_QUOTE(name) }
@@ -100,6 +101,7 @@ struct Driver {
   TILEWRIGHT_DRIVER_FUNCTION(cuModuleLoadData);
   TILEWRIGHT_DRIVER_FUNCTION(cuModuleUnload);
   TILEWRIGHT_DRIVER_FUNCTION(cuTensorMapEncodeTiled);
+  // NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
 
   Driver() { cuInit(0); }
   Driver(const Driver&) = delete;

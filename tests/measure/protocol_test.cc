@@ -34,12 +34,13 @@ class Channels : public testing::Test {
 
 TEST_F(Channels, CarryAnyBytesInOrder) {
   const Message first = Message::of("", "3:a\n\0b"s, std::string(3'000'000, '\n'));
-  const auto sent = std::async(std::launch::async, [&] {
+  std::future<void> sent = std::async(std::launch::async, [&] {
     far->send(first);
     far->send(Message::of(0.1, -7));
   });
   EXPECT_TRUE(near->receive().fields() == first.fields());
   Message second = near->receive();
+  sent.get();
   EXPECT_EQ(second.number<double>(), 0.1);
   EXPECT_EQ(second.number<int>(), -7);
   EXPECT_THAT([&] { second.text(); }, throws_with<ChannelError>("lacks a field"));

@@ -1,7 +1,5 @@
 // The parts of the worker that need no GPU.
 
-#include <type_traits>
-
 #include "search/measure/worker/array_kernels.h"
 #include "search/measure/worker/cublaslt_api.h"
 #include "search/measure/worker/timing.h"
@@ -82,9 +80,11 @@ TEST(Vendor, FusesWhatCublasLtCan) {
   EXPECT_THAT([] { worker::fuse_for_vendor({"gelu"}); }, throws_with<worker::NoVendor>("gelu"));
 }
 
-/// How a C function passes a value.
+/// How a C function passes a value: as a number of so many bytes, or as a pointer.
 template <typename T>
-constexpr std::pair<size_t, bool> kPassedAs{sizeof(T), std::is_pointer_v<T>};
+constexpr size_t kPassedAs = sizeof(T);
+template <typename T>
+constexpr size_t kPassedAs<T*> = 0;
 
 template <typename Result, typename... Parameters>
 auto abi_of(Result (* /*function*/)(Parameters...)) {

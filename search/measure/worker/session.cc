@@ -139,6 +139,7 @@ std::vector<Timing> Session::race(const std::vector<Entrant>& entrants, double b
 
 Race Session::hold(const protocol::Contest& contest) {
   std::vector<Entrant> entrants;
+  entrants.reserve(contest.entries.size() + 1);
   for (const protocol::Entry& entry : contest.entries) {
     entrants.push_back(admit(static_cast<int>(entrants.size()), entry, contest.to_beat));
   }
