@@ -40,7 +40,7 @@ ProgressLine::~ProgressLine() {
 }
 
 bool ProgressLine::update(const Progress& progress) {
-  std::string line = fmt::format("{:5.1f} s  {} trials", progress.elapsed.count(), progress.trials);
+  std::string line = fmt::format("{:5.1f} s  trial {}", progress.elapsed.count(), progress.trials);
   if (progress.failed > 0) line += fmt::format(" ({} failed)", progress.failed);
   if (progress.best_microseconds) {
     line += "  best " + describe_time(workload_, *progress.best_microseconds);

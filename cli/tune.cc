@@ -8,7 +8,9 @@
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/request.h"
+#include "frontend/workload.h"
 #include "search/audit.h"
+#include "search/program_facts.h"
 #include "search/search.h"
 #include "search/stored.h"
 #include "support/log.h"
@@ -85,11 +87,15 @@ class Tuner {
       return;
     }
     std::string text = title_of(space.workload);
+    if (is_empty(space.workload.impl().program)) {
+      print_result(text + "\n  it is empty, so there is nothing to tune");
+      return;
+    }
     if (outcome.best) {
       const auto& [subject, trial, time] = *outcome.best;
-      text += fmt::format("\n  best      {} (noise {:.1f}%) on {}",
-                          describe_time(space.workload, time.microseconds), 100 * time.spread,
-                          name_of_target(subject.card, subject.architecture));
+      text += fmt::format("\n  best      {} on {}; noise {:.1f}%",
+                          describe_time(space.workload, time.microseconds),
+                          name_of_target(subject.card, subject.architecture), 100 * time.spread);
       if (!trial.decisions.empty()) text += "\n  schedule  " + to_string(decisions_of(trial));
     }
     print_result(fmt::format("{}\n  search    {} trials ({} failed) of {} ranked, in {:.1f} s: {}",

@@ -45,7 +45,11 @@ class Search {
     outcome.trials = contest_.trials();
     outcome.failed = contest_.failed();
     outcome.rejections = rejections_.counted();
-    log(LogLevel::kDebug, "candidates were dropped because:{}", to_string(outcome.rejections));
+    if (outcome.best && !outcome.rejections.empty()) {
+      log(outcome.ending == Ending::kExhausted || outcome.failed > 0 ? LogLevel::kInfo
+                                                                     : LogLevel::kDebug,
+          "candidates were dropped because:{}", to_string(outcome.rejections));
+    }
     return outcome;
   }
 

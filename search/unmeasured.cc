@@ -14,6 +14,7 @@ namespace {
 
 constexpr int64_t kChildrenOfTopPick = 300;
 constexpr int64_t kChildrenAfterFailure = 16;
+constexpr int kFailuresIgnored = 3;
 constexpr int kBuildsTried = 100;
 constexpr int kPointsSampled = 2000;
 constexpr int64_t kPointsSurveyed = 400;
@@ -68,7 +69,8 @@ Candidate default_candidate(const DesignSpace& space) {
   for (int builds = 0; member != nullptr && builds < kBuildsTried; ++builds) {
     if (auto built = try_build(space, member->decisions, rejections)) return std::move(*built);
     model.learn_failure(member->traits);
-    const Ranking ranking = model.draw(0, random);
+    // A first failure is likely a detail of that point. Only repeated ones are worth fleeing.
+    const Ranking ranking = builds < kFailuresIgnored ? Ranking{} : model.draw(0, random);
     evolution.breed(ranking, kChildrenAfterFailure, random);
     member = evolution.take_best(ranking, random);
   }
