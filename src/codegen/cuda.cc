@@ -5,6 +5,7 @@
 
 #include "codegen/cuda_expressions.h"
 #include "codegen/cuda_library.h"
+#include "codegen/wrap.h"
 #include "ir/intrinsic.h"
 #include "support/overloaded.h"
 #include "support/text.h"
@@ -34,7 +35,7 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
     const std::string parameters = declare_parameters();
     declare_shared();
     print(kernel_.body);
-    const std::string body = take_lines();
+    const std::string body = wrap_statements(take_lines());
     define_shared();
     return fmt::format("extern \"C\" __global__ void {}\n{}({}) {{\n{}{}}}\n", attributes(),
                        kernel_.name, parameters, take_lines(), body);

@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "codegen/cuda_helpers.h"
+#include "codegen/wrap.h"
 #include "ir/kernel_print.h"
 #include "runtime/compile.h"
 #include "runtime/device.h"
@@ -101,6 +102,16 @@ TEST(PrintCuda, ParenthesesKeepTheTree) {
     EXPECT_THAT(print_cuda(builder.with(Let{make_variable("value", expr.type()), expr})),
                 HasSubstr(" value = " + text + ";\n"));
   }
+}
+
+TEST(PrintCuda, LongLinesBreakWhereTheyBindMostLoosely) {
+  const std::string name(30, 'x');
+  EXPECT_EQ(wrap_statements(fmt::format("  f({0} + 1, g({0}, {0}));\n\n  y = 1;\n", name)),
+            fmt::format("  f({0} + 1,\n      g({0}, {0}));\n\n  y = 1;\n", name));
+  const std::string comment = fmt::format("  // {0}, {0}, {0}, {0}\n", name);
+  EXPECT_EQ(wrap_statements(comment), comment);
+  const std::string unbreakable = std::string(150, 'x') + ";\n";
+  EXPECT_EQ(wrap_statements(unbreakable), unbreakable);
 }
 
 TEST(PrintCuda, AVariableOutOfScopeIsOurBug) {
