@@ -7,11 +7,8 @@
 #include <optional>
 #include <utility>
 
-#include "frontend/workload.h"
-#include "ir/evaluate.h"
-#include "lower/lower.h"
-#include "schedule/state.h"
 #include "tests/simulate/reports.h"
+#include "tests/support/checking.h"
 #include "tests/support/hopper_schedule.h"
 #include "tests/support/kernel_builder.h"
 #include "tests/support/tensors.h"
@@ -45,14 +42,12 @@ Expr unguarded(const Expr& expr) {
 
 bool is_in(const Address& address, std::string_view array) { return address.memory->name == array; }
 
-/// One cluster of two CTAs runs two tiles, with ragged edges. Each tile laps the ring.
-class Planted : public ::testing::Test {
+/// A lowered kernel, its inputs, and ways to spoil it.
+class Spoilable : public ::testing::Test {
  protected:
-  Planted() {
-    const Schedule schedule = testing::hopper_schedule(workload, /*workers=*/1);
-    plan = lower(schedule.state().program, schedule.state().target);
+  explicit Spoilable(const Schedule& schedule)
+      : program(schedule.workload().impl().program), plan(testing::plan_of(schedule)) {
     Random random(1);
-    const Program& program = workload.impl().program;
     for (const BufferId id : program.with_role(BufferRole::kInput)) {
       inputs.push_back(small_integers(f16, shape_of(program, id, {}), random));
     }
@@ -113,14 +108,19 @@ class Planted : public ::testing::Test {
     EXPECT_TRUE(reports(fault, pattern, plan, inputs));
   }
 
-  Workload workload = parse("matmul m=200 n=264 k=264 layout=nt epilogue=bias");
+  Program program;
   Plan plan;
   std::vector<Tensor> inputs;
 };
 
-TEST_F(Planted, Nothing) {
-  EXPECT_EQ(simulate(plan, inputs), evaluate(workload.impl().program, inputs));
-}
+/// One cluster of two CTAs runs two tiles, with ragged edges. Each tile laps the ring.
+struct Planted : Spoilable {
+  Planted()
+      : Spoilable(testing::hopper_schedule(
+            parse("matmul m=200 n=264 k=264 layout=nt epilogue=bias"), /*workers=*/1)) {}
+};
+
+TEST_F(Planted, Nothing) { EXPECT_EQ(simulate(plan, inputs), evaluate(program, inputs)); }
 
 // ---- Barriers ----
 
@@ -274,6 +274,41 @@ TEST_F(Planted, TheSumsAreNotZeroed) {
 TEST_F(Planted, TheProducerKeepsItsRegisters) {
   drop<SetRegisters>([](const SetRegisters& set) { return !set.increase; });
   expect(Fault::kProtocol, "the warpgroups ask for 80896 registers, but the CTA has 64512");
+}
+
+// ---- Plain loads and stores ----
+
+/// TMA takes none of these pitches, so threads fill the ring and write the output.
+struct PlantedWithoutTma : Spoilable {
+  PlantedWithoutTma()
+      : Spoilable(testing::derived(parse("matmul m=100 n=91 k=75 layout=nt"),
+                                   testing::choosing({{"store", "coalesced"}}))) {}
+};
+
+TEST_F(PlantedWithoutTma, Nothing) { EXPECT_EQ(simulate(plan, inputs), evaluate(program, inputs)); }
+
+TEST_F(PlantedWithoutTma, NoGuardOnTheLoads) {
+  change<Store>([](Store& store) { store.value = unguarded(store.value); });
+  expect(Fault::kOutOfBounds, R"(accesses A\[[0-9]+\] out of bounds: it has 7500 elements)");
+}
+
+TEST_F(PlantedWithoutTma, NoGuardOnTheStores) {
+  replace<If>([](If branch) {
+    const auto* store = std::get_if<Store>(&branch.then.front().kind);
+    return store != nullptr && is_in(store->to, "C") ? branch.then : block(branch);
+  });
+  expect(Fault::kOutOfBounds, R"(accesses C\[[0-9]+\] out of bounds: it has 9100 elements)");
+}
+
+TEST_F(PlantedWithoutTma, NoProxyFence) {
+  drop_fence(Fence::Kind::kAsyncProxy);
+  expect(Fault::kRace, "an MMA .* reads A_shared.* ran no proxy fence");
+}
+
+TEST_F(PlantedWithoutTma, NoBarrierAfterStaging) {
+  drop_barrier(Barrier::Kind::kNamed, 1);
+  // The first warp to go on reads rows that the others have yet to write.
+  expect(Fault::kPoison, "writes C.* with a value that depends on unwritten memory");
 }
 
 }  // namespace
