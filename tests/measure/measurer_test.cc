@@ -34,6 +34,14 @@ TEST(Reference, CompilesAndAgreesWithTheEvaluatorInTheSimulator) {
   }
 }
 
+TEST(Reference, CompilesWithoutSpillsForLargeMatmuls) {
+  for (const std::string keys :
+       {"m=8192 n=8192 k=8192 dtype=bf16 layout=nt", "m=4096 n=4096 k=4096 dtype=bf16 layout=nn",
+        "m=4096 n=4096 k=8192 layout=tn", "m=65537 n=32768 k=16", "m=17 n=9 k=33 batch=70001"}) {
+    EXPECT_NO_THROW(make_reference(parse("matmul " + keys), resolve_target("sm_90"))) << keys;
+  }
+}
+
 // ---- Candidates with a flaw ----
 
 constexpr const char* kLongMatmul = "matmul m=64 n=64 k=32768 dtype=f32 layout=nt ldc=72";
