@@ -65,8 +65,10 @@ Connection::Connection(std::filesystem::path path, Mode mode)
 
 Rows Connection::query(std::string_view statement, Parameters parameters) const {
   sqlite3_stmt* prepared = nullptr;
-  check(sqlite3_prepare_v2(handle_.get(), statement.data(), static_cast<int>(statement.size()),
-                           &prepared, nullptr));
+  const int code = sqlite3_prepare_v2(handle_.get(), statement.data(),
+                                      static_cast<int>(statement.size()), &prepared, nullptr);
+  // The statements are fixed, so one that does not compile has met tables that were altered.
+  check(code == SQLITE_ERROR ? SQLITE_CORRUPT : code);
   Rows rows(*this, prepared);
   int position = 0;
   for (const Parameter& parameter : parameters) {

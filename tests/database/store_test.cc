@@ -183,6 +183,15 @@ TEST_F(StoreTest, RefusesAFileThatHasLostATable) {
   expect_refused_and_untouched(HasSubstr("a.db is damaged"));
 }
 
+TEST_F(StoreTest, RefusesAFileThatHasLostAColumn) {
+  Store(path).add(kOnH100, right_in(3));
+  execute("ALTER TABLE winners RENAME COLUMN raced TO other");
+  const std::string before = folder.read("a.db");
+  EXPECT_THAT([&] { Store(path).add(kOnH100, right_in(2)); },
+              ThrowsMessage<InputError>(HasSubstr("a.db is damaged: no such column")));
+  EXPECT_EQ(folder.read("a.db"), before);
+}
+
 TEST_F(StoreTest, RefusesAFolderAndAFileInAMissingOne) {
   EXPECT_THAT([&] { Store{folder.path()}; },
               ThrowsMessage<InputError>(HasSubstr("not a Tilewright database")));
