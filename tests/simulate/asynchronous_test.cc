@@ -30,7 +30,7 @@ struct Mailbox : ::testing::Test {
   If receiver = role(32, await_full, receive, MbarrierArrive{empty});
 
   template <typename... Statements>
-  If role(int64_t who, Statements... statements) const {
+  If role(int64_t who, const Statements&... statements) const {
     return when(equal(thread, who), repeat(i, 4, statements...));
   }
 };

@@ -18,7 +18,7 @@ namespace {
 
 /// Replaces each statement of one kind, at any depth, by the statements that `edit` makes of it.
 template <typename Kind>
-void replace_each(Body& body, const std::function<Body(Kind)>& edit) {
+void replace_each(Body& body, const std::function<Body(const Kind&)>& edit) {
   for (Stmt& stmt : std::exchange(body, {})) {
     if (auto* loop = std::get_if<For>(&stmt.kind)) replace_each(loop->body, edit);
     if (auto* branch = std::get_if<If>(&stmt.kind)) {
@@ -54,7 +54,7 @@ class Spoilable : public ::testing::Test {
   }
 
   template <typename Kind>
-  void replace(const std::function<Body(Kind)>& edit) {
+  void replace(const std::function<Body(const Kind&)>& edit) {
     replace_each(plan.kernels.at(0).body, edit);
   }
 
@@ -70,7 +70,7 @@ class Spoilable : public ::testing::Test {
   template <typename Kind>
   void drop(const std::function<bool(const Kind&)>& chosen, std::optional<int> nth = {}) {
     int seen = 0;
-    replace<Kind>([&](Kind kind) {
+    replace<Kind>([&](const Kind& kind) {
       const bool dropped = chosen(kind) && (!nth || seen++ == *nth);
       return dropped ? Body{} : block(kind);
     });
@@ -153,7 +153,8 @@ TEST_F(Planted, NoProxyFence) {
 
 TEST_F(Planted, TheProxyFenceAfterItsBarrier) {
   drop_fence(Fence::Kind::kAsyncProxy);
-  replace<Barrier>([](Barrier barrier) { return block(barrier, Fence{Fence::Kind::kAsyncProxy}); });
+  replace<Barrier>(
+      [](const Barrier& barrier) { return block(barrier, Fence{Fence::Kind::kAsyncProxy}); });
   expect(Fault::kRace, "ran no proxy fence between writing it and synchronising");
 }
 
@@ -293,7 +294,7 @@ TEST_F(PlantedWithoutTma, NoGuardOnTheLoads) {
 }
 
 TEST_F(PlantedWithoutTma, NoGuardOnTheStores) {
-  replace<If>([](If branch) {
+  replace<If>([](const If& branch) {
     const auto* store = std::get_if<Store>(&branch.then.front().kind);
     return store != nullptr && is_in(store->to, "C") ? branch.then : block(branch);
   });
