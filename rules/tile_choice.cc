@@ -9,13 +9,17 @@ namespace {
 
 /// Registers for the part of the result that is on its way out.
 constexpr int64_t kEpilogueRegisters = 16;
+/// ptxas wants one instruction's sums, and this many more, within the registers at launch.
+constexpr int64_t kInstructionRegisters = 26;
 /// What is left of shared memory for staging the result, at the least, when a ring is sized.
 constexpr int64_t kLeastStagingBytes = 4096;
 
 bool sums_fit(const TileChoice& tile, int64_t width, int64_t resident) {
   const ThreadRoles threads{tile.warpgroups * kWarpgroupThreads, kWarpgroupThreads};
-  const int64_t sums = tile.repeats * tile.unit_rows * width / kWarpgroupThreads;
-  return sums + kWorkingRegisters + kEpilogueRegisters <= threads.budget(resident).consumer;
+  const RegisterBudget budget = threads.budget(resident);
+  const int64_t sums = tile.unit_rows * width / kWarpgroupThreads;
+  return sums + kInstructionRegisters <= budget.at_launch &&
+         tile.repeats * sums + kWorkingRegisters + kEpilogueRegisters <= budget.consumer;
 }
 
 bool two_slots_fit(const Target& target, const TileChoice& tile, DType type, int64_t terms,
@@ -34,7 +38,7 @@ std::vector<int64_t> useful_widths(const IntrinsicGroup& group, const TileProble
   for (int64_t width = group.max_width; width > 0; width -= step) {
     const bool saves_a_tile =
         width == step || ceil_div(problem.columns, width - step) > ceil_div(problem.columns, width);
-    const bool is_round = width % 32 == 0 && width < problem.columns + 32;
+    const bool is_round = width % 32 == 0 && width <= problem.columns;
     if (saves_a_tile || is_round) widths.push_back(width);
   }
   return widths;

@@ -60,7 +60,8 @@ bool can_map(const Program& program, const Block& copy, const TileShape& shape) 
                  tile * extent + operand.coordinates.emplace_back(Var::below("x", extent)));
   }
   operand.access.indices = in_tiles(operand.access.indices);
-  return !why_not_mappable(program, operand, global->guard.substituted(in_tiles));
+  return !why_not_mappable(program, operand, global->guard.substituted(in_tiles),
+                           is_global(program, copy.target));
 }
 
 void assume_vector_alignment(Schedule& schedule, BlockRef block, int64_t elements) {

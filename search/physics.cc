@@ -112,18 +112,20 @@ class KernelModel {
     if (ring_.lag == 0) {
       const double teams =
           resident_ * static_cast<double>(resources_.threads.consumers) / kWarpgroupThreads;
-      bounds_.matrix += waves_ * work_.steps * kDrainCycles / (teams * teams);
+      bounds_.matrix += waves_ * work_.steps * kDrainCycles / teams;
     }
     bounds_.shared = turns * main.shared_bytes / kSharedBytesPerCycle / kMatrixEfficiency;
     bounds_.threads = turns * (main.thread_operations / kOperationsPerCycle + main.global_requests);
     bounds_.l2 = std::max(turns * main.l2_bytes / kLinkBytesPerCycle,
                           tiles_per_processor * main.l2_bytes / kL2BytesPerCycle);
-    bounds_.latency =
-        waves_ *
-        std::max(work_.steps * kLoadLatency / static_cast<double>(ring_.depth - ring_.lag),
-                 main.producer_loads * kProducerLoadCycles + main.handovers * kCopyIssueCycles);
+    // While one slot is read, the others are on their way.
+    const double ahead = std::max(static_cast<double>(ring_.depth - 1), 1.0);
+    const double refills = work_.steps * kLoadLatency + main.l2_bytes / kLinkBytesPerCycle;
+    bounds_.latency = waves_ * std::max(work_.steps == 0 ? 0 : refills / ahead,
+                                        main.producer_loads * kProducerLoadCycles +
+                                            main.handovers * kCopyIssueCycles);
     bounds_.rest =
-        waves_ * (rest.thread_operations / kOperationsPerCycle + 2 * rest.global_requests +
+        waves_ * (rest.thread_operations / kOperationsPerCycle + 3 * rest.global_requests +
                   rest.shared_bytes / kSharedBytesPerCycle + rest.handovers * kStoreHandoverCycles);
 
     const bool stays_cached = work_.read_bytes <= kUsableL2 * static_cast<double>(target_.l2_bytes);

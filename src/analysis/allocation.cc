@@ -42,6 +42,12 @@ Allocation allocate(const Program& program, const std::vector<BlockSite>& blocks
       include(allocation.region, region_of(*block, access, inner), buffer);
     }
   }
+  // Loops may run past a block's domain, but the block does not.
+  for (size_t axis = 0; axis < allocation.region.size(); ++axis) {
+    Span& span = allocation.region[axis];
+    const int64_t room = buffer.shape[axis].range().max - span.min.range().min;
+    span.extent = std::clamp<int64_t>(room, 1, span.extent);
+  }
   const auto* pipeline = std::get_if<Pipelined>(&allocation.loops.back()->mode);
   if (pipeline != nullptr && std::ranges::count(pipeline->fills, writer->id) != 0) {
     allocation.ring = pipeline;

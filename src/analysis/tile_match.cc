@@ -86,14 +86,15 @@ std::vector<LoopPtr> matching_loops(const BlockSite& block, const Block& meaning
 }
 
 void check_operand(const Program& program, const TileOperand& operand, const Guard& guard,
-                   const OperandKind& kind) {
+                   const OperandKind& kind, bool writes) {
   const Buffer& buffer = program.buffer(operand.access.buffer);
   if (buffer.scope != scope_of(kind)) {
     refuse("{} has the scope {}, and the intrinsic needs {}", buffer.name, to_string(buffer.scope),
            to_string(scope_of(kind)));
   }
   if (std::holds_alternative<Mapped>(kind)) {
-    if (const auto reason = why_not_mappable(program, operand, guard)) refuse("{}", *reason);
+    if (const auto reason = why_not_mappable(program, operand, guard, writes))
+      refuse("{}", *reason);
   } else if (!guard.empty()) {
     refuse("the intrinsic cannot guard its access of {} by {}; pad the block first", buffer.name,
            to_string(guard));
@@ -122,14 +123,14 @@ TileMatch match_tile(const Program& program, const BlockSite& block, const Intri
     refuse("block {} does not compute what {} does", block->name, to_string(intrinsic.name));
   }
   for (size_t i = 0; i < intrinsic.operands.size(); ++i) {
-    check_operand(program, unifier.operands[i], unifier.guards[i], intrinsic.operands[i]);
+    check_operand(program, unifier.operands[i], unifier.guards[i], intrinsic.operands[i], i == 0);
   }
   result.operands = std::move(unifier.operands);
   return result;
 }
 
 std::optional<std::string> why_not_mappable(const Program& program, const TileOperand& operand,
-                                            const Guard& guard) {
+                                            const Guard& guard, bool writes) {
   const Buffer& buffer = program.buffer(operand.access.buffer);
   const auto because = [&](std::string_view reason) {
     return fmt::format("no tensor map can move a tile of {}: {}", buffer.name, reason);
@@ -152,6 +153,11 @@ std::optional<std::string> why_not_mappable(const Program& program, const TileOp
     if (axis == contiguous_axis(buffer) &&
         (!along || parts.outer.divisor() * byte_size(buffer.type) % 16 != 0)) {
       return because("the tile's rows do not start at multiples of 16 bytes");
+    }
+    // A store is clipped in whole 16-byte units, so it would overwrite what follows a row.
+    if (axis == contiguous_axis(buffer) && writes &&
+        buffer.shape[axis].divisor() * byte_size(buffer.type) % 16 != 0) {
+      return because("its rows do not end at multiples of 16 bytes");
     }
     if (!std::in_range<std::int32_t>(std::max(index.range().max, buffer.shape[axis].range().max))) {
       return because("its coordinates pass 32 bits");

@@ -32,7 +32,7 @@ TileMatch match_tile(const Program& program, const BlockSite& block, const Intri
 /// Why no tiled tensor map can move a box of this operand, under that guard; nothing if one can.
 /// The address's alignment is not judged here.
 std::optional<std::string> why_not_mappable(const Program& program, const TileOperand& operand,
-                                            const Guard& guard);
+                                            const Guard& guard, bool writes);
 
 /// A load, and the guard outside which it reads as zero, if `value` is no more than that.
 struct ZeroPaddedLoad {

@@ -78,8 +78,6 @@ __device__ __forceinline__ void commit_mma() {
 template <int Pending>
 __device__ __forceinline__ void wait_mma() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(Pending) : "memory");
-  // Without this, ptxas at times finds the sums read too early, and serialises every MMA.
-  if (Pending == 0) __syncwarp();
 })cuda"},
     {.name = "commit_bulk", .definition = R"cuda(
 __device__ __forceinline__ void commit_bulk() {

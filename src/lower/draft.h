@@ -12,6 +12,9 @@
 
 namespace tilewright::lowering {
 
+/// Holds where `place`, which counts threads, is less than `count`.
+Guard among_first(const Index& place, int64_t count);
+
 /// Consecutive warps of the CTA, and the nest that they run.
 struct Role {
   std::string name;
@@ -25,7 +28,7 @@ struct Role {
 
   /// Holds in the first `leaders` threads of each team of `team` threads.
   Guard leads(int64_t team, int64_t leaders = 1) const {
-    return Guard().require_less(thread % team, leaders);
+    return among_first(thread % team, leaders);
   }
 };
 

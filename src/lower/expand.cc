@@ -157,7 +157,7 @@ void expand(Draft& draft) {
   for (const kir::TensorMap& map : kernel.maps) setup.push_back({kir::PrefetchTensorMap{map}});
   extend(setup, std::move(draft.setup));
   if (!setup.empty()) {
-    const Guard is_first = Guard().require_less(draft.warp * kWarpThreads + draft.lane, 1);
+    const Guard is_first = among_first(draft.warp * kWarpThreads + draft.lane, 1);
     extend(body, only_if(symbols.condition(is_first), std::move(setup)));
   }
   if (draft.setup_barrier) body.push_back({kir::Barrier{*draft.setup_barrier}});

@@ -133,7 +133,7 @@ void Statement::elect(const Var& thread) {
     elected.require_less(digit(thread, covered, part.lower / covered), 1);
     covered = part.lower * part.extent;
   }
-  elected.require_less(thread % team_ / covered, 1);
+  elected.require_all(among_first(thread % team_, covered));
   runners_.require_all(elected);
   *root_ = std::move(when(elected, {std::move(*root_)}).front());
 }

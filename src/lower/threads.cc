@@ -17,7 +17,7 @@ void form_teams(Nodes& nodes, const Role& role, int64_t team) {
     const Index place = role.thread % team / threads;
     // The remainder changes nothing under the guard, but tells the algebra the index's range.
     substitute(node.body, {var, place % var.range().count()});
-    node.kind = Team{threads, count, Guard().require_less(place, count)};
+    node.kind = Team{threads, count, among_first(role.thread % team, count * threads)};
     form_teams(node.body, role, threads);
   }
 }

@@ -204,6 +204,13 @@ class MappedOperand final : public StoredOperand {
       report(Fault::kOutOfBounds, "a store through the map {} starts at [{}]", map_.recipe->name,
              join(corner, ", "));
     }
+    // The hardware clips a store in whole 16-byte units.
+    const int64_t row = map_.extents.back();
+    if (writes && row * map_.array.width % 16 != 0 &&
+        corner.back() + map_.recipe->box.back() > row) {
+      report(Fault::kOutOfBounds, "a store through the map {} runs on past a row of {} elements",
+             map_.recipe->name, row);
+    }
     offsets_ = map_.offsets(corner, axes_);
     return offsets_;
   }

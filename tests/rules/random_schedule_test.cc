@@ -22,7 +22,9 @@ Schedule random_schedule(int64_t seed, int64_t largest) {
     } catch (const ScheduleError& error) {
       // The rules offer what fits by itself, and may miss a limit that only the whole breaks.
       const std::string_view reason = error.what();
-      if (!reason.starts_with("the kernel needs") && !reason.starts_with("no choice of")) throw;
+      if (!reason.starts_with("the kernel needs") && !reason.starts_with("no choice of")) {
+        throw Error(fmt::format("{}: {}", workload.text(), reason));
+      }
     }
   }
 }
