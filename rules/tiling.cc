@@ -1,0 +1,82 @@
+#include "rules/tiling.h"
+
+#include <algorithm>
+
+#include "analysis/contraction.h"
+#include "rules/rule_list.h"
+#include "schedule/queries.h"
+#include "support/text.h"
+
+namespace tilewright {
+namespace {
+
+bool is_allowed(const std::vector<std::string>& families, const std::string& family) {
+  return families.empty() || std::ranges::count(families, family) != 0;
+}
+
+}  // namespace
+
+std::vector<Tiling> tilings_for(const Target& target, const std::vector<std::string>& families) {
+  for (const std::string& family : families) {
+    if (std::ranges::count(product_families(), family) != 0) continue;
+    fail<InputError>("unknown intrinsic family '{}': use {}", family,
+                     join(product_families(), ", "));
+  }
+  std::vector<Tiling> tilings;
+  for (const IntrinsicGroup& group : intrinsic_groups(target)) {
+    const auto why_not = [group](const Program&, const Block& block) {
+      return why_not_tiled(block, group);
+    };
+    tilings.push_back({group.family, group.family, why_not, tensor_core_tiling({group})});
+  }
+  std::erase_if(tilings,
+                [&](const Tiling& tiling) { return !is_allowed(families, tiling.family); });
+  return tilings;
+}
+
+Rule tile_products(std::vector<Tiling> tilings) {
+  return [tilings = std::move(tilings)](Schedule& schedule, BlockRef ref) {
+    const BlockSite block = site_of(schedule, ref);
+    if (!factors_of(*block)) return;
+    std::vector<const Tiling*> matching;
+    std::vector<std::string> names;
+    for (const Tiling& tiling : tilings) {
+      if (tiling.why_not(program_of(schedule), *block)) continue;
+      matching.push_back(&tiling);
+      names.push_back(tiling.name);
+    }
+    if (!matching.empty()) matching[schedule.sample_branch("group", names)]->apply(schedule, ref);
+  };
+}
+
+std::vector<std::string> why_not_tiled(const Program& program, const Block& block,
+                                       const std::vector<Tiling>& tilings) {
+  std::vector<std::string> lines;
+  if (!factors_of(block)) return lines;
+  for (const Tiling& tiling : tilings) {
+    const std::optional<std::string> reason = tiling.why_not(program, block);
+    if (!reason) continue;
+    std::string line = tiling.name + ": " + *reason;
+    if (std::ranges::count(lines, line) == 0) lines.push_back(std::move(line));
+  }
+  return lines;
+}
+
+Rule product_rule(const Target& target, const std::vector<std::string>& families) {
+  std::vector<Tiling> tilings = tilings_for(target, families);
+  Rule tile = tile_products(tilings);
+  if (is_allowed(families, "none")) return tile;
+  return [tile, tilings, arch = target.arch_name()](Schedule& schedule, BlockRef ref) {
+    const Program& program = program_of(schedule);
+    const BlockSite block = site_of(schedule, ref);
+    const auto matches = [&](const Tiling& tiling) { return !tiling.why_not(program, *block); };
+    if (factors_of(*block) && std::ranges::none_of(tilings, matches)) {
+      refuse("none of the allowed intrinsics takes block {}: {}", block->name,
+             tilings.empty() ? arch + " has none of them"
+                             : join(why_not_tiled(program, *block, tilings), "; "));
+    }
+    tile(schedule, ref);
+  };
+}
+
+}  // namespace tilewright

@@ -1,0 +1,42 @@
+// The ways to tile a sum of products. All that match a block compete, as branches of one decision.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+#include "rules/rules.h"
+
+namespace tilewright {
+
+struct Tiling {
+  /// The word of `--intrinsics` that allows it.
+  std::string family;
+  /// Its branch of the decision "group". Tilings that can match one block have different names.
+  std::string name;
+  /// Why it cannot take an unscheduled sum of products; nothing if it can.
+  std::function<std::optional<std::string>(const Program& program, const Block& block)> why_not;
+  /// Throws ScheduleError if its decisions lead nowhere.
+  std::function<void(Schedule& schedule, BlockRef block)> apply;
+};
+
+/// The tilings that the target has, the newest generation first. If `families` is not empty, only
+/// theirs. Throws InputError for a word that `product_families` lacks.
+std::vector<Tiling> tilings_for(const Target& target,
+                                const std::vector<std::string>& families = {});
+
+/// Gives a sum of products to one of the `tilings` that match it. Any other block is left alone.
+Rule tile_products(std::vector<Tiling> tilings);
+
+/// A line `name: reason` for each of `tilings` that does not match the block, without repeats.
+/// Empty unless the block is a sum of products.
+std::vector<std::string> why_not_tiled(const Program& program, const Block& block,
+                                       const std::vector<Tiling>& tilings);
+
+/// The rule for sums of products: `tile_products` of `tilings_for`. Unless "none" is allowed, it
+/// refuses one that nothing matches, with the reasons.
+Rule product_rule(const Target& target, const std::vector<std::string>& families = {});
+
+}  // namespace tilewright
