@@ -10,6 +10,9 @@ enum class Scope : std::uint8_t {
   kShared,
   /// Registers. Each element belongs to one thread, and all accesses must agree on which.
   kRegister,
+  /// Shared memory that the other CTAs of the cluster may read. Its first axis says whose it is:
+  /// the writer indexes that axis by a cluster loop.
+  kCluster,
 };
 
 /// What runs the iterations of a bound loop, from the widest to the narrowest.

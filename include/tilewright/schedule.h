@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -64,6 +65,10 @@ class Schedule {
   std::int64_t sample_categorical(std::string_view name, const std::vector<std::int64_t>& options);
   /// The same for alternatives that are words. Returns a position.
   std::size_t sample_branch(std::string_view name, const std::vector<std::string>& options);
+  /// Chooses `count` factors whose product is the loop's extent, outermost first, for `split`. The
+  /// last is at most `max_innermost`. The first takes what the others leave.
+  std::vector<std::int64_t> sample_perfect_tile(std::string_view name, LoopRef loop,
+                                                std::int64_t count, std::int64_t max_innermost);
 
   // ---- Loops ----
 
@@ -74,7 +79,11 @@ class Schedule {
   LoopRef fuse(const std::vector<LoopRef>& loops);
   /// Puts these loops of one perfect nest in this order, in the places that they held.
   void reorder(const std::vector<LoopRef>& loops);
-  /// Runs the iterations, which must be independent, on one unit each.
+  /// `for i: A` and `for j: B` become `for i: A; B`. The loops must be siblings, serial and of one
+  /// extent, and none may need what another computes in a different iteration.
+  LoopRef merge(const std::vector<LoopRef>& loops);
+  /// Runs the iterations, which must be independent, on one unit each. A loop that holds nothing
+  /// but a reduction over it may be bound to threads, which then combine their terms.
   void bind(LoopRef loop, Unit unit);
   void unroll(LoopRef loop);
   /// Lets each access of an innermost loop be as wide as its alignment and its guards allow.
@@ -88,22 +97,28 @@ class Schedule {
   void multicast(LoopRef loop, LoopRef rank);
   /// Has a `producer` of their own (a warp or a warpgroup) run the `fills` ahead of the rest of the
   /// loop, through a ring of `depth` slots. A slot is released `lag` iterations after it was read,
-  /// which lets that many batches of asynchronous MMAs stay in flight.
+  /// which lets that many batches of asynchronous MMAs stay in flight. With no producer, all
+  /// threads run the fills, `depth` - 1 iterations ahead.
   void pipeline(LoopRef loop, const std::vector<BlockRef>& fills, std::int64_t depth,
-                std::int64_t lag, Unit producer);
+                std::int64_t lag = 0, std::optional<Unit> producer = std::nullopt);
 
   // ---- Blocks ----
 
   /// In `C[i, j] += f32(A[k, 2 i]) * ...`, gives factor 0 a buffer indexed by the iterators that it
   /// uses, in the block's order: `As[i, k] = A[k, 2 i]`. Returns that new block.
   BlockRef reindex(BlockRef block, std::int64_t factor, Scope scope);
+  /// `C[i] = f(A[i + 1])` becomes `As[a] = A[a]` for all of A, then `C[i] = f(As[i + 1])`. Returns
+  /// the copy, unattached.
+  BlockRef cache_read(BlockRef block, std::int64_t operand, Scope scope);
+  /// The same with one copy for several readers. The operand is that of the first.
+  BlockRef cache_read(const std::vector<BlockRef>& readers, std::int64_t operand, Scope scope);
   /// `C[i] = f(i)` becomes `Cs[i] = f(i)`, then `C[i] = Cs[i]`. Returns the copy.
   BlockRef cache_write(BlockRef block, Scope scope);
   /// Moves an unattached block into a loop around all its readers, to compute at each iteration
   /// just what they read there.
   void compute_at(BlockRef block, LoopRef loop);
   /// Moves an unattached block into a loop around its producer, to consume at each iteration just
-  /// what was finished there.
+  /// what was finished there. If it reduces over what the loop walks, it accumulates there.
   void reverse_compute_at(BlockRef block, LoopRef loop);
   /// `T[i] = f(i)`, then `U[i] = g(T[i + 1])` becomes `U[i] = g(f(i + 1))`. T's rounding is kept.
   void compute_inline(BlockRef block);
@@ -115,6 +130,17 @@ class Schedule {
   void pad(BlockRef block, const std::vector<std::int64_t>& multiples);
   /// Moves a reduction's initial value into a block of its own, just before `loop`. Returns it.
   BlockRef decompose_reduction(BlockRef block, LoopRef loop);
+  /// For `a`, `C[i] += f(i, 8 a + b)` becomes `P[a, i] += f(i, 8 a + b)` in the same loops, then
+  /// `C[i] += P[a, i]`. P is global until `set_scope` moves it. Returns the second block,
+  /// unattached.
+  BlockRef rfactor(LoopRef loop);
+  /// Gives an unscheduled block one iterator, and one new loop, for each group of positions of its
+  /// old iterators, which are fused with the first outermost. An empty group makes a spatial
+  /// iterator of extent 1. A temporary result is reshaped to the new spatial iterators.
+  void transform_block_layout(BlockRef block, const std::vector<std::vector<std::int64_t>>& groups);
+  /// Likewise turns the iterator i at `position` into two, a and b, with i = `inner` a + b.
+  /// `inner` must divide its extent.
+  void split_iterator(BlockRef block, std::int64_t position, std::int64_t inner);
 
   // ---- Buffers, each named by an operand of a block ----
 
@@ -127,6 +153,8 @@ class Schedule {
   /// Permutes the 16-byte units in a shared buffer's rows of 32, 64 or 128 `bytes`, as TMA and
   /// wgmma expect, so that a column is spread over all banks.
   void swizzle(BlockRef block, std::int64_t operand, std::int64_t bytes);
+  /// Leaves `padding` unused elements after each row of a shared buffer, against bank conflicts.
+  void storage_align(BlockRef block, std::int64_t operand, std::int64_t padding);
   /// Has successive iterations use `copies` of a shared buffer in turn.
   void multi_buffer(BlockRef block, std::int64_t operand, std::int64_t copies);
   /// Relies on an input's or output's address being a multiple of `bytes`. A launch checks it.
@@ -138,6 +166,7 @@ class Schedule {
   TileRef blockize(LoopRef loop);
   /// Notes the intrinsic that a tile is meant for. A postprocessor then tensorizes it.
   void annotate(TileRef tile, const IntrinsicName& intrinsic);
+  void unannotate(TileRef tile);
   /// Runs a tile as one instruction. Its loops must be the intrinsic's, in order.
   void tensorize(TileRef tile, const IntrinsicName& intrinsic);
   /// The tile around a block.

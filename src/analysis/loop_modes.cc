@@ -99,8 +99,9 @@ void check_pipelined(const Program& program, const LoopSite& loop, const Pipelin
   if (pipeline.lag < 0 || pipeline.depth <= pipeline.lag) {
     refuse("a ring of {} slots cannot lag by {}", pipeline.depth, pipeline.lag);
   }
-  if (pipeline.producer != Unit::kWarp && pipeline.producer != Unit::kWarpgroup) {
-    refuse("a producer is a warp or a warpgroup, not a {}", to_string(pipeline.producer));
+  if (pipeline.producer && pipeline.producer != Unit::kWarp &&
+      pipeline.producer != Unit::kWarpgroup) {
+    refuse("a producer is a warp or a warpgroup, not a {}", to_string(*pipeline.producer));
   }
   if (!loop->guard.empty()) refuse("loop {} skips some of its iterations", loop->var.name());
   for (const LoopPtr& outer : loop.loops) {

@@ -53,11 +53,11 @@ void add_block(Resources& resources, const Block& block, const Position& positio
   ThreadRoles& threads = resources.threads;
   const auto* ring =
       resources.pipelined ? std::get_if<Pipelined>(&resources.pipelined->mode) : nullptr;
-  if (ring == nullptr || std::ranges::count(ring->fills, block.id) == 0) {
+  if (ring == nullptr || !ring->producer || std::ranges::count(ring->fills, block.id) == 0) {
     threads.consumers = std::max(threads.consumers, threads_for(position));
     return;
   }
-  threads.producers = threads_in(ring->producer);
+  threads.producers = threads_in(*ring->producer);
   threads.plain_fills = threads.plain_fills || !position.tile || threads_for(position) > 1;
   if (threads_for(position) > threads.producers) {
     refuse("block {} is bound to {} threads, but the producer has {}", block.name,

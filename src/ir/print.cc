@@ -32,6 +32,7 @@ std::string storage_text(const Buffer& buffer) {
     text += fmt::format(" layout [{}]", join(layout.axes, ", ", digit_text));
   }
   if (layout.swizzle != 0) text += fmt::format(" swizzle {}", layout.swizzle);
+  if (layout.row_padding != 0) text += fmt::format(" padding {}", layout.row_padding);
   if (layout.copies != 1) text += fmt::format(" copies {}", layout.copies);
   return text;
 }
@@ -180,7 +181,7 @@ class ProgramPrinter {
         [&](const Pipelined& ring) {
           return fmt::format("pipeline(fill {{{}}}, depth {}, lag {}, producer {})",
                              join(ring.fills, ", ", block_name), ring.depth, ring.lag,
-                             to_string(ring.producer));
+                             ring.producer ? to_string(*ring.producer) : "none");
         });
   }
 

@@ -6,7 +6,7 @@
 namespace tilewright {
 
 std::string_view to_string(Scope scope) {
-  static constexpr std::array kNames{"global", "shared", "register"};
+  static constexpr std::array kNames{"global", "shared", "register", "cluster"};
   return kNames.at(static_cast<size_t>(scope));
 }
 

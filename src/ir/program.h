@@ -53,6 +53,8 @@ struct Layout {
   int64_t swizzle = 0;
   /// Successive iterations of the declaring loop take this many copies in turn.
   int64_t copies = 1;
+  /// The unused elements after each innermost row.
+  int64_t row_padding = 0;
 };
 
 enum class BufferRole : std::uint8_t { kInput, kOutput, kTemporary };
@@ -100,12 +102,12 @@ struct Multicast {
   NodeId rank{};
 };
 /// What the `fills` blocks write becomes a ring of `depth` slots, filled ahead by a `producer` of
-/// its own. A slot is released `lag` iterations after it was read.
+/// its own, or else by all threads. A slot is released `lag` iterations after it was read.
 struct Pipelined {
   std::vector<NodeId> fills;
   int64_t depth = 1;
   int64_t lag = 0;
-  Unit producer = Unit::kWarpgroup;
+  std::optional<Unit> producer = Unit::kWarpgroup;
 };
 using LoopMode =
     std::variant<Serial, Unrolled, Vectorized, Bound, Distributed, Multicast, Pipelined>;
@@ -136,7 +138,8 @@ struct Block {
   std::string name;
   std::vector<Iterator> iterators;
   Guard guard;
-  /// Indexed by the spatial iterators, each once.
+  /// Each value of the spatial iterators has an element of its own. They index a temporary plainly,
+  /// each once; an output may be indexed by their digits and by sums of those.
   Access target;
   Expr value;
   /// kAdd, kMin or kMax, in a reduction.

@@ -38,7 +38,7 @@ void multicast_loop(Program& program, const LoopSite& loop, const LoopSite& rank
 }
 
 void pipeline_loop(Program& program, const LoopSite& loop, const std::vector<BlockSite>& fills,
-                   int64_t depth, int64_t lag, Unit producer) {
+                   int64_t depth, int64_t lag, std::optional<Unit> producer) {
   Pipelined pipeline{{}, depth, lag, producer};
   for (const BlockSite& fill : fills) pipeline.fills.push_back(fill->id);
   set_mode(program, loop->id, std::move(pipeline));
@@ -71,7 +71,7 @@ void Schedule::distribute(const std::vector<LoopRef>& loops, int64_t workers, in
 void Schedule::multicast(LoopRef loop, LoopRef rank) { record(*state_, kMulticast, loop, rank); }
 
 void Schedule::pipeline(LoopRef loop, const std::vector<BlockRef>& fills, int64_t depth,
-                        int64_t lag, Unit producer) {
+                        int64_t lag, std::optional<Unit> producer) {
   record(*state_, kPipeline, loop, fills, depth, lag, producer);
 }
 

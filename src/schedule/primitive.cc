@@ -44,11 +44,15 @@ void decode(const Schedule::State& /*state*/, const Value& value, std::string& w
 }
 
 void decode(const Schedule::State& /*state*/, const Value& value, Scope& scope) {
-  scope = decode_word(value, Scope::kRegister, "a scope");
+  scope = decode_word(value, Scope::kCluster, "a scope");
 }
 
 void decode(const Schedule::State& /*state*/, const Value& value, Unit& unit) {
   unit = decode_word(value, Unit::kThread, "a unit");
+}
+
+void decode(const Schedule::State& state, const Value& value, std::optional<Unit>& unit) {
+  if (expect<std::string>(value, "a unit or none") != "none") decode(state, value, unit.emplace());
 }
 
 void decode(const Schedule::State& /*state*/, const Value& value, IntrinsicPtr& intrinsic) {

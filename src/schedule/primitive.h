@@ -8,6 +8,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
@@ -37,6 +38,7 @@ inline Value encode(int64_t number) { return {number}; }
 inline Value encode(std::string_view word) { return {std::string(word)}; }
 inline Value encode(Scope scope) { return encode(to_string(scope)); }
 inline Value encode(Unit unit) { return encode(to_string(unit)); }
+inline Value encode(std::optional<Unit> unit) { return unit ? encode(*unit) : encode("none"); }
 inline Value encode(const IntrinsicName& name) { return {name}; }
 Value encode(Handle auto handle) { return {static_cast<ResultNumber>(handle)}; }
 template <typename Item>
@@ -51,6 +53,7 @@ void decode(const Schedule::State& state, const Value& value, int64_t& number);
 void decode(const Schedule::State& state, const Value& value, std::string& word);
 void decode(const Schedule::State& state, const Value& value, Scope& scope);
 void decode(const Schedule::State& state, const Value& value, Unit& unit);
+void decode(const Schedule::State& state, const Value& value, std::optional<Unit>& unit);
 void decode(const Schedule::State& state, const Value& value, IntrinsicPtr& intrinsic);
 void decode(const Schedule::State& state, const Value& value, BlockSite& block);
 /// Refuses a loop inside a tile.
