@@ -63,4 +63,52 @@ struct Matmul {
 /// Throws InputError.
 Workload matmul(const Matmul& keys);
 
+/// A number for each axis of an image, or one for both.
+struct HeightWidth {
+  HeightWidth(std::int64_t both)
+      : HeightWidth(both, both) {}  // NOLINT(google-explicit-constructor)
+  HeightWidth(std::int64_t height, std::int64_t width) : height(height), width(width) {}
+
+  std::int64_t height;
+  std::int64_t width;
+};
+
+/// The rows and columns of zeros around an image.
+struct Padding {
+  Padding(std::int64_t all) : Padding(all, all) {}  // NOLINT(google-explicit-constructor)
+  Padding(std::int64_t height, std::int64_t width) : Padding(height, width, height, width) {}
+  Padding(std::int64_t top, std::int64_t left, std::int64_t bottom, std::int64_t right)
+      : top(top), left(left), bottom(bottom), right(right) {}
+
+  std::int64_t top;
+  std::int64_t left;
+  std::int64_t bottom;
+  std::int64_t right;
+};
+
+/// The keys of the `conv2d` preset (docs/workloads.md). The seven sizes must be set.
+struct Conv2d {
+  Size n;
+  Size h;
+  Size w;
+  Size c;
+  Size k;
+  Size r;
+  Size s;
+  HeightWidth stride = 1;
+  Padding pad = 0;
+  HeightWidth dilation = 1;
+  std::int64_t groups = 1;
+  DType dtype = f16;
+  /// W's type, if it differs from X's.
+  std::optional<DType> w_dtype;
+  std::optional<DType> out_dtype;
+  std::string layout = "nhwc";
+  std::vector<std::string> epilogue;
+  std::vector<std::string> allow;
+};
+
+/// Throws InputError.
+Workload conv2d(const Conv2d& keys);
+
 }  // namespace tilewright

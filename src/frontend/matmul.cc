@@ -112,8 +112,7 @@ std::string matmul_program(const Matmul& keys, const std::array<Matrix, 3>& matr
 
 Workload matmul(const Matmul& keys) {
   for (const auto& [key, size] : {std::pair{"m", keys.m}, {"n", keys.n}, {"k", keys.k}}) {
-    if (size.range.max == Size().range.max) fail<InputError>("{} is not set, or is negative", key);
-    check_size(key, size);
+    check_required_size(key, size);
   }
   if (keys.batch) check_size("batch", *keys.batch);
   ContractionTypes types{keys.dtype, keys.b_dtype.value_or(keys.dtype), keys.out_dtype};

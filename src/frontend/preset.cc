@@ -22,6 +22,7 @@ struct Preset {
 
 constexpr std::array kPresets{
     Preset{"matmul", parse_matmul},
+    Preset{"conv2d", parse_conv2d},
 };
 
 std::optional<int64_t> parse_decimal(std::string_view key, std::string_view text) {
@@ -92,6 +93,19 @@ std::vector<std::string> PresetWords::list(std::string_view key) const {
   return {items.begin(), items.end()};
 }
 
+std::vector<int64_t> PresetWords::numbers(std::string_view key) const {
+  const std::optional<std::string> value = text(key);
+  if (!value) return {};
+  std::vector<int64_t> numbers;
+  for (const std::string_view item : split(*value, 'x')) {
+    const std::optional<int64_t> number = parse_decimal(key, item);
+    if (!number)
+      fail<InputError>("{} takes decimal numbers, as in 2 or 2x1, not '{}'", key, *value);
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
 std::pair<std::string, std::string> split_key(std::string_view word) {
   const size_t equals = word.find('=');
   if (equals == std::string_view::npos) fail<InputError>("expected key=value, not '{}'", word);
@@ -118,6 +132,11 @@ void check_size(std::string_view key, const Size& size) {
   if (size.range.max > syntax::kMaxExtent) {
     fail<InputError>("{}={} is too large: a size is at most {}", key, text, syntax::kMaxExtent);
   }
+}
+
+void check_required_size(std::string_view key, const Size& size) {
+  if (size.range.max == Size().range.max) fail<InputError>("{} is not set, or is negative", key);
+  check_size(key, size);
 }
 
 std::string size_definition(const Size& size) {

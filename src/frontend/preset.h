@@ -25,6 +25,8 @@ class PresetWords {
   Size required_size(std::string_view key) const;
   /// Empty if the key is not given.
   std::vector<std::string> list(std::string_view key) const;
+  /// Reads `2` or `2x1`. Empty if the key is not given.
+  std::vector<int64_t> numbers(std::string_view key) const;
 
  private:
   std::string_view op_;
@@ -37,6 +39,8 @@ std::pair<std::string, std::string> split_key(std::string_view word);
 Size parse_size(std::string_view key, std::string_view text);
 /// Requires a size that is neither negative, nor too large, nor an empty range.
 void check_size(std::string_view key, const Size& size);
+/// Likewise, for a field that a caller may have left unset.
+void check_required_size(std::string_view key, const Size& size);
 /// What follows a size's name in its statement: `= 4096` or `in 1..4096`.
 std::string size_definition(const Size& size);
 PresetKey size_key(std::string name, const std::optional<Size>& size);
@@ -58,5 +62,6 @@ Workload parse_preset(std::span<const std::string> words);
 
 /// Each preset has a file of its own, and a line in the list in preset.cc.
 Workload parse_matmul(std::span<const std::string> words);
+Workload parse_conv2d(std::span<const std::string> words);
 
 }  // namespace tilewright

@@ -28,8 +28,9 @@ struct Workload::Impl {
   /// For a preset: its name, and every key with its default filled in. Else empty.
   std::string op;
   std::vector<PresetKey> keys;
-  /// For the matmul preset, with its defaults filled in: what a vendor's library is asked for.
+  /// For a preset, its keys with the defaults filled in: what a vendor's library is asked for.
   std::optional<Matmul> matmul;
+  std::optional<Conv2d> conv2d;
 };
 
 }  // namespace tilewright

@@ -11,24 +11,6 @@ namespace {
 
 using testing::ElementsAre;
 
-/// The inputs and then the outputs, as `A: f16[3, 5]`.
-std::string signature_of(const std::string& line) {
-  const Program program = parse(line).impl().program;
-  std::vector<std::string> parts;
-  for (const BufferRole role : {BufferRole::kInput, BufferRole::kOutput}) {
-    for (const BufferId id : program.with_role(role)) {
-      const Buffer& buffer = program.buffer(id);
-      parts.push_back(fmt::format(
-          "{}: {}[{}]{}", buffer.name, to_string(buffer.type),
-          join(buffer.shape, ", ", [](const Index& extent) { return to_string(extent); }),
-          buffer.strides.empty() ? "" : fmt::format(" by [{}]", join(buffer.strides, ", "))));
-    }
-  }
-  return join(parts, "; ");
-}
-
-std::string key_of(const std::string& text) { return parse(text).impl().canonical; }
-
 TEST(MatmulPreset, EveryLayoutAndBatchMultiplies) {
   constexpr int64_t kM = 3;
   constexpr int64_t kN = 4;

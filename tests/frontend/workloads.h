@@ -12,6 +12,7 @@
 #include "frontend/workload.h"
 #include "ir/evaluate.h"
 #include "ir/verify.h"
+#include "support/text.h"
 #include "tests/support/tensors.h"
 
 namespace tilewright {
@@ -37,6 +38,24 @@ inline std::vector<double> output_of(const Workload& workload, const std::vector
   verify(workload.impl().program);
   return numbers_in(evaluate(workload.impl().program, inputs, sizes).at(0));
 }
+
+/// The inputs and then the outputs, as `A: f16[3, 5]`.
+inline std::string signature_of(const std::string& line) {
+  const Program program = parse(line).impl().program;
+  std::vector<std::string> parts;
+  for (const BufferRole role : {BufferRole::kInput, BufferRole::kOutput}) {
+    for (const BufferId id : program.with_role(role)) {
+      const Buffer& buffer = program.buffer(id);
+      parts.push_back(fmt::format(
+          "{}: {}[{}]{}", buffer.name, to_string(buffer.type),
+          join(buffer.shape, ", ", [](const Index& extent) { return to_string(extent); }),
+          buffer.strides.empty() ? "" : fmt::format(" by [{}]", join(buffer.strides, ", "))));
+    }
+  }
+  return join(parts, "; ");
+}
+
+inline std::string key_of(const std::string& text) { return parse(text).impl().canonical; }
 
 /// A test with an empty folder of its own.
 class FileTest : public testing::Test {
