@@ -5,9 +5,9 @@
 namespace tilewright {
 
 std::vector<IntrinsicGroup> intrinsic_groups(const Target& target) {
-  std::vector<IntrinsicGroup> groups{wgmma_group(f16), wgmma_group(bf16)};
+  std::vector<IntrinsicGroup> groups = wgmma_groups();
   std::erase_if(groups, [&](const IntrinsicGroup& group) {
-    return !find_intrinsic(group.compute(group.max_width))->runs_on(target);
+    return !find_intrinsic(group.compute(group.widths.back()))->runs_on(target);
   });
   return groups;
 }

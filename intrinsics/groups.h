@@ -13,17 +13,22 @@ namespace tilewright {
 /// memory and their sums in registers; how tiles get there is chosen for each operand.
 struct IntrinsicGroup {
   std::string family;
-  /// Of both factors.
-  DType type{};
-  /// The widths that the instruction has: the multiples of `width_step` up to `max_width`.
-  int64_t width_step = 0;
-  int64_t max_width = 0;
+  /// Of the factor that gives the rows, of the one that gives the columns, and of their sums.
+  DType a{};
+  DType b{};
+  DType sum{};
+  /// Whether a factor's rows or columns may be contiguous in shared memory, rather than its terms.
+  bool transposes = false;
+  /// The numbers of columns that the instruction has, ascending.
+  std::vector<int64_t> widths;
 
   /// The instruction that adds a product of that many columns.
-  IntrinsicName compute(int64_t width) const { return {family, {type}, {width}}; }
+  IntrinsicName compute(int64_t width) const {
+    return {family, a == b ? std::vector{a} : std::vector{a, b}, {width}};
+  }
 };
 
-/// Those that the target has.
+/// Those that the target has. With each pair of types comes the same pair in the other order.
 std::vector<IntrinsicGroup> intrinsic_groups(const Target& target);
 
 }  // namespace tilewright

@@ -17,6 +17,9 @@ Program product_meaning(DType a, DType b, DType sum_type, int64_t m, int64_t n, 
 /// square, a lane has two neighbours in one row; squares go down the rows first.
 Fragment accumulator_fragment(Unit issuer, int64_t columns);
 
+/// Whether `step` is known to divide every value of `index`.
+inline bool is_multiple(const Index& index, int64_t step) { return index.divisor() % step == 0; }
+
 /// The distance in elements from a tile's first element to the one `steps` along `axis`.
 int64_t distance_along(const kir::TileLayout& layout, size_t axis, int64_t steps);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "intrinsics/factors.h"
 #include "intrinsics/intrinsics.h"
 #include "intrinsics/meanings.h"
 #include "support/text.h"
@@ -10,27 +11,38 @@ namespace tilewright {
 namespace {
 
 constexpr int64_t kWgmmaRows = 64;
-constexpr int64_t kWgmmaDepth = 16;
-constexpr int64_t kWgmmaWidthStep = 8;
+constexpr int64_t kWgmmaDepthBytes = 32;
 constexpr int64_t kWgmmaMaxWidth = 256;
-constexpr int64_t kOperandBytes = 2;
+
+IntrinsicGroup wgmma_group(const Factors& factors) {
+  IntrinsicGroup group{"wgmma", factors.a, factors.b, factors.sum(), factors.bytes() == 2};
+  for (int64_t width = 8; width <= kWgmmaMaxWidth; width += 8) {
+    if (group.sum == f32 || width <= 32 || width % 16 == 0) group.widths.push_back(width);
+  }
+  return group;
+}
 
 /// What a matrix descriptor says of an operand. The hardware reads it as patterns of 8 rows, each
 /// row as wide as the swizzle. Rows run along k, or along m or n if the operand is transposed.
 struct Descriptor {
   bool transposed = false;
   int64_t swizzle = 0;
+  int64_t element_bytes = 0;
   /// In elements, to the next pattern along a row, and to that of the next 8 rows.
   int64_t leading = 0;
   int64_t stride = 0;
 
-  int64_t row_elements() const { return swizzle / kOperandBytes; }
+  int64_t row_elements() const { return swizzle / element_bytes; }
   int mode() const { return swizzle == 128 ? 1 : (swizzle == 64 ? 2 : 3); }
 };
 
-Descriptor describe(const kir::TileLayout& layout) {
+Descriptor describe(const kir::TileLayout& layout, int64_t element_bytes) {
   if (layout.swizzle == 0) refuse("wgmma needs its operands swizzled");
-  Descriptor descriptor{distance_along(layout, 1, 1) != 1, layout.swizzle};
+  Descriptor descriptor{distance_along(layout, 1, 1) != 1, layout.swizzle, element_bytes};
+  if (descriptor.transposed && element_bytes != 2) {
+    refuse("wgmma transposes only 16-bit types; the terms must be contiguous, but they lie at {}",
+           to_string(layout.offset));
+  }
   const size_t along = descriptor.transposed ? 0 : 1;
   const size_t across = 1 - along;
   const int64_t width = descriptor.row_elements();
@@ -50,95 +62,110 @@ Descriptor describe(const kir::TileLayout& layout) {
   return descriptor;
 }
 
-void check_wgmma_operand(const TilePlacement& placement) {
-  const Descriptor descriptor = describe(placement.layout);
+void check_wgmma_operand(const TilePlacement& placement, int64_t element_bytes) {
+  const Descriptor descriptor = describe(placement.layout, element_bytes);
   const Var& along = placement.layout.coordinates[descriptor.transposed ? 0 : 1];
   const int64_t width = descriptor.row_elements();
   const Index shift = placement.origin % (8 * width);
-  if (shift.divisor() % 8 != 0 ||
+  if (!is_multiple(shift, 16 / element_bytes) ||
       shift.range().max + std::min(along.range().count(), width) > width) {
     refuse("an operand of wgmma must start in the first row of a swizzle pattern, not at {}",
            to_string(placement.origin));
   }
 }
 
-Emission emit_wgmma(const kir::Call& call) {
-  const IntrinsicName& name = call.intrinsic->name;
-  const int64_t n = name.sizes[0];
-  const std::string_view type = to_string(name.types[0]);
+Emission emit_wgmma(const kir::Call& call, const Factors& factors) {
+  const int64_t n = call.intrinsic->name.sizes[0];
+  const std::string shape = fmt::format("m64n{}k{}", n, kWgmmaDepthBytes / factors.bytes());
+  const bool is_integer = factors.sum() == i32;
 
-  Emission emission{fmt::format("wgmma_m64n{}k16_{}", n, type)};
+  Emission emission{fmt::format("wgmma_{}_{}", shape, factors.identifier())};
   emission.arguments.emplace_back(std::get<kir::RegisterTile>(call.operands[0]).first);
   std::vector<Descriptor> descriptors;
   for (const size_t operand : {1, 2}) {
     const auto& tile = std::get<kir::MemoryTile>(call.operands[operand]);
-    const Descriptor& descriptor = descriptors.emplace_back(describe(tile.layout));
+    const Descriptor& descriptor = descriptors.emplace_back(describe(tile.layout, factors.bytes()));
     emission.function +=
         fmt::format("_{}{}", descriptor.transposed ? "mn" : "k", descriptor.swizzle);
     emission.arguments.emplace_back(tile.first);
-    emission.arguments.emplace_back(kir::Expr(descriptor.leading * kOperandBytes));
-    emission.arguments.emplace_back(kir::Expr(descriptor.stride * kOperandBytes));
+    emission.arguments.emplace_back(kir::Expr(descriptor.leading * factors.bytes()));
+    emission.arguments.emplace_back(kir::Expr(descriptor.stride * factors.bytes()));
   }
 
+  // After the flag that adds to the sums come the signs of floats, and the flags that transpose.
+  std::string flags = is_integer ? "1" : "1, 1, 1";
+  if (factors.bytes() == 2) {
+    flags += fmt::format(", {:d}, {:d}", descriptors[0].transposed, descriptors[1].transposed);
+  }
   std::string slots;
   std::string sums;
   for (int64_t i = 0; i < n / 2; ++i) {
     const bool first = i == 0;
     slots += fmt::format("{}%{}", first ? "" : (i % 16 == 0 ? ",\"\n      \"" : ", "), i);
-    sums += fmt::format("{}\"+f\"(d[{}])", first ? "" : (i % 6 == 0 ? ",\n        " : ", "), i);
+    sums += fmt::format("{}\"+{}\"(d[{}])", first ? "" : (i % 6 == 0 ? ",\n        " : ", "),
+                        is_integer ? 'r' : 'f', i);
   }
   emission.definition = fmt::format(
       R"(__device__ __forceinline__ void {function}(
-    float* d, unsigned a, unsigned a_leading, unsigned a_stride,
+    {sum}* d, unsigned a, unsigned a_leading, unsigned a_stride,
     unsigned b, unsigned b_leading, unsigned b_stride) {{
   // A descriptor has three byte offsets, in units of 16, and the swizzle mode in its top bits.
   auto describe = [](unsigned address, unsigned leading, unsigned stride, unsigned mode) {{
     return (unsigned long long)(mode << 30 | stride >> 4) << 32 | leading << 12 | (address & 0x3FFFF) >> 4;
   }};
   asm volatile(
-      "wgmma.mma_async.sync.aligned.m64n{n}k16.f32.{type}.{type} {{"
-      "{slots}}}, %{a}, %{b}, 1, 1, 1, {a_transposed:d}, {b_transposed:d};"
+      "wgmma.mma_async.sync.aligned.{shape}.{types} {{"
+      "{slots}}}, %{a}, %{b}, {flags};"
       : {sums}
       : "l"(describe(a, a_leading, a_stride, {a_mode})), "l"(describe(b, b_leading, b_stride, {b_mode})));
 }}
 )",
-      fmt::arg("function", emission.function), fmt::arg("n", n), fmt::arg("type", type),
+      fmt::arg("function", emission.function), fmt::arg("shape", shape),
+      fmt::arg("sum", is_integer ? "int" : "float"), fmt::arg("types", factors.ptx_types()),
       fmt::arg("slots", slots), fmt::arg("sums", sums), fmt::arg("a", n / 2),
-      fmt::arg("b", n / 2 + 1), fmt::arg("a_transposed", descriptors[0].transposed),
-      fmt::arg("b_transposed", descriptors[1].transposed),
-      fmt::arg("a_mode", descriptors[0].mode()), fmt::arg("b_mode", descriptors[1].mode()));
+      fmt::arg("b", n / 2 + 1), fmt::arg("flags", flags), fmt::arg("a_mode", descriptors[0].mode()),
+      fmt::arg("b_mode", descriptors[1].mode()));
   return emission;
 }
 
 }  // namespace
 
-IntrinsicGroup wgmma_group(DType type) { return {"wgmma", type, kWgmmaWidthStep, kWgmmaMaxWidth}; }
+std::vector<IntrinsicGroup> wgmma_groups() {
+  std::vector<IntrinsicGroup> groups;
+  for (const Factors& factors : kTensorCoreFactors) groups.push_back(wgmma_group(factors));
+  return groups;
+}
 
 Intrinsic make_wgmma(const IntrinsicName& name) {
-  if (name.types.size() != 1 || (name.types[0] != f16 && name.types[0] != bf16) ||
-      name.sizes.size() != 1 || name.sizes[0] < 1 || name.sizes[0] > kWgmmaMaxWidth ||
-      name.sizes[0] % kWgmmaWidthStep != 0) {
-    refuse("there is no {}: wgmma takes f16 or bf16, and a width of 8 to 256 in steps of 8",
-           to_string(name));
+  const Factors factors = tensor_core_factors(name);
+  if (name.sizes.size() != 1 ||
+      std::ranges::count(wgmma_group(factors).widths, name.sizes[0]) == 0) {
+    refuse(
+        "there is no {}: wgmma takes a width of 8 to 256 in steps of 8, or for integers above 32, "
+        "of 16",
+        to_string(name));
   }
-  const DType type = name.types[0];
   const int64_t n = name.sizes[0];
-  constexpr double kProductsPerCycle = 2048;
+  constexpr double kColumnsPerCycle = 2;
   return {
       .name = name,
-      .meaning = product_meaning(type, type, f32, kWgmmaRows, n, kWgmmaDepth),
-      .operands = {accumulator_fragment(Unit::kWarpgroup, n), Addressed{Scope::kShared},
-                   Addressed{Scope::kShared}},
+      .meaning = product_meaning(factors.a, factors.b, factors.sum(), kWgmmaRows, n,
+                                 kWgmmaDepthBytes / factors.bytes()),
+      .operands = {accumulator_fragment(Unit::kWarpgroup, n),
+                   Addressed{.scope = Scope::kShared, .alignment = 16},
+                   Addressed{.scope = Scope::kShared, .alignment = 16}},
       .issuer = Unit::kWarpgroup,
       .completion = Completion::kMmaGroup,
       .archs = {90, 90},
-      .matrix_cycles = static_cast<double>(kWgmmaRows * n * kWgmmaDepth) / kProductsPerCycle,
+      .needs = {.tf32 = factors.a == f32},
+      .exact_terms = factors.are_8_bit_floats() ? 128 : 0,
+      .matrix_cycles = static_cast<double>(n) / kColumnsPerCycle,
       .check =
-          [](std::span<const TilePlacement> operands) {
-            check_wgmma_operand(operands[1]);
-            check_wgmma_operand(operands[2]);
+          [=](std::span<const TilePlacement> operands) {
+            check_wgmma_operand(operands[1], factors.bytes());
+            check_wgmma_operand(operands[2], factors.bytes());
           },
-      .emit = emit_wgmma,
+      .emit = [=](const kir::Call& call) { return emit_wgmma(call, factors); },
   };
 }
 

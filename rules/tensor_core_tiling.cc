@@ -202,7 +202,7 @@ class Tiler {
   }
 
   int64_t slot_bytes() const {
-    return (rows_.extent + columns_.extent) * tile_.terms * byte_size(group_.type) +
+    return (rows_.extent + columns_.extent) * tile_.terms * byte_size(group_.a) +
            kBarrierBytesPerSlot;
   }
 
@@ -268,10 +268,11 @@ class Tiler {
 std::optional<std::string> why_not_tiled(const Block& block, const IntrinsicGroup& group) {
   const auto factors = factors_of(block);
   if (!factors) return "it is no sum of products";
-  if ((*factors)[0].type() != group.type || (*factors)[1].type() != group.type) {
-    return fmt::format("{} for {} does not multiply {} by {}", group.family, to_string(group.type),
+  if ((*factors)[0].type() != group.a || (*factors)[1].type() != group.b) {
+    return fmt::format("{} for {} does not multiply {} by {}", group.family, to_string(group.a),
                        to_string((*factors)[0].type()), to_string((*factors)[1].type()));
   }
+  if (!group.transposes) return "the rule tiles only 16-bit factors";
   for (const auto needed :
        {IteratorClass::kFirst, IteratorClass::kSecond, IteratorClass::kReduced}) {
     if (!longest_of(block, needed)) return "its iterators give no rows, columns and terms";

@@ -31,15 +31,14 @@ bool two_slots_fit(const Target& target, const TileChoice& tile, DType type, int
 /// Widest first. A width is dropped if a narrower one makes as few tiles, unless it is a round one.
 std::vector<int64_t> useful_widths(const IntrinsicGroup& group, const TileProblem& problem) {
   // The narrowest swizzle spans 32 bytes.
-  const int64_t step = problem.columns_are_contiguous
-                           ? std::max(group.width_step, 32 / byte_size(group.type))
-                           : group.width_step;
+  const int64_t step = problem.columns_are_contiguous ? 32 / byte_size(group.b) : 1;
   std::vector<int64_t> widths;
-  for (int64_t width = group.max_width; width > 0; width -= step) {
-    const bool saves_a_tile =
-        width == step || ceil_div(problem.columns, width - step) > ceil_div(problem.columns, width);
+  for (const int64_t width : group.widths) {
+    if (width % step != 0) continue;
+    const bool saves_a_tile = widths.empty() || ceil_div(problem.columns, widths.front()) >
+                                                    ceil_div(problem.columns, width);
     const bool is_round = width % 32 == 0 && width <= problem.columns;
-    if (saves_a_tile || is_round) widths.push_back(width);
+    if (saves_a_tile || is_round) widths.insert(widths.begin(), width);
   }
   return widths;
 }
@@ -53,7 +52,7 @@ int64_t shared_budget(const Target& target, int64_t resident) {
 TileChoice choose_tile(Schedule& schedule, const IntrinsicGroup& group,
                        const TileProblem& problem) {
   const Target& target = schedule.state().target;
-  const Program& meaning = find_intrinsic(group.compute(group.max_width))->meaning;
+  const Program& meaning = find_intrinsic(group.compute(group.widths.back()))->meaning;
   const std::vector<Index>& unit = meaning.buffers.at(1)->shape;
   TileChoice tile{.unit_rows = *unit[0].as_constant(), .unit_terms = *unit[1].as_constant()};
 
@@ -68,11 +67,11 @@ TileChoice choose_tile(Schedule& schedule, const IntrinsicGroup& group,
   tile.terms = sample_fitting(schedule, "terms", {64, 128, 256, 32, 16}, [&](int64_t terms) {
     const bool is_filled = terms == tile.unit_terms || terms < 2 * problem.terms;
     const bool is_worthwhile = terms >= 64 || problem.terms <= 4 * terms;
-    return is_filled && is_worthwhile && two_slots_fit(target, tile, group.type, terms, 1);
+    return is_filled && is_worthwhile && two_slots_fit(target, tile, group.a, terms, 1);
   });
   tile.resident = sample_fitting(schedule, "resident", {1, 2}, [&](int64_t resident) {
     return sums_fit(tile, tile.width, resident) &&
-           two_slots_fit(target, tile, group.type, tile.terms, resident);
+           two_slots_fit(target, tile, group.a, tile.terms, resident);
   });
   return tile;
 }

@@ -45,6 +45,7 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
   void survey(const kir::Stmt& stmt) {
     match(
         stmt.kind, [&](const kir::Let& let) { constants_.insert(let.variable.get()); },
+        [&](const kir::Shuffle& shuffle) { constants_.insert(shuffle.result.get()); },
         [&](const kir::Assign& assign) { assigned_.insert(assign.variable.get()); },
         [&](const kir::For& loop) { assigned_.insert(loop.variable.get()); },
         [&](const kir::Move& move) {
@@ -166,6 +167,13 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
         {pointer(move.to), pointer(move.from)});
   }
 
+  void emit(const kir::Shuffle& shuffle) {
+    const Code value =
+        call("shuffle_xor", {print(shuffle.value), print(kir::Expr(shuffle.xor_lanes))});
+    line(fmt::format("{} {} = {};", variable_type(shuffle.result),
+                     declare(shuffle.result.get(), shuffle.result->name), value.text));
+  }
+
   void emit(const kir::Barrier& barrier) {
     switch (barrier.kind) {
       case kir::Barrier::Kind::kWarp:
@@ -178,7 +186,7 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
         run("__syncthreads");
         break;
       case kir::Barrier::Kind::kCluster:
-        run("cluster_barrier");
+        run(barrier.relaxed ? "relaxed_cluster_barrier" : "cluster_barrier");
         break;
     }
   }
@@ -198,12 +206,10 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
     }
   }
 
-  void emit(const kir::Commit& commit) {
-    run(commit.queue == kir::Queue::kMma ? "commit_mma" : "commit_bulk");
-  }
+  void emit(const kir::Commit& commit) { run(fmt::format("commit_{}", to_string(commit.queue))); }
 
   void emit(const kir::Wait& wait) {
-    run(fmt::format("wait_{}<{}>", wait.queue == kir::Queue::kMma ? "mma" : "bulk", wait.pending));
+    run(fmt::format("wait_{}<{}>", to_string(wait.queue), wait.pending));
     pin(wait.registers);
   }
 

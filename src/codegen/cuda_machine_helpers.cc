@@ -19,6 +19,11 @@ template <typename Unit>
 __device__ __forceinline__ void copy_as(void* to, const void* from) {
   *static_cast<Unit*>(to) = *static_cast<const Unit*>(from);
 })cuda"},
+    {.name = "shuffle_xor", .definition = R"cuda(
+template <typename Value>
+__device__ __forceinline__ Value shuffle_xor(Value value, int lanes) {
+  return __shfl_xor_sync(~0u, value, lanes);
+})cuda"},
     {.name = "TensorMap", .definition = R"cuda(
 struct alignas(64) TensorMap {
   unsigned char opaque[128];
@@ -55,6 +60,10 @@ __device__ __forceinline__ void named_barrier(int id) {
 __device__ __forceinline__ void cluster_barrier() {
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 })cuda"},
+    {.name = "relaxed_cluster_barrier", .definition = R"cuda(
+__device__ __forceinline__ void relaxed_cluster_barrier() {
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+})cuda"},
     {.name = "fence_async_proxy", .definition = R"cuda(
 __device__ __forceinline__ void fence_async_proxy() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
@@ -87,6 +96,15 @@ __device__ __forceinline__ void commit_bulk() {
 template <int Pending>
 __device__ __forceinline__ void wait_bulk() {
   asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(Pending) : "memory");
+})cuda"},
+    {.name = "commit_copy", .definition = R"cuda(
+__device__ __forceinline__ void commit_copy() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+})cuda"},
+    {.name = "wait_copy", .definition = R"cuda(
+template <int Pending>
+__device__ __forceinline__ void wait_copy() {
+  asm volatile("cp.async.wait_group %0;" :: "n"(Pending) : "memory");
 })cuda"},
 
     // Mbarriers.

@@ -24,26 +24,40 @@ struct Fragment {
   Var thread;
   Var reg;
   /// One coordinate for each axis of the operand: a sum of digits of `thread` and `reg`.
+  /// Registers that differ only in digits of `reg` that are left out hold the same element.
   std::vector<Index> element;
+  /// If set, the hardware keeps the true map to itself, so only intrinsics may touch the registers.
+  /// `element` is then nominal: equal for two operands if one may take what the other has made.
+  bool opaque = false;
 
   int64_t registers() const { return reg.range().count(); }
 };
 
 /// An operand in memory, reached by its address.
 struct Addressed {
+  /// kShared or kGlobal.
   Scope scope{};
+  /// Whether a call may have a predicate, which absorbs a guard that is the same for the whole
+  /// tile.
+  bool zero_fills = false;
+  /// The bytes that must divide the address of its first element. `check` sees to it.
+  int64_t alignment = 1;
 };
 /// An operand in global memory, reached through a tensor map, which absorbs its bounds.
-struct Mapped {};
+struct Mapped {
+  /// Whether the map is a kir::Im2col, and the operand its pixels by its channels.
+  bool im2col = false;
+};
 using OperandKind = std::variant<Fragment, Addressed, Mapped>;
 
-/// How the issuer learns that an instruction is done. All but the first access shared memory
-/// through the asynchronous proxy.
-enum class Completion : std::uint8_t { kImmediate, kMmaGroup, kBulkGroup, kMbarrier };
+/// How the issuer learns that an instruction is done. The last three access shared memory through
+/// the asynchronous proxy.
+enum class Completion : std::uint8_t { kImmediate, kCopyGroup, kMmaGroup, kBulkGroup, kMbarrier };
 
 /// What is known of an addressed operand before the kernel runs.
 struct TilePlacement {
-  /// The offset of its first element in its array, which starts on a whole swizzle pattern.
+  /// The offset of its first element in its array, which starts on a whole swizzle pattern. For
+  /// a global operand only its divisor counts: that many elements' bytes divide the address.
   Index origin;
   kir::TileLayout layout;
 };
@@ -71,6 +85,11 @@ struct Intrinsic {
   Completion completion = Completion::kImmediate;
   /// The values of Target::arch that have it.
   Interval archs;
+  /// What a program must allow to use it.
+  Allowances needs;
+  /// If not zero, its sums are narrower than their type: unless the program allows `fp8_sums`, at
+  /// most this many terms may be added into its result before that is added to a true sum.
+  int64_t exact_terms = 0;
   /// For the cost model: the cycles for which one issue occupies a processor's matrix units.
   double matrix_cycles = 0;
 
@@ -81,6 +100,9 @@ struct Intrinsic {
 
   bool runs_on(const Target& target) const {
     return target.arch >= archs.min && target.arch <= archs.max;
+  }
+  bool is_allowed_by(const Allowances& allow) const {
+    return (allow.tf32 || !needs.tf32) && (allow.f16_sums || !needs.f16_sums);
   }
 };
 

@@ -1,5 +1,7 @@
 #include "ir/kernel.h"
 
+#include <array>
+
 namespace tilewright::kir {
 namespace {
 
@@ -12,6 +14,10 @@ Offset permute_units(const Offset& offset, DType type, int64_t swizzle) {
 }
 
 }  // namespace
+
+std::string_view to_string(Queue queue) {
+  return std::array{"mma", "bulk", "copy"}.at(static_cast<size_t>(queue));
+}
 
 Expr swizzled(const Expr& offset, DType type, int64_t swizzle) {
   return permute_units(offset, type, swizzle);

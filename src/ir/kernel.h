@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -46,6 +47,13 @@ struct Move {
   Address from;
   int64_t count = 0;
 };
+/// Declares `result`, as Let does, with the `value` of the lane whose number is ours xor
+/// `xor_lanes`. Every lane of the warp must run it together. It orders no memory access.
+struct Shuffle {
+  Variable result;
+  Expr value;
+  int64_t xor_lanes = 0;
+};
 /// `for (variable = begin; variable < end; variable += step)`.
 struct For {
   Variable variable;
@@ -73,6 +81,10 @@ struct Barrier {
   /// For kNamed: which barrier (1 to 15), and how many threads meet at it (whole warps).
   Expr id;
   int64_t threads = 0;
+  /// For kCluster: publishes no write but the mbarrier initialisations that a fence has, which
+  /// makes it far cheaper. It still lets a CTA exit that the others have read or signalled before
+  /// it.
+  bool relaxed = false;
 };
 
 struct Fence {
@@ -92,7 +104,9 @@ struct Fence {
 enum class Queue : std::uint8_t {
   kMma,   ///< A group is complete when its sources are read and its results written.
   kBulk,  ///< A group is complete when its sources are read; its writes land by the kernel's end.
+  kCopy,  ///< A group is complete when its writes have landed, as ordinary writes of its thread.
 };
+std::string_view to_string(Queue queue);
 /// Closes a group, which may be empty.
 struct Commit {
   Queue queue{};
@@ -134,7 +148,26 @@ struct AwaitPreviousKernel {};
 
 // ---- Intrinsics ----
 
-/// The recipe for a tiled tensor map: a box that moves over a global tensor. All lists run from the
+/// Makes a map's box a run of pixels, with the box's channels for each. The map's axes are an
+/// image, one to three spatial axes, and channels. The lists have one entry for each spatial axis.
+///
+/// A base pixel moves by `steps` from `lower` to at most `extent - 1 + upper`, innermost axis
+/// first, and then on to the next image. What is read is the base pixel plus the call's offsets.
+struct Im2col {
+  std::vector<int64_t> lower;
+  std::vector<int64_t> upper;
+  std::vector<int64_t> steps;
+  int64_t pixels = 0;
+
+  /// The hardware's limits. The corners are signed and the offsets unsigned numbers of this width.
+  static constexpr int corner_bits(size_t spatial_axes) {
+    return spatial_axes == 1 ? 16 : (spatial_axes == 2 ? 8 : 5);
+  }
+  static constexpr int64_t kMaxStep = 8;
+  static constexpr int64_t kMaxPixels = 1024;
+};
+
+/// The recipe for a tensor map: a box that moves over a global tensor. All lists run from the
 /// outermost axis to the innermost. Elements beyond the extents are read as zero, and not written.
 struct TensorMapInfo {
   std::string name;
@@ -144,6 +177,8 @@ struct TensorMapInfo {
   std::vector<Expr> strides;
   std::vector<int64_t> box;
   int64_t swizzle = 0;
+  /// If set, `box` is 1 on every axis but the last.
+  std::optional<Im2col> im2col;
 };
 using TensorMap = std::shared_ptr<const TensorMapInfo>;
 
@@ -170,6 +205,7 @@ int64_t swizzled(int64_t offset, DType type, int64_t swizzle);
 struct RegisterTile {
   Address first;
 };
+/// In shared or global memory.
 struct MemoryTile {
   /// Before the swizzle. The same in every issuing thread.
   Address first;
@@ -177,10 +213,13 @@ struct MemoryTile {
 };
 struct MappedTile {
   TensorMap map;
-  /// The box's corner on each axis of the map, as i32.
+  /// The box's corner on each axis of the map, as i32. For im2col, that of the first base pixel.
   std::vector<Expr> corner;
   /// For each axis of the operand, the axis of the map that it runs along; -1 if its extent is 1.
+  /// Empty for im2col, whose operand is pixels by channels.
   std::vector<int> axes;
+  /// For im2col: what is added to every base pixel on each spatial axis, as i32.
+  std::vector<Expr> offsets;
 };
 using Operand = std::variant<RegisterTile, MemoryTile, MappedTile>;
 
@@ -193,11 +232,14 @@ struct Call {
   std::optional<Address> barrier;
   /// If set, a mask of cluster ranks. The result and the credit go to each of those CTAs.
   Expr multicast;
+  /// For a source that `zero_fills`: if set and false, it is not read and the result is zero. Its
+  /// address is still computed, and may then lie outside its array.
+  Expr predicate;
 };
 
 struct Stmt {
-  std::variant<Let, Assign, Declare, Store, Move, For, If, Comment, Barrier, Fence, Commit, Wait,
-               MbarrierInit, MbarrierArrive, MbarrierWait, SetRegisters, AwaitPreviousKernel,
+  std::variant<Let, Assign, Declare, Store, Move, Shuffle, For, If, Comment, Barrier, Fence, Commit,
+               Wait, MbarrierInit, MbarrierArrive, MbarrierWait, SetRegisters, AwaitPreviousKernel,
                PrefetchTensorMap, Call>
       kind;
 };

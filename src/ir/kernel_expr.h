@@ -27,6 +27,7 @@ Variable make_variable(std::string name, DType type = DType::kI32);
 struct MemoryInfo {
   std::string name;
   DType type{};
+  /// kGlobal, kShared or kRegister.
   Scope scope{};
   /// The length of a shared or register array. The plan gives that of a global one.
   int64_t elements = 0;
@@ -85,6 +86,9 @@ class Expr {
 struct Address {
   Memory memory;
   Expr offset;
+  /// If set, in the copy of a shared array that the CTA of this rank in the cluster has. Only a
+  /// load and the source of a Move may have one. That CTA must not exit before the read is done.
+  Expr rank;
 };
 
 struct Arithmetic {

@@ -19,6 +19,13 @@ std::string swizzle_suffix(int64_t swizzle) {
   return swizzle == 0 ? "" : fmt::format(" swizzle {}", swizzle);
 }
 
+std::string im2col_suffix(const std::optional<Im2col>& im2col) {
+  if (!im2col) return "";
+  return fmt::format(" im2col {} pixels lower [{}] upper [{}] steps [{}]", im2col->pixels,
+                     join(im2col->lower, ", "), join(im2col->upper, ", "),
+                     join(im2col->steps, ", "));
+}
+
 /// The dialect that belongs to no machine.
 class PlanPrinter final : public KernelPrinter {
  public:
@@ -46,9 +53,10 @@ class PlanPrinter final : public KernelPrinter {
                      kernel.name, print(kernel.ctas).text, kernel.threads, kernel.cluster,
                      kernel.shared_bytes, kernel.dependent_launch ? ", dependent launch" : ""));
     for (const TensorMap& map : kernel.maps) {
-      line(fmt::format("  map {} of {}{} strides {} box [{}]{}", declare(map.get(), map->name),
+      line(fmt::format("  map {} of {}{} strides {} box [{}]{}{}", declare(map.get(), map->name),
                        name_of(map->memory.get()), list(map->extents), list(map->strides),
-                       join(map->box, ", "), swizzle_suffix(map->swizzle)));
+                       join(map->box, ", "), swizzle_suffix(map->swizzle),
+                       im2col_suffix(map->im2col)));
     }
     for (const auto& [memory, byte_offset] : kernel.shared) {
       line(fmt::format("  shared {} at byte {}", declare_array(memory), byte_offset));
@@ -69,6 +77,11 @@ class PlanPrinter final : public KernelPrinter {
 
   Code builtin(Builtin builtin) override {
     return function_call(spell(builtin, "lane", "warp", "cta", "ctas"), {});
+  }
+
+  Code load(const Address& address) override {
+    if (!address.rank) return element(address);
+    return function_call("in_rank", {print(address.rank), element(address)});
   }
 
   Code resize(DType type, const Code& value) override {
@@ -94,12 +107,20 @@ class PlanPrinter final : public KernelPrinter {
 
   std::string describe(const Move& move) {
     return fmt::format("move {} to {} from {}", move.count, element(move.to).text,
-                       element(move.from).text);
+                       load(move.from).text);
+  }
+
+  std::string describe(const Shuffle& shuffle) {
+    const Code value = print(shuffle.value);
+    return fmt::format("{} {} = shuffle_xor({}, {})", variable_type(shuffle.result),
+                       declare(shuffle.result.get(), shuffle.result->name), value.text,
+                       shuffle.xor_lanes);
   }
 
   std::string describe(const Barrier& barrier) {
     if (barrier.kind != Barrier::Kind::kNamed) {
-      return fmt::format("barrier {}", spell(barrier.kind, "warp", "", "cta", "cluster"));
+      return fmt::format("barrier {}{}", spell(barrier.kind, "warp", "", "cta", "cluster"),
+                         barrier.relaxed ? " relaxed" : "");
     }
     return fmt::format("barrier {} of {} threads", print(barrier.id).text, barrier.threads);
   }
@@ -110,11 +131,11 @@ class PlanPrinter final : public KernelPrinter {
   }
 
   static std::string describe(const Commit& commit) {
-    return fmt::format("commit {}", spell(commit.queue, "mma", "bulk"));
+    return fmt::format("commit {}", to_string(commit.queue));
   }
 
   std::string describe(const Wait& wait) {
-    return fmt::format("wait {} until {} pending{}", spell(wait.queue, "mma", "bulk"), wait.pending,
+    return fmt::format("wait {} until {} pending{}", to_string(wait.queue), wait.pending,
                        registers_suffix(wait.registers));
   }
 
@@ -151,6 +172,7 @@ class PlanPrinter final : public KernelPrinter {
                     join(call.operands, ", ", [&](const Operand& each) { return operand(each); }));
     if (call.barrier) text += " signals " + element(*call.barrier).text;
     if (call.multicast) text += " multicast " + print(call.multicast).text;
+    if (call.predicate) text += " zero unless " + print(call.predicate).text;
     return text;
   }
 
@@ -166,7 +188,10 @@ class PlanPrinter final : public KernelPrinter {
           return fmt::format("{} + <{}{}>", element(tile.first).text, to_string(tile.layout.offset),
                              swizzle_suffix(tile.layout.swizzle));
         },
-        [&](const MappedTile& tile) { return name_of(tile.map.get()) + list(tile.corner); });
+        [&](const MappedTile& tile) {
+          const std::string box = name_of(tile.map.get()) + list(tile.corner);
+          return tile.offsets.empty() ? box : box + " + " + list(tile.offsets);
+        });
   }
 
   std::string declare_array(const Memory& memory) {

@@ -93,6 +93,23 @@ class Flattener {
     });
   }
 
+  void add(const kir::Shuffle& shuffle) {
+    ensure(shuffle.xor_lanes >= 0 && shuffle.xor_lanes < kWarpThreads,
+           "a shuffle stays in its warp");
+    symbols_.declare(shuffle.result);
+    list_.emplace_back([value = prepare(assigned_as(shuffle.result->type, shuffle.value), symbols_),
+                        slot = symbols_.slot(shuffle.result),
+                        partner = static_cast<int>(shuffle.xor_lanes)](Warp& warp) {
+      warp.require_converged("a shuffle");
+      if (warp.lanes != ~Mask{0})
+        report(Fault::kProtocol, "a shuffle needs all 32 lanes of a warp");
+      Values values;
+      value(warp, warp.active, values);
+      for_each_lane(warp.active,
+                    [&](int lane) { warp.variables[slot].set(lane, values.get(lane ^ partner)); });
+    });
+  }
+
   void add(const kir::For& loop) {
     symbols_.declare(loop.variable);
     assign(loop.variable, loop.begin);

@@ -1,0 +1,47 @@
+// The pairs of types that tensor cores multiply.
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "ir/intrinsic.h"
+
+namespace tilewright {
+
+struct Factors {
+  DType a{};
+  DType b{};
+
+  bool operator==(const Factors&) const = default;
+
+  DType sum() const { return is_float(a) ? f32 : i32; }
+  /// Of one element of either.
+  int64_t bytes() const { return byte_size(a); }
+  bool are_8_bit_floats() const { return is_float(a) && bytes() == 1; }
+  /// For a function's name: "f16", or "u8_i8".
+  std::string identifier() const;
+  /// The sum's and the factors' types, as an opcode lists them: "s32.u8.s8".
+  std::string ptx_types() const;
+};
+
+inline constexpr auto kTensorCoreFactors = std::to_array<Factors>({
+    {f16, f16},
+    {bf16, bf16},
+    {f32, f32},
+    {e4m3, e4m3},
+    {e4m3, e5m2},
+    {e5m2, e4m3},
+    {e5m2, e5m2},
+    {i8, i8},
+    {i8, u8},
+    {u8, i8},
+    {u8, u8},
+});
+
+/// The pair that the name's one or two types give. Throws ScheduleError if it is none of the above.
+Factors tensor_core_factors(const IntrinsicName& name);
+
+/// As PTX spells it: "s8".
+std::string_view ptx_type(DType type);
+
+}  // namespace tilewright
