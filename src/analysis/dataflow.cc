@@ -38,6 +38,28 @@ bool feeds_reduction(const Loop& loop, const Block& block) {
   });
 }
 
+bool feeds_result(const Loop& loop, const Block& block) {
+  return std::ranges::any_of(block.iterators, [&](const Iterator& iterator) {
+    return !iterator.reduces && iterator.binding.mentions(loop.var);
+  });
+}
+
+bool has_plain_target(const Block& block) {
+  std::vector<Index> spatial;
+  for (const Iterator& iterator : block.iterators) {
+    if (!iterator.reduces) spatial.emplace_back(iterator.var);
+  }
+  return std::ranges::is_permutation(block.target.indices, spatial);
+}
+
+Substitution iterators_at(const Block& writer, const Access& element) {
+  Substitution values;
+  for (size_t axis = 0; axis < element.indices.size(); ++axis) {
+    values.set(writer.target.indices[axis].as_var().value(), element.indices[axis]);
+  }
+  return values;
+}
+
 std::optional<size_t> iterator_at(const Block& block, const Index& index) {
   const std::optional<Var> var = index.as_var();
   if (!var) return std::nullopt;
@@ -46,8 +68,8 @@ std::optional<size_t> iterator_at(const Block& block, const Index& index) {
   return found - block.iterators.begin();
 }
 
-std::optional<std::vector<size_t>> elementwise_read(const Program& program, const Block& block,
-                                                    BufferId buffer) {
+std::optional<std::vector<size_t>> spanning_read(const Program& program, const Block& block,
+                                                 BufferId buffer) {
   std::vector<Access> loads = loads_of(block);
   std::erase_if(loads, [&](const Access& load) { return load.buffer != buffer; });
   if (loads.empty() || std::ranges::count(loads, loads[0]) != std::ssize(loads)) {
@@ -57,12 +79,19 @@ std::optional<std::vector<size_t>> elementwise_read(const Program& program, cons
   for (const Index& index : loads[0].indices) {
     const std::optional<size_t> position = iterator_at(block, index);
     if (!position || std::ranges::count(positions, *position) != 0) return std::nullopt;
-    const Iterator& iterator = block.iterators[*position];
-    if (iterator.reduces || iterator.extent != program.buffer(buffer).shape[positions.size()]) {
+    if (block.iterators[*position].extent != program.buffer(buffer).shape[positions.size()]) {
       return std::nullopt;
     }
     positions.push_back(*position);
   }
+  return positions;
+}
+
+std::optional<std::vector<size_t>> elementwise_read(const Program& program, const Block& block,
+                                                    BufferId buffer) {
+  auto positions = spanning_read(program, block, buffer);
+  const auto reduces = [&](size_t position) { return block.iterators[position].reduces; };
+  if (positions && std::ranges::any_of(*positions, reduces)) return std::nullopt;
   return positions;
 }
 

@@ -18,12 +18,22 @@ std::vector<LoopPtr> common_loops(const std::vector<BlockSite>& blocks, BufferId
 bool is_unattached(const Program& program, const BlockSite& block);
 /// Whether a loop's variable takes part in the binding of one of the block's reducing iterators.
 bool feeds_reduction(const Loop& loop, const Block& block);
+/// The same for its spatial iterators.
+bool feeds_result(const Loop& loop, const Block& block);
+
+/// Whether the target's indices are the spatial iterators, each once. A temporary's always are.
+bool has_plain_target(const Block& block);
+/// For a writer with a plain target: the values of its iterators where it writes `element`.
+Substitution iterators_at(const Block& writer, const Access& element);
 
 /// The position of the iterator that `index` is, if it is one and nothing more.
 std::optional<size_t> iterator_at(const Block& block, const Index& index);
 
-/// If the block reads `buffer` at one place only, whose indices are distinct spatial iterators
-/// that span the buffer: for each axis, the position of its iterator.
+/// If the block reads `buffer` at one place only, whose indices are distinct iterators that span
+/// the buffer: for each axis, the position of its iterator.
+std::optional<std::vector<size_t>> spanning_read(const Program& program, const Block& block,
+                                                 BufferId buffer);
+/// The same, if none of those iterators reduces.
 std::optional<std::vector<size_t>> elementwise_read(const Program& program, const Block& block,
                                                     BufferId buffer);
 

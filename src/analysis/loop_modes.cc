@@ -19,6 +19,10 @@ void check_independent(const Program& program, const LoopSite& loop) {
   }
 }
 
+bool holds_one_block(const Loop& loop) {
+  return loop.body.size() == 1 && std::holds_alternative<BlockPtr>(loop.body[0]);
+}
+
 void check_fixed(const LoopSite& loop) {
   if (!loop->extent.as_constant()) {
     refuse("loop {} has the dynamic extent {}", loop->var.name(), to_string(loop->extent));
@@ -26,7 +30,8 @@ void check_fixed(const LoopSite& loop) {
 }
 
 void check_bound(const Program& program, const LoopSite& loop, Unit unit) {
-  check_independent(program, loop);
+  // Threads can combine their terms of a reduction, if that is all that they do in the loop.
+  if (unit != Unit::kThread || !holds_one_block(*loop)) check_independent(program, loop);
   if (unit != Unit::kGrid) check_fixed(loop);
   for (const LoopPtr& outer : loop.loops) {
     const std::optional<Unit> around = unit_within_cta(*outer);
@@ -46,7 +51,7 @@ void check_bound(const Program& program, const LoopSite& loop, Unit unit) {
 void check_vectorized(const Program& program, const LoopSite& loop) {
   check_independent(program, loop);
   check_fixed(loop);
-  if (loop->body.size() != 1 || !std::holds_alternative<BlockPtr>(loop->body[0])) {
+  if (!holds_one_block(*loop)) {
     refuse("loop {} holds more than one block, or another loop", loop->var.name());
   }
 }

@@ -18,19 +18,6 @@ bool is_dense(const Index& index) {
   return true;
 }
 
-/// A lower bound of `condition` that uses the dynamic extents of `loops`, which ranges forget.
-Index at_last_iterations(Index condition, const std::vector<LoopPtr>& loops) {
-  for (const LoopPtr& loop : loops) {
-    if (loop->extent.as_constant()) continue;
-    const bool falls = std::ranges::all_of(condition.terms(), [&](const Term& term) {
-      if (!term.mentions([&](const Var& var) { return var == loop->var; })) return true;
-      return term.var() && term.scale < 0 && term.extent == Term::kUnbounded;
-    });
-    if (falls) condition = Substitution(loop->var, loop->extent - 1)(condition);
-  }
-  return condition;
-}
-
 }  // namespace
 
 Region region_of(const Block& block, const Access& access, const std::vector<LoopPtr>& inner) {
@@ -66,18 +53,6 @@ bool fills_its_region(const Block& block, const std::vector<LoopPtr>& inner) {
   }
   return std::ranges::none_of(inner,
                               [&](const LoopPtr& loop) { return loop->guard.mentions(is_outer); });
-}
-
-Guard run_condition(const BlockSite& block) {
-  Guard all = block->guard.substituted(bindings_of(*block));
-  for (const Iterator& iterator : block->iterators) {
-    all.require_within(iterator.binding, iterator.extent);
-  }
-  Guard open;
-  for (const Index& condition : all.conditions()) {
-    if (at_last_iterations(condition, block.loops).range().min < 0) open.require(condition);
-  }
-  return open;
 }
 
 }  // namespace tilewright

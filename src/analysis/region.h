@@ -28,7 +28,4 @@ void include(Region& region, const Region& other, const Buffer& buffer);
 /// domain, while the `inner` loops run.
 bool fills_its_region(const Block& block, const std::vector<LoopPtr>& inner);
 
-/// Where the block runs, in terms of its loops, less what their extents already ensure.
-Guard run_condition(const BlockSite& block);
-
 }  // namespace tilewright

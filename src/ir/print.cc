@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ir/intrinsic.h"
+#include "ir/tree.h"
 #include "support/overloaded.h"
 #include "support/text.h"
 
@@ -45,7 +46,7 @@ class ProgramPrinter {
     for (const Var& size : program_.sizes) {
       line("size {} in {}..{}", enter(size), size.range().min, size.range().max);
     }
-    survey(program_.body);
+    survey();
     for (const BufferId id : program_.with_role(BufferRole::kInput)) declare("input", id);
     for (const BufferId id : program_.with_role(BufferRole::kOutput)) declare("output", id);
     print_settings();
@@ -68,28 +69,19 @@ class ProgramPrinter {
     return names_[var.id()] = name;
   }
 
-  /// Notes the name of each block, and the loops that enclose all the accesses of each buffer.
-  void survey(const Body& body) {
-    for (const Stmt& stmt : body) {
-      match(
-          stmt, [&](const TilePtr& tile) { survey(tile->body); },
-          [&](const LoopPtr& loop) {
-            path_.push_back(loop.get());
-            survey(loop->body);
-            path_.pop_back();
-          },
-          [&](const BlockPtr& block) {
-            block_names_[block->id] = block->name;
-            note_access(block->target.buffer);
-            for_each_load(block->value,
-                          [&](const Access& access, const Guard&) { note_access(access.buffer); });
-          });
+  /// Notes each block, and the loops that enclose all the accesses of each buffer.
+  void survey() {
+    for (const BlockSite& block : blocks_of(program_)) {
+      block_names_[block->id] = block->name;
+      run_conditions_[block->id] = run_condition(block);
+      note_access(block->target.buffer, block.loops);
+      for (const Access& load : loads_of(*block)) note_access(load.buffer, block.loops);
     }
   }
 
-  void note_access(BufferId id) {
-    std::vector<const Loop*>& common = homes_.try_emplace(id, path_).first->second;
-    common.erase(std::ranges::mismatch(common, path_).in1, common.end());
+  void note_access(BufferId id, const std::vector<LoopPtr>& loops) {
+    std::vector<LoopPtr>& common = homes_.try_emplace(id, loops).first->second;
+    common.erase(std::ranges::mismatch(common, loops).in1, common.end());
   }
 
   void print_settings() {
@@ -112,7 +104,8 @@ class ProgramPrinter {
       const Buffer& buffer = program_.buffer(id);
       if (buffer.role != BufferRole::kTemporary) continue;
       const bool is_outermost = buffer.scope == Scope::kGlobal || loops.empty();
-      if (home == (is_outermost ? nullptr : loops.back())) declare(to_string(buffer.scope), id);
+      if (home == (is_outermost ? nullptr : loops.back().get()))
+        declare(to_string(buffer.scope), id);
     }
   }
 
@@ -127,10 +120,8 @@ class ProgramPrinter {
     line("for {} < {}{}{}{}", name, text(loop.extent), mode.empty() ? "" : "  ", mode,
          suffix(loop.guard));
     ++depth_;
-    path_.push_back(&loop);
     declare_temporaries(&loop);
     print(loop.body);
-    path_.pop_back();
     --depth_;
     taken_.erase(name);
   }
@@ -145,26 +136,14 @@ class ProgramPrinter {
   }
 
   void print(const Block& block) {
-    Substitution bindings;
-    Guard runs;
-    for (const Iterator& iterator : block.iterators) {
-      bindings.set(iterator.var, iterator.binding);
-      if (!is_whole_loop(iterator)) runs.require_within(iterator.binding, iterator.extent);
-    }
-    runs.require_all(block.guard.substituted(bindings));
+    const Substitution bindings = bindings_of(block);
     std::string assign = "=";
     if (block.combine) assign.insert(0, to_string(*block.combine));
     line("{}: {} {} {}{}{}", block.name,
          text(Access{block.target.buffer, bindings(block.target.indices)}), assign,
          text(substitute(block.value, bindings)),
-         block.init ? "  from " + literal_text(*block.init) : "", suffix(runs));
-  }
-
-  /// Whether an iterator is bound to a loop of its own extent, which ranges alone cannot show.
-  bool is_whole_loop(const Iterator& iterator) const {
-    return std::ranges::any_of(path_, [&](const Loop* loop) {
-      return iterator.binding == loop->var && iterator.extent == loop->extent;
-    });
+         block.init ? "  from " + literal_text(*block.init) : "",
+         suffix(run_conditions_[block.id]));
   }
 
   std::string text(const LoopMode& mode) {
@@ -235,8 +214,8 @@ class ProgramPrinter {
   const Program& program_;
   std::string text_;
   size_t depth_ = 0;
-  std::vector<const Loop*> path_;
-  std::map<BufferId, std::vector<const Loop*>> homes_;
+  std::map<BufferId, std::vector<LoopPtr>> homes_;
+  std::map<NodeId, Guard> run_conditions_;
   std::map<NodeId, std::string> block_names_;
   std::map<NodeId, std::string> loop_names_;
   std::map<int64_t, std::string> names_;

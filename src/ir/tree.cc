@@ -41,6 +41,19 @@ Stmt with_children(const Stmt& stmt, Body children) {
       });
 }
 
+/// A lower bound of `condition` that uses the dynamic extents of `loops`, which ranges forget.
+Index at_last_iterations(Index condition, const std::vector<LoopPtr>& loops) {
+  for (const LoopPtr& loop : loops) {
+    if (loop->extent.as_constant()) continue;
+    const bool falls = std::ranges::all_of(condition.terms(), [&](const Term& term) {
+      if (!term.mentions([&](const Var& var) { return var == loop->var; })) return true;
+      return term.var() && term.scale < 0 && term.extent == Term::kUnbounded;
+    });
+    if (falls) condition = Substitution(loop->var, loop->extent - 1)(condition);
+  }
+  return condition;
+}
+
 }  // namespace
 
 NodeId id_of(const Stmt& stmt) {
@@ -163,6 +176,18 @@ Substitution bindings_of(const Block& block) {
   Substitution bindings;
   for (const Iterator& iterator : block.iterators) bindings.set(iterator.var, iterator.binding);
   return bindings;
+}
+
+Guard run_condition(const BlockSite& block) {
+  Guard all = block->guard.substituted(bindings_of(*block));
+  for (const Iterator& iterator : block->iterators) {
+    all.require_within(iterator.binding, iterator.extent);
+  }
+  Guard open;
+  for (const Index& condition : all.conditions()) {
+    if (at_last_iterations(condition, block.loops).range().min < 0) open.require(condition);
+  }
+  return open;
 }
 
 bool reads(const Block& block, BufferId buffer) {

@@ -64,6 +64,8 @@ Body substitute(const Body& body, const Substitution& substitution);
 
 /// Takes a block's iterators to their bindings.
 Substitution bindings_of(const Block& block);
+/// Where the block runs, in terms of its loops, less what their extents already ensure.
+Guard run_condition(const BlockSite& block);
 bool reads(const Block& block, BufferId buffer);
 /// The block's loads, from left to right.
 std::vector<Access> loads_of(const Block& block);

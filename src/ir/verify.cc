@@ -127,16 +127,24 @@ class Verifier {
     require(target.role != BufferRole::kInput, "it writes the input {}", target.name);
     require(block.value.type() == target.type, "it stores {} in {}, which holds {}",
             to_string(block.value.type()), target.name, to_string(target.type));
-    check_target_indices(block);
+    check_target_indices(block, target);
     check_reduction(block, target.type);
   }
 
-  void check_target_indices(const Block& block) const {
+  void check_target_indices(const Block& block, const Buffer& target) const {
     std::vector<Index> spatial;
     for (const Iterator& iterator : block.iterators) {
       if (!iterator.reduces) spatial.emplace_back(iterator.var);
     }
-    require(std::ranges::is_permutation(block.target.indices, spatial),
+    // An output may be indexed by digits of the iterators, so only what they mention is checked.
+    const auto is_used_rightly = [&](const Iterator& iterator) {
+      const auto uses = [&](const Index& index) { return index.mentions(iterator.var); };
+      return iterator.extent.range().max <= 1 ||
+             std::ranges::any_of(block.target.indices, uses) != iterator.reduces;
+    };
+    require(target.role == BufferRole::kOutput
+                ? std::ranges::all_of(block.iterators, is_used_rightly)
+                : std::ranges::is_permutation(block.target.indices, spatial),
             "its target is not indexed by its spatial iterators, each once");
   }
 

@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "schedule/placing.h"
 #include "schedule/primitives.h"
 
 namespace tilewright {
@@ -12,18 +13,16 @@ namespace {
 /// Has `edit` change the buffer that is an operand of a block.
 void edit_buffer(Program& program, const Block& block, int64_t operand,
                  const std::function<void(Buffer&)>& edit) {
-  const std::vector<Access> loads = loads_of(block);
-  if (operand < kResult || operand >= std::ssize(loads)) {
-    refuse("block {} has {} loads, and no operand {}", block.name, loads.size(), operand);
-  }
-  const BufferId id = operand == kResult ? block.target.buffer : loads[operand].buffer;
+  const BufferId id = operand_buffer(block, operand);
   Buffer buffer = program.buffer(id);
   edit(buffer);
   program.replace(id, std::move(buffer));
 }
 
 Layout& layout_of(Buffer& buffer) {
-  if (buffer.scope != Scope::kShared) refuse("{} is not in shared memory", buffer.name);
+  if (buffer.scope != Scope::kShared && buffer.scope != Scope::kCluster) {
+    refuse("{} is not in shared memory", buffer.name);
+  }
   return buffer.layout;
 }
 
@@ -56,7 +55,18 @@ void swizzle_buffer(Program& program, const BlockSite& block, int64_t operand, i
   if (bytes != 32 && bytes != 64 && bytes != 128) {
     refuse("a swizzle spans 32, 64 or 128 bytes, not {}", bytes);
   }
-  edit_buffer(program, *block, operand, [&](Buffer& buffer) { layout_of(buffer).swizzle = bytes; });
+  edit_buffer(program, *block, operand, [&](Buffer& buffer) {
+    if (layout_of(buffer).row_padding != 0) refuse("the rows of {} are padded", buffer.name);
+    buffer.layout.swizzle = bytes;
+  });
+}
+
+void pad_rows(Program& program, const BlockSite& block, int64_t operand, int64_t padding) {
+  if (padding < 0) refuse("a row cannot be padded by {}", padding);
+  edit_buffer(program, *block, operand, [&](Buffer& buffer) {
+    if (layout_of(buffer).swizzle != 0) refuse("the rows of {} are swizzled", buffer.name);
+    buffer.layout.row_padding = padding;
+  });
 }
 
 void repeat_buffer(Program& program, const BlockSite& block, int64_t operand, int64_t copies) {
@@ -82,6 +92,8 @@ constinit const Primitive kTransformLayout =
     declare<arrange_buffer>("transform_layout", {"block", "operand", "order", "panel"});
 constinit const Primitive kSwizzle =
     declare<swizzle_buffer>("swizzle", {"block", "operand", "bytes"});
+constinit const Primitive kStorageAlign =
+    declare<pad_rows>("storage_align", {"block", "operand", "padding"});
 constinit const Primitive kMultiBuffer =
     declare<repeat_buffer>("multi_buffer", {"block", "operand", "copies"});
 constinit const Primitive kAssumeAligned =
@@ -98,6 +110,10 @@ void Schedule::transform_layout(BlockRef block, int64_t operand, const std::vect
 
 void Schedule::swizzle(BlockRef block, int64_t operand, int64_t bytes) {
   record(*state_, kSwizzle, block, operand, bytes);
+}
+
+void Schedule::storage_align(BlockRef block, int64_t operand, int64_t padding) {
+  record(*state_, kStorageAlign, block, operand, padding);
 }
 
 void Schedule::multi_buffer(BlockRef block, int64_t operand, int64_t copies) {

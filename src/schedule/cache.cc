@@ -1,43 +1,17 @@
-// reindex and cache_write: passing a block's operand or result through a new buffer.
+// reindex, cache_read and cache_write: passing a block's operand or result through a new buffer.
+
+#include <algorithm>
 
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
+#include "schedule/placing.h"
 #include "schedule/primitives.h"
 
 namespace tilewright {
 namespace {
 
-/// A new buffer with one axis for each of some iterators of a block.
-struct Cache {
-  /// Its element, in terms of those iterators.
-  Access access;
-  /// A block without a target or a value yet, which has its own twin of each of them.
-  Block twin;
-  Substitution to_twin;
-};
-
-Cache add_cache(Program& program, const std::string& source_name, DType type, Scope scope,
-                const std::vector<Iterator>& iterators) {
-  Buffer buffer{fmt::format("{}_{}", source_name, to_string(scope)), type};
-  buffer.scope = scope;
-  Cache cache{{}, {fresh_node_id()}};
-  for (const Iterator& iterator : iterators) {
-    const Var twin = Var::below(iterator.var.name(), iterator.extent);
-    buffer.shape.push_back(iterator.extent);
-    cache.access.indices.emplace_back(iterator.var);
-    cache.twin.iterators.push_back({twin, iterator.extent});
-    cache.to_twin.set(iterator.var, twin);
-  }
-  cache.access.buffer = program.add(std::move(buffer));
-  return cache;
-}
-
-NodeId insert_nest(Program& program, size_t position, Block block) {
-  const NodeId id = block.id;
-  block.name = program.buffer(block.target.buffer).name;
-  program.body.insert(program.body.begin() + static_cast<ptrdiff_t>(position),
-                      make_nest(std::move(block)));
-  return id;
+std::string cache_name(const std::string& source, Scope scope) {
+  return fmt::format("{}_{}", source, to_string(scope));
 }
 
 NodeId reindex_factor(Program& program, const BlockSite& site, int64_t which, Scope scope) {
@@ -53,7 +27,7 @@ NodeId reindex_factor(Program& program, const BlockSite& site, int64_t which, Sc
   for_each_load(factor, [&, first = true](const Access& load, const Guard&) mutable {
     if (std::exchange(first, false)) name = program.buffer(load.buffer).name;
   });
-  Cache cache = add_cache(program, name, factor.type(), scope, used);
+  Cache cache = add_cache(program, cache_name(name, scope), factor.type(), scope, used);
 
   Block product = *site;
   std::vector<Expr> operands = product.value.as<Apply>()->operands;
@@ -66,35 +40,74 @@ NodeId reindex_factor(Program& program, const BlockSite& site, int64_t which, Sc
   return insert_nest(program, site.nest, std::move(cache.twin));
 }
 
+/// One iterator for each axis of the buffer, named after what indexes it in `load`.
+std::vector<Iterator> axes_of(const Buffer& buffer, const Access& load) {
+  std::vector<Iterator> axes;
+  for (size_t axis = 0; axis < buffer.shape.size(); ++axis) {
+    const std::optional<Var> var = load.indices[axis].as_var();
+    const Index& extent = buffer.shape[axis];
+    axes.push_back({Var::below(var ? var->name() : fmt::format("a{}", axis), extent), extent});
+  }
+  return axes;
+}
+
+NodeId cache_operand(Program& program, const std::vector<BlockSite>& readers, int64_t operand,
+                     Scope scope) {
+  if (readers.empty()) refuse("no block was given");
+  if (operand == kResult) refuse("a block's result is cached by cache_write");
+  const BufferId id = operand_buffer(*readers[0], operand);
+  const Buffer source = program.buffer(id);
+  const size_t first = std::ranges::min(readers, {}, &BlockSite::nest).nest;
+  for (const BlockSite& writer : writers_of(program, id)) {
+    if (writer.nest >= first) refuse("{} is computed in the loops of its reader", source.name);
+  }
+
+  Cache cache = add_cache(program, cache_name(source.name, scope), source.type, scope,
+                          axes_of(source, loads_of(*readers[0])[operand]));
+  for (const BlockSite& reader : readers) {
+    require_untiled(reader);
+    if (!reads(*reader, id)) refuse("block {} does not read {}", reader->name, source.name);
+    Block block = *reader;
+    block.value = replace_loads(block.value, [&](const Expr& load) {
+      const Access& access = *load.as<Access>();
+      return access.buffer == id ? program.load({cache.access.buffer, access.indices}) : load;
+    });
+    update(program, std::move(block));
+  }
+  cache.twin.target = {cache.access.buffer, cache.to_twin(cache.access.indices)};
+  cache.twin.value = program.load({id, cache.twin.target.indices});
+  return insert_nest(program, first, std::move(cache.twin));
+}
+
 NodeId cache_result(Program& program, const BlockSite& site, Scope scope) {
   require_free_standing(program, site);
-  std::vector<Iterator> axes;
-  for (const Index& index : site->target.indices) {
-    axes.push_back(site->iterators[*iterator_at(*site, index)]);
-  }
   const Buffer result = program.buffer(site->target.buffer);
-  Cache cache = add_cache(program, result.name, result.type, scope, axes);
-
-  // A guard keeps a padded block within the old buffer, so it goes with the store.
+  const Cache cache =
+      add_cache(program, cache_name(result.name, scope), result.type, scope, result_axes(*site));
   Block producer = *site;
-  cache.twin.guard = std::exchange(producer.guard, {}).substituted(cache.to_twin);
-  producer.target = cache.access;
-  producer.name = program.buffer(cache.access.buffer).name;
+  Block copy = divert_result(program, producer, cache);
   update(program, std::move(producer));
-
-  cache.twin.target = {site->target.buffer, cache.to_twin(site->target.indices)};
-  cache.twin.value = substitute(program.load(cache.access), cache.to_twin);
-  return insert_nest(program, site.nest + 1, std::move(cache.twin));
+  return insert_nest(program, site.nest + 1, std::move(copy));
 }
 
 }  // namespace
 
 constinit const Primitive kReindex =
     declare<reindex_factor>("reindex", {"block", "factor", "scope"});
+constinit const Primitive kCacheRead =
+    declare<cache_operand>("cache_read", {"readers", "operand", "scope"});
 constinit const Primitive kCacheWrite = declare<cache_result>("cache_write", {"block", "scope"});
 
 BlockRef Schedule::reindex(BlockRef block, int64_t factor, Scope scope) {
   return record(*state_, kReindex, block, factor, scope);
+}
+
+BlockRef Schedule::cache_read(BlockRef block, int64_t operand, Scope scope) {
+  return cache_read(std::vector{block}, operand, scope);
+}
+
+BlockRef Schedule::cache_read(const std::vector<BlockRef>& readers, int64_t operand, Scope scope) {
+  return record(*state_, kCacheRead, readers, operand, scope);
 }
 
 BlockRef Schedule::cache_write(BlockRef block, Scope scope) {

@@ -6,40 +6,17 @@
 #include <algorithm>
 
 #include "analysis/dataflow.h"
-#include "analysis/region.h"
+#include "analysis/loop_modes.h"
+#include "schedule/placing.h"
 #include "schedule/primitives.h"
 
 namespace tilewright {
 namespace {
 
-/// The block in new loops, one for each iterator. `spans[i]` limits iterator i, where it is set.
-Stmt nest_over(Block block, const std::vector<std::optional<Span>>& spans) {
-  std::vector<Loop> loops;
-  for (size_t i = 0; i < block.iterators.size(); ++i) {
-    Iterator& iterator = block.iterators[i];
-    const std::optional<Span>& span = spans[i];
-    const bool whole = !span || (span->min == 0 && span->extent > iterator.var.range().max &&
-                                 span->extent != iterator.extent);
-    const Index extent = whole ? iterator.extent : span->extent;
-    loops.push_back({fresh_node_id(), Var::below(iterator.var.name(), extent), extent});
-    iterator.binding = (whole ? 0 : span->min) + loops.back().var;
-  }
-  return wrap(std::move(loops), {make_stmt(std::move(block))}).front();
-}
-
-/// The position in the loop's body of the statement that holds `block`.
-ptrdiff_t child_holding(const Loop& loop, const BlockSite& block) {
-  return std::ranges::find_if(loop.body,
-                              [&](const Stmt& child) { return contains(child, block->id); }) -
-         loop.body.begin();
-}
-
 void move_into(Program& program, const BlockSite& block, const LoopSite& loop, ptrdiff_t position,
-               const std::vector<std::optional<Span>>& spans) {
-  Loop parent = *loop;
-  parent.body.insert(parent.body.begin() + position, nest_over(*block, spans));
+               const Spans& spans) {
   replace(program, block->id, {});
-  update(program, std::move(parent));
+  insert_in_loop(program, *loop, position, *block, spans);
 }
 
 void require_movable(const Program& program, const BlockSite& block, const LoopSite& loop) {
@@ -54,6 +31,7 @@ void move_to_consumers(Program& program, const BlockSite& block, const LoopSite&
   if (buffer.role == BufferRole::kOutput) refuse("{} is an output, needed whole", buffer.name);
 
   const std::vector<BlockSite> readers = readers_of(program, id);
+  if (readers.empty()) refuse("no block reads {}", buffer.name);
   Region region;
   for (const BlockSite& reader : readers) {
     if (!reader.is_under(loop->id)) {
@@ -64,39 +42,44 @@ void move_to_consumers(Program& program, const BlockSite& block, const LoopSite&
       include(region, region_of(*reader, load, reader.loops_inside(loop->id)), buffer);
     }
   }
-  std::vector<std::optional<Span>> spans(block->iterators.size());
+  Spans spans(block->iterators.size());
   for (size_t axis = 0; axis < region.size(); ++axis) {
     spans[*iterator_at(*block, block->target.indices[axis])] = region[axis];
   }
-  move_into(program, block, loop, child_holding(*loop, readers.at(0)), spans);
+  move_into(program, block, loop, child_holding(*loop, readers[0]), spans);
 }
 
 /// For each iterator of `consumer`, the span that one iteration of `loop` has finished for it.
-std::vector<std::optional<Span>> finished_spans(const Program& program, const Block& consumer,
-                                                const BlockSite& producer, const LoopSite& loop) {
+Spans finished_spans(const Program& program, const Block& consumer, const BlockSite& producer,
+                     const LoopSite& loop) {
   if (!producer.is_under(loop->id)) {
     refuse("block {} writes what is read here, but not inside loop {}", producer->name,
            loop->var.name());
   }
-  const std::vector<LoopPtr> inner = producer.loops_inside(loop->id);
-  for (size_t i = 0; i + inner.size() < producer.loops.size(); ++i) {
-    if (feeds_reduction(*producer.loops[i], *producer)) {
-      refuse("block {} is still reducing over loop {}", producer->name,
-             producer.loops[i]->var.name());
-    }
-  }
-  const auto iterators = elementwise_read(program, consumer, producer->target.buffer);
+  const Region region = finished_region(producer, *loop);
+  const auto iterators = spanning_read(program, consumer, producer->target.buffer);
   if (!iterators) {
     refuse("block {} does not read the result of {} element by element", consumer.name,
            producer->name);
   }
-  if (!fills_its_region(*producer, inner)) {
-    refuse("an iteration of loop {} finishes no whole box of {}", loop->var.name(), producer->name);
-  }
-  const Region region = region_of(*producer, producer->target, inner);
-  std::vector<std::optional<Span>> spans(consumer.iterators.size());
+  Spans spans(consumer.iterators.size());
   for (size_t axis = 0; axis < region.size(); ++axis) spans[(*iterators)[axis]] = region[axis];
   return spans;
+}
+
+/// Whether `tight` has every limit that `loose` has.
+bool has_limits_of(const Spans& tight, const Spans& loose) {
+  return std::ranges::equal(tight, loose,
+                            [](const auto& a, const auto& b) { return !b || a == b; });
+}
+
+/// A block that was moved into loops which it reduces over accumulates across their iterations.
+void require_accumulates_in_order(const Program& program, const BlockSite& block) {
+  for (const LoopPtr& loop : block.loops) {
+    if (!feeds_reduction(*loop, *block)) continue;
+    require_one_kind(*loop, *block);
+    check_loop_mode(program, locate<Loop>(program, loop->id));
+  }
 }
 
 /// Puts the nest `moved` just before the nest `place`, past what lies between them.
@@ -105,7 +88,7 @@ void sink_nest(Program& program, size_t moved, size_t place) {
   for (const BlockSite& writer : blocks) {
     for (const BlockSite& reader : blocks) {
       const bool passed = writer.nest == moved && reader.nest > moved && reader.nest < place;
-      if (passed && reads(*reader, writer->target.buffer)) {
+      if (passed && depends_on(*reader, *writer)) {
         refuse("block {} must run after {} is complete, and before this one", reader->name,
                writer->name);
       }
@@ -117,24 +100,25 @@ void sink_nest(Program& program, size_t moved, size_t place) {
 
 void move_to_producers(Program& program, const BlockSite& block, const LoopSite& loop) {
   require_movable(program, block, loop);
-  std::optional<std::vector<std::optional<Span>>> spans;
+  std::optional<Spans> spans;
   ptrdiff_t position = 0;
   bool reads_later_nest = false;
   for (const BlockSite& producer : blocks_of(program)) {
     if (!reads(*block, producer->target.buffer)) continue;
     reads_later_nest = reads_later_nest || producer.nest > loop.nest;
     if (producer.nest != loop.nest) continue;
-    const auto finished = finished_spans(program, *block, producer, loop);
-    if (spans && *spans != finished) {
+    const Spans finished = finished_spans(program, *block, producer, loop);
+    if (!spans || has_limits_of(finished, *spans)) spans = finished;
+    if (!has_limits_of(*spans, finished)) {
       refuse("the producers of block {} finish different parts in loop {}", block->name,
              loop->var.name());
     }
-    spans = finished;
     position = child_holding(*loop, producer) + 1;
   }
   if (!spans) refuse("loop {} holds no producer of block {}", loop->var.name(), block->name);
   if (reads_later_nest) sink_nest(program, loop.nest, block.nest);
   move_into(program, block, loop, position, *spans);
+  require_accumulates_in_order(program, locate<Block>(program, block->id));
 }
 
 }  // namespace

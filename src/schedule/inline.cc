@@ -13,8 +13,9 @@ void require_elementwise(const Program& program, const BlockSite& block) {
 }
 
 void require_temporary(const Buffer& buffer) {
-  if (buffer.role == BufferRole::kOutput)
+  if (buffer.role == BufferRole::kOutput) {
     refuse("{} is an output, and must be stored", buffer.name);
+  }
 }
 
 /// `value`, with each load of the producer's buffer replaced by what the producer stores there.
@@ -22,11 +23,7 @@ Expr inline_into(const Expr& value, const Block& producer) {
   return replace_loads(value, [&](const Expr& load) {
     const Access& access = *load.as<Access>();
     if (access.buffer != producer.target.buffer) return load;
-    Substitution at_load;
-    for (size_t axis = 0; axis < access.indices.size(); ++axis) {
-      at_load.set(*producer.target.indices[axis].as_var(), access.indices[axis]);
-    }
-    return substitute(producer.value, at_load);
+    return substitute(producer.value, iterators_at(producer, access));
   });
 }
 
@@ -60,6 +57,7 @@ void inline_consumer(Program& program, const BlockSite& consumer) {
   if (readers_of(program, between).size() != 1) {
     refuse("{} has other readers", program.buffer(between).name);
   }
+  if (!producer->guard.empty()) refuse("block {} is padded beyond its result", producer->name);
   const auto iterators = elementwise_read(program, *consumer, between);
   if (!iterators || iterators->size() != consumer->iterators.size()) {
     refuse("block {} does not read each element of {} once", consumer->name, producer->name);
@@ -71,7 +69,7 @@ void inline_consumer(Program& program, const BlockSite& consumer) {
   }
   Block merged = *producer;
   merged.name = consumer->name;
-  merged.guard.require_all(consumer->guard.substituted(to_producer));
+  merged.guard = consumer->guard.substituted(to_producer);
   merged.target = {consumer->target.buffer, to_producer(consumer->target.indices)};
   merged.value = inline_into(substitute(consumer->value, to_producer), *producer);
   update(program, std::move(merged));

@@ -43,6 +43,18 @@ std::string unique_decision_name(const Trace& trace, std::string_view name) {
   return unique;
 }
 
+/// In rising order.
+std::vector<int64_t> divisors_of(int64_t number) {
+  std::vector<int64_t> divisors;
+  for (int64_t low = 1; low * low <= number; ++low) {
+    if (number % low != 0) continue;
+    divisors.push_back(low);
+    if (low * low != number) divisors.push_back(number / low);
+  }
+  std::ranges::sort(divisors);
+  return divisors;
+}
+
 }  // namespace
 
 constinit const Primitive kGetBlock = declare<block_at>("get_block", {"position"});
@@ -72,6 +84,32 @@ int64_t Schedule::sample_categorical(std::string_view name, const std::vector<in
   words.reserve(options.size());
   for (const int64_t option : options) words.push_back(std::to_string(option));
   return options[sample_branch(name, words)];
+}
+
+std::vector<int64_t> Schedule::sample_perfect_tile(std::string_view name, LoopRef loop,
+                                                   int64_t count, int64_t max_innermost) {
+  LoopSite site;
+  decode(*state_, encode(loop), site);
+  int64_t rest = site->extent.as_constant().value_or(0);
+  if (rest < 1) {
+    refuse("sample_perfect_tile: loop {} has the extent {}, which has no divisors to choose from",
+           site->var.name(), to_string(site->extent));
+  }
+  if (count < 2 || max_innermost < 1) {
+    refuse("sample_perfect_tile: it takes two factors or more, and a positive limit");
+  }
+  std::vector<int64_t> factors(count);
+  for (int64_t level = count - 1; level > 0; --level) {
+    std::vector<int64_t> options = divisors_of(rest);
+    if (level == count - 1) {
+      std::erase_if(options, [&](int64_t option) { return option > max_innermost; });
+      std::ranges::reverse(options);
+    }
+    factors[level] = sample_categorical(fmt::format("{}.{}", name, level), options);
+    rest /= factors[level];
+  }
+  factors[0] = rest;
+  return factors;
 }
 
 }  // namespace tilewright

@@ -109,6 +109,7 @@ NodeId fuse_loops(Program& program, const std::vector<LoopSite>& loops) {
   for (const LoopSite& loop : loops) fused.guard.require_all(loop->guard.substituted(substitution));
   fused.body = substitute(loops.back()->body, substitution);
   replace(program, loops[0]->id, {make_stmt(fused)});
+  for (const BlockSite& block : blocks_under(program, fused.id)) require_one_kind(fused, *block);
   return fused.id;
 }
 
@@ -132,6 +133,11 @@ void reorder_loops(Program& program, const std::vector<LoopSite>& loops) {
     }
     const bool named = std::ranges::count(loops, loop, &LoopSite::node) != 0;
     const Loop& placed = named ? **next++ : *loop;
+    if (const auto* multicast = std::get_if<Multicast>(&placed.mode);
+        multicast != nullptr && !outermost.is_under(multicast->rank) &&
+        std::ranges::count(reordered, multicast->rank, &Loop::id) == 0) {
+      refuse("the multicast loop {} would leave its cluster loop", placed.var.name());
+    }
     reordered.push_back({placed.id, placed.var, placed.extent, placed.mode});
     guard.require_all(loop->guard);
   }

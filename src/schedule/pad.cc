@@ -19,6 +19,7 @@ class Padder {
 
   /// Gives an iterator a larger extent, and spreads it.
   void grow(const BlockSite& block, size_t position, const Index& extent) {
+    require_unscheduled(program_, block);
     const Iterator& iterator = block->iterators[position];
     const auto [entry, is_new] = growths_[block->id].try_emplace(position, Growth{extent});
     if (entry->second.extent != extent) {
@@ -35,12 +36,12 @@ class Padder {
         grow_axis(access.buffer, axis, extent);
       }
     }
-    if (iterator.reduces && !zero_fill_factors(*block, iterator.var)) {
-      entry->second.fill = identity_of(*block->combine, block->value.type());
-    }
   }
 
   void apply() {
+    for (const BlockSite& block : blocks_) {
+      if (growths_.contains(block->id)) mask_added_terms(*block);
+    }
     for (const BlockSite& block : blocks_) {
       if (growths_.contains(block->id)) program_.body[block.nest] = make_nest(grown(block));
     }
@@ -77,6 +78,9 @@ class Padder {
   void grow_axis(BufferId buffer, size_t axis, const Index& extent) {
     axes_[{buffer, axis}] = extent;
     for (const BlockSite& block : blocks_) {
+      if (block->target.buffer == buffer && !spans_axis(*block, block->target, axis)) {
+        refuse("block {} is padded beyond its result", block->name);
+      }
       for (const Access& access : local_accesses(*block)) {
         if (access.buffer != buffer) continue;
         if (const auto position = spans_axis(*block, access, axis)) grow(block, *position, extent);
@@ -84,38 +88,54 @@ class Padder {
     }
   }
 
+  /// Has the terms that each reduction has gained change nothing.
+  void mask_added_terms(const Block& block) {
+    for (auto& [position, growth] : growths_.at(block.id)) {
+      const Iterator& iterator = block.iterators[position];
+      if (iterator.reduces && !zero_fill_factors(block, iterator.var)) {
+        growth.fill = identity_of(*block.combine, block.value.type());
+      }
+    }
+  }
+
+  /// An iterator of a block that computes the elements of a buffer.
+  struct Origin {
+    BlockSite block;
+    size_t position = 0;
+  };
+
+  /// Where `value` comes from along `var`, if it is a load of a shared or register buffer. Looks
+  /// through plain copies, so that these stay plain.
+  std::optional<Origin> origin_of(const Expr& value, const Var& var) const {
+    if (const auto* cast = value.as<Apply>(); cast != nullptr && cast->op == Op::kCast) {
+      return origin_of(cast->operands[0], var);
+    }
+    const auto* load = value.as<Access>();
+    if (load == nullptr || is_global(load->buffer)) return std::nullopt;
+    const auto axis = std::ranges::find(load->indices, Index(var));
+    const BlockSite writer = writers_of(program_, load->buffer).back();
+    if (axis == load->indices.end() || writer->combine) return std::nullopt;
+    const size_t position =
+        *iterator_at(*writer, writer->target.indices[axis - load->indices.begin()]);
+    return origin_of(writer->value, writer->iterators[position].var)
+        .value_or(Origin{writer, position});
+  }
+
   /// Makes the added terms of a sum of products 0 * 0, if blocks of their own copy both factors.
   /// Then the product needs no guard, and can be a tensor-core instruction.
   bool zero_fill_factors(const Block& block, const Var& reduced) {
     const auto factors = factors_of(block);
     if (!factors) return false;
-    std::vector<std::pair<BlockSite, size_t>> fills;
-    for (const Expr& factor : *factors) {
-      const auto* load = factor.as<Access>();
-      if (load == nullptr || is_global(load->buffer)) return false;
-      const auto axis = std::ranges::find(load->indices, Index(reduced));
-      const BlockSite writer = writers_of(program_, load->buffer).back();
-      if (axis == load->indices.end() || writer->combine) return false;
-      const Index& written = writer->target.indices[axis - load->indices.begin()];
-      fills.emplace_back(writer, *iterator_at(*writer, written));
-    }
-    for (const auto& [writer, position] : fills) {
-      // The writer may be further up the call stack, with its growth recorded already.
-      growths_.at(writer->id).at(position).fill = Scalar::of(writer->value.type(), 0);
+    const std::array origins{origin_of((*factors)[0], reduced), origin_of((*factors)[1], reduced)};
+    if (!origins[0] || !origins[1]) return false;
+    for (const std::optional<Origin>& origin : origins) {
+      const Block& writer = *origin->block;
+      growths_.at(writer.id).at(origin->position).fill = Scalar::of(writer.value.type(), 0);
     }
     return true;
   }
 
   Block grown(const BlockSite& site) const {
-    require_free_standing(program_, site);
-    for (size_t i = 0; i < site.loops.size(); ++i) {
-      require_serial(*site.loops[i]);
-      if (site.loops.size() != site->iterators.size() ||
-          site->iterators[i].binding != site.loops[i]->var) {
-        refuse("the loops of block {} have been changed", site->name);
-      }
-    }
-
     Block block = *site;
     Substitution widened;
     std::vector<Var> wide;

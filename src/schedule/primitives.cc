@@ -1,6 +1,7 @@
 #include "schedule/primitives.h"
 
 #include "analysis/dataflow.h"
+#include "schedule/queries.h"
 
 namespace tilewright {
 
@@ -15,6 +16,19 @@ void require_free_standing(const Program& program, const BlockSite& block) {
   if (!is_unattached(program, block)) refuse("block {} shares its loops with another", block->name);
   if (writers_of(program, block->target.buffer).size() != 1) {
     refuse("block {} is part of a decomposed reduction", block->name);
+  }
+}
+
+void require_unscheduled(const Program& program, const BlockSite& block) {
+  require_free_standing(program, block);
+  if (!is_unscheduled(program, block))
+    refuse("the loops of block {} have been changed", block->name);
+}
+
+void require_one_kind(const Loop& loop, const Block& block) {
+  if (feeds_result(loop, block) && feeds_reduction(loop, block)) {
+    refuse("loop {} would run over both spatial and reducing iterators of block {}",
+           loop.var.name(), block.name);
   }
 }
 

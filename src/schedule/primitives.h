@@ -7,33 +7,58 @@ namespace tilewright {
 
 extern const Primitive kGetBlock, kGetLoops, kGetTile, kSampleCategorical;   // lookup.cc
 extern const Primitive kSplit, kFuse, kReorder;                              // loops.cc
+extern const Primitive kMerge;                                               // merge.cc
 extern const Primitive kBind, kUnroll, kVectorize, kDistribute, kMulticast;  // modes.cc
 extern const Primitive kPipeline, kDependentLaunch;                          // modes.cc
-extern const Primitive kReindex, kCacheWrite;                                // cache.cc
+extern const Primitive kReindex, kCacheRead, kCacheWrite;                    // cache.cc
 extern const Primitive kComputeAt, kReverseComputeAt;                        // compute_at.cc
 extern const Primitive kComputeInline, kReverseComputeInline;                // inline.cc
+extern const Primitive kTransformBlockLayout, kSplitIterator;                // iterators.cc
 extern const Primitive kPad;                                                 // pad.cc
 extern const Primitive kDecomposeReduction;                                  // reduction.cc
+extern const Primitive kRfactor;                                             // rfactor.cc
 extern const Primitive kSetScope, kTransformLayout, kSwizzle, kMultiBuffer;  // buffers.cc
-extern const Primitive kAssumeAligned;                                       // buffers.cc
-extern const Primitive kBlockize, kAnnotate, kTensorize;                     // tiles.cc
+extern const Primitive kStorageAlign, kAssumeAligned;                        // buffers.cc
+extern const Primitive kBlockize, kAnnotate, kUnannotate, kTensorize;        // tiles.cc
 
 inline constexpr std::array kPrimitives{
-    &kGetBlock,      &kGetLoops,
-    &kGetTile,       &kSampleCategorical,
-    &kSplit,         &kFuse,
-    &kReorder,       &kBind,
-    &kUnroll,        &kVectorize,
-    &kDistribute,    &kMulticast,
-    &kPipeline,      &kDependentLaunch,
-    &kReindex,       &kCacheWrite,
-    &kComputeAt,     &kReverseComputeAt,
-    &kComputeInline, &kReverseComputeInline,
-    &kPad,           &kDecomposeReduction,
-    &kSetScope,      &kTransformLayout,
-    &kSwizzle,       &kMultiBuffer,
-    &kAssumeAligned, &kBlockize,
-    &kAnnotate,      &kTensorize,
+    &kGetBlock,
+    &kGetLoops,
+    &kGetTile,
+    &kSampleCategorical,
+    &kSplit,
+    &kFuse,
+    &kReorder,
+    &kMerge,
+    &kBind,
+    &kUnroll,
+    &kVectorize,
+    &kDistribute,
+    &kMulticast,
+    &kPipeline,
+    &kDependentLaunch,
+    &kReindex,
+    &kCacheRead,
+    &kCacheWrite,
+    &kComputeAt,
+    &kReverseComputeAt,
+    &kComputeInline,
+    &kReverseComputeInline,
+    &kTransformBlockLayout,
+    &kSplitIterator,
+    &kPad,
+    &kDecomposeReduction,
+    &kRfactor,
+    &kSetScope,
+    &kTransformLayout,
+    &kSwizzle,
+    &kMultiBuffer,
+    &kStorageAlign,
+    &kAssumeAligned,
+    &kBlockize,
+    &kAnnotate,
+    &kUnannotate,
+    &kTensorize,
 };
 
 // ---- Preconditions that several share. Each throws ScheduleError. ----
@@ -42,6 +67,11 @@ void require_serial(const Loop& loop);
 void require_untiled(const BlockSite& block);
 /// Unattached, in no tile, and the only writer of its result.
 void require_free_standing(const Program& program, const BlockSite& block);
+/// Free-standing, and still in one serial loop for each iterator.
+void require_unscheduled(const Program& program, const BlockSite& block);
+/// No loop runs over both kinds of a block's iterators. So in any order of its loops, the term at
+/// which a reduction starts comes first.
+void require_one_kind(const Loop& loop, const Block& block);
 /// Each loop must be all that the one before it holds.
 void require_directly_nested(const std::vector<LoopSite>& loops);
 

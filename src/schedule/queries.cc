@@ -25,12 +25,11 @@ BlockRef handle_of(Schedule& schedule, NodeId block) {
 }
 
 bool is_unscheduled(const Program& program, const BlockSite& block) {
-  const auto is_serial = [](const LoopPtr& loop) {
-    return std::holds_alternative<Serial>(loop->mode);
+  const auto is_its_loop = [](const LoopPtr& loop, const Iterator& iterator) {
+    return std::holds_alternative<Serial>(loop->mode) && iterator.binding == loop->var;
   };
   return is_unattached(program, block) && !block.tile &&
-         block.loops.size() == block->iterators.size() &&
-         std::ranges::all_of(block.loops, is_serial);
+         std::ranges::equal(block.loops, block->iterators, is_its_loop);
 }
 
 std::vector<LoopRef> own_loops(Schedule& schedule, BlockRef block) {

@@ -15,19 +15,17 @@ std::vector<Loop> copy_spatial_loops(const Block& block, const std::vector<LoopP
   std::vector<Loop> copies;
   std::vector<LoopPtr> dropped;
   for (const LoopPtr& loop : loops) {
-    const bool spatial = std::ranges::any_of(block.iterators, [&](const Iterator& iterator) {
-      return !iterator.reduces && iterator.binding.mentions(loop->var);
-    });
-    if (spatial && feeds_reduction(*loop, block)) {
-      refuse("loop {} runs over both spatial and reducing iterators", loop->var.name());
-    }
-    if (!spatial) {
+    if (!feeds_result(*loop, block)) {
       dropped.push_back(loop);
       continue;
     }
     Loop& copy = copies.emplace_back(
         Loop{fresh_node_id(), Var(loop->var.name(), loop->var.range()), loop->extent, loop->mode});
-    if (std::holds_alternative<Pipelined>(copy.mode)) copy.mode = Serial{};
+    // These modes name other statements, which are not copied.
+    if (std::holds_alternative<Pipelined>(copy.mode) ||
+        std::holds_alternative<Multicast>(copy.mode)) {
+      copy.mode = Serial{};
+    }
     renamed.set(loop->var, copy.var);
     for (const Index& condition : loop->guard.conditions()) {
       if (!condition.mentions(is_index_of(dropped))) copy.guard.require(renamed(condition));

@@ -28,6 +28,11 @@ void annotate_tile(Program& program, const TileSite& tile, const IntrinsicPtr& i
   update(program, Tile{tile->id, tile->body, intrinsic});
 }
 
+void unannotate_tile(Program& program, const TileSite& tile) {
+  if (!tile->intrinsic) refuse("the tile has no annotation");
+  annotate_tile(program, tile, nullptr);
+}
+
 void tensorize_tile(Program& program, const TileSite& tile, const IntrinsicPtr& intrinsic) {
   if (tile->tensorized) refuse("the tile has been tensorized already");
   match_tile(program, blocks_under(program, id_of(tile->body[0])).at(0), *intrinsic);
@@ -38,6 +43,7 @@ void tensorize_tile(Program& program, const TileSite& tile, const IntrinsicPtr& 
 
 constinit const Primitive kBlockize = declare<wrap_as_tile>("blockize", {"loop"});
 constinit const Primitive kAnnotate = declare<annotate_tile>("annotate", {"tile", "intrinsic"});
+constinit const Primitive kUnannotate = declare<unannotate_tile>("unannotate", {"tile"});
 constinit const Primitive kTensorize = declare<tensorize_tile>("tensorize", {"tile", "intrinsic"});
 
 TileRef Schedule::blockize(LoopRef loop) { return record(*state_, kBlockize, loop); }
@@ -45,6 +51,8 @@ TileRef Schedule::blockize(LoopRef loop) { return record(*state_, kBlockize, loo
 void Schedule::annotate(TileRef tile, const IntrinsicName& intrinsic) {
   record(*state_, kAnnotate, tile, intrinsic);
 }
+
+void Schedule::unannotate(TileRef tile) { record(*state_, kUnannotate, tile); }
 
 void Schedule::tensorize(TileRef tile, const IntrinsicName& intrinsic) {
   record(*state_, kTensorize, tile, intrinsic);

@@ -1,0 +1,109 @@
+#include "schedule/placing.h"
+
+#include <algorithm>
+
+#include "analysis/dataflow.h"
+#include "tilewright/schedule.h"
+
+namespace tilewright {
+
+Cache add_cache(Program& program, const std::string& name, DType type, Scope scope,
+                const std::vector<Iterator>& iterators) {
+  Buffer buffer{name, type};
+  buffer.scope = scope;
+  const auto is_namesake = [&](const auto& other) { return other->name == buffer.name; };
+  for (int n = 2; std::ranges::any_of(program.buffers, is_namesake); ++n) {
+    buffer.name = fmt::format("{}_{}", name, n);
+  }
+  Cache cache{{}, {fresh_node_id()}};
+  for (const Iterator& iterator : iterators) {
+    const Var twin = Var::below(iterator.var.name(), iterator.extent);
+    buffer.shape.push_back(iterator.extent);
+    cache.access.indices.emplace_back(iterator.var);
+    cache.twin.iterators.push_back({twin, iterator.extent});
+    cache.to_twin.set(iterator.var, twin);
+  }
+  cache.access.buffer = program.add(std::move(buffer));
+  return cache;
+}
+
+Block divert_result(const Program& program, Block& block, const Cache& cache) {
+  Block copy = cache.twin;
+  copy.name = program.buffer(block.target.buffer).name;
+  // A guard keeps a padded block within the old buffer, so it goes with the store.
+  copy.guard = std::exchange(block.guard, {}).substituted(cache.to_twin);
+  copy.target = {block.target.buffer, cache.to_twin(block.target.indices)};
+  copy.value = substitute(program.load(cache.access), cache.to_twin);
+  block.target = cache.access;
+  block.name = program.buffer(cache.access.buffer).name;
+  return copy;
+}
+
+std::vector<Iterator> result_axes(const Block& block) {
+  std::vector<Iterator> axes = block.iterators;
+  std::erase_if(axes, [](const Iterator& iterator) { return iterator.reduces; });
+  if (!has_plain_target(block)) return axes;
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    axes[axis] = block.iterators[*iterator_at(block, block.target.indices[axis])];
+  }
+  return axes;
+}
+
+BufferId operand_buffer(const Block& block, int64_t operand) {
+  const std::vector<Access> loads = loads_of(block);
+  if (operand < kResult || operand >= std::ssize(loads)) {
+    refuse("block {} has {} loads, and no operand {}", block.name, loads.size(), operand);
+  }
+  return operand == kResult ? block.target.buffer : loads[operand].buffer;
+}
+
+NodeId insert_nest(Program& program, size_t position, Block block) {
+  const NodeId id = block.id;
+  block.name = program.buffer(block.target.buffer).name;
+  program.body.insert(program.body.begin() + static_cast<ptrdiff_t>(position),
+                      make_nest(std::move(block)));
+  return id;
+}
+
+void insert_in_loop(Program& program, const Loop& loop, ptrdiff_t position, Block block,
+                    const Spans& spans) {
+  std::vector<Loop> loops;
+  for (size_t i = 0; i < block.iterators.size(); ++i) {
+    Iterator& iterator = block.iterators[i];
+    const std::optional<Span>& span = spans[i];
+    const bool whole = !span || (span->min == 0 && span->extent > iterator.var.range().max &&
+                                 span->extent != iterator.extent);
+    const Index extent = whole ? iterator.extent : span->extent;
+    loops.push_back({fresh_node_id(), Var::below(iterator.var.name(), extent), extent});
+    iterator.binding = (whole ? 0 : span->min) + loops.back().var;
+  }
+  Loop parent = loop;
+  parent.body.insert(parent.body.begin() + position,
+                     wrap(std::move(loops), {make_stmt(std::move(block))}).front());
+  update(program, std::move(parent));
+}
+
+ptrdiff_t child_holding(const Loop& loop, const BlockSite& block) {
+  return std::ranges::find_if(loop.body,
+                              [&](const Stmt& child) { return contains(child, block->id); }) -
+         loop.body.begin();
+}
+
+Region finished_region(const BlockSite& block, const Loop& loop) {
+  const std::vector<LoopPtr> inner = block.loops_inside(loop.id);
+  for (size_t i = 0; i + inner.size() < block.loops.size(); ++i) {
+    if (feeds_reduction(*block.loops[i], *block)) {
+      refuse("block {} is still reducing over loop {}", block->name, block.loops[i]->var.name());
+    }
+  }
+  if (!has_plain_target(*block) || !fills_its_region(*block, inner)) {
+    refuse("an iteration of loop {} finishes no whole box of {}", loop.var.name(), block->name);
+  }
+  return region_of(*block, block->target, inner);
+}
+
+bool depends_on(const Block& later, const Block& earlier) {
+  return reads(later, earlier.target.buffer) || later.target.buffer == earlier.target.buffer;
+}
+
+}  // namespace tilewright

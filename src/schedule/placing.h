@@ -1,0 +1,54 @@
+// What the primitives that add or move a block have in common.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/region.h"
+
+namespace tilewright {
+
+/// A new temporary with one axis for each of some iterators of a block.
+struct Cache {
+  /// Its element, in terms of those iterators.
+  Access access;
+  /// A block without a target or a value yet, which has its own spatial twin of each of them.
+  Block twin;
+  Substitution to_twin;
+};
+
+/// Adds a number to the name if another buffer has it.
+Cache add_cache(Program& program, const std::string& name, DType type, Scope scope,
+                const std::vector<Iterator>& iterators);
+
+/// Has `block` write a cache in place of its target. Returns the twin, which copies it there.
+Block divert_result(const Program& program, Block& block, const Cache& cache);
+
+/// The block's spatial iterators; in the order of its target's axes, if they index it plainly.
+std::vector<Iterator> result_axes(const Block& block);
+
+/// The buffer that a block writes (kResult) or loads.
+BufferId operand_buffer(const Block& block, int64_t operand);
+
+/// Gives a new block the top-level nest at `position`, and its target's name.
+NodeId insert_nest(Program& program, size_t position, Block block);
+
+/// For each iterator of a block, the values that it takes; unset for all of them.
+using Spans = std::vector<std::optional<Span>>;
+
+/// Puts a block at `position` in the body of `loop`, in one new loop for each iterator.
+void insert_in_loop(Program& program, const Loop& loop, ptrdiff_t position, Block block,
+                    const Spans& spans);
+
+/// The position in the loop's body of the statement that holds `block`.
+ptrdiff_t child_holding(const Loop& loop, const BlockSite& block);
+
+/// The box of its result that a block completes in each iteration of a loop around it. Refuses if
+/// that is no box, or is not complete.
+Region finished_region(const BlockSite& block, const Loop& loop);
+
+/// Whether `later` must run after `earlier`.
+bool depends_on(const Block& later, const Block& earlier);
+
+}  // namespace tilewright
