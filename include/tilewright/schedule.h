@@ -112,8 +112,9 @@ class Schedule {
   BlockRef cache_read(BlockRef block, std::int64_t operand, Scope scope);
   /// The same with one copy for several readers. The operand is that of the first.
   BlockRef cache_read(const std::vector<BlockRef>& readers, std::int64_t operand, Scope scope);
-  /// `C[i] = f(i)` becomes `Cs[i] = f(i)`, then `C[i] = Cs[i]`. Returns the copy.
-  BlockRef cache_write(BlockRef block, Scope scope);
+  /// `C[i] = f(i)` becomes `Cs[i] = f(i)`, then `C[i] = Cs[i]`. Returns the copy. The `readers`
+  /// read Cs in place of C.
+  BlockRef cache_write(BlockRef block, Scope scope, const std::vector<BlockRef>& readers = {});
   /// Moves an unattached block into a loop around all its readers, to compute at each iteration
   /// just what they read there.
   void compute_at(BlockRef block, LoopRef loop);
@@ -131,16 +132,22 @@ class Schedule {
   /// Moves a reduction's initial value into a block of its own, just before `loop`. Returns it.
   BlockRef decompose_reduction(BlockRef block, LoopRef loop);
   /// For `a`, `C[i] += f(i, 8 a + b)` becomes `P[a, i] += f(i, 8 a + b)` in the same loops, then
-  /// `C[i] += P[a, i]`. P is global until `set_scope` moves it. Returns the second block,
-  /// unattached.
+  /// `C[i] += P[a, i]`. P is global until `set_scope` moves it. Returns the second block, which
+  /// is unattached unless a reader of C shares these loops.
   BlockRef rfactor(LoopRef loop);
   /// Gives an unscheduled block one iterator, and one new loop, for each group of positions of its
   /// old iterators, which are fused with the first outermost. An empty group makes a spatial
-  /// iterator of extent 1. A temporary result is reshaped to the new spatial iterators.
+  /// iterator of extent 1. A temporary result is reshaped to the new spatial iterators, unless a
+  /// reader has been scheduled.
   void transform_block_layout(BlockRef block, const std::vector<std::vector<std::int64_t>>& groups);
   /// Likewise turns the iterator i at `position` into two, a and b, with i = `inner` a + b.
   /// `inner` must divide its extent.
   void split_iterator(BlockRef block, std::int64_t position, std::int64_t inner);
+  /// In a sum of products, `f32(A[i, k])` becomes `f32(f16(A[i, k]))`, so that `reindex` converts
+  /// on the way in. The factor must have 8 bits and `type` be f16 or bf16, which is exact.
+  void convert_factor(BlockRef block, std::int64_t factor, DType type);
+  /// Has a sum of products of f16 accumulate in f16. The workload must allow `f16_sums`.
+  void narrow_sums(BlockRef block);
 
   // ---- Buffers, each named by an operand of a block ----
 
@@ -153,7 +160,8 @@ class Schedule {
   /// Permutes the 16-byte units in a shared buffer's rows of 32, 64 or 128 `bytes`, as TMA and
   /// wgmma expect, so that a column is spread over all banks.
   void swizzle(BlockRef block, std::int64_t operand, std::int64_t bytes);
-  /// Leaves `padding` unused elements after each row of a shared buffer, against bank conflicts.
+  /// Leaves `padding` unused elements after each row of a shared buffer, against bank conflicts,
+  /// or of a global temporary, to align its rows.
   void storage_align(BlockRef block, std::int64_t operand, std::int64_t padding);
   /// Has successive iterations use `copies` of a shared buffer in turn.
   void multi_buffer(BlockRef block, std::int64_t operand, std::int64_t copies);
@@ -166,6 +174,8 @@ class Schedule {
   TileRef blockize(LoopRef loop);
   /// Notes the intrinsic that a tile is meant for. A postprocessor then tensorizes it.
   void annotate(TileRef tile, const IntrinsicName& intrinsic);
+  /// Notes the intrinsic for the block that a postprocessor moves the tile's initial value to.
+  void annotate_init(TileRef tile, const IntrinsicName& intrinsic);
   void unannotate(TileRef tile);
   /// Runs a tile as one instruction. Its loops must be the intrinsic's, in order.
   void tensorize(TileRef tile, const IntrinsicName& intrinsic);

@@ -14,6 +14,13 @@ std::optional<std::array<Expr, 2>> factors_of(const Block& block) {
   return std::array{narrow(product->operands[0]), narrow(product->operands[1])};
 }
 
+Block with_factor(Block block, size_t which, Expr factor) {
+  std::vector<Expr> operands = block.value.as<Apply>()->operands;
+  operands.at(which) = Expr::cast(block.value.type(), std::move(factor));
+  block.value = Expr::apply(Op::kMul, std::move(operands));
+  return block;
+}
+
 std::vector<IteratorClass> classify(const Block& block, const std::array<Expr, 2>& factors) {
   std::vector<IteratorClass> classes;
   for (const Iterator& iterator : block.iterators) {

@@ -13,6 +13,9 @@ namespace tilewright {
 /// The two factors of a sum of products, each without the cast that widens it to the sum's type.
 std::optional<std::array<Expr, 2>> factors_of(const Block& block);
 
+/// The sum of products with another factor in the place `which`.
+Block with_factor(Block block, size_t which, Expr factor);
+
 /// What an iterator of a sum of products indexes, besides the result.
 enum class IteratorClass : std::uint8_t {
   kFirst,    ///< The first factor alone: M.

@@ -21,7 +21,7 @@ bool feeds_reduction(const Loop& loop, const Block& block);
 /// The same for its spatial iterators.
 bool feeds_result(const Loop& loop, const Block& block);
 
-/// Whether the target's indices are the spatial iterators, each once. A temporary's always are.
+/// Whether the target's indices are the spatial iterators, each once.
 bool has_plain_target(const Block& block);
 /// For a writer with a plain target: the values of its iterators where it writes `element`.
 Substitution iterators_at(const Block& writer, const Access& element);

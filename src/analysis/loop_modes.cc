@@ -48,8 +48,8 @@ void check_bound(const Program& program, const LoopSite& loop, Unit unit) {
   }
 }
 
-void check_vectorized(const Program& program, const LoopSite& loop) {
-  check_independent(program, loop);
+/// Only accesses are widened, and the terms of a reduction stay in order.
+void check_vectorized(const LoopSite& loop) {
   check_fixed(loop);
   if (!holds_one_block(*loop)) {
     refuse("loop {} holds more than one block, or another loop", loop->var.name());
@@ -138,7 +138,7 @@ bool spans_ctas(const Loop& loop) {
 void check_loop_mode(const Program& program, const LoopSite& loop) {
   match(
       loop->mode, [](const Serial&) {}, [&](const Unrolled&) { check_fixed(loop); },
-      [&](const Vectorized&) { check_vectorized(program, loop); },
+      [&](const Vectorized&) { check_vectorized(loop); },
       [&](const Bound& bound) { check_bound(program, loop, bound.unit); },
       [&](const Distributed&) { check_independent(program, loop); },
       [&](const Multicast& multicast) { check_multicast(program, loop, multicast); },

@@ -220,21 +220,26 @@ class Assignment {
 
   void reduce(Lanes lanes, LaneValues positions) {
     const Lanes starts = block_->init ? starts_(lanes) : Lanes{};
-    const auto use = [&](auto combine) { fold(lanes, starts, positions, combine); };
+    if (target_.type() == f16) {
+      return fold<std::uint16_t>(lanes, starts, positions, [](Bits a, Bits b, Bits) {
+        return Scalar::of(f16, Scalar{f16, a}.as_double() + Scalar{f16, b}.as_double()).bits;
+      });
+    }
+    const auto use = [&](auto combine) { fold<std::uint32_t>(lanes, starts, positions, combine); };
     if (target_.type() == f32) return arithmetic::with_combiner<float>(*block_->combine, use);
-    ensure(target_.type() == i32, "a reduction accumulates in f32 or i32");
+    ensure(target_.type() == i32, "a reduction accumulates in f32, f16 or i32");
     arithmetic::with_combiner<std::int32_t>(*block_->combine, use);
   }
 
   /// Takes the lanes in stretches that share an element, which stays in a register meanwhile.
-  template <typename Combine>
+  template <typename Word, typename Combine>
   void fold(Lanes lanes, Lanes starts, LaneValues positions, Combine combine) {
     std::byte* data = target_.data();
     const Bits* values = values_.data();
     auto start = starts.begin();
     for (auto lane = lanes.begin(); lane != lanes.end();) {
       const int64_t position = positions[*lane];
-      Bits total = read_word<std::uint32_t>(data, position);
+      Bits total = read_word<Word>(data, position);
       if (start != starts.end() && *start == *lane) {
         total = block_->init->bits;
         target_.mark_written({start++, 1}, positions);
@@ -246,7 +251,7 @@ class Assignment {
         total = combine(total, values[*lane], 0);
         ++lane;
       } while (lane != lanes.end() && *lane != stop && positions[*lane] == position);
-      write_word<std::uint32_t>(data, position, total);
+      write_word<Word>(data, position, total);
     }
   }
 

@@ -127,9 +127,11 @@ class ProgramPrinter {
   }
 
   void print(const Tile& tile) {
-    line("tile{}", tile.intrinsic == nullptr
-                       ? ""
-                       : (tile.tensorized ? " as " : " for ") + to_string(tile.intrinsic->name));
+    line("tile{}{}",
+         tile.intrinsic == nullptr
+             ? ""
+             : (tile.tensorized ? " as " : " for ") + to_string(tile.intrinsic->name),
+         tile.init == nullptr ? "" : "  from " + to_string(tile.init->name));
     ++depth_;
     print(tile.body);
     --depth_;

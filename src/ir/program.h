@@ -66,11 +66,11 @@ struct Buffer {
   DType type{};
   std::vector<Index> shape;
   BufferRole role = BufferRole::kTemporary;
-  /// In elements, for an input or output that is not dense; else empty.
+  /// In elements, for a global buffer that is not dense; else empty.
   std::vector<int64_t> strides;
   Scope scope = Scope::kGlobal;
   Layout layout;
-  /// For an input or output: the bytes that the schedule assumes to divide its address.
+  /// For a global buffer: the bytes that the schedule assumes to divide its address.
   int64_t alignment = 1;
 };
 
@@ -138,8 +138,8 @@ struct Block {
   std::string name;
   std::vector<Iterator> iterators;
   Guard guard;
-  /// Each value of the spatial iterators has an element of its own. They index a temporary plainly,
-  /// each once; an output may be indexed by their digits and by sums of those.
+  /// Each value of the spatial iterators has an element of its own. The indices are those
+  /// iterators, until they are fused or split and the buffer keeps its shape.
   Access target;
   Expr value;
   /// kAdd, kMin or kMax, in a reduction.
@@ -155,6 +155,8 @@ struct Tile {
   IntrinsicPtr intrinsic;
   /// False while `intrinsic` is only an annotation; true once it has been matched with the nest.
   bool tensorized = false;
+  /// An annotation for the block that the reduction's initial value will be moved to.
+  IntrinsicPtr init;
 };
 
 // ---- Programs ----

@@ -127,25 +127,17 @@ class Verifier {
     require(target.role != BufferRole::kInput, "it writes the input {}", target.name);
     require(block.value.type() == target.type, "it stores {} in {}, which holds {}",
             to_string(block.value.type()), target.name, to_string(target.type));
-    check_target_indices(block, target);
+    check_target_indices(block);
     check_reduction(block, target.type);
   }
 
-  void check_target_indices(const Block& block, const Buffer& target) const {
-    std::vector<Index> spatial;
+  void check_target_indices(const Block& block) const {
     for (const Iterator& iterator : block.iterators) {
-      if (!iterator.reduces) spatial.emplace_back(iterator.var);
-    }
-    // An output may be indexed by digits of the iterators, so only what they mention is checked.
-    const auto is_used_rightly = [&](const Iterator& iterator) {
       const auto uses = [&](const Index& index) { return index.mentions(iterator.var); };
-      return iterator.extent.range().max <= 1 ||
-             std::ranges::any_of(block.target.indices, uses) != iterator.reduces;
-    };
-    require(target.role == BufferRole::kOutput
-                ? std::ranges::all_of(block.iterators, is_used_rightly)
-                : std::ranges::is_permutation(block.target.indices, spatial),
-            "its target is not indexed by its spatial iterators, each once");
+      require(iterator.extent.range().max <= 1 ||
+                  std::ranges::any_of(block.target.indices, uses) != iterator.reduces,
+              "its target is not indexed by its spatial iterators, and by those alone");
+    }
   }
 
   void check_reduction(const Block& block, DType type) const {
@@ -155,7 +147,8 @@ class Verifier {
       return;
     }
     const Op op = *block.combine;
-    require((op == Op::kAdd || op == Op::kMin || op == Op::kMax) && accepts(op, type),
+    const bool is_combiner = op == Op::kAdd || op == Op::kMin || op == Op::kMax;
+    require((is_combiner && accepts(op, type)) || (op == Op::kAdd && type == f16),
             "it cannot reduce {} by {}", to_string(type), to_string(op));
     require(!block.init || block.init->type == type, "its init is not {}", to_string(type));
   }

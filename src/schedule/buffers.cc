@@ -31,6 +31,7 @@ void move_buffer(Program& program, const BlockSite& block, int64_t operand, Scop
     if (buffer.role != BufferRole::kTemporary) refuse("{} is the caller's memory", buffer.name);
     buffer.scope = scope;
     buffer.layout = {};
+    buffer.strides.clear();
   });
 }
 
@@ -61,9 +62,24 @@ void swizzle_buffer(Program& program, const BlockSite& block, int64_t operand, i
   });
 }
 
+/// Row-major, with `padding` elements after each row.
+std::vector<int64_t> padded_strides(const Buffer& buffer, int64_t padding) {
+  std::vector<int64_t> strides(buffer.shape.size(), 1);
+  for (size_t axis = strides.size(); axis-- > 1;) {
+    const std::optional<int64_t> extent = buffer.shape[axis].as_constant();
+    if (!extent) refuse("axis {} of {} has a dynamic extent", axis, buffer.name);
+    strides[axis - 1] = checked_mul(strides[axis], *extent + std::exchange(padding, 0));
+  }
+  return strides;
+}
+
 void pad_rows(Program& program, const BlockSite& block, int64_t operand, int64_t padding) {
   if (padding < 0) refuse("a row cannot be padded by {}", padding);
   edit_buffer(program, *block, operand, [&](Buffer& buffer) {
+    if (buffer.scope == Scope::kGlobal && buffer.role == BufferRole::kTemporary) {
+      buffer.strides = padded_strides(buffer, padding);
+      return;
+    }
     if (layout_of(buffer).swizzle != 0) refuse("the rows of {} are swizzled", buffer.name);
     buffer.layout.row_padding = padding;
   });

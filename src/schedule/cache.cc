@@ -14,12 +14,19 @@ std::string cache_name(const std::string& source, Scope scope) {
   return fmt::format("{}_{}", source, to_string(scope));
 }
 
+/// The cache has the axes of `source`.
+void read_cache_instead(Program& program, const std::vector<BlockSite>& readers, BufferId source,
+                        const Cache& cache) {
+  for (const BlockSite& reader : readers) {
+    replace_loads_of(program, reader, source, [&](const Access& access) {
+      return program.load({cache.access.buffer, access.indices});
+    });
+  }
+}
+
 NodeId reindex_factor(Program& program, const BlockSite& site, int64_t which, Scope scope) {
   require_free_standing(program, site);
-  const auto factors = factors_of(*site);
-  if (!factors) refuse("block {} is no sum of products", site->name);
-  if (which != 0 && which != 1) refuse("a product has the factors 0 and 1, not {}", which);
-  const Expr& factor = (*factors)[which];
+  const Expr factor = require_factor(*site, which);
 
   std::vector<Iterator> used = site->iterators;
   std::erase_if(used, [&](const Iterator& iterator) { return !mentions(factor, iterator.var); });
@@ -29,11 +36,7 @@ NodeId reindex_factor(Program& program, const BlockSite& site, int64_t which, Sc
   });
   Cache cache = add_cache(program, cache_name(name, scope), factor.type(), scope, used);
 
-  Block product = *site;
-  std::vector<Expr> operands = product.value.as<Apply>()->operands;
-  operands[which] = Expr::cast(product.value.type(), program.load(cache.access));
-  product.value = Expr::apply(Op::kMul, std::move(operands));
-  update(program, std::move(product));
+  update(program, with_factor(*site, which, program.load(cache.access)));
 
   cache.twin.target = {cache.access.buffer, cache.to_twin(cache.access.indices)};
   cache.twin.value = substitute(factor, cache.to_twin);
@@ -64,29 +67,23 @@ NodeId cache_operand(Program& program, const std::vector<BlockSite>& readers, in
 
   Cache cache = add_cache(program, cache_name(source.name, scope), source.type, scope,
                           axes_of(source, loads_of(*readers[0])[operand]));
-  for (const BlockSite& reader : readers) {
-    require_untiled(reader);
-    if (!reads(*reader, id)) refuse("block {} does not read {}", reader->name, source.name);
-    Block block = *reader;
-    block.value = replace_loads(block.value, [&](const Expr& load) {
-      const Access& access = *load.as<Access>();
-      return access.buffer == id ? program.load({cache.access.buffer, access.indices}) : load;
-    });
-    update(program, std::move(block));
-  }
+  read_cache_instead(program, readers, id, cache);
   cache.twin.target = {cache.access.buffer, cache.to_twin(cache.access.indices)};
   cache.twin.value = program.load({id, cache.twin.target.indices});
   return insert_nest(program, first, std::move(cache.twin));
 }
 
-NodeId cache_result(Program& program, const BlockSite& site, Scope scope) {
+NodeId cache_result(Program& program, const BlockSite& site, Scope scope,
+                    const std::vector<BlockSite>& readers) {
   require_free_standing(program, site);
+  if (!readers.empty()) require_plain_target(*site);
   const Buffer result = program.buffer(site->target.buffer);
   const Cache cache =
       add_cache(program, cache_name(result.name, scope), result.type, scope, result_axes(*site));
   Block producer = *site;
   Block copy = divert_result(program, producer, cache);
   update(program, std::move(producer));
+  read_cache_instead(program, readers, site->target.buffer, cache);
   return insert_nest(program, site.nest + 1, std::move(copy));
 }
 
@@ -96,7 +93,8 @@ constinit const Primitive kReindex =
     declare<reindex_factor>("reindex", {"block", "factor", "scope"});
 constinit const Primitive kCacheRead =
     declare<cache_operand>("cache_read", {"readers", "operand", "scope"});
-constinit const Primitive kCacheWrite = declare<cache_result>("cache_write", {"block", "scope"});
+constinit const Primitive kCacheWrite =
+    declare<cache_result>("cache_write", {"block", "scope", "readers"});
 
 BlockRef Schedule::reindex(BlockRef block, int64_t factor, Scope scope) {
   return record(*state_, kReindex, block, factor, scope);
@@ -110,8 +108,8 @@ BlockRef Schedule::cache_read(const std::vector<BlockRef>& readers, int64_t oper
   return record(*state_, kCacheRead, readers, operand, scope);
 }
 
-BlockRef Schedule::cache_write(BlockRef block, Scope scope) {
-  return record(*state_, kCacheWrite, block, scope);
+BlockRef Schedule::cache_write(BlockRef block, Scope scope, const std::vector<BlockRef>& readers) {
+  return record(*state_, kCacheWrite, block, scope, readers);
 }
 
 }  // namespace tilewright

@@ -29,6 +29,7 @@ void move_to_consumers(Program& program, const BlockSite& block, const LoopSite&
   const BufferId id = block->target.buffer;
   const Buffer& buffer = program.buffer(id);
   if (buffer.role == BufferRole::kOutput) refuse("{} is an output, needed whole", buffer.name);
+  require_plain_target(*block);
 
   const std::vector<BlockSite> readers = readers_of(program, id);
   if (readers.empty()) refuse("no block reads {}", buffer.name);

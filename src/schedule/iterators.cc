@@ -4,7 +4,9 @@
 #include <numeric>
 
 #include "analysis/dataflow.h"
+#include "schedule/placing.h"
 #include "schedule/primitives.h"
+#include "schedule/queries.h"
 
 namespace tilewright {
 namespace {
@@ -27,7 +29,6 @@ struct IteratorMap {
 Access reshape_result(Program& program, const Block& writer, const IteratorMap& map) {
   Access target{writer.target.buffer};
   Buffer buffer = program.buffer(target.buffer);
-  if (!buffer.layout.axes.empty()) refuse("{} has been given a layout already", buffer.name);
   buffer.shape.clear();
   std::vector<Index> element;
   for (const Iterator& iterator : map.iterators) {
@@ -39,14 +40,9 @@ Access reshape_result(Program& program, const Block& writer, const IteratorMap& 
   program.replace(target.buffer, std::move(buffer));
 
   for (const BlockSite& reader : readers_of(program, target.buffer)) {
-    require_untiled(reader);
-    Block block = *reader;
-    block.value = replace_loads(block.value, [&](const Expr& load) {
-      const Access& access = *load.as<Access>();
-      if (access.buffer != target.buffer) return load;
+    replace_loads_of(program, reader, target.buffer, [&](const Access& access) {
       return program.load({target.buffer, iterators_at(writer, access)(element)});
     });
-    update(program, std::move(block));
   }
   return target;
 }
@@ -71,13 +67,23 @@ Expr with_unit_iterators(const Program& program, const Block& block) {
   });
 }
 
+/// Readers that have been scheduled rely on the buffer's shape, as the caller does on an output's.
+bool can_reshape_result(const Program& program, const Block& writer) {
+  const Buffer& buffer = program.buffer(writer.target.buffer);
+  return buffer.role == BufferRole::kTemporary && has_plain_target(writer) &&
+         buffer.layout.axes.empty() && buffer.strides.empty() &&
+         std::ranges::all_of(
+             readers_of(program, writer.target.buffer),
+             [&](const BlockSite& reader) { return is_unscheduled(program, reader); });
+}
+
 void change_iterators(Program& program, const BlockSite& site, const IteratorMap& map) {
   require_unscheduled(program, site);
   Block block = *site;
   block.iterators = map.iterators;
   block.value = substitute(block.value, map.old_values);
   if (!block.combine) block.value = with_unit_iterators(program, block);
-  if (program.buffer(block.target.buffer).role == BufferRole::kTemporary) {
+  if (can_reshape_result(program, *site)) {
     block.target = reshape_result(program, *site, map);
     block.guard = {};  // The buffer now has room for all of a padded block.
   } else {

@@ -8,16 +8,17 @@
 namespace tilewright {
 namespace {
 
+auto is_block_under(const Loop& loop) {
+  return [&loop](const BlockSite& block) { return block.is_under(loop.id); };
+}
+
 /// The blocks that run after all of `first` and before all of `second`.
 std::vector<BlockSite> blocks_between(const Program& program, const Loop& first,
                                       const Loop& second) {
   const std::vector<BlockSite> blocks = blocks_of(program);
-  const auto under = [](const Loop& loop) {
-    return [&loop](const BlockSite& block) { return block.is_under(loop.id); };
-  };
-  const auto begin = std::find_if(blocks.rbegin(), blocks.rend(), under(first)).base();
-  const auto end = std::ranges::find_if(blocks, under(second));
-  if (begin > end) refuse("the loops must be distinct, and in the order in which they run");
+  const auto begin = std::find_if(blocks.rbegin(), blocks.rend(), is_block_under(first)).base();
+  const auto end = std::ranges::find_if(blocks, is_block_under(second));
+  if (begin > end) refuse("the loops are not distinct");
   return {begin, end};
 }
 
@@ -75,8 +76,12 @@ void merge_pair(Program& program, const LoopSite& first, const LoopSite& second)
   }
 }
 
-NodeId merge_loops(Program& program, const std::vector<LoopSite>& loops) {
+NodeId merge_loops(Program& program, std::vector<LoopSite> loops) {
   if (loops.size() < 2) refuse("it takes two loops or more");
+  const std::vector<BlockSite> blocks = blocks_of(program);
+  std::ranges::sort(loops, {}, [&](const LoopSite& loop) {
+    return std::ranges::find_if(blocks, is_block_under(*loop));
+  });
   for (size_t i = 1; i < loops.size(); ++i) {
     merge_pair(program, locate<Loop>(program, loops[0]->id), locate<Loop>(program, loops[i]->id));
   }

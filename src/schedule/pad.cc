@@ -79,7 +79,7 @@ class Padder {
     axes_[{buffer, axis}] = extent;
     for (const BlockSite& block : blocks_) {
       if (block->target.buffer == buffer && !spans_axis(*block, block->target, axis)) {
-        refuse("block {} is padded beyond its result", block->name);
+        refuse("no iterator of block {} spans axis {} of its result", block->name, axis);
       }
       for (const Access& access : local_accesses(*block)) {
         if (access.buffer != buffer) continue;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "analysis/dataflow.h"
-#include "tilewright/schedule.h"
+#include "schedule/primitives.h"
 
 namespace tilewright {
 
@@ -57,6 +57,20 @@ BufferId operand_buffer(const Block& block, int64_t operand) {
   return operand == kResult ? block.target.buffer : loads[operand].buffer;
 }
 
+void replace_loads_of(Program& program, const BlockSite& reader, BufferId buffer,
+                      const std::function<Expr(const Access&)>& replacement) {
+  require_untiled(reader);
+  if (!reads(*reader, buffer)) {
+    refuse("block {} does not read {}", reader->name, program.buffer(buffer).name);
+  }
+  Block block = *reader;
+  block.value = replace_loads(block.value, [&](const Expr& load) {
+    const Access& access = *load.as<Access>();
+    return access.buffer == buffer ? replacement(access) : load;
+  });
+  update(program, std::move(block));
+}
+
 NodeId insert_nest(Program& program, size_t position, Block block) {
   const NodeId id = block.id;
   block.name = program.buffer(block.target.buffer).name;
@@ -96,7 +110,8 @@ Region finished_region(const BlockSite& block, const Loop& loop) {
       refuse("block {} is still reducing over loop {}", block->name, block.loops[i]->var.name());
     }
   }
-  if (!has_plain_target(*block) || !fills_its_region(*block, inner)) {
+  require_plain_target(*block);
+  if (!fills_its_region(*block, inner)) {
     refuse("an iteration of loop {} finishes no whole box of {}", loop.var.name(), block->name);
   }
   return region_of(*block, block->target, inner);

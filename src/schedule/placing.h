@@ -1,6 +1,7 @@
 // What the primitives that add or move a block have in common.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,6 +31,10 @@ std::vector<Iterator> result_axes(const Block& block);
 
 /// The buffer that a block writes (kResult) or loads.
 BufferId operand_buffer(const Block& block, int64_t operand);
+
+/// Rewrites a block's loads of one buffer. Refuses a block that has none, or that is in a tile.
+void replace_loads_of(Program& program, const BlockSite& reader, BufferId buffer,
+                      const std::function<Expr(const Access&)>& replacement);
 
 /// Gives a new block the top-level nest at `position`, and its target's name.
 NodeId insert_nest(Program& program, size_t position, Block block);

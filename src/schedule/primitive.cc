@@ -47,6 +47,12 @@ void decode(const Schedule::State& /*state*/, const Value& value, Scope& scope) 
   scope = decode_word(value, Scope::kCluster, "a scope");
 }
 
+void decode(const Schedule::State& /*state*/, const Value& value, DType& type) {
+  const std::optional<DType> named = parse_dtype(expect<std::string>(value, "a type"));
+  if (!named) fail<InputError>("expected a type, not {}", to_string(value));
+  type = *named;
+}
+
 void decode(const Schedule::State& /*state*/, const Value& value, Unit& unit) {
   unit = decode_word(value, Unit::kThread, "a unit");
 }

@@ -1,5 +1,6 @@
 #include "schedule/primitives.h"
 
+#include "analysis/contraction.h"
 #include "analysis/dataflow.h"
 #include "schedule/queries.h"
 
@@ -25,11 +26,24 @@ void require_unscheduled(const Program& program, const BlockSite& block) {
     refuse("the loops of block {} have been changed", block->name);
 }
 
+void require_plain_target(const Block& block) {
+  if (!has_plain_target(block)) {
+    refuse("the iterators of block {} are not the axes of its result", block.name);
+  }
+}
+
 void require_one_kind(const Loop& loop, const Block& block) {
   if (feeds_result(loop, block) && feeds_reduction(loop, block)) {
     refuse("loop {} would run over both spatial and reducing iterators of block {}",
            loop.var.name(), block.name);
   }
+}
+
+Expr require_factor(const Block& block, int64_t which) {
+  const auto factors = factors_of(block);
+  if (!factors) refuse("block {} is no sum of products", block.name);
+  if (which != 0 && which != 1) refuse("a product has the factors 0 and 1, not {}", which);
+  return (*factors)[which];
 }
 
 void require_untiled(const BlockSite& block) {

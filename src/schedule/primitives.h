@@ -17,9 +17,11 @@ extern const Primitive kTransformBlockLayout, kSplitIterator;                // 
 extern const Primitive kPad;                                                 // pad.cc
 extern const Primitive kDecomposeReduction;                                  // reduction.cc
 extern const Primitive kRfactor;                                             // rfactor.cc
+extern const Primitive kConvertFactor, kNarrowSums;                          // types.cc
 extern const Primitive kSetScope, kTransformLayout, kSwizzle, kMultiBuffer;  // buffers.cc
 extern const Primitive kStorageAlign, kAssumeAligned;                        // buffers.cc
-extern const Primitive kBlockize, kAnnotate, kUnannotate, kTensorize;        // tiles.cc
+extern const Primitive kBlockize, kAnnotate, kAnnotateInit, kUnannotate;     // tiles.cc
+extern const Primitive kTensorize;                                           // tiles.cc
 
 inline constexpr std::array kPrimitives{
     &kGetBlock,
@@ -49,6 +51,8 @@ inline constexpr std::array kPrimitives{
     &kPad,
     &kDecomposeReduction,
     &kRfactor,
+    &kConvertFactor,
+    &kNarrowSums,
     &kSetScope,
     &kTransformLayout,
     &kSwizzle,
@@ -57,6 +61,7 @@ inline constexpr std::array kPrimitives{
     &kAssumeAligned,
     &kBlockize,
     &kAnnotate,
+    &kAnnotateInit,
     &kUnannotate,
     &kTensorize,
 };
@@ -69,9 +74,12 @@ void require_untiled(const BlockSite& block);
 void require_free_standing(const Program& program, const BlockSite& block);
 /// Free-standing, and still in one serial loop for each iterator.
 void require_unscheduled(const Program& program, const BlockSite& block);
+void require_plain_target(const Block& block);
 /// No loop runs over both kinds of a block's iterators. So in any order of its loops, the term at
 /// which a reduction starts comes first.
 void require_one_kind(const Loop& loop, const Block& block);
+/// Factor 0 or 1 of a sum of products.
+Expr require_factor(const Block& block, int64_t which);
 /// Each loop must be all that the one before it holds.
 void require_directly_nested(const std::vector<LoopSite>& loops);
 

@@ -23,18 +23,28 @@ NodeId wrap_as_tile(Program& program, const LoopSite& outermost) {
   return tile.id;
 }
 
+void require_untensorized(const Tile& tile) {
+  if (tile.tensorized) refuse("the tile has been tensorized already");
+}
+
 void annotate_tile(Program& program, const TileSite& tile, const IntrinsicPtr& intrinsic) {
-  if (tile->tensorized) refuse("the tile has been tensorized already");
-  update(program, Tile{tile->id, tile->body, intrinsic});
+  require_untensorized(*tile);
+  update(program, Tile{tile->id, tile->body, intrinsic, /*tensorized=*/false, tile->init});
+}
+
+void annotate_tile_init(Program& program, const TileSite& tile, const IntrinsicPtr& intrinsic) {
+  require_untensorized(*tile);
+  update(program, Tile{tile->id, tile->body, tile->intrinsic, /*tensorized=*/false, intrinsic});
 }
 
 void unannotate_tile(Program& program, const TileSite& tile) {
-  if (!tile->intrinsic) refuse("the tile has no annotation");
-  annotate_tile(program, tile, nullptr);
+  require_untensorized(*tile);
+  if (!tile->intrinsic && !tile->init) refuse("the tile has no annotation");
+  update(program, Tile{tile->id, tile->body});
 }
 
 void tensorize_tile(Program& program, const TileSite& tile, const IntrinsicPtr& intrinsic) {
-  if (tile->tensorized) refuse("the tile has been tensorized already");
+  require_untensorized(*tile);
   match_tile(program, blocks_under(program, id_of(tile->body[0])).at(0), *intrinsic);
   update(program, Tile{tile->id, tile->body, intrinsic, /*tensorized=*/true});
 }
@@ -43,6 +53,8 @@ void tensorize_tile(Program& program, const TileSite& tile, const IntrinsicPtr& 
 
 constinit const Primitive kBlockize = declare<wrap_as_tile>("blockize", {"loop"});
 constinit const Primitive kAnnotate = declare<annotate_tile>("annotate", {"tile", "intrinsic"});
+constinit const Primitive kAnnotateInit =
+    declare<annotate_tile_init>("annotate_init", {"tile", "intrinsic"});
 constinit const Primitive kUnannotate = declare<unannotate_tile>("unannotate", {"tile"});
 constinit const Primitive kTensorize = declare<tensorize_tile>("tensorize", {"tile", "intrinsic"});
 
@@ -50,6 +62,10 @@ TileRef Schedule::blockize(LoopRef loop) { return record(*state_, kBlockize, loo
 
 void Schedule::annotate(TileRef tile, const IntrinsicName& intrinsic) {
   record(*state_, kAnnotate, tile, intrinsic);
+}
+
+void Schedule::annotate_init(TileRef tile, const IntrinsicName& intrinsic) {
+  record(*state_, kAnnotateInit, tile, intrinsic);
 }
 
 void Schedule::unannotate(TileRef tile) { record(*state_, kUnannotate, tile); }
