@@ -16,10 +16,21 @@ struct Family {
 };
 
 constexpr std::array kFamilies{
+    Family{"cp_async", make_cp_async},
+    Family{"dp4a", make_dp4a},
+    Family{"ldmatrix_a", make_ldmatrix_a},
+    Family{"ldmatrix_b", make_ldmatrix_b},
+    Family{"mma", make_mma},
     Family{"stmatrix", make_stmatrix},
     Family{"tma_load", make_tma_load},
+    Family{"tma_load_im2col", make_tma_load_im2col},
     Family{"tma_store", make_tma_store},
     Family{"wgmma", make_wgmma},
+    Family{"wmma_fill", make_wmma_fill},
+    Family{"wmma_load_a", make_wmma_load_a},
+    Family{"wmma_load_b", make_wmma_load_b},
+    Family{"wmma_mma", make_wmma_mma},
+    Family{"wmma_store", make_wmma_store},
 };
 
 }  // namespace

@@ -20,6 +20,25 @@ Access add_operand(Program& program, std::string name, DType type,
   return {program.add(std::move(buffer)), std::move(indices)};
 }
 
+/// `rows` are the iterators that only A and the result have, and `columns` those of B.
+Program sum_of_products(DType a, DType b, DType sum_type, std::vector<Iterator> rows,
+                        std::vector<Iterator> columns, int64_t terms) {
+  Program program;
+  Block block{fresh_node_id(), "product", rows};
+  block.iterators.insert(block.iterators.end(), columns.begin(), columns.end());
+  block.target = add_operand(program, "C", sum_type, block.iterators);
+  const Iterator term = make_iterator("k", terms, /*reduces=*/true);
+  for (auto* iterators : {&block.iterators, &rows, &columns}) iterators->push_back(term);
+
+  const DType wide = is_float(sum_type) ? f32 : i32;
+  const Expr left = Expr::cast(wide, program.load(add_operand(program, "A", a, rows)));
+  const Expr right = Expr::cast(wide, program.load(add_operand(program, "B", b, columns)));
+  block.value = Expr::cast(sum_type, Expr::apply(Op::kMul, {left, right}));
+  block.combine = Op::kAdd;
+  program.body = {make_nest(std::move(block))};
+  return program;
+}
+
 }  // namespace
 
 Program copy_meaning(DType type, const std::vector<int64_t>& extents) {
@@ -32,19 +51,31 @@ Program copy_meaning(DType type, const std::vector<int64_t>& extents) {
   return program;
 }
 
-Program product_meaning(DType a, DType b, DType sum_type, int64_t m, int64_t n, int64_t k) {
-  const Iterator row = make_iterator("i", m);
-  const Iterator column = make_iterator("j", n);
-  const Iterator term = make_iterator("k", k, /*reduces=*/true);
+Program zero_meaning(DType type, const std::vector<int64_t>& extents) {
   Program program;
-  Block block{fresh_node_id(), "product", {row, column, term}};
-  block.target = add_operand(program, "C", sum_type, {row, column});
-  const Expr left = program.load(add_operand(program, "A", a, {row, term}));
-  const Expr right = program.load(add_operand(program, "B", b, {column, term}));
-  block.value = Expr::apply(Op::kMul, {Expr::cast(sum_type, left), Expr::cast(sum_type, right)});
-  block.combine = Op::kAdd;
+  Block block{fresh_node_id(), "zero"};
+  for (const int64_t extent : extents) block.iterators.push_back(make_iterator("x", extent));
+  block.target = add_operand(program, "to", type, block.iterators);
+  block.value = Expr::constant(identity_of(Op::kAdd, type));
   program.body = {make_nest(std::move(block))};
   return program;
+}
+
+Program product_meaning(DType a, DType b, DType sum_type, int64_t m, int64_t n, int64_t k) {
+  return sum_of_products(a, b, sum_type, {make_iterator("i", m)}, {make_iterator("j", n)}, k);
+}
+
+Program dot_meaning(DType a, DType b, DType sum_type, int64_t k) {
+  return sum_of_products(a, b, sum_type, {}, {}, k);
+}
+
+std::vector<Emission::Argument> register_arguments(const kir::Call& call) {
+  std::vector<Emission::Argument> arguments;
+  arguments.reserve(call.operands.size());
+  for (const kir::Operand& operand : call.operands) {
+    arguments.emplace_back(std::get<kir::RegisterTile>(operand).first);
+  }
+  return arguments;
 }
 
 Fragment accumulator_fragment(Unit issuer, int64_t columns) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "intrinsics/assembly.h"
 #include "intrinsics/intrinsics.h"
 #include "intrinsics/meanings.h"
 #include "support/text.h"
@@ -10,6 +11,7 @@ namespace tilewright {
 namespace {
 
 constexpr int64_t kMaxBoxExtent = 256;
+constexpr int64_t kBoxAlignment = 128;
 
 void check_box(DType type, const TilePlacement& shared, const TilePlacement& box) {
   const kir::TileLayout& layout = shared.layout;
@@ -25,106 +27,130 @@ void check_box(DType type, const TilePlacement& shared, const TilePlacement& box
     refuse("a TMA box has rows of {} bytes; they must fill the swizzle, or else 16-byte units",
            row_bytes);
   }
-  const int64_t alignment = std::max<int64_t>(128, 8 * layout.swizzle);
+  const int64_t alignment = std::max(kBoxAlignment, 8 * layout.swizzle);
   if (shared.origin.divisor() * byte_size(type) % alignment != 0) {
     refuse("a TMA box must start at a multiple of {} bytes in shared memory", alignment);
   }
 }
 
-/// The pieces of text that depend on a map's rank. The corner is passed innermost axis first.
-struct CornerText {
-  std::string parameters;
-  std::string slots;
-  std::string constraints;
-};
-
-CornerText add_corner(Emission& emission, const kir::MappedTile& tile, size_t first_slot) {
-  CornerText text;
-  for (size_t i = 0; i < tile.corner.size(); ++i) {
-    emission.arguments.emplace_back(tile.corner[tile.corner.size() - 1 - i]);
-    text.parameters += fmt::format(", int x{}", i);
-    text.slots += fmt::format("{}%{}", i == 0 ? "" : ", ", first_slot + i);
-    text.constraints += fmt::format(", \"r\"(x{})", i);
+/// One instruction with its function's parameters and the call's arguments, built side by side.
+class TmaText {
+ public:
+  /// Passes an argument on to the instruction, and returns its slot.
+  std::string pass(Emission::Argument argument, std::string_view type, const std::string& name) {
+    const bool is_map = std::holds_alternative<kir::TensorMap>(argument);
+    arguments_.push_back(std::move(argument));
+    parameters_.push_back(fmt::format("{} {}", type, name));
+    if (is_map) return assembly_.operand("l", "&" + name);
+    return assembly_.operand(type == "unsigned short" ? "h" : "r", name);
   }
-  return text;
-}
+
+  /// Passes one value for each axis, innermost first, and returns their slots in braces.
+  std::string pass_all(const std::vector<kir::Expr>& values, std::string_view type,
+                       std::string_view name) {
+    std::vector<std::string> slots;
+    slots.reserve(values.size());
+    for (size_t i = 0; i < values.size(); ++i) {
+      slots.push_back(pass(values[values.size() - 1 - i], type, fmt::format("{}{}", name, i)));
+    }
+    return fmt::format("{{{}}}", join(slots, ", "));
+  }
+
+  std::string pass_box(const kir::MappedTile& tile) {
+    const std::string map = pass(tile.map, "const TensorMap&", "map");
+    return fmt::format("[{}, {}]", map, pass_all(tile.corner, "int", "x"));
+  }
+
+  Emission finish(const std::string& function, std::string_view instruction) const {
+    return {function,
+            device_function(function, join(parameters_, ", "),
+                            assembly_.statement(instruction, /*accesses_memory=*/true)),
+            arguments_};
+  }
+
+ private:
+  Assembly assembly_;
+  std::vector<std::string> parameters_;
+  std::vector<Emission::Argument> arguments_;
+};
 
 Emission emit_tma_load(const kir::Call& call) {
   const auto& from = std::get<kir::MappedTile>(call.operands[1]);
-  const bool multicast = static_cast<bool>(call.multicast);
-  Emission emission{
-      fmt::format("tma_{}_{}d", multicast ? "multicast" : "load", from.corner.size())};
-  emission.arguments = {std::get<kir::MemoryTile>(call.operands[0]).first, *call.barrier, from.map};
-  const CornerText corner = add_corner(emission, from, 3);
-  if (multicast) emission.arguments.emplace_back(call.multicast);
-  emission.definition = fmt::format(
-      R"(__device__ __forceinline__ void {}(
-    unsigned to, unsigned barrier, const TensorMap& map{}{}) {{
-  asm volatile(
-      "cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{}"
-      " [%0], [%2, {{{}}}], [%1]{};"
-      :: "r"(to), "r"(barrier), "l"(&map){}{} : "memory");
-}}
-)",
-      emission.function, corner.parameters, multicast ? ", unsigned short ranks" : "",
-      from.corner.size(), multicast ? ".multicast::cluster" : "", corner.slots,
-      multicast ? fmt::format(", %{}", 3 + from.corner.size()) : "", corner.constraints,
-      multicast ? ", \"h\"(ranks)" : "");
-  return emission;
+  const bool im2col = from.map->im2col.has_value();
+  TmaText text;
+  const std::string to =
+      text.pass(std::get<kir::MemoryTile>(call.operands[0]).first, "unsigned", "to");
+  const std::string barrier = text.pass(*call.barrier, "unsigned", "barrier");
+  std::string instruction = fmt::format(
+      "cp.async.bulk.tensor.{}d.shared::cluster.global{}.mbarrier::complete_tx::bytes{} [{}], {}, "
+      "[{}]",
+      from.corner.size(), im2col ? ".im2col" : "", call.multicast ? ".multicast::cluster" : "", to,
+      text.pass_box(from), barrier);
+  if (im2col) instruction += ", " + text.pass_all(from.offsets, "unsigned short", "offset");
+  if (call.multicast) instruction += ", " + text.pass(call.multicast, "unsigned short", "ranks");
+  return text.finish(fmt::format("tma_{}{}_{}d", call.multicast ? "multicast" : "load",
+                                 im2col ? "_im2col" : "", from.corner.size()),
+                     instruction);
 }
 
 Emission emit_tma_store(const kir::Call& call) {
   const auto& to = std::get<kir::MappedTile>(call.operands[0]);
-  Emission emission{fmt::format("tma_store_{}d", to.corner.size())};
-  emission.arguments = {std::get<kir::MemoryTile>(call.operands[1]).first, to.map};
-  const CornerText corner = add_corner(emission, to, 2);
-  emission.definition = fmt::format(
-      R"(__device__ __forceinline__ void {}(unsigned from, const TensorMap& map{}) {{
-  asm volatile("cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group [%1, {{{}}}], [%0];"
-               :: "r"(from), "l"(&map){} : "memory");
-}}
-)",
-      emission.function, corner.parameters, to.corner.size(), corner.slots, corner.constraints);
-  return emission;
+  TmaText text;
+  const std::string from =
+      text.pass(std::get<kir::MemoryTile>(call.operands[1]).first, "unsigned", "from");
+  const std::string instruction =
+      fmt::format("cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group {}, [{}]",
+                  to.corner.size(), text.pass_box(to), from);
+  return text.finish(fmt::format("tma_store_{}d", to.corner.size()), instruction);
 }
 
-/// A copy whose operand number `mapped` is the global one.
-Intrinsic make_tma(const IntrinsicName& name, size_t mapped) {
+void require_box(const IntrinsicName& name) {
   const auto fits = [](int64_t extent) { return extent >= 1 && extent <= kMaxBoxExtent; };
   if (name.types.size() != 1 || name.sizes.empty() || name.sizes.size() > 5 ||
       !std::ranges::all_of(name.sizes, fits)) {
     refuse("there is no {}: TMA takes a type, and 1 to 5 extents of at most {}", to_string(name),
            kMaxBoxExtent);
   }
+}
+
+Intrinsic make_tma(const IntrinsicName& name, bool loads, Mapped map) {
   const DType type = name.types[0];
+  const size_t mapped = loads ? 1 : 0;
   Intrinsic intrinsic{
       .name = name,
       .meaning = copy_meaning(type, name.sizes),
-      .operands = {Addressed{Scope::kShared}, Addressed{Scope::kShared}},
+      .operands = {map, map},
+      .completion = loads ? Completion::kMbarrier : Completion::kBulkGroup,
       .archs = {90, 90},
       .check =
           [=](std::span<const TilePlacement> operands) {
             check_box(type, operands[1 - mapped], operands[mapped]);
           },
+      .emit = loads ? emit_tma_load : emit_tma_store,
   };
-  intrinsic.operands[mapped] = Mapped{};
+  intrinsic.operands[1 - mapped] = Addressed{.scope = Scope::kShared, .alignment = kBoxAlignment};
   return intrinsic;
 }
 
 }  // namespace
 
 Intrinsic make_tma_load(const IntrinsicName& name) {
-  Intrinsic intrinsic = make_tma(name, 1);
-  intrinsic.completion = Completion::kMbarrier;
-  intrinsic.emit = emit_tma_load;
-  return intrinsic;
+  require_box(name);
+  return make_tma(name, /*loads=*/true, {});
+}
+
+Intrinsic make_tma_load_im2col(const IntrinsicName& name) {
+  if (name.types.size() != 1 || name.sizes.size() != 2 || std::ranges::min(name.sizes) < 1 ||
+      name.sizes[0] > kir::Im2col::kMaxPixels || name.sizes[1] > kMaxBoxExtent) {
+    refuse("there is no {}: it takes a type, at most {} pixels and at most {} channels",
+           to_string(name), kir::Im2col::kMaxPixels, kMaxBoxExtent);
+  }
+  return make_tma(name, /*loads=*/true, {.im2col = true});
 }
 
 Intrinsic make_tma_store(const IntrinsicName& name) {
-  Intrinsic intrinsic = make_tma(name, 0);
-  intrinsic.completion = Completion::kBulkGroup;
-  intrinsic.emit = emit_tma_store;
-  return intrinsic;
+  require_box(name);
+  return make_tma(name, /*loads=*/false, {});
 }
 
 }  // namespace tilewright

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "intrinsics/assembly.h"
 #include "intrinsics/factors.h"
 #include "intrinsics/intrinsics.h"
 #include "intrinsics/meanings.h"
@@ -74,6 +75,13 @@ void check_wgmma_operand(const TilePlacement& placement, int64_t element_bytes) 
   }
 }
 
+constexpr const char* kDescribeText =
+    R"(  // A descriptor has three byte offsets, in units of 16, and the swizzle mode in its top bits.
+  auto describe = [](unsigned address, unsigned leading, unsigned stride, unsigned mode) {
+    return (unsigned long long)(mode << 30 | stride >> 4) << 32 | leading << 12 | (address & 0x3FFFF) >> 4;
+  };
+)";
+
 Emission emit_wgmma(const kir::Call& call, const Factors& factors) {
   const int64_t n = call.intrinsic->name.sizes[0];
   const std::string shape = fmt::format("m64n{}k{}", n, kWgmmaDepthBytes / factors.bytes());
@@ -97,34 +105,20 @@ Emission emit_wgmma(const kir::Call& call, const Factors& factors) {
   if (factors.bytes() == 2) {
     flags += fmt::format(", {:d}, {:d}", descriptors[0].transposed, descriptors[1].transposed);
   }
-  std::string slots;
-  std::string sums;
-  for (int64_t i = 0; i < n / 2; ++i) {
-    const bool first = i == 0;
-    slots += fmt::format("{}%{}", first ? "" : (i % 16 == 0 ? ",\"\n      \"" : ", "), i);
-    sums += fmt::format("{}\"+{}\"(d[{}])", first ? "" : (i % 6 == 0 ? ",\n        " : ", "),
-                        is_integer ? 'r' : 'f', i);
-  }
-  emission.definition = fmt::format(
-      R"(__device__ __forceinline__ void {function}(
-    {sum}* d, unsigned a, unsigned a_leading, unsigned a_stride,
-    unsigned b, unsigned b_leading, unsigned b_stride) {{
-  // A descriptor has three byte offsets, in units of 16, and the swizzle mode in its top bits.
-  auto describe = [](unsigned address, unsigned leading, unsigned stride, unsigned mode) {{
-    return (unsigned long long)(mode << 30 | stride >> 4) << 32 | leading << 12 | (address & 0x3FFFF) >> 4;
-  }};
-  asm volatile(
-      "wgmma.mma_async.sync.aligned.{shape}.{types} {{"
-      "{slots}}}, %{a}, %{b}, {flags};"
-      : {sums}
-      : "l"(describe(a, a_leading, a_stride, {a_mode})), "l"(describe(b, b_leading, b_stride, {b_mode})));
-}}
-)",
-      fmt::arg("function", emission.function), fmt::arg("shape", shape),
-      fmt::arg("sum", is_integer ? "int" : "float"), fmt::arg("types", factors.ptx_types()),
-      fmt::arg("slots", slots), fmt::arg("sums", sums), fmt::arg("a", n / 2),
-      fmt::arg("b", n / 2 + 1), fmt::arg("flags", flags), fmt::arg("a_mode", descriptors[0].mode()),
-      fmt::arg("b_mode", descriptors[1].mode()));
+  Assembly assembly;
+  const std::string sums = assembly.vector(is_integer ? "+r" : "+f", "d", n / 2);
+  const std::string a = assembly.operand(
+      "l", fmt::format("describe(a, a_leading, a_stride, {})", descriptors[0].mode()));
+  const std::string b = assembly.operand(
+      "l", fmt::format("describe(b, b_leading, b_stride, {})", descriptors[1].mode()));
+  emission.definition = device_function(
+      emission.function,
+      fmt::format("{}* d, unsigned a, unsigned a_leading, unsigned a_stride,\n"
+                  "    unsigned b, unsigned b_leading, unsigned b_stride",
+                  is_integer ? "int" : "float"),
+      kDescribeText +
+          assembly.statement(fmt::format("wgmma.mma_async.sync.aligned.{}.{} {}, {}, {}, {}", shape,
+                                         factors.ptx_types(), sums, a, b, flags)));
   return emission;
 }
 

@@ -45,7 +45,12 @@ class PlanWriter {
     put_list(map->extents);
     put_list(map->strides);
     message_->put_numbers(map->box);
-    message_->put(map->swizzle);
+    message_->put(map->swizzle, map->im2col.has_value());
+    if (!map->im2col) return;
+    message_->put_numbers(map->im2col->lower);
+    message_->put_numbers(map->im2col->upper);
+    message_->put_numbers(map->im2col->steps);
+    message_->put(map->im2col->pixels);
   }
 
   void put(const kir::Kernel& kernel) {
@@ -107,13 +112,19 @@ class PlanReader {
             .alignment = number()};
   }
 
+  std::optional<kir::Im2col> im2col() {
+    if (!message_->flag()) return std::nullopt;
+    return kir::Im2col{message_->numbers(), message_->numbers(), message_->numbers(), number()};
+  }
+
   kir::TensorMap map() {
     return std::make_shared<const kir::TensorMapInfo>(
         kir::TensorMapInfo{.memory = memory(),
                            .extents = list(&PlanReader::expr),
                            .strides = list(&PlanReader::expr),
                            .box = message_->numbers(),
-                           .swizzle = number()});
+                           .swizzle = number(),
+                           .im2col = im2col()});
   }
 
   kir::Kernel kernel() {

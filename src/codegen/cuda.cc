@@ -164,7 +164,7 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
 
   void emit(const kir::Move& move) {
     run(fmt::format("copy_as<{}>", unit_type(move.count * byte_size(move.to.memory->type))),
-        {pointer(move.to), pointer(move.from)});
+        {pointer(move.to), kir::prefix("&", readable(move.from))});
   }
 
   void emit(const kir::Shuffle& shuffle) {

@@ -89,7 +89,7 @@ std::string_view float_function(Op op) {
     case Op::kAbs:
       return "fabsf";
     case Op::kExp:
-      return "expf";
+      return "exp_f32";
     case Op::kLog:
       return "logf";
     case Op::kSqrt:
@@ -165,8 +165,14 @@ Code CudaExpressionPrinter::builtin(kir::Builtin builtin) {
   return converted(DType::kI32, {builtin == kir::Builtin::kCta ? "blockIdx.x" : "gridDim.x"});
 }
 
+Code CudaExpressionPrinter::readable(const kir::Address& address) {
+  if (!address.rank) return element(address);
+  const Code array = call("array_in_rank", {{name_of(address.memory.get())}, print(address.rank)});
+  return {fmt::format("{}[{}]", array.text, print(address.offset).text)};
+}
+
 Code CudaExpressionPrinter::load(const kir::Address& address) {
-  const Code value = element(address);
+  const Code value = readable(address);
   return address.memory->type == DType::kBool ? cast(value, DType::kU8, DType::kBool) : value;
 }
 

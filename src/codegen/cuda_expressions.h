@@ -21,6 +21,8 @@ class CudaExpressionPrinter : public kir::KernelPrinter {
   /// Calls a function of the library or of CUDA, even if a variable hides it. Template arguments
   /// may follow its name.
   kir::Code call(std::string_view function, const std::vector<kir::Code>& arguments = {});
+  /// The element, in whichever CTA the address names.
+  kir::Code readable(const kir::Address& address);
 
   std::string avoid_reserved(std::string identifier) const override;
   std::string variable_type(const kir::Variable& variable) const override;

@@ -24,6 +24,12 @@ template <typename Value>
 __device__ __forceinline__ Value shuffle_xor(Value value, int lanes) {
   return __shfl_xor_sync(~0u, value, lanes);
 })cuda"},
+    {.name = "array_in_rank", .definition = R"cuda(
+template <typename Element>
+__device__ __forceinline__ const Element* array_in_rank(const Element* array, int rank) {
+  asm("mapa.u64 %0, %0, %1;" : "+l"(array) : "r"(rank));
+  return array;
+})cuda"},
     {.name = "TensorMap", .definition = R"cuda(
 struct alignas(64) TensorMap {
   unsigned char opaque[128];

@@ -49,8 +49,8 @@ __device__ __forceinline__ float max_f32(float a, float b) {
   return a != a || b != b ? a + b : fmaxf(a, b);
 })cuda"},
 
-    // Activations: two special-function instructions each, and no branch. Each squares the root of
-    // its exponential, because the quick instructions flush subnormal results to zero.
+    // Exponentials: at most two special-function instructions, and no branch. Each squares the root
+    // of its exponential, because the quick instructions flush subnormal results to zero.
     {.name = "quick_math", .definition = R"cuda(
 __device__ __forceinline__ float quick_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
@@ -60,6 +60,11 @@ __device__ __forceinline__ float quick_exp2(float x) {
 __device__ __forceinline__ float quick_reciprocal(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
+})cuda"},
+    {.name = "exp_f32", .uses = "quick_math", .definition = R"cuda(
+__device__ __forceinline__ float exp_f32(float x) {
+  const float root = quick_exp2(0.72134752f * x);
+  return __fmul_rn(root, root);
 })cuda"},
     {.name = "logistic", .uses = "quick_math", .definition = R"cuda(
 // scale / (1 + 4^-t)

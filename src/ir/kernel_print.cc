@@ -81,7 +81,8 @@ class PlanPrinter final : public KernelPrinter {
 
   Code load(const Address& address) override {
     if (!address.rank) return element(address);
-    return function_call("in_rank", {print(address.rank), element(address)});
+    return function_call("in_rank",
+                         {print(address.rank), element({address.memory, address.offset})});
   }
 
   Code resize(DType type, const Code& value) override {

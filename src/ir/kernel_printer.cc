@@ -118,6 +118,7 @@ std::vector<Code> KernelPrinter::print(const std::vector<Expr>& exprs) {
 }
 
 Code KernelPrinter::element(const Address& address) {
+  ensure(!address.rank, "another CTA's memory is only read, and by ordinary code");
   return {fmt::format("{}[{}]", name_of(address.memory.get()), print(address.offset).text)};
 }
 

@@ -100,6 +100,7 @@ struct Driver {
   TILEWRIGHT_DRIVER_FUNCTION(cuModuleGetFunction);
   TILEWRIGHT_DRIVER_FUNCTION(cuModuleLoadData);
   TILEWRIGHT_DRIVER_FUNCTION(cuModuleUnload);
+  TILEWRIGHT_DRIVER_FUNCTION(cuTensorMapEncodeIm2col);
   TILEWRIGHT_DRIVER_FUNCTION(cuTensorMapEncodeTiled);
   // NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
 

@@ -49,7 +49,6 @@ CUtensorMapSwizzle map_swizzle(int64_t bytes) {
 void encode(CUtensorMap& map, const kir::TensorMapInfo& recipe, void* address,
             const kir::Plan& plan, std::span<const int64_t> sizes) {
   constexpr size_t kMaxRank = 5;
-  constexpr std::array<cuuint32_t, kMaxRank> kEveryElement{1, 1, 1, 1, 1};
   const size_t rank = recipe.extents.size();
   ensure(rank >= 1 && rank <= kMaxRank, "a tensor map has one to five axes");
 
@@ -64,12 +63,26 @@ void encode(CUtensorMap& map, const kir::TensorMapInfo& recipe, void* address,
     pitches[i] = plan.evaluate(recipe.strides[axis], sizes) * byte_size(recipe.memory->type);
     box[i] = static_cast<cuuint32_t>(recipe.box[axis]);
   }
+  std::array<cuuint32_t, kMaxRank> steps{1, 1, 1, 1, 1};
+  const auto encode_by = [&](const auto& function, auto... shape) {
+    function(&map, map_type(recipe.memory->type), static_cast<cuuint32_t>(rank), address,
+             extents.data(), &pitches[1], shape..., steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+             map_swizzle(recipe.swizzle), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  };
   const auto call = [&] {
-    driver().cuTensorMapEncodeTiled(
-        &map, map_type(recipe.memory->type), static_cast<cuuint32_t>(rank), address, extents.data(),
-        &pitches[1], box.data(), kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-        map_swizzle(recipe.swizzle), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    if (!recipe.im2col) return encode_by(driver().cuTensorMapEncodeTiled, box.data());
+    const kir::Im2col& im2col = *recipe.im2col;
+    std::array<int, kMaxRank> lower{};
+    std::array<int, kMaxRank> upper{};
+    for (size_t i = 0; i + 2 < rank; ++i) {
+      const size_t axis = rank - 3 - i;
+      lower[i] = static_cast<int>(im2col.lower.at(axis));
+      upper[i] = static_cast<int>(im2col.upper.at(axis));
+      steps[i + 1] = static_cast<cuuint32_t>(im2col.steps.at(axis));
+    }
+    encode_by(driver().cuTensorMapEncodeIm2col, lower.data(), upper.data(), box[0],
+              static_cast<cuuint32_t>(im2col.pixels));
   };
   explained(call, "{} at {}: innermost first, extents {}, byte strides {}, box {}; swizzle {}",
             recipe.memory->name, address, fmt::join(extents.data(), extents.data() + rank, "x"),

@@ -45,6 +45,12 @@ class PreparedCall {
     }
     if (call.barrier) barrier_.emplace(*call.barrier, symbols);
     if (call.multicast) multicast_.emplace(call.multicast, symbols, "a multicast mask");
+    if (call.predicate) {
+      const auto* source = std::get_if<Addressed>(&intrinsic.operands.back());
+      ensure(source != nullptr && source->zero_fills,
+             "a predicate is for a source that fills with zeros");
+      predicate_.emplace(call.predicate, symbols, "a predicate");
+    }
   }
 
   void operator()(Warp& warp) const {
@@ -65,6 +71,8 @@ class PreparedCall {
     const Completion completion = call_->intrinsic->completion;
     if (completion == Completion::kImmediate) {
       operands_.front()->scatter(issue, result_of(issue));
+    } else if (completion == Completion::kCopyGroup) {
+      run_copy(issue);
     } else if (barrier_) {
       run_signalling(issue, *barrier_);
     } else {
@@ -73,12 +81,29 @@ class PreparedCall {
   }
 
   DenseTile result_of(const Issue& issue) const {
+    if (predicate_ && predicate_->uniform(issue.warps, issue.lanes) == 0) {
+      return DenseTile(meaning_.result_elements());
+    }
     std::vector<DenseTile> tiles(operands_.size());
     for (size_t i = meaning_.reads_result() ? 0 : 1; i < tiles.size(); ++i) {
       tiles[i] = operands_[i]->gather(issue);
     }
     meaning_.run(tiles);
     return std::move(tiles.front());
+  }
+
+  void run_copy(Issue issue) const {
+    Warp& warp = *issue.warps.front();
+    Agents& agents = warp.launch().agents;
+    if (!warp.copiers) warp.copiers = agents.copiers(issue.cta->rank, warp.thread(0));
+    const int lane = first_lane(issue.lanes);
+    const Event event{issue.cta->cluster->index, *warp.copiers, lane_bit(lane),
+                      ++warp.copies[lane].issued};
+    issue.cta->obligations.advance(event.agent(), event.time);
+
+    const Clock known = common_knowledge(issue);
+    issue.unit = {&agents, event, &known};
+    operands_.front()->scatter(issue, result_of(issue));
   }
 
   void run_queued(Issue issue, bool is_mma) const {
@@ -130,6 +155,7 @@ class PreparedCall {
   std::vector<std::shared_ptr<TileOperand>> operands_;
   std::optional<Place> barrier_;
   std::optional<Control> multicast_;
+  std::optional<Control> predicate_;
 };
 
 }  // namespace

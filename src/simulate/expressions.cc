@@ -162,7 +162,11 @@ void report_out_of_bounds(const Array& array, int64_t offset, int64_t thread) {
 
 Place::Place(const kir::Address& address, const Symbols& symbols)
     : array_(symbols.array(address.memory)),
-      offset_(address.offset, symbols, "an address in " + address.memory->name) {}
+      offset_(address.offset, symbols, "an address in " + address.memory->name) {
+  if (!address.rank) return;
+  ensure(address.memory->scope == Scope::kShared, "only a shared array is in another CTA too");
+  rank_.emplace(address.rank, symbols, "a rank");
+}
 
 Integers Place::offsets(Warp& warp, Mask lanes, int64_t count) const {
   const Integers offsets = offset_(warp, lanes);
@@ -192,6 +196,15 @@ void Place::load(Warp& warp, Mask lanes, const Integers& offsets, Values& out) c
     const Registers& registers = warp.registers[array_.slot];
     return fill([&](int lane) { return registers.read(array_, offsets[lane]).get(lane); });
   }
+  if (rank_) {
+    const Integers ranks = (*rank_)(warp, lanes);
+    return fill([&](int lane) {
+      Cta& owner = warp.cta->cluster->cta_of_rank(ranks[lane]);
+      const Accessor reader = warp.accessor(lane);
+      owner.obligations.advance(reader.event.agent(), reader.event.time);
+      return owner.shared.read(array_, offsets[lane], reader);
+    });
+  }
   Storage& storage = warp.storage(array_, lanes);
   if (!storage.is_watched())
     return fill([&](int lane) { return storage.peek(array_, offsets[lane]); });
@@ -199,6 +212,7 @@ void Place::load(Warp& warp, Mask lanes, const Integers& offsets, Values& out) c
 }
 
 void Place::store(Warp& warp, Mask lanes, const Integers& offsets, const Values& values) const {
+  ensure(!rank_, "no thread stores to another CTA's memory");
   if (array_.memory->scope == Scope::kRegister) {
     Registers& registers = warp.registers[array_.slot];
     for_each_lane(lanes, [&](int lane) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -45,6 +46,7 @@ class Place {
  private:
   Array array_;
   Control offset_;
+  std::optional<Control> rank_;
 };
 
 /// For an access that starts at `offset`.

@@ -106,13 +106,13 @@ class ClusterRun {
   /// A CTA lives until its last thread exits, so it is enough that one of them knows.
   void require_clean_exit(Cta& cta) const {
     if (cta.obligations.size() == 0) return;
-    Clock known;
+    Clock known = cluster_.finished;
     for (Warp& warp : cta.warps) warp.release(warp.lanes, known);
     const Agents& agents = cluster_.launch->agents;
     for (Agent agent = 0; agent < cta.obligations.size(); ++agent) {
       if (known[agent] >= cta.obligations[agent]) continue;
       report(Fault::kProtocol, "CTA {} may exit while {}{} is in flight", cta.index(),
-             agents.is_thread(agent) ? "an arrival from " : "",
+             agents.is_thread(agent) ? "an arrival or a read from " : "",
              agents.describe({cluster_.index, agent, 1}));
     }
   }

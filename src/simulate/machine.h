@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -71,6 +72,9 @@ struct Warp {
   GroupQueue mma;
   /// By lane.
   std::map<int, GroupQueue> bulk;
+  std::map<int, GroupQueue> copies;
+  /// Agents::copiers, once it has issued a copy.
+  std::optional<Agent> copiers;
   /// The lanes that may access global memory.
   Mask may_access_globals = 0;
 
@@ -131,6 +135,10 @@ struct Cluster {
   std::int32_t index = 0;
   std::deque<Cta> ctas;
   Meeting barrier;
+  /// All that came before the barrier, and the part that arrivals have published. The rest is over,
+  /// but no thread may rely on its effects.
+  Clock finished;
+  Clock released;
 
   /// Reports a fault if there is none.
   Cta& cta_of_rank(int64_t rank);

@@ -61,6 +61,11 @@ bool Mbarrier::test(const Accessor& thread, int64_t parity) const {
   return true;
 }
 
+void Mbarrier::publish_if_fenced(Agents& agents) {
+  const FenceTimes& fences = agents.init_fences(init_.agent());
+  is_public_ = !fences.empty() && fences.back() > init_.time;
+}
+
 std::string Mbarrier::describe() const {
   std::string text = fmt::format("phase {} of {}, which has {} of {} arrivals", phase_, name_,
                                  arrived_, arrivals_);
@@ -69,6 +74,7 @@ std::string Mbarrier::describe() const {
 }
 
 void Mbarrier::require_initialised(const Accessor& user, bool needs_fence) const {
+  if (is_public_) return;
   Agents& agents = *user.agents;
   if (user.unordered(init_) != 0) {
     report(Fault::kProtocol, "{} uses {} with no synchronisation after its initialisation by {}",

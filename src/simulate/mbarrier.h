@@ -30,6 +30,8 @@ class Mbarrier {
   bool test(const Accessor& thread, int64_t parity) const;
   /// Notes a wait that is over, which the current phase must learn of.
   void note_wait(const Event& wait) { waits_.push_back(wait); }
+  /// At a cluster barrier: even a relaxed one publishes an initialisation that has been fenced.
+  void publish_if_fenced(Agents& agents);
 
   /// Its name, its phase, and what that lacks.
   std::string describe() const;
@@ -43,6 +45,7 @@ class Mbarrier {
   Event init_;
   int64_t arrivals_;
 
+  bool is_public_ = false;
   Time phase_ = 0;
   int64_t arrived_ = 0;
   int64_t expected_bytes_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "ir/evaluate.h"
 #include "support/overloaded.h"
@@ -72,12 +73,23 @@ Meaning::Meaning(const Program& program) : program_(&program) {
   for_each_load(block.value, [&](const Access& access, const Guard&) {
     reads_result_ = reads_result_ || access.buffer == block.target.buffer;
   });
+  const auto* source = block.value.as<Access>();
+  is_copy_ = shapes_.size() == 2 && !reads_result_ && source != nullptr &&
+             source->indices == block.target.indices;
   block.value = flag_of(block.value);
   if (block.combine) block.combine = Op::kMax;
   dependences_.body = with_block(program.body, block);
 }
 
+int64_t Meaning::result_elements() const {
+  return std::accumulate(shapes_[0].begin(), shapes_[0].end(), int64_t{1}, std::multiplies{});
+}
+
 void Meaning::run(std::vector<DenseTile>& tiles) const {
+  if (is_copy_) {
+    tiles.front() = std::move(tiles.back());
+    return;
+  }
   const auto is_tainted = [](const DenseTile& tile) {
     return std::ranges::any_of(tile, &Value::poison);
   };

@@ -17,6 +17,7 @@ class Meaning {
   explicit Meaning(const Program& program);
 
   const std::vector<int64_t>& shape(size_t operand) const { return shapes_[operand]; }
+  int64_t result_elements() const;
   /// Whether the result is also a source.
   bool reads_result() const { return reads_result_; }
   /// Takes a tile for each operand, and computes the first. That may be empty if it is not read.
@@ -26,6 +27,7 @@ class Meaning {
   const Program* program_;
   std::vector<std::vector<int64_t>> shapes_;
   bool reads_result_ = false;
+  bool is_copy_ = false;
   /// The same nest over flags: an element is 1 if anything that it is computed from is.
   Program dependences_;
 };

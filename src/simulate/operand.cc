@@ -193,13 +193,20 @@ class MappedOperand final : public StoredOperand {
     for (const kir::Expr& coordinate : tile.corner) {
       corner_.emplace_back(coordinate, symbols, "a corner in the map " + tile.map->name);
     }
+    for (const kir::Expr& shift : tile.offsets) {
+      shifts_.emplace_back(shift, symbols, "an offset in the map " + tile.map->name);
+    }
   }
 
  private:
   const std::vector<int64_t>& locate(const Issue& issue, bool writes) override {
-    std::vector<int64_t> corner;
-    corner.reserve(corner_.size());
-    for (const Control& each : corner_) corner.push_back(each.uniform(issue.warps, issue.lanes));
+    const auto values_of = [&](const std::vector<Control>& controls) {
+      std::vector<int64_t> values;
+      values.reserve(controls.size());
+      for (const Control& each : controls) values.push_back(each.uniform(issue.warps, issue.lanes));
+      return values;
+    };
+    const std::vector<int64_t> corner = values_of(corner_);
     if (writes && std::ranges::min(corner) < 0) {
       report(Fault::kOutOfBounds, "a store through the map {} starts at [{}]", map_.recipe->name,
              join(corner, ", "));
@@ -211,38 +218,54 @@ class MappedOperand final : public StoredOperand {
       report(Fault::kOutOfBounds, "a store through the map {} runs on past a row of {} elements",
              map_.recipe->name, row);
     }
-    offsets_ = map_.offsets(corner, axes_);
+    offsets_ = map_.recipe->im2col ? map_.im2col_offsets(corner, values_of(shifts_))
+                                   : map_.offsets(corner, axes_);
     return offsets_;
   }
 
   EncodedMap map_;
   std::vector<int> axes_;
   std::vector<Control> corner_;
+  std::vector<Control> shifts_;
   std::vector<int64_t> offsets_;
 };
 
-/// The hardware moves the map's box, whatever tile the call describes.
-void require_box_is_tile(const kir::MappedTile& tile, const std::vector<int64_t>& shape) {
-  std::vector<int64_t> box(tile.map->box.size(), 1);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    ensure(tile.axes.at(axis) >= 0 || shape[axis] == 1, "a tile runs along axes of its map");
-    if (tile.axes[axis] >= 0) box.at(tile.axes[axis]) = shape[axis];
+/// What a copy through a map moves, and the axis of it that each axis of the operand runs along.
+struct MovedBox {
+  explicit MovedBox(const kir::MappedTile& tile)
+      : map(*tile.map), extents(map.box), axes(tile.axes) {
+    if (!map.im2col) return;
+    extents = {map.im2col->pixels, map.box.back()};
+    axes = {0, 1};
   }
-  if (box != tile.map->box) {
+
+  const kir::TensorMapInfo& map;
+  std::vector<int64_t> extents;
+  std::vector<int> axes;
+};
+
+/// The hardware moves the map's box, whatever tile the call describes.
+void require_box_is_tile(const MovedBox& moved, const std::vector<int64_t>& shape) {
+  std::vector<int64_t> box(moved.extents.size(), 1);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    ensure(moved.axes.at(axis) >= 0 || shape[axis] == 1, "a tile runs along axes of its map");
+    if (moved.axes[axis] >= 0) box.at(moved.axes[axis]) = shape[axis];
+  }
+  if (box != moved.extents) {
     report(Fault::kProtocol, "the map {} has the box [{}], but the instruction moves [{}]",
-           tile.map->name, join(tile.map->box, ", "), join(box, ", "));
+           moved.map.name, join(moved.extents, ", "), join(box, ", "));
   }
 }
 
 /// It also lays that box out densely, with the map's swizzle.
-void require_layout_is_box(const kir::MemoryTile& tile, const kir::MappedTile& mapped,
+void require_layout_is_box(const kir::MemoryTile& tile, const MovedBox& moved,
                            const std::vector<int64_t>& shape) {
-  const kir::TensorMapInfo& map = *mapped.map;
+  const kir::TensorMapInfo& map = moved.map;
   Index dense;
-  for (int axis = 0; axis < std::ssize(map.box); ++axis) {
-    dense *= map.box[axis];
-    const auto along = std::ranges::find(mapped.axes, axis);
-    if (along != mapped.axes.end()) dense += tile.layout.coordinates[along - mapped.axes.begin()];
+  for (int axis = 0; axis < std::ssize(moved.extents); ++axis) {
+    dense *= moved.extents[axis];
+    const auto along = std::ranges::find(moved.axes, axis);
+    if (along != moved.axes.end()) dense += tile.layout.coordinates[along - moved.axes.begin()];
   }
   const std::vector<Var>& vars = tile.layout.coordinates;
   if (tile.layout.swizzle != map.swizzle ||
@@ -252,23 +275,20 @@ void require_layout_is_box(const kir::MemoryTile& tile, const kir::MappedTile& m
   }
 }
 
-std::shared_ptr<TileOperand> prepare_addressed(const kir::MemoryTile& tile, const kir::Call& call,
+std::shared_ptr<TileOperand> prepare_addressed(const kir::MemoryTile& tile, const Addressed& kind,
+                                               const kir::Call& call,
                                                const std::vector<int64_t>& shape,
                                                const Symbols& symbols) {
-  constexpr int64_t kAsynchronousAlignment = 16;
-  constexpr int64_t kBoxAlignment = 128;
   ensure(tile.layout.coordinates.size() == shape.size(), "a layout has its operand's axes");
-  int64_t alignment = call.intrinsic->completion == Completion::kImmediate
-                          ? byte_size(tile.first.memory->type)
-                          : kAsynchronousAlignment;
+  ensure(tile.first.memory->scope == kind.scope && !tile.first.rank,
+         "a tile is in the memory that its instruction reaches");
   for (const kir::Operand& other : call.operands) {
     if (const auto* mapped = std::get_if<kir::MappedTile>(&other)) {
-      require_box_is_tile(*mapped, shape);
-      require_layout_is_box(tile, *mapped, shape);
-      alignment = kBoxAlignment;
+      require_box_is_tile(MovedBox(*mapped), shape);
+      require_layout_is_box(tile, MovedBox(*mapped), shape);
     }
   }
-  return std::make_shared<AddressedOperand>(tile, shape, alignment, symbols);
+  return std::make_shared<AddressedOperand>(tile, shape, kind.alignment, symbols);
 }
 
 }  // namespace
@@ -281,15 +301,19 @@ std::shared_ptr<TileOperand> prepare_operand(const kir::Call& call, size_t posit
       [](const auto& tile) { return tile.first.memory; });
   ensure(memory->type == call.intrinsic->meaning.buffers[position]->type,
          "an operand has the type that the instruction's meaning gives it");
+  const OperandKind& kind = call.intrinsic->operands[position];
   if (position == 0) symbols.mark_written(memory);
   return match(
       operand,
       [&](const kir::RegisterTile& tile) -> std::shared_ptr<TileOperand> {
-        const auto& fragment = std::get<Fragment>(call.intrinsic->operands[position]);
-        return std::make_shared<RegisterOperand>(tile, fragment, shape, symbols);
+        return std::make_shared<RegisterOperand>(tile, std::get<Fragment>(kind), shape, symbols);
       },
-      [&](const kir::MemoryTile& tile) { return prepare_addressed(tile, call, shape, symbols); },
+      [&](const kir::MemoryTile& tile) {
+        return prepare_addressed(tile, std::get<Addressed>(kind), call, shape, symbols);
+      },
       [&](const kir::MappedTile& tile) -> std::shared_ptr<TileOperand> {
+        ensure(std::get<Mapped>(kind).im2col == tile.map->im2col.has_value(),
+               "a map is of the kind that its instruction takes");
         return std::make_shared<MappedOperand>(tile, symbols);
       });
 }

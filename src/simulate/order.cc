@@ -22,10 +22,35 @@ Agents::Agents(int64_t cluster_size, int64_t threads_per_cta)
     : cluster_size_(cluster_size), threads_per_cta_(threads_per_cta) {}
 
 Agent Agents::named(int64_t rank, const std::string& name) {
-  const std::pair key{rank, name};
-  const auto place = std::ranges::find(named_, key) - named_.begin();
-  if (place == std::ssize(named_)) named_.push_back(key);
+  const auto is_it = [&](const Named& each) { return each.rank == rank && each.name == name; };
+  const auto place = std::ranges::find_if(named_, is_it) - named_.begin();
+  if (place == std::ssize(named_)) named_.push_back({rank, name});
   return thread(cluster_size_, place);
+}
+
+Agent Agents::copiers(int64_t rank, int64_t first_thread) {
+  const auto name = [&](int lane) {
+    return fmt::format("a copy of thread {}", first_thread + lane);
+  };
+  const Agent first = named(rank, name(0));
+  if (entry(first).thread < 0) {
+    entry(first).thread = thread(rank, first_thread);
+    for (int lane = 1; lane < kWarpThreads; ++lane) {
+      named_.push_back({rank, name(lane), thread(rank, first_thread + lane)});
+    }
+  }
+  return first;
+}
+
+void Agents::note_landing(Agent copier, Time completed, Time now) {
+  entry(copier).landings.resize(completed, now);
+}
+
+Event Agents::as_ordinary(const Event& write) const {
+  if (is_thread(write.base)) return write;
+  const Named& copier = entry(write.agent());
+  const int lane = first_lane(write.lanes);
+  return {write.cluster, copier.thread - lane, write.lanes, copier.landings.at(write.time - 1)};
 }
 
 std::string Agents::describe(const Event& event) const {
@@ -35,11 +60,13 @@ std::string Agents::describe(const Event& event) const {
     return fmt::format("thread {} of CTA {}", agent % threads_per_cta_,
                        first_cta + (agent / threads_per_cta_));
   }
-  const auto& [rank, name] = named_[agent - thread(cluster_size_, 0)];
-  return fmt::format("{} of CTA {}", name, first_cta + rank);
+  return fmt::format("{} of CTA {}", entry(agent).name, first_cta + entry(agent).rank);
 }
 
-void Agents::start_cluster() { fences_.assign(thread(cluster_size_, 0), {}); }
+void Agents::start_cluster() {
+  fences_.assign(thread(cluster_size_, 0), {});
+  for (Named& each : named_) each.landings.clear();
+}
 
 bool Accessor::is_fenced(const Event& earlier, const FenceTimes& fences) const {
   const auto next = std::ranges::upper_bound(fences, earlier.time);

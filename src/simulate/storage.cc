@@ -30,11 +30,12 @@ struct Touch {
     report(Fault::kRace, "{} while the {} by {} may be in flight", describe(), noun, other);
   }
 
-  void require_after_write(const Event& write) const {
-    if (write.lanes == 0) return;
-    require_after(write, "write");
+  void require_after_write(const Event& earlier) const {
+    if (earlier.lanes == 0) return;
+    require_after(earlier, "write");
     Agents& agents = *accessor.agents;
-    if (!accessor.is_asynchronous() || !agents.is_thread(write.base)) return;
+    if (!agents.is_proxied(accessor.event.base) || agents.is_proxied(earlier.base)) return;
+    const Event write = agents.as_ordinary(earlier);
     // The IR's proxy fence covers shared memory alone.
     if (array.memory->scope != Scope::kShared ||
         !accessor.is_fenced(write, agents.proxy_fences(write.agent()))) {

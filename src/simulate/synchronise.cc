@@ -66,6 +66,19 @@ void run_named_barrier(Warp& warp, int64_t id, int64_t threads) {
   exchange_clocks(warps, std::move(round));
 }
 
+void run_cluster_barrier(Warp& warp, int64_t threads, bool relaxed) {
+  Cluster& cluster = *warp.cta->cluster;
+  if (!relaxed) warp.release(warp.lanes, cluster.released);
+  const std::vector<Warp*> warps = meet(warp, cluster.barrier, threads, "the cluster's barrier");
+  if (warps.empty()) return;
+  for (Warp* each : warps) each->release(each->lanes, cluster.finished);
+  for (Warp* each : warps) each->acquire(each->lanes, cluster.released);
+  for (Cta& cta : cluster.ctas) {
+    for (auto& [offset, mbarrier] : cta.mbarriers)
+      mbarrier.publish_if_fenced(cluster.launch->agents);
+  }
+}
+
 std::vector<size_t> slots_of(const std::vector<kir::Memory>& registers, const Symbols& symbols) {
   std::vector<size_t> slots;
   slots.reserve(registers.size());
@@ -133,8 +146,8 @@ Instruction prepare(const kir::Barrier& barrier, const Symbols& symbols) {
     case kir::Barrier::Kind::kCluster:
       break;
   }
-  return [threads = kernel.threads * kernel.cluster](Warp& warp) {
-    exchange_clocks(meet(warp, warp.cta->cluster->barrier, threads, "the cluster's barrier"));
+  return [threads = kernel.threads * kernel.cluster, relaxed = barrier.relaxed](Warp& warp) {
+    run_cluster_barrier(warp, threads, relaxed);
   };
 }
 
@@ -162,8 +175,9 @@ Instruction prepare(const kir::Commit& commit, const Symbols& /*symbols*/) {
       warp.mma.commit();
     };
   }
-  return
-      [](Warp& warp) { for_each_lane(warp.active, [&](int lane) { warp.bulk[lane].commit(); }); };
+  return [queues = commit.queue == kir::Queue::kBulk ? &Warp::bulk : &Warp::copies](Warp& warp) {
+    for_each_lane(warp.active, [&](int lane) { (warp.*queues)[lane].commit(); });
+  };
 }
 
 Instruction prepare(const kir::Wait& wait, const Symbols& symbols) {
@@ -173,6 +187,17 @@ Instruction prepare(const kir::Wait& wait, const Symbols& symbols) {
       warp.mma.wait(pending);
       learn(warp, warp.lanes, warp.mma_agent(), warp.mma.completed);
       for (const size_t slot : slots) warp.registers[slot].settle(warp.mma.completed);
+    };
+  }
+  if (wait.queue == kir::Queue::kCopy) {
+    return [pending = wait.pending](Warp& warp) {
+      for_each_lane(warp.active, [&](int lane) {
+        GroupQueue& queue = warp.copies[lane];
+        queue.wait(pending);
+        if (queue.completed == 0) return;
+        learn(warp, lane_bit(lane), *warp.copiers + lane, queue.completed);
+        warp.launch().agents.note_landing(*warp.copiers + lane, queue.completed, warp.time);
+      });
     };
   }
   return [pending = wait.pending](Warp& warp) {

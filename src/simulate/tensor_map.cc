@@ -1,6 +1,7 @@
 #include "simulate/tensor_map.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "simulate/report.h"
 
@@ -46,6 +47,30 @@ void require_legal_row(const EncodedMap& map) {
   }
 }
 
+void require_legal_im2col(const EncodedMap& map, const kir::Im2col& im2col) {
+  const std::string& name = map.recipe->name;
+  const size_t axes = im2col.steps.size();
+  ensure(axes >= 1 && axes + 2 == map.extents.size() && im2col.lower.size() == axes &&
+             im2col.upper.size() == axes,
+         "an im2col map has two corners and a step on each spatial axis");
+  if (im2col.pixels < 1 || im2col.pixels > kir::Im2col::kMaxPixels) {
+    report(Fault::kProtocol, "the map {} has a box of {} pixels", name, im2col.pixels);
+  }
+  const int64_t limit = int64_t{1} << (kir::Im2col::corner_bits(axes) - 1);
+  for (size_t i = 0; i < axes; ++i) {
+    const auto [least, most] = std::minmax(im2col.lower[i], im2col.upper[i]);
+    if (least < -limit || most >= limit ||
+        im2col.lower[i] >= map.extents[i + 1] + im2col.upper[i]) {
+      report(Fault::kProtocol, "the map {} cannot have the corners {} and {} on axis {}", name,
+             im2col.lower[i], im2col.upper[i], i + 1);
+    }
+    if (im2col.steps[i] < 1 || im2col.steps[i] > kir::Im2col::kMaxStep) {
+      report(Fault::kProtocol, "the map {} cannot step by {} on axis {}", name, im2col.steps[i],
+             i + 1);
+    }
+  }
+}
+
 }  // namespace
 
 EncodedMap encode(const kir::TensorMap& recipe, const Symbols& symbols) {
@@ -67,6 +92,7 @@ EncodedMap encode(const kir::TensorMap& recipe, const Symbols& symbols) {
   for (const kir::Expr& stride : recipe->strides) map.strides.push_back(launch.evaluate(stride));
   for (size_t axis = 0; axis < rank; ++axis) require_legal_axis(map, axis);
   require_legal_row(map);
+  if (recipe->im2col) require_legal_im2col(map, *recipe->im2col);
   return map;
 }
 
@@ -95,6 +121,39 @@ std::vector<int64_t> EncodedMap::offsets(std::span<const int64_t> corner,
     if (axis >= 0) extend(axis);
   }
   return offsets;
+}
+
+std::vector<int64_t> EncodedMap::im2col_offsets(std::vector<int64_t> corner,
+                                                std::span<const int64_t> shifts) const {
+  const kir::Im2col& im2col = *recipe->im2col;
+  const size_t axes = im2col.steps.size();
+  ensure(shifts.size() == axes, "an im2col box has an offset on each spatial axis");
+  const auto end_of = [&](size_t i) { return extents[i + 1] + im2col.upper[i]; };
+  for (size_t i = 0; i < axes; ++i) {
+    if (corner[i + 1] < im2col.lower[i] || corner[i + 1] >= end_of(i)) {
+      report(Fault::kOutOfBounds,
+             "a box of the map {} starts at {} on axis {}, outside its corners", recipe->name,
+             corner[i + 1], i + 1);
+    }
+    if (shifts[i] < 0 || shifts[i] >> kir::Im2col::corner_bits(axes) != 0) {
+      report(Fault::kProtocol, "the map {} cannot take the offset {}", recipe->name, shifts[i]);
+    }
+  }
+  std::vector<int64_t> all;
+  for (int64_t count = 0; count < im2col.pixels; ++count) {
+    std::vector<int64_t> pixel = corner;
+    for (size_t i = 0; i < axes; ++i) pixel[i + 1] += shifts[i];
+    std::ranges::copy(offsets(pixel, {}), std::back_inserter(all));
+
+    size_t axis = axes;
+    for (; axis > 0; --axis) {
+      corner[axis] += im2col.steps[axis - 1];
+      if (corner[axis] < end_of(axis - 1)) break;
+      corner[axis] = im2col.lower[axis - 1];
+    }
+    if (axis == 0) ++corner[0];
+  }
+  return all;
 }
 
 }  // namespace tilewright::simulator

@@ -20,6 +20,9 @@ struct EncodedMap {
   /// The offset of each element of the box at `corner`, taking the map's axes in the order `axes`,
   /// outermost first. Those left out have a box of 1.
   std::vector<int64_t> offsets(std::span<const int64_t> corner, std::span<const int> axes) const;
+  /// Likewise for an im2col map, pixel by pixel. `shifts` are MappedTile::offsets.
+  std::vector<int64_t> im2col_offsets(std::vector<int64_t> corner,
+                                      std::span<const int64_t> shifts) const;
 };
 
 /// Reports a fault if the driver would refuse the map.

@@ -99,9 +99,10 @@ struct Partners : ::testing::Test {
 };
 
 TEST_F(Partners, ACtaOutlivesTheArrivalsThatItIsSent) {
-  EXPECT_TRUE(reports(Fault::kProtocol,
-                      "CTA 0 may exit while an arrival from thread 0 of CTA 1 is in flight",
-                      builder.with(init, publish, barrier, greet)));
+  EXPECT_TRUE(
+      reports(Fault::kProtocol,
+              "CTA 0 may exit while an arrival or a read from thread 0 of CTA 1 is in flight",
+              builder.with(init, publish, barrier, greet)));
   EXPECT_NO_THROW(simulate(builder.with(init, publish, barrier, greet, barrier), {}));
   EXPECT_NO_THROW(
       simulate(builder.with(init, publish, barrier, greet, MbarrierWait{mbarrier, 0}), {}));

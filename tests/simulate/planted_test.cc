@@ -141,7 +141,8 @@ TEST_F(Planted, NoBarrierBeforeTheStore) {
 
 TEST_F(Planted, NoBarrierBeforeTheExit) {
   drop_barrier(Barrier::Kind::kCluster, 1);
-  expect(Fault::kProtocol, "CTA 0 may exit while an arrival from thread .* of CTA 1 is in flight");
+  expect(Fault::kProtocol,
+         "CTA 0 may exit while an arrival or a read from thread .* of CTA 1 is in flight");
 }
 
 // ---- Fences ----
