@@ -54,10 +54,22 @@ std::string words_to_tile(std::string_view name) {
 
 std::string device_function(std::string_view name, std::string_view parameters,
                             std::string_view body) {
-  constexpr size_t kRoomOnFirstLine = 60;
-  const bool is_long = name.size() + parameters.size() > kRoomOnFirstLine;
-  return fmt::format("__device__ __forceinline__ void {}({}{}) {{\n{}}}\n", name,
-                     is_long ? "\n    " : "", parameters, body);
+  constexpr size_t kLineWidth = 100;
+  std::string text = fmt::format("__device__ __forceinline__ void {}(", name);
+  size_t line_start = 0;
+  while (!parameters.empty()) {
+    const size_t comma = parameters.find(", ");
+    const std::string_view next =
+        parameters.substr(0, comma == std::string_view::npos ? comma : comma + 2);
+    if (text.size() - line_start + next.size() + 3 > kLineWidth) {
+      if (text.ends_with(' ')) text.pop_back();
+      line_start = text.size() + 1;
+      text += "\n    ";
+    }
+    text += next;
+    parameters.remove_prefix(next.size());
+  }
+  return fmt::format("{}) {{\n{}}}\n", text, body);
 }
 
 }  // namespace tilewright

@@ -1,6 +1,11 @@
 // The instruction families. Each is one function from parameters to a record, in a file of its own.
 #pragma once
 
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
 #include "intrinsics/groups.h"
 #include "ir/intrinsic.h"
 
@@ -8,6 +13,11 @@ namespace tilewright {
 
 /// The record for a name. Throws ScheduleError for an unknown family, or parameters that it lacks.
 IntrinsicPtr find_intrinsic(const IntrinsicName& name);
+
+using IntrinsicFamily = std::function<Intrinsic(const IntrinsicName&)>;
+/// Adds a family for the rest of the process. Throws InputError if one has that name.
+void add_intrinsic_family(const std::string& name, IntrinsicFamily make);
+bool has_intrinsic_family(std::string_view name);
 
 // A product means `C[i, j] += S(A[i, k]) * S(B[j, k])`, where S is i32 for integers and else f32.
 // Its factors `a[, b]` are f16, bf16, f32 (cut to tf32, which the program must allow), or any pair

@@ -113,8 +113,8 @@ Emission emit_wgmma(const kir::Call& call, const Factors& factors) {
       "l", fmt::format("describe(b, b_leading, b_stride, {})", descriptors[1].mode()));
   emission.definition = device_function(
       emission.function,
-      fmt::format("{}* d, unsigned a, unsigned a_leading, unsigned a_stride,\n"
-                  "    unsigned b, unsigned b_leading, unsigned b_stride",
+      fmt::format("{}* d, unsigned a, unsigned a_leading, unsigned a_stride, "
+                  "unsigned b, unsigned b_leading, unsigned b_stride",
                   is_integer ? "int" : "float"),
       kDescribeText +
           assembly.statement(fmt::format("wgmma.mma_async.sync.aligned.{}.{} {}, {}, {}, {}", shape,

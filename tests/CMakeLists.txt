@@ -24,6 +24,8 @@ tilewright_tests(schedule tilewright_schedule)
 tilewright_tests(lower tilewright_measure)
 tilewright_tests(codegen tilewright_codegen tilewright_intrinsics tilewright_runtime
   tilewright_simulate)
+tilewright_tests(intrinsics tilewright_codegen tilewright_intrinsics tilewright_runtime
+  tilewright_simulate)
 tilewright_tests(simulate tilewright_measure)
 tilewright_tests(runtime tilewright_runtime)
 tilewright_tests(database tilewright_database SQLite::SQLite3)
