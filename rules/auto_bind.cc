@@ -1,100 +1,233 @@
-// Plain bindings to threads: for the reference run, and for blocks that no other rule takes.
+// A small box of results for each thread, and one kernel for all blocks that have those results:
+//
+//   for tiles                  on the grid
+//     for repeats              unrolled
+//       for threads
+//         reductions and other values that are read again, in registers
+//         the stores, in vectors
+//
+// It takes any block: elementwise ones, windows such as pooling and depthwise convolution, and
+// reductions across memory. rules/thread_tile.h schedules what happens within a thread.
 
 #include <algorithm>
+#include <numeric>
 
-#include "analysis/contraction.h"
-#include "rules/accumulator.h"
+#include "rules/fusion.h"
+#include "rules/loop_order.h"
 #include "rules/rule_list.h"
+#include "rules/thread_tile.h"
+#include "rules/vectors.h"
 #include "schedule/queries.h"
 
 namespace tilewright {
 namespace {
 
-struct LoopsByKind {
-  std::vector<LoopRef> spatial;
-  std::vector<LoopRef> reducing;
-  /// How many of the last spatial loops can be fused: only the first of them may be dynamic.
-  ptrdiff_t fusable = 0;
+/// The longest side of a box along which threads gain by reuse, and how many such sides it has.
+constexpr int64_t kLongestSide = 8;
+constexpr size_t kMostSides = 2;
+
+/// What a thread gains by taking several steps along an iterator.
+enum class Gain : std::uint8_t {
+  kNothing,
+  kSharedOperand,  ///< An operand of a reduction is the same for all of them.
+  kOverlap,        ///< Their windows overlap.
+  kContiguous,     ///< They are neighbours in memory.
 };
 
-LoopsByKind sort_loops(Schedule& schedule, BlockRef block) {
-  const std::vector<LoopRef> loops = schedule.get_loops(block);
-  const BlockSite site = site_of(schedule, block);
-  LoopsByKind sorted;
-  for (size_t i = 0; i < loops.size(); ++i) {
-    const Iterator& iterator = site->iterators[i];
-    (iterator.reduces ? sorted.reducing : sorted.spatial).push_back(loops[i]);
-    if (!iterator.reduces) sorted.fusable = iterator.extent.as_constant() ? sorted.fusable + 1 : 1;
+Gain gain_along(const Program& program, const Block& block, const Iterator& iterator) {
+  const auto is_reducing = [&](const Var& var) {
+    const auto found = std::ranges::find(block.iterators, var, &Iterator::var);
+    return found != block.iterators.end() && found->reduces && found->extent != 1;
+  };
+  Gain gain = Gain::kNothing;
+  for (const Access& access : global_accesses(program, block)) {
+    if (runs_along_memory(program, access, iterator)) return Gain::kContiguous;
+    bool moves = false;
+    bool has_terms = false;
+    for (const Index& index : access.indices) {
+      moves |= index.mentions(iterator.var);
+      has_terms |= index.mentions(is_reducing);
+      if (index.mentions(iterator.var) && index.mentions(is_reducing)) gain = Gain::kOverlap;
+    }
+    if (has_terms && !moves) gain = std::max(gain, Gain::kSharedOperand);
   }
-  return sorted;
+  return gain;
 }
 
-std::vector<LoopRef> concatenate(std::initializer_list<std::vector<LoopRef>> lists) {
-  std::vector<LoopRef> all;
-  for (const std::vector<LoopRef>& list : lists) all.insert(all.end(), list.begin(), list.end());
-  return all;
+/// The block, with the iterator along which its result is contiguous as its last row.
+FusedBlock by_results_in_memory_order(const Program& program, const BlockSite& site) {
+  FusedBlock block = FusedBlock::by_results(site);
+  std::ranges::stable_partition(block.rows, [&](size_t position) {
+    return !runs_along_memory(program, site->target, site->iterators[position]);
+  });
+  return block;
 }
 
-/// Returns the thread loop.
-LoopRef bind_points(Schedule& schedule, const LoopsByKind& loops) {
-  const std::vector<LoopRef> order = concatenate({loops.spatial, loops.reducing});
-  if (!std::ranges::is_sorted(order)) schedule.reorder(order);
-  const auto tail = loops.spatial.end() - loops.fusable;
-  const LoopRef points = loops.fusable == 1 ? *tail : schedule.fuse({tail, loops.spatial.end()});
-  const int64_t threads = schedule.sample_categorical("threads", {256, 128, 64});
-  const std::vector<LoopRef> parts = schedule.split(points, {kRest, threads});
-  for (const LoopRef loop : concatenate({{loops.spatial.begin(), tail}, {parts[0]}})) {
-    schedule.bind(loop, Unit::kGrid);
+bool has_only_reducing_columns(const Fusion& fusion) {
+  return std::ranges::all_of(fusion, [](const FusedBlock& block) {
+    return std::ranges::all_of(block.columns,
+                               [&](size_t i) { return block.site->iterators[i].reduces; });
+  });
+}
+
+class Binder {
+ public:
+  Binder(Schedule& schedule, BlockRef block)
+      : schedule_(schedule),
+        anchor_(by_results_in_memory_order(program(), site_of(schedule, block))),
+        fusion_(fusion_around(program(), anchor_, has_only_reducing_columns)),
+        reduces_(std::ranges::any_of(
+            fusion_, [](const FusedBlock& own) { return own.site->combine.has_value(); })),
+        sides_(anchor_.rows.size(), 1) {}
+
+  void run() {
+    if (const int64_t lanes = flat_lanes(); lanes > 1) {
+      bind_flat(lanes);
+      return;
+    }
+    if (!sides_.empty()) choose_sides();
+    int64_t boxes = 1;
+    for (size_t i = 0; i < sides_.size(); ++i) boxes *= ceil_div(length_of(i), sides_[i]);
+    bind_boxes(choose_cta(boxes));
   }
-  schedule.bind(parts[1], Unit::kThread);
-  return parts[1];
-}
 
-/// Gives each thread a square of results, so that what it loads serves a row or a column of them.
-LoopRef bind_squares(Schedule& schedule, const LoopsByKind& loops) {
-  constexpr int64_t kThreadsPerSide = 16;
-  const int64_t side = schedule.sample_categorical("thread_tile", {4, 2, 1});
-  const int64_t terms = schedule.sample_categorical("unrolled_terms", {8, 4, 1});
-  const auto last_two = loops.spatial.end() - 2;
-  const std::vector<LoopRef> i = schedule.split(last_two[0], {kRest, kThreadsPerSide, side});
-  const std::vector<LoopRef> j = schedule.split(last_two[1], {kRest, kThreadsPerSide, side});
-  const std::vector<LoopRef> k = schedule.split(loops.reducing.back(), {kRest, terms});
+ private:
+  const Program& program() const { return program_of(schedule_); }
+  int64_t length_of(size_t row) const { return anchor_.row(row).extent.range().max; }
 
-  const std::vector<LoopRef> grid = concatenate({{loops.spatial.begin(), last_two}, {i[0], j[0]}});
-  schedule.reorder(concatenate({grid,
-                                {i[1], j[1]},
-                                {loops.reducing.begin(), loops.reducing.end() - 1},
-                                {k[0], k[1], i[2], j[2]}}));
-  const LoopRef threads = schedule.fuse({i[1], j[1]});
-  for (const LoopRef loop : grid) schedule.bind(loop, Unit::kGrid);
-  schedule.bind(threads, Unit::kThread);
-  schedule.unroll(k[1]);
-  return threads;
-}
+  Gain gain_of(size_t row) const {
+    Gain gain = Gain::kNothing;
+    for (const FusedBlock& own : fusion_) {
+      gain = std::max(gain, gain_along(program(), *own.site, own.row(row)));
+    }
+    return gain;
+  }
 
-bool has_spatial_loops(const Block& block) {
-  return !std::ranges::all_of(block.iterators, &Iterator::reduces);
-}
+  /// The rows, other than the last, along which a box gains most.
+  std::vector<size_t> gainful_rows() const {
+    std::vector<size_t> rows(sides_.size() - 1);
+    std::iota(rows.rbegin(), rows.rend(), 0);
+    std::erase_if(rows, [&](size_t row) { return gain_of(row) == Gain::kNothing; });
+    std::ranges::stable_sort(rows, std::greater{}, [&](size_t row) { return gain_of(row); });
+    rows.resize(std::min(rows.size(), kMostSides));
+    return rows;
+  }
+
+  int64_t widest_lanes() const {
+    int64_t widest = 1;
+    for (const FusedBlock& own : fusion_) {
+      widest = std::max(widest, widest_vector(program(), *own.site, own.row(sides_.size() - 1)));
+    }
+    return widest;
+  }
+
+  int64_t sample_if_several(const std::string& name, const std::vector<int64_t>& options) {
+    return options.size() == 1 ? options[0] : schedule_.sample_categorical(name, options);
+  }
+
+  void choose_sides() {
+    const int64_t divisor = anchor_.row(sides_.size() - 1).extent.divisor();
+    const int64_t widest = std::gcd(widest_lanes(), divisor);
+    std::vector<int64_t> lanes;
+    for (int64_t n = widest; n >= (reduces_ ? 1 : (widest + 1) / 2); n /= 2) lanes.push_back(n);
+    // An odd side has no wide access, but its windows still overlap.
+    for (int64_t n = 3; reduces_ && widest < 4 && n <= kLongestSide; n += 2) {
+      if (divisor % n == 0) lanes.push_back(n);
+    }
+    int64_t results = sides_.back() = sample_if_several("vector", lanes);
+
+    for (const size_t row : gainful_rows()) {
+      std::vector<int64_t> options{2, 1, 4, 7, kLongestSide};
+      std::erase_if(options, [&](int64_t n) {
+        const bool is_awkward = n == 7 && anchor_.row(row).extent.divisor() % n != 0;
+        return n > 1 && (is_awkward || n > length_of(row) || n * results > kMostResultsInThread);
+      });
+      sides_[row] = sample_if_several("side_" + anchor_.row(row).var.name(), options);
+      results *= sides_[row];
+    }
+  }
+
+  /// How many boxes a thread takes, one after another, and the threads of a CTA.
+  std::vector<int64_t> choose_cta(int64_t boxes) {
+    std::vector<int64_t> teams{256, 128, 64, kWarpThreads};
+    std::erase_if(teams, [&](int64_t n) { return n > kWarpThreads && n >= 2 * boxes; });
+    const int64_t threads = sample_if_several("threads", teams);
+    const bool repeats = !reduces_ && boxes > threads * schedule_.state().target.processors;
+    return {repeats ? schedule_.sample_categorical("repeats", {1, 2, 4}) : 1, threads};
+  }
+
+  /// Returns the thread loop. Each of `nests` ends in the two loops that `choose_cta` describes.
+  LoopRef bind_cta(const std::vector<std::vector<LoopRef>>& nests) {
+    const std::vector<LoopRef> loops = merge_into_grid(schedule_, nests, 2);
+    if (extent_of(schedule_, loops.end()[-2]) > 1) schedule_.unroll(loops.end()[-2]);
+    schedule_.bind(loops.back(), Unit::kThread);
+    return loops.back();
+  }
+
+  /// For a lone elementwise block whose rows are odd: the vector that its elements make as one
+  /// list, if that is wider than a row's. Else 1.
+  int64_t flat_lanes() const {
+    const auto is_fixed = [](const Iterator& it) { return it.extent.as_constant().has_value(); };
+    if (fusion_.size() > 1 || reduces_ || sides_.size() < 2 || !gainful_rows().empty() ||
+        !std::ranges::all_of(anchor_.site->iterators, is_fixed) ||
+        !program().buffer(anchor_.site->target.buffer).strides.empty()) {
+      return 1;
+    }
+    const int64_t lanes = std::gcd(widest_lanes(), results_of(*anchor_.site));
+    return length_of(sides_.size() - 1) % lanes == 0 ? 1 : lanes;
+  }
+
+  void bind_flat(int64_t lanes) {
+    const BlockRef block = handle_of(schedule_, anchor_.site->id);
+    std::vector<int64_t> factors = choose_cta(results_of(*anchor_.site) / lanes);
+    factors.push_back(lanes);
+    const std::vector<LoopRef> loops =
+        fuse_and_split(schedule_, schedule_.get_loops(block), factors);
+    bind_cta({{loops.begin(), loops.end() - 1}});
+    vectorize_aligned(schedule_, block, loops.back());
+  }
+
+  std::vector<int64_t> box_of(const KernelBlock& own) const {
+    std::vector<int64_t> box(site_of(schedule_, own.block)->iterators.size(), 1);
+    for (size_t row = 0; row < sides_.size(); ++row) box[own.rows[row]] = sides_[row];
+    return box;
+  }
+
+  void bind_boxes(const std::vector<int64_t>& cta) {
+    const KernelBlocks kernel = keep_in_registers(schedule_, fusion_);
+    std::vector<ThreadTile> tiles;
+    std::vector<std::vector<LoopRef>> nests;
+    std::vector<std::vector<LoopRef>> within;
+    for (const KernelBlock& store : kernel.stores) {
+      const std::vector<int64_t> box = box_of(store);
+      tiles.emplace_back(schedule_, store.block, box);
+      std::vector<LoopRef>& loops = within.emplace_back(schedule_.get_loops(store.block));
+      std::vector<LoopRef> boxes;
+      for (const size_t position : store.rows) {
+        const std::vector<LoopRef> parts = schedule_.split(loops[position], {kRest, box[position]});
+        boxes.push_back(parts[0]);
+        loops[position] = parts[1];
+      }
+      put_in_order(schedule_, {boxes, loops});
+      nests.push_back(fuse_and_split(schedule_, boxes, cta));
+    }
+    const LoopRef threads = bind_cta(nests);
+    for (size_t i = 0; i < tiles.size(); ++i) tiles[i].arrange(threads, within[i]);
+    std::for_each(kernel.inner.rbegin(), kernel.inner.rend(), [&](const KernelBlock& own) {
+      ThreadTile(schedule_, own.block, box_of(own)).compute_at(threads);
+    });
+  }
+
+  Schedule& schedule_;
+  FusedBlock anchor_;
+  Fusion fusion_;
+  bool reduces_;
+  /// The extent of a thread's box along each row iterator.
+  std::vector<int64_t> sides_;
+};
 
 }  // namespace
 
-Rule bind_reduction(bool fuses) {
-  return [fuses](Schedule& schedule, BlockRef block) {
-    const BlockSite site = site_of(schedule, block);
-    if (!site->combine || !has_spatial_loops(*site)) return;
-    const BlockRef finish = fuses ? accumulate_in_registers(schedule, block)
-                                  : schedule.cache_write(block, Scope::kRegister);
-    const LoopsByKind loops = sort_loops(schedule, block);
-    const bool reuses = factors_of(*site) && loops.spatial.size() >= 2 && !loops.reducing.empty();
-    schedule.reverse_compute_at(
-        finish, reuses ? bind_squares(schedule, loops) : bind_points(schedule, loops));
-  };
-}
-
-void auto_bind(Schedule& schedule, BlockRef block) {
-  // With no bound loop, lowering leaves a block to one thread.
-  if (has_spatial_loops(*site_of(schedule, block)))
-    bind_points(schedule, sort_loops(schedule, block));
-}
+void auto_bind(Schedule& schedule, BlockRef block) { Binder(schedule, block).run(); }
 
 }  // namespace tilewright

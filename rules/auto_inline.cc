@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <array>
 
 #include "analysis/dataflow.h"
+#include "rules/fusion.h"
 #include "rules/rule_list.h"
 #include "schedule/queries.h"
 
@@ -10,6 +12,55 @@ namespace {
 /// A chain of temporaries that each read the last twice doubles with every link.
 constexpr int64_t kLargestInlinedValue = 400;
 
+/// Whether the value is one load, perhaps padded. Inlining it only changes an address.
+bool is_mere_load(const Expr& value) {
+  const auto* where = value.as<Where>();
+  return where != nullptr ? is_mere_load(where->inside) : value.as<Apply>() == nullptr;
+}
+
+/// Whether the value calls a function that takes more than a few instructions.
+bool is_costly(const Expr& value) {
+  if (const auto* where = value.as<Where>()) return is_costly(where->inside);
+  const auto* apply = value.as<Apply>();
+  if (apply == nullptr) return false;
+  constexpr std::array kCostly{Op::kDiv, Op::kExp,  Op::kLog,      Op::kSqrt, Op::kTanh,
+                               Op::kErf, Op::kGelu, Op::kGeluTanh, Op::kSilu, Op::kSigmoid};
+  return std::ranges::count(kCostly, apply->op) != 0 ||
+         std::ranges::any_of(apply->operands, is_costly);
+}
+
+/// Whether the block reads each element of the buffer at just one of its points.
+bool reads_each_once(const Program& program, const Block& block, BufferId buffer) {
+  const auto iterators = elementwise_read(program, block, buffer);
+  return iterators && iterators->size() == block.iterators.size();
+}
+
+/// Whether the block alone finishes a reduction's results, so that it can run in that kernel.
+bool is_epilogue(const Program& program, const Block& block) {
+  std::vector<BufferId> seen;
+  for (const Access& load : loads_of(block)) {
+    if (std::ranges::count(seen, load.buffer) != 0) continue;
+    seen.push_back(load.buffer);
+    const std::vector<BlockSite> writers = writers_of(program, load.buffer);
+    if (writers.empty() || !reads_each_once(program, block, load.buffer) ||
+        readers_of(program, load.buffer).size() != 1) {
+      continue;
+    }
+    if (writers.back()->combine || is_epilogue(program, *writers.back())) return true;
+  }
+  return false;
+}
+
+/// Whether inlining could lose to storing: it repeats work for many terms of a reduction, or costly
+/// work in several blocks.
+bool repeats_work(const Block& producer, const std::vector<BlockSite>& readers) {
+  if (is_mere_load(producer.value)) return false;
+  if (readers.size() > 1 && is_costly(producer.value)) return true;
+  return std::ranges::any_of(readers, [&](const BlockSite& reader) {
+    return reader->combine && results_of(*reader) * terms_of(*reader) > results_of(producer);
+  });
+}
+
 }  // namespace
 
 void auto_inline(Schedule& schedule, BlockRef block) {
@@ -17,9 +68,21 @@ void auto_inline(Schedule& schedule, BlockRef block) {
   const BlockSite producer = site_of(schedule, block);
   const BufferId buffer = producer->target.buffer;
   if (producer->combine || program.buffer(buffer).role != BufferRole::kTemporary) return;
-  for (const BlockSite& reader : readers_of(program, buffer)) {
+  const std::vector<BlockSite> readers = readers_of(program, buffer);
+  for (const BlockSite& reader : readers) {
     const int64_t uses = std::ranges::count(loads_of(*reader), buffer, &Access::buffer);
-    if (reader->value.size() + uses * producer->value.size() > kLargestInlinedValue) return;
+    const int64_t size = reader->value.size() + uses * producer->value.size();
+    if (reader.tile || size > kLargestInlinedValue) return;
+  }
+  // An epilogue costs nothing where it is, unless its reader can join it there.
+  const auto follows = [&](const BlockSite& reader) {
+    return reads_each_once(program, *reader, buffer);
+  };
+  if (!std::ranges::all_of(readers, follows) && is_epilogue(program, *producer)) return;
+
+  const std::string decision = "inline_" + program.buffer(buffer).name;
+  if (repeats_work(*producer, readers) && schedule.sample_branch(decision, {"no", "yes"}) == 0) {
+    return;
   }
   schedule.compute_inline(block);
 }

@@ -4,49 +4,51 @@
 
 #include "analysis/contraction.h"
 #include "rules/rule_list.h"
+#include "rules/tiling.h"
 #include "schedule/queries.h"
-#include "support/text.h"
 
 namespace tilewright {
 namespace {
 
-/// Refuses each sum of products that is still unscheduled, with every group's reason.
-Rule forbid_plain_products(const Target& target, std::vector<IntrinsicGroup> groups) {
-  return [arch = target.arch_name(), groups = std::move(groups)](Schedule& schedule, BlockRef ref) {
+/// Whether one factor of a sum of products has a single row, so that the other is never reused.
+bool is_matrix_vector(const Block& block) {
+  const auto factors = factors_of(block);
+  if (!factors) return false;
+  const std::vector<IteratorClass> classes = classify(block, *factors);
+  const auto has_rows = [&](IteratorClass wanted) {
+    for (size_t i = 0; i < classes.size(); ++i) {
+      if (classes[i] == wanted && block.iterators[i].extent != 1) return true;
+    }
+    return false;
+  };
+  return !has_rows(IteratorClass::kFirst) || !has_rows(IteratorClass::kSecond);
+}
+
+/// The tilings, with a branch that leaves a matrix-vector product to the rules after them.
+Rule tile_or_leave(const Target& target, const std::vector<std::string>& families) {
+  Rule tile = product_rule(target, families);
+  if (!families.empty() && std::ranges::count(families, "none") == 0) return tile;
+  return [tile, tilings = tilings_for(target, families)](Schedule& schedule, BlockRef ref) {
     const BlockSite block = site_of(schedule, ref);
-    if (!factors_of(*block)) return;
-    const std::string reasons = join(groups, "; ", [&](const IntrinsicGroup& group) {
-      return why_not_tiled(*block, group).value_or("it was not tried");
-    });
-    refuse("none of the allowed intrinsics takes block {}: {}", block->name,
-           groups.empty() ? arch + " has none of them" : reasons);
+    const auto matches = [&](const Tiling& tiling) {
+      return !tiling.why_not(program_of(schedule), *block);
+    };
+    const bool competes = is_matrix_vector(*block) && std::ranges::any_of(tilings, matches);
+    if (!competes || schedule.sample_branch("product", {"tiled", "direct"}) == 0) {
+      tile(schedule, ref);
+    }
   };
 }
 
 }  // namespace
 
 const std::vector<std::string>& product_families() {
-  static const std::vector<std::string> kFamilies{"wgmma", "none"};
+  static const std::vector<std::string> kFamilies{"wgmma", "mma", "wmma", "dp4a", "vnni", "none"};
   return kFamilies;
 }
 
 std::vector<Rule> default_rules(const Target& target, const std::vector<std::string>& families) {
-  for (const std::string& family : families) {
-    if (std::ranges::count(product_families(), family) != 0) continue;
-    fail<InputError>("unknown intrinsic family '{}': use {}", family,
-                     join(product_families(), ", "));
-  }
-  const auto is_allowed = [&](std::string_view family) {
-    return families.empty() || std::ranges::count(families, family) != 0;
-  };
-  std::vector<IntrinsicGroup> groups = intrinsic_groups(target);
-  std::erase_if(groups, [&](const IntrinsicGroup& group) { return !is_allowed(group.family); });
-
-  std::vector<Rule> rules{auto_inline, tensor_core_tiling(groups)};
-  if (!is_allowed("none")) rules.push_back(forbid_plain_products(target, groups));
-  rules.push_back(bind_reduction(/*fuses=*/true));
-  rules.emplace_back(auto_bind);
-  return rules;
+  return {choose_launch, auto_inline, tile_or_leave(target, families), split_reduction, auto_bind};
 }
 
 void apply_rules(Schedule& schedule, const std::vector<Rule>& rules) {
@@ -66,12 +68,6 @@ void apply_rules(Schedule& schedule, const std::vector<Rule>& rules) {
       rule(schedule, handle_of(schedule, *block));
     }
   }
-}
-
-Schedule reference_schedule(const Workload& workload, const Target& target) {
-  Schedule schedule = make_schedule(workload, target);
-  apply_rules(schedule, {bind_reduction(/*fuses=*/false), auto_bind});
-  return schedule;
 }
 
 }  // namespace tilewright

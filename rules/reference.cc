@@ -1,0 +1,68 @@
+// The schedule that every candidate is checked against. It takes no decision, fuses nothing, and
+// shares no rule with the candidates.
+
+#include "analysis/contraction.h"
+#include "rules/loop_order.h"
+#include "rules/rules.h"
+#include "schedule/queries.h"
+
+namespace tilewright {
+namespace {
+
+/// Gives each thread one result. Returns the thread loop.
+LoopRef bind_points(Schedule& schedule, const LoopsByKind& loops) {
+  constexpr int64_t kThreads = 256;
+  const std::vector<LoopRef> parts = fuse_and_split(schedule, loops.spatial, {kThreads});
+  for (const LoopRef loop : parts) {
+    schedule.bind(loop, loop == parts.back() ? Unit::kThread : Unit::kGrid);
+  }
+  return parts.back();
+}
+
+/// Gives each thread a square of results, so that what it loads serves a row or a column of them.
+LoopRef bind_squares(Schedule& schedule, const LoopsByKind& loops) {
+  constexpr int64_t kThreadsPerSide = 16;
+  constexpr int64_t kSide = 4;
+  constexpr int64_t kUnrolledTerms = 8;
+  const auto last_two = loops.spatial.end() - 2;
+  const std::vector<LoopRef> i = schedule.split(last_two[0], {kRest, kThreadsPerSide, kSide});
+  const std::vector<LoopRef> j = schedule.split(last_two[1], {kRest, kThreadsPerSide, kSide});
+  const std::vector<LoopRef> k = schedule.split(loops.reducing.back(), {kRest, kUnrolledTerms});
+
+  std::vector<LoopRef> grid(loops.spatial.begin(), last_two);
+  grid.insert(grid.end(), {i[0], j[0]});
+  put_in_order(schedule, {grid,
+                          {i[1], j[1]},
+                          {loops.reducing.begin(), loops.reducing.end() - 1},
+                          {k[0], k[1], i[2], j[2]}});
+  const LoopRef threads = schedule.fuse({i[1], j[1]});
+  for (const LoopRef loop : grid) schedule.bind(loop, Unit::kGrid);
+  schedule.bind(threads, Unit::kThread);
+  schedule.unroll(k[1]);
+  return threads;
+}
+
+void bind_plainly(Schedule& schedule, BlockRef block) {
+  const BlockSite site = site_of(schedule, block);
+  const LoopsByKind loops = loops_by_kind(schedule, block);
+  // With no bound loop, lowering leaves a block to one thread.
+  if (loops.spatial.empty()) return;
+  if (!site->combine) {
+    bind_points(schedule, loops);
+    return;
+  }
+  const BlockRef store = schedule.cache_write(block, Scope::kRegister);
+  const bool reuses = factors_of(*site) && loops.spatial.size() >= 2;
+  schedule.reverse_compute_at(
+      store, reuses ? bind_squares(schedule, loops) : bind_points(schedule, loops));
+}
+
+}  // namespace
+
+Schedule reference_schedule(const Workload& workload, const Target& target) {
+  Schedule schedule = make_schedule(workload, target);
+  apply_rules(schedule, {bind_plainly});
+  return schedule;
+}
+
+}  // namespace tilewright
