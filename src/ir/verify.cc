@@ -134,8 +134,10 @@ class Verifier {
   void check_target_indices(const Block& block) const {
     for (const Iterator& iterator : block.iterators) {
       const auto uses = [&](const Index& index) { return index.mentions(iterator.var); };
-      require(iterator.extent.range().max <= 1 ||
-                  std::ranges::any_of(block.target.indices, uses) != iterator.reduces,
+      // One that has a single value, by its extent or by the guard, need not appear.
+      const bool may_vary = iterator.extent.range().max > 1 &&
+                            !block.guard.implies(Guard().require_less(iterator.var, 1));
+      require(!may_vary || std::ranges::any_of(block.target.indices, uses) != iterator.reduces,
               "its target is not indexed by its spatial iterators, and by those alone");
     }
   }

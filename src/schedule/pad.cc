@@ -153,7 +153,9 @@ class Padder {
       const Iterator& iterator = block.iterators[position];
       const Guard inside = Guard().require_less(iterator.var, site->iterators[position].extent);
       if (growth.fill) block.value = Expr::where(inside, block.value, Expr::constant(*growth.fill));
-      if (!iterator.reduces && is_global(block.target.buffer)) block.guard.require_all(inside);
+      const bool has_room = !is_global(block.target.buffer) &&
+                            std::ranges::count(block.target.indices, Index(iterator.var)) != 0;
+      if (!iterator.reduces && !has_room) block.guard.require_all(inside);
     }
     return block;
   }

@@ -1,7 +1,5 @@
 // decompose_reduction.
 
-#include <algorithm>
-
 #include "analysis/dataflow.h"
 #include "schedule/primitives.h"
 
@@ -9,27 +7,21 @@ namespace tilewright {
 namespace {
 
 /// Copies of those of `loops` that the block's spatial iterators run over. `renamed` takes each
-/// original to its copy.
+/// original to its copy, and the other loops to their first iteration, where the reduction starts.
 std::vector<Loop> copy_spatial_loops(const Block& block, const std::vector<LoopPtr>& loops,
                                      Substitution& renamed) {
   std::vector<Loop> copies;
-  std::vector<LoopPtr> dropped;
   for (const LoopPtr& loop : loops) {
-    if (!feeds_result(*loop, block)) {
-      dropped.push_back(loop);
-      continue;
-    }
-    Loop& copy = copies.emplace_back(
-        Loop{fresh_node_id(), Var(loop->var.name(), loop->var.range()), loop->extent, loop->mode});
-    // These modes name other statements, which are not copied.
-    if (std::holds_alternative<Pipelined>(copy.mode) ||
-        std::holds_alternative<Multicast>(copy.mode)) {
-      copy.mode = Serial{};
-    }
-    renamed.set(loop->var, copy.var);
-    for (const Index& condition : loop->guard.conditions()) {
-      if (!condition.mentions(is_index_of(dropped))) copy.guard.require(renamed(condition));
-    }
+    const bool is_spatial = feeds_result(*loop, block);
+    const Index extent = is_spatial ? loop->extent : 1;
+    Loop copy{fresh_node_id(), Var::below(loop->var.name(), extent), extent};
+    renamed.set(loop->var, is_spatial ? Index(copy.var) : 0);
+    copy.guard = loop->guard.substituted(renamed);
+    // These two modes name other statements, which are not copied.
+    const bool keeps_mode = !std::holds_alternative<Pipelined>(loop->mode) &&
+                            !std::holds_alternative<Multicast>(loop->mode);
+    if (is_spatial && keeps_mode) copy.mode = loop->mode;
+    if (is_spatial || !copy.guard.empty()) copies.push_back(std::move(copy));
   }
   return copies;
 }

@@ -17,7 +17,6 @@ BlockSite reduction_over(const Program& program, const Loop& loop) {
   }
   const BlockSite& block = blocks[0];
   if (!block->init) refuse("block {} is part of a decomposed reduction", block->name);
-  if (block.tile && block.tile->tensorized) refuse("block {} has been tensorized", block->name);
   return block;
 }
 

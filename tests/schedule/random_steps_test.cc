@@ -1,0 +1,71 @@
+#include "tests/schedule/random_steps.h"
+
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+#include <set>
+
+#include "schedule/primitives.h"
+#include "tests/schedule/meaning.h"
+#include "tests/schedule/programs.h"
+#include "tests/support/hopper_schedule.h"
+
+namespace tilewright::testing {
+namespace {
+
+constexpr int kStepsInSequence = 40;
+
+/// TILEWRIGHT_SEQUENCES=100000 explores further.
+int sequence_count() {
+  const char* count = std::getenv("TILEWRIGHT_SEQUENCES");
+  return count != nullptr ? std::stoi(count) : 600;
+}
+
+/// Calls `check` after each step that has changed the program.
+Schedule random_sequence(const Workload& workload, int seed,
+                         const std::function<void(const Schedule&)>& check = {}) {
+  Schedule schedule(workload, "sm_90");
+  RandomSteps steps(schedule, seed);
+  for (int i = 0; i < kStepsInSequence && !::testing::Test::HasFailure(); ++i) {
+    const Program before = program_of(schedule);
+    try {
+      steps.take(static_cast<double>(i) / kStepsInSequence);
+    } catch (const ScheduleError& error) {
+      EXPECT_THAT(error.what(), ::testing::MatchesRegex("[a-z_]+: .+"));
+    }
+    const Program& after = program_of(schedule);
+    if (check && (after.body != before.body || after.buffers != before.buffers)) check(schedule);
+  }
+  return schedule;
+}
+
+TEST(RandomSteps, AreRefusedOrKeepTheResult) {
+  for (int seed = 0; seed < sequence_count() && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    const Workload workload = parse(kSmallPrograms.at(seed % kSmallPrograms.size()));
+    const Meaning meaning(workload, seed);
+    random_sequence(workload, seed,
+                    [&](const Schedule& schedule) { EXPECT_TRUE(meaning.is_kept_by(schedule)); });
+  }
+}
+
+TEST(RandomSteps, EveryPrimitiveIsSavedAndReloaded) {
+  std::vector<Schedule> schedules{hopper_schedule(parse("matmul m=300 n=256 k=64 layout=nt"))};
+  for (int seed = 0; seed < 300; ++seed) {
+    schedules.push_back(
+        random_sequence(parse(kSmallPrograms.at(seed % kSmallPrograms.size())), seed));
+  }
+  std::set<std::string> saved;
+  for (const Schedule& schedule : schedules) {
+    const Schedule reloaded = Schedule::from_json(schedule.to_json());
+    ASSERT_EQ(reloaded.ir(), schedule.ir());
+    ASSERT_EQ(reloaded.to_json(), schedule.to_json());
+    for (const Step& step : schedule.state().trace) saved.insert(step.primitive);
+  }
+  for (const Primitive* primitive : kPrimitives) {
+    EXPECT_TRUE(saved.contains(std::string(primitive->name))) << primitive->name;
+  }
+}
+
+}  // namespace
+}  // namespace tilewright::testing
