@@ -103,11 +103,13 @@ class Binder {
     return gain;
   }
 
-  /// The rows, other than the last, along which a box gains most.
+  /// The rows of fixed extent, other than the last, along which a box gains most.
   std::vector<size_t> gainful_rows() const {
     std::vector<size_t> rows(sides_.size() - 1);
     std::iota(rows.rbegin(), rows.rend(), 0);
-    std::erase_if(rows, [&](size_t row) { return gain_of(row) == Gain::kNothing; });
+    std::erase_if(rows, [&](size_t row) {
+      return gain_of(row) == Gain::kNothing || !anchor_.row(row).extent.as_constant();
+    });
     std::ranges::stable_sort(rows, std::greater{}, [&](size_t row) { return gain_of(row); });
     rows.resize(std::min(rows.size(), kMostSides));
     return rows;

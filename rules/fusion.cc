@@ -107,12 +107,9 @@ bool can_be_one_kernel(const Fusion& fusion, const std::vector<BlockSite>& block
 /// A kernel's buffers are declared in a loop, so one that has a single row needs a loop for it.
 KernelBlock with_a_row(Schedule& schedule, KernelBlock store) {
   if (!store.rows.empty()) return store;
-  const std::vector<Iterator> iterators = site_of(schedule, store.block)->iterators;
-  const auto unit = std::ranges::find(iterators, Index(1), &Iterator::extent);
-  if (unit != iterators.end())
-    return {store.block, {static_cast<size_t>(unit - iterators.begin())}};
+  const int64_t iterators = std::ssize(site_of(schedule, store.block)->iterators);
   std::vector<std::vector<int64_t>> groups(1);
-  for (int64_t i = 0; i < std::ssize(iterators); ++i) groups.push_back({i});
+  for (int64_t i = 0; i < iterators; ++i) groups.push_back({i});
   schedule.transform_block_layout(store.block, groups);
   return {store.block, {0}};
 }

@@ -114,11 +114,12 @@ class RowScheduler {
         keeps_ ? rows_read_again(program(), fusion_) : std::vector<BufferId>{};
     const KernelBlocks kernel = keep_in_registers(schedule_, fusion_);
     std::vector<BlockRef> inner;
+    inner.reserve(copied.size() + kernel.inner.size());
+    for (const BufferId buffer : copied) inner.push_back(copy_to_registers(buffer));
     for (const KernelBlock& own : kernel.inner) inner.push_back(own.block);
     for (const BlockRef block : inner) {
       if (site_of(schedule_, block)->combine) pad_to_whole_steps(block);
     }
-    for (const BufferId buffer : copied) inner.insert(inner.begin(), copy_to_registers(buffer));
 
     bind_rows(kernel.stores);
     std::for_each(inner.rbegin(), inner.rend(), [&](BlockRef block) {

@@ -183,6 +183,23 @@ void ThreadTile::add_feeds() {
   }
 }
 
+/// For a plain copy: how many of the last iterators make one run in memory, because the box has the
+/// whole of all but the first of them. Else 0.
+size_t ThreadTile::contiguous_run() const {
+  const auto* load = block_.value.as<Access>();
+  if (load == nullptr || block_.combine || load->indices.size() != box_.size()) return 0;
+  const Buffer& source = program_of(schedule_).buffer(load->buffer);
+  if (source.scope != Scope::kGlobal || !source.strides.empty()) return 0;
+  size_t run = 0;
+  for (size_t i = box_.size(); i-- > 0;) {
+    const Iterator& iterator = block_.iterators[i];
+    if (load->indices[i] != iterator.var || !iterator.extent.as_constant()) break;
+    ++run;
+    if (source.shape[i] != box_[i]) break;
+  }
+  return run;
+}
+
 void ThreadTile::compute_at(LoopRef loop) {
   schedule_.compute_at(ref_, loop);
   arrange(loop, own_loops(schedule_, ref_));
@@ -193,6 +210,10 @@ void ThreadTile::arrange(LoopRef parent, std::vector<LoopRef> loops) {
   std::vector<LoopRef> terms;
   std::vector<LoopRef> results;
   std::vector<LoopRef> lanes;
+  if (const size_t run = contiguous_run(); vector_ && *vector_ + run > box_.size()) {
+    lanes = {schedule_.fuse({loops.end() - static_cast<ptrdiff_t>(run), loops.end()})};
+    loops.resize(loops.size() - run);
+  }
   for (size_t i = 0; i < loops.size(); ++i) {
     const Iterator& iterator = block_.iterators[i];
     if (iterator.reduces && iterator.extent != box_[i]) {

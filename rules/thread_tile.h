@@ -39,6 +39,7 @@ class ThreadTile {
   bool take_producer(BufferId buffer, const std::vector<int64_t>& footprint);
   bool gains_from_copy(BufferId buffer, int64_t elements) const;
   void add_feeds();
+  size_t contiguous_run() const;
 
   Schedule& schedule_;
   BlockRef ref_;

@@ -1,0 +1,102 @@
+// Random points of the design space, on random programs and on every target.
+
+#include "tests/support/random_program.h"
+
+#include <gtest/gtest.h>
+
+#include "ir/verify.h"
+#include "runtime/device.h"
+#include "tests/support/checking.h"
+#include "tests/support/random_matmul.h"
+
+namespace tilewright::testing {
+namespace {
+
+struct RandomCase {
+  Schedule schedule;
+  std::vector<int64_t> sizes;
+};
+
+/// Throws Error if the rules offer a schedule that is refused for anything but a limit.
+RandomCase random_case(int64_t seed) {
+  constexpr int kAttempts = 100;
+  Random random(seed);
+  const RandomProgram program = random_program(random);
+  Target target =
+      *architecture(random.pick(std::array{"sm_90", "sm_90", "sm_89", "sm_80", "sm_75"}));
+  target.processors = random.pick(std::array{2, 4, 132});
+  for (int attempt = 1;; ++attempt) {
+    std::string taken;
+    const auto chooser = [&](std::string_view name, std::span<const std::string> options) {
+      const auto position = static_cast<size_t>(random.below(std::ssize(options)));
+      taken += fmt::format(" {}={}", name, options[position]);
+      return position;
+    };
+    try {
+      return {derived(parse(program.text), chooser, target), program.sizes};
+    } catch (const Error& error) {
+      const std::string_view reason = error.what();
+      const bool is_limit =
+          reason.starts_with("the kernel needs") || reason.starts_with("no choice of");
+      if (is_limit && attempt < kAttempts) continue;
+      throw Error(fmt::format("{}\n{}{}{}", reason, program.text, target.arch_name(), taken));
+    }
+  }
+}
+
+TEST(RandomPrograms, AreRightInTheSimulator) {
+  const Seeds seeds(250);
+  for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
+    try {
+      const auto [schedule, sizes] = random_case(seed);
+      verify(schedule.state().program);
+      EXPECT_TRUE(is_right_in_simulator(schedule, sizes)) << "\nseed " << seed;
+    } catch (const Error& error) {
+      ADD_FAILURE() << error.what() << "\nseed " << seed;
+    }
+  }
+}
+
+TEST(RandomPrograms, HaveARightReference) {
+  const Seeds seeds(30);
+  for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
+    Random random(seed);
+    const RandomProgram program = random_program(random);
+    EXPECT_TRUE(
+        is_right_in_simulator(reference_schedule(parse(program.text), hopper()), program.sizes))
+        << "\nseed " << seed;
+  }
+}
+
+TEST(RandomPrograms, ReplayToTheSameSource) {
+  const Seeds seeds(40);
+  for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
+    const Schedule schedule = random_case(seed).schedule;
+    const SavedTrace saved = parse_trace(schedule.to_json());
+    EXPECT_EQ(source_of(replay(saved.steps, saved.workload, schedule.state().target)),
+              source_of(schedule))
+        << summary_of(schedule);
+  }
+}
+
+TEST(RandomProgramsGpu, AreRight) {
+  if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
+  const Seeds seeds(40);
+  int64_t checked = 0;
+  for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
+    try {
+      const auto [schedule, sizes] = random_case(seed);
+      EXPECT_TRUE(is_right_on_gpu(schedule, sizes)) << "\nseed " << seed;
+      ++checked;
+    } catch (const ScheduleError& error) {
+      std::cout << "seed " << seed << ": " << error.what() << "\n";
+    } catch (const Error& error) {
+      ADD_FAILURE() << error.what() << "\nseed " << seed;
+    }
+  }
+  std::cout << "checked " << checked << " schedules\n";
+  EXPECT_GE(checked, (seeds.end - seeds.first) * 4 / 5) << "too many spill";
+}
+
+}  // namespace
+}  // namespace tilewright::testing
