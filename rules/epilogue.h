@@ -1,4 +1,4 @@
-// The way from a tensor-core kernel's accumulators to global memory.
+// The way from a warpgroup's accumulators to global memory.
 #pragma once
 
 #include <optional>
@@ -8,40 +8,35 @@
 
 namespace tilewright {
 
-class Epilogue {
- public:
-  /// Takes the reduction's sums into registers, decides how the results leave, and adds the blocks
-  /// for that. The reduction's iterators at `rows` and `columns` are the instruction's.
-  Epilogue(Schedule& schedule, BlockRef reduction, size_t rows, size_t columns,
-           const TileChoice& tile);
-
-  /// Moves the blocks under the loop in which a CTA finishes one tile, and schedules them. They may
-  /// take `spare_bytes` of shared memory.
-  void attach(LoopRef loop, int64_t spare_bytes);
-
- private:
-  /// Where the instruction's rows and columns are among a block's iterators.
-  struct Axes {
-    size_t rows = 0;
-    size_t columns = 0;
-  };
-
-  TileShape staged_shape(int64_t chunk) const;
-  int64_t choose_chunk(int64_t spare_bytes);
-  void stage_by_matrices(BlockRef stage, int64_t chunk);
-
-  Schedule& schedule_;
-  TileChoice tile_;
-  /// Computes each result from its sum.
-  BlockRef finish_;
-  Axes in_finish_;
-  /// If set, the copies from shared memory to global, and from registers to shared.
-  std::optional<BlockRef> store_;
-  std::optional<BlockRef> stage_;
-  Axes in_result_;
-  DType type_{};
-  bool rows_are_contiguous_ = false;
-  bool is_mapped_ = false;
+/// A block, and the positions of its iterators that follow the instruction's rows and columns.
+struct TiledBlock {
+  BlockRef block{};
+  size_t rows = 0;
+  size_t columns = 0;
 };
+
+/// The same for the axes of a buffer.
+struct TiledAxes {
+  size_t rows = 0;
+  size_t columns = 0;
+};
+
+TiledAxes result_axes(const Schedule& schedule, const TiledBlock& block);
+/// The block `reader`, which reads `buffer` with one plain iterator for each of these axes.
+TiledBlock tiled_reader(const Schedule& schedule, BlockRef reader, BufferId buffer, TiledAxes axes);
+/// The same for a reader of what `producer` writes.
+TiledBlock tiled_reader(const Schedule& schedule, BlockRef reader, const TiledBlock& producer);
+/// Whether the block's result is contiguous along the instruction's rows, rather than its columns.
+bool stores_along_rows(const Schedule& schedule, const TiledBlock& block);
+
+/// Moves a block that reads the accumulators under `loop`, and gives each warpgroup its own rows.
+/// Returns the loops over one instruction's rows, and over the tile's columns.
+std::pair<LoopRef, LoopRef> spread_over_warpgroups(Schedule& schedule, const TiledBlock& block,
+                                                   const TileChoice& tile, LoopRef loop);
+
+/// Schedules `finish`, which computes global results from the accumulators, under the loop in which
+/// a CTA completes a tile. It decides how they leave, and may take `spare_bytes` of shared memory.
+void attach_epilogue(Schedule& schedule, const TiledBlock& finish, const TileChoice& tile,
+                     LoopRef loop, int64_t spare_bytes);
 
 }  // namespace tilewright

@@ -19,13 +19,12 @@ bool sums_fit(const TileChoice& tile, int64_t width, int64_t resident) {
   const RegisterBudget budget = threads.budget(resident);
   const int64_t sums = tile.unit_rows * width / kWarpgroupThreads;
   return sums + kInstructionRegisters <= budget.at_launch &&
-         tile.repeats * sums + kWorkingRegisters + kEpilogueRegisters <= budget.consumer;
+         (tile.promotes ? 2 : 1) * tile.repeats * sums + kWorkingRegisters + kEpilogueRegisters <= budget.consumer;
 }
 
-bool two_slots_fit(const Target& target, const TileChoice& tile, DType type, int64_t terms,
-                   int64_t resident) {
-  const int64_t slot = (tile.rows() + tile.width) * terms * byte_size(type);
-  return 2 * slot + tile.warpgroups * kLeastStagingBytes <= shared_budget(target, resident);
+bool two_slots_fit(const Target& target, TileChoice tile, int64_t terms, int64_t resident) {
+  tile.terms = terms;
+  return 2 * tile.slot_bytes() + tile.warpgroups * kLeastStagingBytes <= shared_budget(target, resident);
 }
 
 /// Widest first. A width is dropped if a narrower one makes as few tiles, unless it is a round one.
@@ -45,6 +44,10 @@ std::vector<int64_t> useful_widths(const IntrinsicGroup& group, const TileProble
 
 }  // namespace
 
+int64_t TileChoice::slot_bytes() const {
+  return (rows() + width) * terms * element_bytes + kBarrierBytesPerSlot;
+}
+
 int64_t shared_budget(const Target& target, int64_t resident) {
   return target.shared_bytes_per_processor / resident - target.reserved_shared_bytes();
 }
@@ -52,9 +55,14 @@ int64_t shared_budget(const Target& target, int64_t resident) {
 TileChoice choose_tile(Schedule& schedule, const IntrinsicGroup& group,
                        const TileProblem& problem) {
   const Target& target = schedule.state().target;
-  const Program& meaning = find_intrinsic(group.compute(group.widths.back()))->meaning;
-  const std::vector<Index>& unit = meaning.buffers.at(1)->shape;
-  TileChoice tile{.unit_rows = *unit[0].as_constant(), .unit_terms = *unit[1].as_constant()};
+  const IntrinsicPtr instruction = find_intrinsic(group.compute(group.widths.back()));
+  const std::vector<Index>& unit = instruction->meaning.buffers.at(1)->shape;
+  TileChoice tile{
+      .unit_rows = *unit[0].as_constant(),
+      .unit_terms = *unit[1].as_constant(),
+      .element_bytes = byte_size(group.a),
+      .promotes = instruction->exact_terms != 0 && !schedule.state().program.allow.fp8_sums,
+  };
 
   const int64_t units = ceil_div(problem.rows, tile.unit_rows);
   tile.warpgroups =
@@ -63,15 +71,18 @@ TileChoice choose_tile(Schedule& schedule, const IntrinsicGroup& group,
                                 [&](int64_t n) { return (n - 1) * tile.warpgroups < units; });
   tile.width = sample_fitting(schedule, "width", useful_widths(group, problem),
                               [&](int64_t width) { return sums_fit(tile, width, 1); });
-  // Fewer than 64 terms leave rows of under 128 bytes, which only a short sum is worth.
-  tile.terms = sample_fitting(schedule, "terms", {64, 128, 256, 32, 16}, [&](int64_t terms) {
+  // Rows of under 128 bytes are worth it only for a short sum.
+  const int64_t row = 128 / tile.element_bytes;
+  const std::vector<int64_t> lengths{row, 2 * row, 4 * row, row / 2, row / 4};
+  tile.terms = sample_fitting(schedule, "terms", lengths, [&](int64_t terms) {
     const bool is_filled = terms == tile.unit_terms || terms < 2 * problem.terms;
-    const bool is_worthwhile = terms >= 64 || problem.terms <= 4 * terms;
-    return is_filled && is_worthwhile && two_slots_fit(target, tile, group.a, terms, 1);
+    const bool is_worthwhile = terms >= row || problem.terms <= 5 * terms;
+    const bool is_exact = !tile.promotes || terms <= instruction->exact_terms;
+    return is_filled && is_worthwhile && is_exact && two_slots_fit(target, tile, terms, 1);
   });
   tile.resident = sample_fitting(schedule, "resident", {1, 2}, [&](int64_t resident) {
     return sums_fit(tile, tile.width, resident) &&
-           two_slots_fit(target, tile, group.a, tile.terms, resident);
+           two_slots_fit(target, tile, tile.terms, resident);
   });
   return tile;
 }

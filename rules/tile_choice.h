@@ -30,7 +30,14 @@ struct TileChoice {
   /// The CTAs that share a processor.
   int64_t resident = 0;
 
+  /// Of one element of either factor.
+  int64_t element_bytes = 0;
+  /// Whether each slot's products are summed apart, and then added to sums of full precision.
+  bool promotes = false;
+
   int64_t rows() const { return warpgroups * repeats * unit_rows; }
+  /// With its barriers.
+  int64_t slot_bytes() const;
 };
 
 TileChoice choose_tile(Schedule& schedule, const IntrinsicGroup& group, const TileProblem& problem);

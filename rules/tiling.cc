@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "analysis/contraction.h"
-#include "rules/rule_list.h"
+#include "rules/warpgroup_tiling.h"
 #include "schedule/queries.h"
 #include "support/text.h"
 
@@ -22,13 +22,7 @@ std::vector<Tiling> tilings_for(const Target& target, const std::vector<std::str
     fail<InputError>("unknown intrinsic family '{}': use {}", family,
                      join(product_families(), ", "));
   }
-  std::vector<Tiling> tilings;
-  for (const IntrinsicGroup& group : intrinsic_groups(target)) {
-    const auto why_not = [group](const Program&, const Block& block) {
-      return why_not_tiled(block, group);
-    };
-    tilings.push_back({group.family, group.family, why_not, tensor_core_tiling({group})});
-  }
+  std::vector<Tiling> tilings = wgmma_tilings(target);
   std::erase_if(tilings,
                 [&](const Tiling& tiling) { return !is_allowed(families, tiling.family); });
   return tilings;

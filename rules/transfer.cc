@@ -17,16 +17,6 @@ constexpr int64_t kPatternRows = 8;
 /// How many vectors a copying thread has in flight.
 constexpr int64_t kVectorsInFlight = 8;
 
-/// The positions below `count`, with those of `inner` moved to the end.
-std::vector<int64_t> order_ending_in(size_t count, const std::vector<size_t>& inner) {
-  std::vector<int64_t> order;
-  for (size_t i = 0; i < count; ++i) {
-    if (std::ranges::count(inner, i) == 0) order.push_back(static_cast<int64_t>(i));
-  }
-  order.insert(order.end(), inner.begin(), inner.end());
-  return order;
-}
-
 int64_t largest_box_rows(int64_t rows) {
   int64_t box = std::min(rows, kMaxBoxRows);
   while (rows % box != 0 || (box != rows && box % kPatternRows != 0)) --box;
@@ -37,6 +27,26 @@ bool is_global(const Program& program, const Access& access) {
   return program.buffer(access.buffer).scope == Scope::kGlobal;
 }
 
+std::optional<MapKind> first_map_for(const Program& program, const std::vector<Iterator>& iterators,
+                                     const ZeroPaddedLoad& global, const TileShape& shape, bool writes) {
+  const int64_t element = byte_size(program.buffer(global.access.buffer).type);
+  if (shape.row_length * element % kVectorBytes != 0) return std::nullopt;
+  GlobalTile tile{.access = global.access, .writes = writes};
+  for (const auto& [position, extent] :
+       {std::pair{shape.across, shape.rows}, std::pair{shape.along, shape.row_length}}) {
+    const Iterator& iterator = iterators[position];
+    const Var outer = Var::below("tile", ceil_div(iterator.extent, extent));
+    tile.bindings.set(iterator.var,
+                      outer * extent + tile.coordinates.emplace_back(Var::below("x", extent)));
+  }
+  tile.guard = global.guard.substituted(tile.bindings);
+  const auto maps = [&](bool im2col) {
+    return std::holds_alternative<MappedAccess>(map_tile(program, tile, im2col));
+  };
+  if (maps(/*im2col=*/false)) return MapKind::kTiled;
+  return !writes && maps(/*im2col=*/true) ? std::optional(MapKind::kIm2col) : std::nullopt;
+}
+
 }  // namespace
 
 bool is_contiguous_along(const Program& program, const Access& access, const Var& first,
@@ -45,23 +55,22 @@ bool is_contiguous_along(const Program& program, const Access& access, const Var
   return axis && access.indices[*axis].mentions(first) && !access.indices[*axis].mentions(second);
 }
 
-bool can_map(const Program& program, const Block& copy, const TileShape& shape) {
-  const std::optional<ZeroPaddedLoad> global = is_global(program, copy.target)
-                                                   ? ZeroPaddedLoad{copy.target, copy.guard}
-                                                   : as_zero_padded_load(copy.value);
-  if (!global || shape.row_length * byte_size(copy.value.type()) % kVectorBytes != 0) return false;
-  TileOperand operand{global->access};
-  Substitution in_tiles;
-  for (const auto& [position, extent] :
-       {std::pair{shape.across, shape.rows}, std::pair{shape.along, shape.row_length}}) {
-    const Iterator& iterator = copy.iterators[position];
-    const Var tile = Var::below("tile", ceil_div(iterator.extent, extent));
-    in_tiles.set(iterator.var,
-                 tile * extent + operand.coordinates.emplace_back(Var::below("x", extent)));
-  }
-  operand.access.indices = in_tiles(operand.access.indices);
-  return !why_not_mappable(program, operand, global->guard.substituted(in_tiles),
-                           is_global(program, copy.target));
+std::optional<MapKind> map_kind(const Program& program, const Block& copy, const TileShape& shape) {
+  if (!is_global(program, copy.target)) return map_kind(program, copy.iterators, copy.value, shape);
+  return first_map_for(program, copy.iterators, {copy.target, copy.guard}, shape, /*writes=*/true);
+}
+
+std::optional<MapKind> map_kind(const Program& program, const std::vector<Iterator>& iterators,
+                                const Expr& value, const TileShape& shape) {
+  const std::optional<ZeroPaddedLoad> load = as_zero_padded_load(value);
+  if (!load) return std::nullopt;
+  return first_map_for(program, iterators, *load, shape, /*writes=*/false);
+}
+
+size_t position_in_copy(const Block& block, const Expr& factor, size_t iterator) {
+  return std::count_if(block.iterators.begin(),
+                       block.iterators.begin() + static_cast<ptrdiff_t>(iterator),
+                       [&](const Iterator& before) { return mentions(factor, before.var); });
 }
 
 void assume_vector_alignment(Schedule& schedule, BlockRef block, int64_t elements) {
@@ -76,6 +85,15 @@ void assume_vector_alignment(Schedule& schedule, BlockRef block, int64_t element
       schedule.assume_aligned(block, operand, bytes);
     }
   }
+}
+
+std::vector<int64_t> order_ending_in(size_t count, const std::vector<size_t>& inner) {
+  std::vector<int64_t> order;
+  for (size_t i = 0; i < count; ++i) {
+    if (std::ranges::count(inner, i) == 0) order.push_back(static_cast<int64_t>(i));
+  }
+  order.insert(order.end(), inner.begin(), inner.end());
+  return order;
 }
 
 void move_inward(Schedule& schedule, const std::vector<LoopRef>& loops,
@@ -108,7 +126,7 @@ Transfer::Transfer(Schedule& schedule, BlockRef copy, const TileShape& shape)
   if (swizzle > kVectorBytes) schedule.swizzle(copy, shared, swizzle);
 }
 
-void Transfer::by_tensor_map(std::optional<LoopRef> rank) {
+void Transfer::by_tensor_map(MapKind kind, std::optional<LoopRef> rank) {
   assume_vector_alignment(schedule_, copy_, kVectorBytes);
   const int64_t ranks = rank ? extent_of(schedule_, *rank) : 1;
   const int64_t panels = shape_.row_length / panel_;
@@ -138,8 +156,9 @@ void Transfer::by_tensor_map(std::optional<LoopRef> rank) {
     schedule_.reorder(order);
   }
   if (rank && row_shares * panel_shares > 1) schedule_.multicast(outer.front(), *rank);
+  const char* load = kind == MapKind::kIm2col ? "tma_load_im2col" : "tma_load";
   schedule_.annotate(schedule_.blockize(rows),
-                     {is_load_ ? "tma_load" : "tma_store", {type_}, {box_rows, panel_}});
+                     {is_load_ ? load : "tma_store", {type_}, {box_rows, panel_}});
 }
 
 void Transfer::by_threads(int64_t threads) {

@@ -23,8 +23,16 @@ struct TileShape {
 bool is_contiguous_along(const Program& program, const Access& access, const Var& first,
                          const Var& second);
 
-/// Whether a tensor map can move such tiles for a block that does nothing but copy.
-bool can_map(const Program& program, const Block& copy, const TileShape& shape);
+enum class MapKind : std::uint8_t { kTiled, kIm2col };
+
+/// The kind of tensor map that can move such tiles for a block's global side, if any can.
+std::optional<MapKind> map_kind(const Program& program, const Block& copy, const TileShape& shape);
+/// The same for a copy of `value`, which is written in those iterators.
+std::optional<MapKind> map_kind(const Program& program, const std::vector<Iterator>& iterators,
+                                const Expr& value, const TileShape& shape);
+
+/// Where a block's iterator stands among those of a copy that `reindex` makes of its `factor`.
+size_t position_in_copy(const Block& block, const Expr& factor, size_t iterator);
 
 /// Relies on as much alignment of the block's global operands as vectors of that length can use.
 void assume_vector_alignment(Schedule& schedule, BlockRef block, int64_t elements);
@@ -37,7 +45,7 @@ class Transfer {
 
   /// Copies with TMA, a box at a time. With `rank`, each CTA along it loads a part for all of them,
   /// if the tile can be parted evenly.
-  void by_tensor_map(std::optional<LoopRef> rank = std::nullopt);
+  void by_tensor_map(MapKind kind, std::optional<LoopRef> rank = std::nullopt);
   /// Copies with ordinary accesses, spread over that many threads.
   void by_threads(int64_t threads);
 
@@ -52,6 +60,9 @@ class Transfer {
   LoopRef across_{};
   LoopRef along_{};
 };
+
+/// The positions below `count`, with those of `inner` moved to the end.
+std::vector<int64_t> order_ending_in(size_t count, const std::vector<size_t>& inner);
 
 /// Reorders a block's own loops so that those at `inner` come last, in that order.
 void move_inward(Schedule& schedule, const std::vector<LoopRef>& loops,

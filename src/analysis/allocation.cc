@@ -19,9 +19,31 @@ std::vector<AxisDigit> physical_axes(const Layout& layout, size_t rank) {
   return axes;
 }
 
-int64_t physical_extent(const AxisDigit& axis, const Region& region) {
-  if (axis.extent != Term::kUnbounded) return axis.extent;
-  return ceil_div(region[axis.axis].extent, axis.lower);
+/// The room that each of `axes` has.
+std::vector<int64_t> physical_extents(const std::vector<AxisDigit>& axes, const Layout& layout,
+                                      const Region& region) {
+  std::vector<int64_t> extents;
+  extents.reserve(axes.size());
+  for (const AxisDigit& axis : axes) {
+    const bool is_open = axis.extent == Term::kUnbounded;
+    extents.push_back(is_open ? ceil_div(region[axis.axis].extent, axis.lower) : axis.extent);
+  }
+  if (!extents.empty()) extents.back() += layout.row_padding;
+  return extents;
+}
+
+/// Each CTA allocates its own part of a cluster buffer: one value of the first axis.
+void keep_own_part(const Buffer& buffer, const BlockSite& writer, Allocation& allocation) {
+  const std::optional<Var> owner =
+      buffer.shape.empty() ? std::nullopt : bindings_of(*writer)(writer->target.indices[0]).as_var();
+  const auto is_owner = [&](const LoopPtr& loop) {
+    return loop->var == owner && unit_of(*loop) == Unit::kCluster;
+  };
+  if (std::ranges::none_of(writer.loops, is_owner)) {
+    refuse("block {} does not index the first axis of {} by a cluster loop", writer->name,
+           buffer.name);
+  }
+  allocation.region[0] = {0, 1};
 }
 
 Allocation allocate(const Program& program, const std::vector<BlockSite>& blocks,
@@ -48,6 +70,7 @@ Allocation allocate(const Program& program, const std::vector<BlockSite>& blocks
     const int64_t room = buffer.shape[axis].range().max - span.min.range().min;
     span.extent = std::clamp<int64_t>(room, 1, span.extent);
   }
+  if (buffer.scope == Scope::kCluster) keep_own_part(buffer, writer, allocation);
   const auto* pipeline = std::get_if<Pipelined>(&allocation.loops.back()->mode);
   if (pipeline != nullptr && std::ranges::count(pipeline->fills, writer->id) != 0) {
     allocation.ring = pipeline;
@@ -88,18 +111,20 @@ SharedFootprint footprint_of(const Buffer& buffer, const Allocation& allocation)
   footprint.turns = allocation.ring != nullptr ? allocation.ring->depth : buffer.layout.copies;
   footprint.alignment = std::max(kSharedAlignment, 8 * buffer.layout.swizzle);
   int64_t bytes = byte_size(buffer.type);
-  for (const AxisDigit& axis : physical_axes(buffer.layout, allocation.region.size())) {
-    bytes = checked_mul(bytes, physical_extent(axis, allocation.region));
+  const std::vector<AxisDigit> axes = physical_axes(buffer.layout, allocation.region.size());
+  for (const int64_t extent : physical_extents(axes, buffer.layout, allocation.region)) {
+    bytes = checked_mul(bytes, extent);
   }
   footprint.copy_bytes = round_up(bytes, footprint.alignment);
   return footprint;
 }
 
 Index layout_offset(const Layout& layout, const Region& region, const std::vector<Index>& local) {
+  const std::vector<AxisDigit> axes = physical_axes(layout, region.size());
+  const std::vector<int64_t> extents = physical_extents(axes, layout, region);
   Index offset;
-  for (const AxisDigit& axis : physical_axes(layout, region.size())) {
-    offset =
-        offset * physical_extent(axis, region) + digit(local[axis.axis], axis.lower, axis.extent);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    offset = offset * extents[i] + digit(local[axes[i].axis], axes[i].lower, axes[i].extent);
   }
   return offset;
 }

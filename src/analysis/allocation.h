@@ -21,6 +21,11 @@ struct Allocation {
 /// one is shared with another nest, or if a global temporary is private to a loop.
 std::vector<Allocation> allocations_of(const Program& program, size_t nest);
 
+/// Whether a buffer of that scope takes shared memory.
+constexpr bool is_shared_memory(Scope scope) {
+  return scope == Scope::kShared || scope == Scope::kCluster;
+}
+
 /// How a shared buffer lies in memory: `instances` x `turns` copies, back to back.
 struct SharedFootprint {
   /// One for each warpgroup, warp or thread to which it is private.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/dataflow.h"
 #include "analysis/loop_modes.h"
 #include "ir/intrinsic.h"
 
@@ -15,11 +16,26 @@ constexpr int64_t kSchedulers = 4;
 constexpr int64_t kIssuingProducerRegisters = 40;
 constexpr int64_t kCopyingProducerRegisters = 72;
 
+bool is_cluster_loop(const Stmt& stmt) {
+  const auto* loop = std::get_if<LoopPtr>(&stmt);
+  return loop != nullptr && unit_of(**loop) == Unit::kCluster;
+}
+
 void add_cta_loop(Resources& resources, const LoopPtr& loop, const Position& position) {
+  const bool is_stage = !position.loops.empty() && position.loops.back()->body.size() > 1 &&
+                        std::ranges::all_of(position.loops.back()->body, is_cluster_loop);
   for (const LoopPtr& outer : position.loops) {
-    if (outer->body.size() != 1 || unit_within_cta(*outer)) {
+    const bool holds_more = outer->body.size() != 1 && !(is_stage && outer == position.loops.back());
+    if (holds_more || unit_within_cta(*outer)) {
       refuse("loop {} spans CTAs, so it must hold the whole kernel", loop->var.name());
     }
+  }
+  if (is_stage && id_of(position.loops.back()->body[0]) != loop->id) {
+    if (resources.cluster_loops.size() != 1 || resources.cluster_loops[0]->extent != loop->extent) {
+      refuse("sibling loops on the cluster must each span all of it");
+    }
+    resources.later_cluster_loops.push_back(loop);
+    return;
   }
   if (unit_of(*loop) == Unit::kCluster) {
     resources.cluster_loops.push_back(loop);
@@ -76,6 +92,12 @@ int64_t registers_for(const Buffer& buffer, const Allocation& allocation, int64_
 
 }  // namespace
 
+BlockPtr reduction_across_threads(const Loop& loop) {
+  const auto* block = loop.body.size() == 1 ? std::get_if<BlockPtr>(loop.body.data()) : nullptr;
+  const bool reduces = block != nullptr && loop.extent != 1 && feeds_reduction(loop, **block);
+  return reduces && unit_of(loop) == Unit::kThread ? *block : nullptr;
+}
+
 RegisterBudget ThreadRoles::budget(int64_t resident) const {
   const int64_t warps = ceil_div(resident * ceil_div(total(), kWarpThreads), kSchedulers);
   const int64_t share = Target::kRegistersPerProcessor / (kSchedulers * warps * kWarpThreads);
@@ -107,6 +129,7 @@ Resources resources_of(const Program& program, size_t nest) {
     if (const auto* block = std::get_if<BlockPtr>(&stmt)) add_block(resources, **block, position);
     const auto* loop = std::get_if<LoopPtr>(&stmt);
     if (loop == nullptr) return;
+    if (reduction_across_threads(**loop)) resources.shared_bytes += kExchangeBytes;
     if (spans_ctas(**loop)) add_cta_loop(resources, *loop, position);
     if (std::holds_alternative<Pipelined>((*loop)->mode)) {
       if (resources.pipelined) refuse("a kernel has at most one pipelined loop");
@@ -124,13 +147,13 @@ Resources resources_of(const Program& program, size_t nest) {
   resources.registers = kWorkingRegisters;
   for (const Allocation& allocation : resources.allocations) {
     const Buffer& buffer = program.buffer(allocation.buffer);
-    if (buffer.scope == Scope::kShared) {
+    if (is_shared_memory(buffer.scope)) {
       resources.shared_bytes += footprint_of(buffer, allocation).bytes();
     } else {
       resources.registers += registers_for(buffer, allocation, threads.consumers);
     }
   }
-  if (resources.pipelined) {
+  if (threads.producers != 0) {
     resources.shared_bytes +=
         kBarrierBytesPerSlot * std::get<Pipelined>(resources.pipelined->mode).depth;
   }

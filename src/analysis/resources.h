@@ -33,10 +33,18 @@ inline constexpr int64_t kWorkingRegisters = 24;
 /// The bytes of a ring's two barriers, for each slot.
 inline constexpr int64_t kBarrierBytesPerSlot = 16;
 
+/// The shared bytes through which the warps of a CTA combine one reduction.
+inline constexpr int64_t kExchangeBytes = 128;
+
+/// The reduction that the loop holds, if the loop spreads its terms over threads; else null.
+BlockPtr reduction_across_threads(const Loop& loop);
+
 struct Resources {
   /// The loops bound to the grid, or else the distributed ones; and those bound to the cluster.
   std::vector<LoopPtr> grid_loops;
   std::vector<LoopPtr> cluster_loops;
+  /// The siblings that follow the one cluster loop, and run on the same CTAs.
+  std::vector<LoopPtr> later_cluster_loops;
   std::optional<Distributed> distribution;
   int64_t cluster = 1;
   /// The most clusters that any sizes give work to, and the most that are launched.

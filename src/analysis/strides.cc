@@ -29,6 +29,30 @@ std::vector<Stride> strides_of(const Buffer& buffer) {
   return strides;
 }
 
+Access flattened(const Program& program, const Access& access) {
+  const Buffer& buffer = program.buffer(access.buffer);
+  if (buffer.scope != Scope::kGlobal) return access;
+  const std::vector<Stride> strides = strides_of(buffer);
+  Access flat{access.buffer};
+  Index offset;
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    if (const auto stride = strides[axis].as_constant()) {
+      offset += access.indices[axis] * *stride;
+    } else {
+      flat.indices.push_back(access.indices[axis]);
+    }
+  }
+  flat.indices.push_back(std::move(offset));
+  return flat;
+}
+
+std::vector<Stride> flattened_strides(const Buffer& buffer) {
+  std::vector<Stride> strides = strides_of(buffer);
+  std::erase_if(strides, [](const Stride& stride) { return stride.as_constant().has_value(); });
+  strides.emplace_back();
+  return strides;
+}
+
 std::optional<size_t> contiguous_axis(const Buffer& buffer) {
   const std::vector<Stride> strides = strides_of(buffer);
   for (size_t axis = strides.size(); axis-- > 0;) {

@@ -4,14 +4,11 @@
 
 #include "analysis/dataflow.h"
 #include "analysis/region.h"
-#include "analysis/strides.h"
 #include "support/overloaded.h"
 #include "support/text.h"
 
 namespace tilewright {
 namespace {
-
-constexpr size_t kMaxMapRank = 5;
 
 Scope scope_of(const OperandKind& kind) {
   return match(
@@ -23,23 +20,23 @@ Scope scope_of(const OperandKind& kind) {
 /// Pairs the accesses of an intrinsic's meaning with those of a tile.
 class Unifier {
  public:
-  Unifier(const Block& meaning, const std::vector<LoopPtr>& loops, size_t operand_count)
-      : operands(operand_count), guards(operand_count), meaning_(meaning), loops_(loops) {}
+  Unifier(const Block& meaning, const Block& block, const std::vector<LoopPtr>& loops,
+          size_t operand_count)
+      : operands(operand_count), meaning_(meaning), bindings_(bindings_of(block)), loops_(loops) {}
 
   /// Fails if the actual access moves with a loop that the operand does not have.
-  bool unify(const Access& pattern, const ZeroPaddedLoad& actual) {
-    TileOperand operand{actual.access};
+  bool unify(const Access& pattern, const Access& actual, Guard guard) {
+    GlobalTile operand{actual, bindings_, {}, std::move(guard), pattern.buffer == BufferId{0}};
     for (const Index& index : pattern.indices) {
       operand.coordinates.push_back(loops_[*iterator_at(meaning_, index)]->var);
     }
     const auto is_foreign = [&](const Var& var) {
       return is_index_of(loops_)(var) && std::ranges::count(operand.coordinates, var) == 0;
     };
-    for (const Index& index : actual.access.indices) {
+    for (const Index& index : bindings_(actual.indices)) {
       if (index.mentions(is_foreign)) return false;
     }
     operands[static_cast<size_t>(pattern.buffer)] = std::move(operand);
-    guards[static_cast<size_t>(pattern.buffer)] = actual.guard;
     return true;
   }
 
@@ -47,7 +44,7 @@ class Unifier {
     if (pattern.type() != actual.type()) return false;
     if (const auto* access = pattern.as<Access>()) {
       const std::optional<ZeroPaddedLoad> load = as_zero_padded_load(actual);
-      return load && unify(*access, *load);
+      return load && unify(*access, load->access, load->guard.substituted(bindings_));
     }
     const auto* wanted = pattern.as<Apply>();
     const auto* found = actual.as<Apply>();
@@ -60,11 +57,11 @@ class Unifier {
                                   found->operands.rbegin(), same);
   }
 
-  std::vector<TileOperand> operands;
-  std::vector<Guard> guards;
+  std::vector<GlobalTile> operands;
 
  private:
   const Block& meaning_;
+  Substitution bindings_;
   const std::vector<LoopPtr>& loops_;
 };
 
@@ -85,20 +82,42 @@ std::vector<LoopPtr> matching_loops(const BlockSite& block, const Block& meaning
   return loops;
 }
 
-void check_operand(const Program& program, const TileOperand& operand, const Guard& guard,
-                   const OperandKind& kind, bool writes) {
-  const Buffer& buffer = program.buffer(operand.access.buffer);
+/// The condition without the tile's loops, if it holds in all of the tile or in none.
+std::optional<Index> for_whole_tile(Index condition, const std::vector<LoopPtr>& loops) {
+  for (const LoopPtr& loop : loops) {
+    if (!condition.mentions(loop->var)) continue;
+    if ((condition / loop->var.range().count()).mentions(loop->var)) return std::nullopt;
+    condition = Substitution(loop->var, 0)(condition);
+  }
+  return condition;
+}
+
+TileOperand match_operand(const Program& program, const GlobalTile& tile, const OperandKind& kind,
+                          const std::vector<LoopPtr>& loops) {
+  const BufferId id = tile.access.buffer;
+  const Buffer& buffer = program.buffer(id);
   if (buffer.scope != scope_of(kind)) {
     refuse("{} has the scope {}, and the intrinsic needs {}", buffer.name, to_string(buffer.scope),
            to_string(scope_of(kind)));
   }
-  if (std::holds_alternative<Mapped>(kind)) {
-    if (const auto reason = why_not_mappable(program, operand, guard, writes))
-      refuse("{}", *reason);
-  } else if (!guard.empty()) {
-    refuse("the intrinsic cannot guard its access of {} by {}; pad the block first", buffer.name,
-           to_string(guard));
+  if (const auto* mapped = std::get_if<Mapped>(&kind)) {
+    auto found = map_tile(program, tile, mapped->im2col);
+    if (const auto* reason = std::get_if<std::string>(&found)) refuse("{}", *reason);
+    auto& [view, indices] = std::get<MappedAccess>(found);
+    return {{id, std::move(indices)}, tile.coordinates, {}, std::move(view)};
   }
+
+  TileOperand operand{{id, tile.bindings(flattened(program, tile.access).indices)}, tile.coordinates};
+  const auto* addressed = std::get_if<Addressed>(&kind);
+  for (const Index& condition : tile.guard.conditions()) {
+    const std::optional<Index> whole = for_whole_tile(condition, loops);
+    if (!whole || addressed == nullptr || !addressed->zero_fills) {
+      refuse("the intrinsic cannot guard its access of {} by {}", buffer.name,
+             to_string(tile.guard));
+    }
+    operand.predicate.require(*whole);
+  }
+  return operand;
 }
 
 }  // namespace
@@ -107,66 +126,38 @@ TileMatch match_tile(const Program& program, const BlockSite& block, const Intri
   const BlockPtr meaning = blocks_of(intrinsic.meaning).at(0).node;
   const std::vector<LoopPtr> loops = matching_loops(block, *meaning);
   if (block->init) refuse("the reduction still holds its initial value; decompose it first");
+  if (!intrinsic.is_allowed_by(program.allow)) {
+    refuse("{} needs allow={}", to_string(intrinsic.name),
+           intrinsic.needs.tf32 ? "tf32" : "f16_sums");
+  }
 
   TileMatch result;
   Guard within;
+  const bool clips = std::holds_alternative<Mapped>(intrinsic.operands[0]);
   const Guard runs = run_condition(block);
   for (const Index& condition : runs.conditions()) {
-    (condition.mentions(is_index_of(loops)) ? within : result.guard).require(condition);
+    const std::optional<Index> whole = for_whole_tile(condition, loops);
+    // A branch costs more than the clipping that a tensor map does anyway.
+    const bool is_clipped = clips && block->guard.substituted(bindings_of(*block)).implies(
+                                         Guard().require(condition)) &&
+                            condition.mentions(is_index_of(loops));
+    if (whole && !is_clipped) {
+      result.guard.require(*whole);
+    } else {
+      within.require(condition);
+    }
   }
 
-  const Substitution bindings = bindings_of(*block);
-  const Access target{block->target.buffer, bindings(block->target.indices)};
-  Unifier unifier(*meaning, loops, intrinsic.operands.size());
-  if (block->combine != meaning->combine || !unifier.unify(meaning->target, {target, within}) ||
-      !unifier.unify(meaning->value, substitute(block->value, bindings))) {
+  Unifier unifier(*meaning, *block, loops, intrinsic.operands.size());
+  if (block->combine != meaning->combine || !unifier.unify(meaning->target, block->target, within) ||
+      !unifier.unify(meaning->value, block->value)) {
     refuse("block {} does not compute what {} does", block->name, to_string(intrinsic.name));
   }
   for (size_t i = 0; i < intrinsic.operands.size(); ++i) {
-    check_operand(program, unifier.operands[i], unifier.guards[i], intrinsic.operands[i], i == 0);
+    result.operands.push_back(
+        match_operand(program, unifier.operands[i], intrinsic.operands[i], loops));
   }
-  result.operands = std::move(unifier.operands);
   return result;
-}
-
-std::optional<std::string> why_not_mappable(const Program& program, const TileOperand& operand,
-                                            const Guard& guard, bool writes) {
-  const Buffer& buffer = program.buffer(operand.access.buffer);
-  const auto because = [&](std::string_view reason) {
-    return fmt::format("no tensor map can move a tile of {}: {}", buffer.name, reason);
-  };
-  if (buffer.shape.size() > kMaxMapRank) return because("it has more than 5 axes");
-  if (row_alignment(buffer) < 16) return because("its pitch is no multiple of 16 bytes");
-
-  std::vector<Var> unplaced = operand.coordinates;
-  const auto is_coordinate = [&](const Var& var) {
-    return std::ranges::count(operand.coordinates, var) != 0;
-  };
-  Guard bounds;
-  for (size_t axis = 0; axis < buffer.shape.size(); ++axis) {
-    const Index& index = operand.access.indices[axis];
-    const Separated parts = separate(index, is_coordinate);
-    const std::optional<Var> along = parts.inner.as_var();
-    if (along ? std::erase(unplaced, *along) == 0 : parts.inner != 0) {
-      return because("the tile is no box of it");
-    }
-    if (axis == contiguous_axis(buffer) &&
-        (!along || parts.outer.divisor() * byte_size(buffer.type) % 16 != 0)) {
-      return because("the tile's rows do not start at multiples of 16 bytes");
-    }
-    // A store is clipped in whole 16-byte units, so it would overwrite what follows a row.
-    if (axis == contiguous_axis(buffer) && writes &&
-        buffer.shape[axis].divisor() * byte_size(buffer.type) % 16 != 0) {
-      return because("its rows do not end at multiples of 16 bytes");
-    }
-    if (!std::in_range<std::int32_t>(std::max(index.range().max, buffer.shape[axis].range().max))) {
-      return because("its coordinates pass 32 bits");
-    }
-    bounds.require_within(index, buffer.shape[axis]);
-  }
-  if (!unplaced.empty()) return because("the tile repeats its elements");
-  if (!bounds.implies(guard)) return because("its guard is tighter than its bounds");
-  return std::nullopt;
 }
 
 std::optional<ZeroPaddedLoad> as_zero_padded_load(const Expr& value) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/tensor_map.h"
 #include "ir/intrinsic.h"
 #include "ir/tree.h"
 
@@ -12,10 +13,14 @@ namespace tilewright {
 
 /// The part of a buffer that stands in for one operand of an intrinsic.
 struct TileOperand {
-  /// In terms of `coordinates` and the loops around the tile.
+  /// In terms of `coordinates` and the loops around the tile. A global one is indexed as `view`
+  /// says, or else is `flattened`.
   Access access;
   /// The tile's loop for each axis of the operand.
   std::vector<Var> coordinates;
+  /// Where this fails, the whole operand reads as zero.
+  Guard predicate;
+  std::optional<MapView> view;
 };
 
 struct TileMatch {
@@ -28,11 +33,6 @@ struct TileMatch {
 /// Matches the tile around `block` with `intrinsic`, or throws ScheduleError with the difference.
 /// Layouts are left to lowering, since later steps may still change them.
 TileMatch match_tile(const Program& program, const BlockSite& block, const Intrinsic& intrinsic);
-
-/// Why no tiled tensor map can move a box of this operand, under that guard; nothing if one can.
-/// The address's alignment is not judged here.
-std::optional<std::string> why_not_mappable(const Program& program, const TileOperand& operand,
-                                            const Guard& guard, bool writes);
 
 /// A load, and the guard outside which it reads as zero, if `value` is no more than that.
 struct ZeroPaddedLoad {

@@ -11,6 +11,17 @@ bool follows_from(const Index& looser, const Index& tighter) {
   return (looser - tighter).range().min >= 0;
 }
 
+/// `s / d <= r` as `s < (r + 1) d`, which needs no division and shows where in s the bound lies.
+Index without_division(const Index& condition) {
+  const auto is_negative = [](const Term& term) { return term.scale < 0; };
+  const std::vector<Term>& terms = condition.terms();
+  if (std::ranges::count_if(terms, is_negative) != 1) return condition;
+  const Term& term = *std::ranges::find_if(terms, is_negative);
+  if (term.scale != -1 || term.lower == 1 || term.extent != Term::kUnbounded) return condition;
+  const Index rest = condition - Index({term});
+  return (rest + 1) * term.lower - 1 - (term.var() ? Index(*term.var()) : *term.sum());
+}
+
 }  // namespace
 
 bool Guard::implies(const Index& condition) const {
@@ -19,7 +30,8 @@ bool Guard::implies(const Index& condition) const {
          });
 }
 
-Guard& Guard::require(const Index& index) {
+Guard& Guard::require(const Index& condition) {
+  const Index index = without_division(condition);
   if (implies(index)) return *this;
   std::erase_if(conditions_, [&](const Index& held) { return follows_from(held, index); });
   conditions_.push_back(index);

@@ -11,8 +11,8 @@ namespace tilewright {
 /// prove are not kept, so an empty guard always holds.
 class Guard {
  public:
-  /// Adds the condition `index >= 0`.
-  Guard& require(const Index& index);
+  /// Adds the condition `condition >= 0`.
+  Guard& require(const Index& condition);
   Guard& require_less(const Index& a, const Index& b) { return require(b - a - 1); }
   /// Adds `0 <= index < extent`.
   Guard& require_within(const Index& index, const Index& extent);

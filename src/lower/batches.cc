@@ -48,6 +48,17 @@ class Batcher {
       closed.push_back(in_storing_threads(role_, {kir::Commit{kir::Queue::kBulk}}));
       return;
     }
+    // A skewed ring awaits its own copies.
+    if (is_batch_of(node, Completion::kCopyGroup)) {
+      const bool is_awaited = draft_.roles.size() == 1 && any_node(node, [&](const Node& part) {
+                                return part.is_leaf() && draft_.is_in_ring(accesses_of(part)[0].buffer);
+                              });
+      closed.push_back(std::move(node));
+      if (is_awaited) return;
+      closed.push_back(final_node(kir::Commit{kir::Queue::kCopy}));
+      closed.push_back(final_node(kir::Wait{kir::Queue::kCopy, 0}));
+      return;
+    }
     // MMAs may run on into the next iteration only if nothing else there could meet them.
     const auto* pipeline = node.mode<Pipelined>();
     const bool lags = pipeline != nullptr && issues_only(node, Completion::kMmaGroup);

@@ -21,70 +21,88 @@ std::function<bool(const Var&)> is_coordinate_of(const TileOperand& operand) {
   return [&operand](const Var& var) { return std::ranges::count(operand.coordinates, var) != 0; };
 }
 
+/// An offset that the bytes known to divide a global tile's address divide, and no more.
+Index aligned_origin(const Buffer& buffer, const Access& first) {
+  const std::vector<Stride> strides = flattened_strides(buffer);
+  int64_t elements = std::max<int64_t>(buffer.alignment / byte_size(buffer.type), 1);
+  for (size_t i = 0; i < strides.size(); ++i) {
+    elements = std::gcd(elements, first.indices[i].divisor() * strides[i].divisor());
+  }
+  return elements;
+}
+
 PlacedOperand place_addressed(Draft& draft, const TileOperand& operand) {
   const Buffer& buffer = draft.buffer(operand.access.buffer);
-  ensure(buffer.scope == Scope::kShared, "addressed operands are in shared memory");
   const auto is_coordinate = is_coordinate_of(operand);
-  const auto [origin, offset] = separate(operand.access.indices[0], is_coordinate);
+  Access first = operand.access;
+  const auto [origin, offset] = separate(first.indices.back(), is_coordinate);
+  first.indices.back() = origin;
+  const auto moves = [&](const Index& index) { return index.mentions(is_coordinate); };
   const bool shifts = offset.mentions([&](const Var& var) { return !is_coordinate(var); });
-  if (shifts || evaluate(offset, [](const Var&) { return 0; }) != 0) {
-    refuse("the tiles of {} straddle its layout, at {}", buffer.name, to_string(offset));
+  if (shifts || std::ranges::any_of(first.indices, moves) ||
+      evaluate(offset, [](const Var&) { return 0; }) != 0) {
+    refuse("the tiles of {} do not all lie alike, but at {}", buffer.name, to_string(offset));
   }
   const kir::TileLayout layout{operand.coordinates, offset, buffer.layout.swizzle};
-  const kir::Address first{draft.symbols.memory(operand.access.buffer),
-                           draft.symbols.value(origin)};
-  return {kir::MemoryTile{first, layout}, {origin, layout}};
+  if (buffer.scope == Scope::kGlobal) {
+    return {kir::MemoryTile{draft.global_address(first), layout},
+            {aligned_origin(buffer, first), layout}};
+  }
+  const kir::Address address{draft.symbols.memory(first.buffer), draft.symbols.value(origin)};
+  return {kir::MemoryTile{address, layout}, {origin, layout}};
 }
 
-/// The buffer's axes in the order of a tensor map: by falling stride, and the contiguous one last.
-std::vector<size_t> map_order(const Buffer& buffer) {
-  std::vector<size_t> order(buffer.shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  if (!buffer.strides.empty()) {
-    const size_t contiguous = *contiguous_axis(buffer);
-    std::ranges::stable_sort(order, std::greater{}, [&](size_t axis) {
-      return axis == contiguous ? -1 : buffer.strides[axis];
-    });
-  }
-  return order;
-}
-
-kir::TensorMap find_map(Draft& draft, BufferId id, const std::vector<int64_t>& box,
-                        int64_t swizzle) {
-  const kir::Memory& memory = draft.symbols.memory(id);
-  for (const kir::TensorMap& map : draft.kernel.maps) {
-    if (map->memory == memory && map->box == box && map->swizzle == swizzle) return map;
-  }
-  const Buffer& buffer = draft.buffer(id);
+/// Completes the map from the operand's view, and makes it a parameter of the kernel.
+kir::TensorMap add_map(Draft& draft, const TileOperand& operand, kir::TensorMapInfo map) {
+  const Buffer& buffer = draft.buffer(operand.access.buffer);
   if (buffer.alignment < kMapAlignment) {
     refuse("a tensor map needs {} aligned to {} bytes; say so with assume_aligned", buffer.name,
            kMapAlignment);
   }
-  const std::vector<kir::Expr> strides = stride_values(buffer, draft.symbols);
-  kir::TensorMapInfo map{buffer.name + "_map", memory, {}, {}, box, swizzle};
-  for (const size_t axis : map_order(buffer)) {
-    map.extents.push_back(draft.symbols.value(buffer.shape[axis]));
-    // The stride of a single row is never taken, but must be a valid one.
-    const bool is_unused = buffer.shape[axis] == 1 && axis != contiguous_axis(buffer);
-    map.strides.push_back(is_unused ? kMapAlignment / byte_size(buffer.type) : strides[axis]);
-  }
+  map.name = buffer.name + "_map";
+  map.memory = draft.symbols.memory(operand.access.buffer);
+  for (const Index& extent : operand.view->extents) map.extents.push_back(draft.symbols.value(extent));
+  for (const Stride& stride : operand.view->strides) map.strides.push_back(draft.symbols.value(stride));
   return draft.kernel.maps.emplace_back(std::make_shared<const kir::TensorMapInfo>(std::move(map)));
 }
 
-PlacedOperand place_mapped(Draft& draft, const TileOperand& operand, int64_t swizzle) {
-  kir::MappedTile tile{{}, {}, std::vector<int>(operand.coordinates.size(), -1)};
-  std::vector<int64_t> box;
+kir::Expr coordinate_value(Draft& draft, const Index& index) {
+  return kir::resize(DType::kI32, draft.symbols.value(index));
+}
+
+PlacedOperand place_box(Draft& draft, const TileOperand& operand, int64_t swizzle) {
+  kir::MappedTile tile{.axes = std::vector<int>(operand.coordinates.size(), -1)};
+  kir::TensorMapInfo map{.swizzle = swizzle};
   Index dense;
-  for (const size_t axis : map_order(draft.buffer(operand.access.buffer))) {
-    const auto [corner, along] = separate(operand.access.indices[axis], is_coordinate_of(operand));
+  for (const Index& index : operand.access.indices) {
+    const auto [corner, along] = separate(index, is_coordinate_of(operand));
     for (size_t i = 0; i < operand.coordinates.size(); ++i) {
-      if (along == operand.coordinates[i]) tile.axes[i] = static_cast<int>(box.size());
+      if (along == operand.coordinates[i]) tile.axes[i] = static_cast<int>(map.box.size());
     }
-    tile.corner.push_back(kir::resize(DType::kI32, draft.symbols.value(corner)));
-    box.push_back(along.range().count());
-    dense = dense * box.back() + along;
+    tile.corner.push_back(coordinate_value(draft, corner));
+    map.box.push_back(along.range().count());
+    dense = dense * map.box.back() + along;
   }
-  tile.map = find_map(draft, operand.access.buffer, box, swizzle);
+  tile.map = add_map(draft, operand, std::move(map));
+  return {std::move(tile), {0, {operand.coordinates, dense, swizzle}}};
+}
+
+PlacedOperand place_pixels(Draft& draft, const TileOperand& operand, int64_t swizzle) {
+  const Var& pixel = operand.coordinates[0];
+  const Var& channel = operand.coordinates[1];
+  Substitution at_first(pixel, 0);
+  at_first.set(channel, 0);
+  kir::MappedTile tile;
+  const size_t rank = operand.view->extents.size();
+  for (const Index& index : at_first(operand.access.indices)) {
+    (tile.corner.size() < rank ? tile.corner : tile.offsets).push_back(coordinate_value(draft, index));
+  }
+  const PixelWalk& walk = *operand.view->im2col;
+  kir::TensorMapInfo map{.box = std::vector<int64_t>(rank, 1), .swizzle = swizzle};
+  map.box.back() = channel.range().count();
+  map.im2col = {walk.lower, walk.upper, walk.steps, pixel.range().count()};
+  const Index dense = pixel * map.box.back() + channel;
+  tile.map = add_map(draft, operand, std::move(map));
   return {std::move(tile), {0, {operand.coordinates, dense, swizzle}}};
 }
 
@@ -108,7 +126,10 @@ kir::Call make_call(Draft& draft, const Issue& issue) {
                                                   draft.symbols.value(operand.access.indices[0])}}};
         },
         [&](const Addressed&) { return place_addressed(draft, operand); },
-        [&](const Mapped&) { return place_mapped(draft, operand, swizzle); });
+        [&](const Mapped& mapped) {
+          return (mapped.im2col ? place_pixels : place_box)(draft, operand, swizzle);
+        });
+    if (!operand.predicate.empty()) call.predicate = draft.symbols.condition(operand.predicate);
     call.operands.push_back(std::move(placed.operand));
     placements.push_back(std::move(placed.placement));
   }

@@ -5,13 +5,10 @@
 namespace tilewright::lowering {
 
 Guard among_first(const Index& place, int64_t count) {
-  if (count % kWarpThreads == 0) {
-    return Guard().require_less(place / kWarpThreads, count / kWarpThreads);
-  }
-  if (count > kWarpThreads) return Guard().require_less(place, count);
+  if (count >= kWarpThreads) return Guard().require_less(place, count);
   // The warp is tested apart from the lane. Given one test of both, ptxas takes the branch to
   // diverge in every warp, and serialises the asynchronous MMAs around it.
-  return Guard().require_less(place / kWarpThreads, 1).require_less(place % kWarpThreads, count);
+  return Guard().require_less(place, kWarpThreads).require_less(place % kWarpThreads, count);
 }
 
 const Allocation* Draft::allocation(BufferId id) const {
@@ -22,6 +19,27 @@ const Allocation* Draft::allocation(BufferId id) const {
 bool Draft::is_in_ring(BufferId id) const {
   const Allocation* found = allocation(id);
   return found != nullptr && found->ring != nullptr;
+}
+
+kir::Barrier Draft::barrier(const Role& role, int64_t team) {
+  // Named barriers 1 to 8 are the warpgroups', and those that follow the roles'.
+  constexpr int64_t kFirstRoleBarrier = 9;
+  using Kind = kir::Barrier::Kind;
+  if (team == kWarpThreads) return {Kind::kWarp};
+  if (team == resources.threads.total()) return {Kind::kCta};
+  if (team != kWarpgroupThreads) {
+    return {Kind::kNamed, kFirstRoleBarrier + (&role - roles.data()), team};
+  }
+  const Index warpgroup = (role.thread + role.first_thread) / kWarpgroupThreads;
+  return {Kind::kNamed, symbols.value(warpgroup + 1), team};
+}
+
+kir::Address Draft::global_address(const Access& access) {
+  kir::Address address = symbols.global_address(buffer(access.buffer), access);
+  if (std::ranges::count(kernel.globals, address.memory) == 0) {
+    kernel.globals.push_back(address.memory);
+  }
+  return address;
 }
 
 void Draft::place_shared(const kir::Memory& memory) {

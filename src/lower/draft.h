@@ -56,7 +56,7 @@ struct Draft {
   kir::Body setup;
   kir::Body exit;
   /// Who must meet before any role may rely on the set-up.
-  std::optional<kir::Barrier::Kind> setup_barrier;
+  std::optional<kir::Barrier> setup_barrier;
 
   /// Passes fill in its parameters and shared arrays, and the last its body.
   kir::Kernel kernel;
@@ -65,6 +65,10 @@ struct Draft {
   /// Null for a global buffer.
   const Allocation* allocation(BufferId id) const;
   bool is_in_ring(BufferId id) const;
+  /// Where a team of that many of the role's threads meets.
+  kir::Barrier barrier(const Role& role, int64_t team);
+  /// Makes the buffer a parameter of the kernel, if it is not yet one.
+  kir::Address global_address(const Access& access);
   /// Gives an array the next bytes of shared memory.
   void place_shared(const kir::Memory& memory);
 };

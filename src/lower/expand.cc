@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <iterator>
 
-#include "analysis/strides.h"
 #include "lower/calls.h"
 #include "lower/grid.h"
 #include "lower/passes.h"
@@ -65,26 +64,18 @@ class Expander {
     return {{kir::Declare{symbols_.memory(declare.buffer)}}};
   }
 
+  static kir::Body emit(const Exchange& /*exchange*/, const Node& /*node*/) {
+    bug("exchanges have been expanded");
+  }
+
   static kir::Body emit(const kir::Stmt& statement, const Node& /*node*/) { return {statement}; }
 
   kir::Address address(const Access& access) {
     const Buffer& buffer = draft_.buffer(access.buffer);
-    const kir::Memory& memory = symbols_.memory(access.buffer);
-    if (buffer.scope != Scope::kGlobal) return {memory, local_offset(buffer, access.indices[0])};
-
-    std::vector<kir::Memory>& globals = draft_.kernel.globals;
-    if (std::ranges::count(globals, memory) == 0) globals.push_back(memory);
-    const std::vector<kir::Expr> strides = stride_values(buffer, symbols_);
-    Index fixed;
-    kir::Expr dynamic = 0;
-    for (size_t axis = 0; axis < strides.size(); ++axis) {
-      if (const auto stride = strides[axis].as_int()) {
-        fixed += access.indices[axis] * *stride;
-      } else {
-        dynamic = dynamic + symbols_.value(access.indices[axis]) * strides[axis];
-      }
-    }
-    return {memory, dynamic + symbols_.value(fixed)};
+    if (buffer.scope == Scope::kGlobal) return draft_.global_address(access);
+    kir::Address local{symbols_.memory(access.buffer), local_offset(buffer, access.indices[0])};
+    if (access.indices.size() > 1) local.rank = symbols_.value(access.indices[1]);
+    return local;
   }
 
   kir::Expr local_offset(const Buffer& buffer, const Index& offset) {
@@ -160,7 +151,7 @@ void expand(Draft& draft) {
     const Guard is_first = among_first(draft.warp * kWarpThreads + draft.lane, 1);
     extend(body, only_if(symbols.condition(is_first), std::move(setup)));
   }
-  if (draft.setup_barrier) body.push_back({kir::Barrier{*draft.setup_barrier}});
+  if (draft.setup_barrier) body.push_back({*draft.setup_barrier});
   if (kernel.dependent_launch) body.push_back({kir::AwaitPreviousKernel{}});
   extend(body, std::move(roles));
   extend(body, std::move(draft.exit));

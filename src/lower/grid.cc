@@ -68,6 +68,9 @@ kir::Body place_in_grid(Draft& draft) {
   const kir::Expr cta(kir::Builtin::kCta);
   kir::Body body;
   define_indices(draft, resources.cluster_loops, cta % resources.cluster, body);
+  for (const LoopPtr& loop : resources.later_cluster_loops) {
+    define_index(draft, *loop, cta % resources.cluster, body);
+  }
   if (!resources.distribution && resources.max_tiles != 0) {
     define_indices(draft, resources.grid_loops, cta / resources.cluster, body);
   }

@@ -5,14 +5,12 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/loop_modes.h"
 #include "lower/batches.h"
 #include "lower/passes.h"
 
 namespace tilewright::lowering {
 namespace {
-
-/// Named barriers 1 to 8 are the warpgroups', and those from here on the roles'.
-constexpr int64_t kFirstRoleBarrier = 9;
 
 using Buffers = std::set<BufferId>;
 
@@ -36,7 +34,8 @@ void add_effects(const Draft& draft, const Node& node, Effects& effects) {
   const std::vector<Access> accesses = accesses_of(node);
   for (const Access& access : accesses) {
     const BufferId id = access.buffer;
-    if (draft.buffer(id).scope == Scope::kRegister || draft.is_in_ring(id)) continue;
+    const Scope scope = draft.buffer(id).scope;
+    if (scope == Scope::kRegister || scope == Scope::kCluster || draft.is_in_ring(id)) continue;
     const bool is_result = &access == accesses.data();
     (is_result ? effects.writes : effects.reads).insert(id);
     if (is_store) (is_result ? effects.late_writes : effects.lasting_reads).insert(id);
@@ -73,7 +72,7 @@ class HazardScan {
             in_storing_threads(role_, {kir::Wait{kir::Queue::kBulk, *pending_stores}}));
       }
       if (proxy_fence) resolved.push_back(final_node(kir::Fence{kir::Fence::Kind::kAsyncProxy}));
-      if (barrier && team > 1) resolved.push_back(final_node(barrier_of(team)));
+      if (barrier && team > 1) resolved.push_back(final_node(draft_.barrier(role_, team)));
       resolved.push_back(std::move(nodes[i]));
     }
     nodes = std::move(resolved);
@@ -128,24 +127,43 @@ class HazardScan {
     return declares && commits ? draft_.buffer(id).layout.copies - 1 : 0;
   }
 
-  kir::Barrier barrier_of(int64_t team) const {
-    using Kind = kir::Barrier::Kind;
-    if (team == kWarpThreads) return {Kind::kWarp};
-    if (team == draft_.resources.threads.total()) return {Kind::kCta};
-    if (team != kWarpgroupThreads) {
-      return {Kind::kNamed, kFirstRoleBarrier + (&role_ - draft_.roles.data()), team};
-    }
-    const Index warpgroup = (role_.thread + role_.first_thread) / kWarpgroupThreads;
-    return {Kind::kNamed, draft_.symbols.value(warpgroup + 1), team};
-  }
-
   Draft& draft_;
   const Role& role_;
 };
 
+/// Sibling loops on the cluster run one after the other, with the whole cluster meeting between
+/// them. A producer has only the first to run, and attends the meetings when it is done.
+void separate_cluster_stages(Draft& draft) {
+  const std::vector<LoopPtr>& later = draft.resources.later_cluster_loops;
+  const auto is_shared_by_cluster = [&](const Allocation& allocation) {
+    return draft.buffer(allocation.buffer).scope == Scope::kCluster;
+  };
+  if (later.empty()) {
+    if (std::ranges::none_of(draft.resources.allocations, is_shared_by_cluster)) return;
+    refuse("a cluster buffer must be read in a later loop on the cluster than it is written in");
+  }
+  const LoopSite first = locate<Loop>(draft.program, draft.resources.cluster_loops[0]->id);
+  const LoopPtr& ring = draft.resources.pipelined;
+  if (!std::ranges::all_of(first.loops, [](const LoopPtr& loop) { return unit_of(*loop).has_value(); }) ||
+      (ring && !contains(first.node, ring->id))) {
+    refuse("sibling loops on the cluster must run once, and only the first may hold a pipeline");
+  }
+  const kir::Barrier meeting{kir::Barrier::Kind::kCluster};
+  rewrite_nodes(draft.roles.front().body, [&](Node node) -> Nodes {
+    if (node.as<For>() == nullptr || !is_index_of(later)(node.as<For>()->var)) {
+      return {std::move(node)};
+    }
+    return {final_node(meeting), std::move(node)};
+  });
+  if (draft.roles.size() > 1) append(draft.roles.back().body, Nodes(later.size(), final_node(meeting)));
+  // A CTA must outlive the others' reads of its memory.
+  draft.exit = {{kir::Barrier{.kind = meeting.kind, .relaxed = true}}};
+}
+
 }  // namespace
 
 void resolve_hazards(Draft& draft) {
+  separate_cluster_stages(draft);
   for (Role& role : draft.roles) {
     HazardScan(draft, role).resolve(role.body, role.threads, /*repeats=*/false);
   }

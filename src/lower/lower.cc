@@ -14,7 +14,7 @@ using lowering::Symbols;
 
 constexpr std::array kPasses{
     lowering::outline,       lowering::shrink_buffers,  lowering::split_roles,
-    lowering::bind_threads,  lowering::assign_owners,   lowering::build_ring,
+    lowering::bind_threads,  lowering::assign_owners,   lowering::expand_exchanges, lowering::skew_ring, lowering::build_ring,
     lowering::close_batches, lowering::resolve_hazards, lowering::widen_accesses,
     lowering::expand,
 };
@@ -43,7 +43,7 @@ kir::Global describe_global(const Program& program, BufferId id, Symbols& symbol
   symbols.allocate(id, buffer, 0);
   kir::Global global{symbols.memory(id), buffer.role};
   for (const Index& extent : buffer.shape) global.shape.push_back(symbols.value(extent));
-  global.strides = stride_values(buffer, symbols);
+  for (const Stride& stride : strides_of(buffer)) global.strides.push_back(symbols.value(stride));
   global.alignment = std::max(buffer.alignment, byte_size(buffer.type));
   return global;
 }

@@ -101,6 +101,12 @@ void substitute(Nodes& nodes, const Substitution& substitution) {
           assign = {assign.guard.substituted(substitution), in_access(assign.target),
                     tilewright::substitute(assign.value, substitution)};
         },
+        [&](Issue& issue) {
+          for (TileOperand& operand : issue.operands) {
+            operand.access = in_access(operand.access);
+            operand.predicate = operand.predicate.substituted(substitution);
+          }
+        },
         [&](auto&) { rewrite_accesses(node, in_access); });
   });
 }

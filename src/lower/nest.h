@@ -34,7 +34,7 @@ struct Team {
   Guard guard;
 };
 
-// ---- Leaves: the work itself ----
+// ---- Leaves: the work itself. Their global accesses are `flattened`. ----
 
 struct Assign {
   Guard guard;
@@ -58,6 +58,12 @@ struct Issue {
   kir::Expr multicast;
 };
 
+/// The team combines its threads' values of a register, and each thread gets the result.
+struct Exchange {
+  BufferId buffer{};
+  Op combine{};
+};
+
 /// Starts the life of a shared or register buffer, which ends with the enclosing body.
 struct Declare {
   BufferId buffer{};
@@ -67,7 +73,7 @@ struct Node;
 using Nodes = std::vector<Node>;
 
 struct Node {
-  std::variant<For, When, Team, Assign, Move, Issue, Declare, kir::Stmt> kind;
+  std::variant<For, When, Team, Assign, Move, Issue, Exchange, Declare, kir::Stmt> kind;
   Nodes body;
 
   template <typename Kind>

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "lower/passes.h"
 #include "lower/statement.h"
@@ -18,6 +19,10 @@ class Owners {
 
   void assign() {
     for (const Statement& statement : statements_) adopt_fragments(statement.leaf());
+    for_each_node(role_.body, [&](const Node& node) {
+      check_opaque(node);
+      if (const auto* exchange = node.as<Exchange>()) exchanged_.insert(exchange->buffer);
+    });
     do {
       for (Statement& statement : statements_) {
         while (follow_a_layout(statement)) {
@@ -63,6 +68,18 @@ class Owners {
       operand.access.indices = to_element(operand.access.indices);
       operand.coordinates = {fragment->reg};
       adopt(operand.access, fragment->reg);
+      if (fragment->opaque) opaque_.insert(operand.access.buffer);
+    }
+  }
+
+  /// A uniform fill is right under any layout; nothing else is.
+  void check_opaque(const Node& node) const {
+    const auto* assign = node.as<Assign>();
+    if (assign == nullptr || (assign->value.as<Scalar>() != nullptr && assign->guard.empty())) return;
+    for (const Access& access : accesses_of(node)) {
+      if (!opaque_.contains(access.buffer)) continue;
+      refuse("{} is an opaque fragment, which only intrinsics can reach",
+             draft_.buffer(access.buffer).name);
     }
   }
 
@@ -101,7 +118,9 @@ class Owners {
   void check_replicas() const {
     for (const Statement& writer : statements_) {
       const Access written = accesses_of(writer.leaf()).front();
-      if (!is_register(written) || writer.runners().empty()) continue;
+      if (!is_register(written) || writer.runners().empty() || exchanged_.contains(written.buffer)) {
+ continue;
+}
       for (const Statement& reader : statements_) {
         if (std::ranges::count(accesses_of(reader.leaf()), written.buffer, &Access::buffer) == 0) {
           continue;
@@ -127,11 +146,19 @@ class Owners {
     });
     auto* issue = leaf.as<Issue>();
     if (issue == nullptr) return;
-    for (TileOperand& operand : issue->operands) {
+    for (size_t i = 0; i < issue->operands.size(); ++i) {
+      TileOperand& operand = issue->operands[i];
       if (!is_register(operand.access)) continue;
+      // The digits of the register's number that tell elements apart; any others count replicas.
+      const Fragment& fragment = std::get<Fragment>(issue->intrinsic->operands[i]);
       Index& first = operand.access.indices[0];
-      first += Index(operand.coordinates[0]) * -1;
-      if (first.mentions(operand.coordinates[0])) {
+      for (const Index& coordinate : fragment.element) {
+        for (const Term& term : coordinate.terms()) {
+          if (term.var() != fragment.reg) continue;
+          first += digit(fragment.reg, term.lower, term.extent) * -term.lower;
+        }
+      }
+      if (first.mentions(fragment.reg)) {
         refuse("{} needs its part of {} in consecutive registers",
                to_string(issue->intrinsic->name), draft_.buffer(operand.access.buffer).name);
       }
@@ -155,6 +182,9 @@ class Owners {
   Var thread_;
   std::vector<Statement> statements_;
   std::map<BufferId, RegisterLayout> layouts_;
+  /// The buffers whose true layout only the intrinsics know, and those whose replicas may differ.
+  std::set<BufferId> opaque_;
+  std::set<BufferId> exchanged_;
 };
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace tilewright::lowering {
 /// Copies the loop IR's nest, with bindings substituted and each tile matched to its intrinsic.
 void outline(Draft& draft);
 /// Counts local buffers' coordinates from their regions, and plans shared memory. A shared access
-/// is left with one index: its offset, before the swizzle.
+/// is left with its offset, before the swizzle; then, if it is remote, the rank that has it.
 void shrink_buffers(Draft& draft);
 /// Gives the fills of a pipeline to a producer, and the rest to the consumers.
 void split_roles(Draft& draft);
@@ -18,9 +18,13 @@ void bind_threads(Draft& draft);
 /// Finds the thread that owns each element of each register buffer, and has the owners do the work
 /// on it. A register access is left with one index: the register's number.
 void assign_owners(Draft& draft);
+/// Turns each exchange among a team's threads into shuffles and a trip through shared memory.
+void expand_exchanges(Draft& draft);
+/// In a pipeline without a producer, moves the fills ahead of the iterations that read them.
+void skew_ring(Draft& draft);
 /// Hands a pipeline's slots back and forth between the roles, through mbarriers.
 void build_ring(Draft& draft);
-/// Groups asynchronous MMAs and stores into batches, and awaits the MMAs.
+/// Groups asynchronous instructions into batches, and awaits all but the stores.
 void close_batches(Draft& draft);
 /// Orders conflicting accesses outside the ring, with barriers, proxy fences and waits.
 void resolve_hazards(Draft& draft);

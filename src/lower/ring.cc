@@ -54,9 +54,10 @@ class Ring {
                                      {{kir::MbarrierInit{{full_, each}, fillers_}},
                                       {kir::MbarrierInit{{empty_, each}, readers_}}}}});
     draft_.setup.push_back({kir::Fence{kir::Fence::Kind::kMbarrierInit}});
-    draft_.setup_barrier = sharers_ > 1 ? kir::Barrier::Kind::kCluster : kir::Barrier::Kind::kCta;
+    const kir::Barrier cluster{.kind = kir::Barrier::Kind::kCluster, .relaxed = true};
+    draft_.setup_barrier = sharers_ > 1 ? cluster : kir::Barrier{kir::Barrier::Kind::kCta};
     // A CTA must outlive the arrivals that the others send to it.
-    if (sharers_ > 1) draft_.exit.push_back({kir::Barrier{kir::Barrier::Kind::kCluster}});
+    if (sharers_ > 1) draft_.exit.push_back({cluster});
   }
 
  private:
@@ -214,13 +215,13 @@ class Ring {
 }  // namespace
 
 void build_ring(Draft& draft) {
-  if (const LoopPtr& loop = draft.resources.pipelined) {
-    Ring(draft, std::get<Pipelined>(loop->mode)).build();
+  if (draft.roles.size() > 1) {
+    Ring(draft, std::get<Pipelined>(draft.resources.pipelined->mode)).build();
   }
   for (Role& role : draft.roles) {
     for_each_node(role.body, [](const Node& node) {
       if (node.mode<Multicast>() != nullptr || (signals(node) && !node.as<Issue>()->barrier)) {
-        refuse("an asynchronous or multicast load must be a fill of a pipeline");
+        refuse("an asynchronous or multicast load must be run by the producer of a pipeline");
       }
     });
   }

@@ -15,7 +15,7 @@ Nodes share_of(const Draft& draft, bool fills) {
       kept = draft.is_in_ring(accesses_of(node).front().buffer) == fills;
     } else if (const auto* declare = node.as<Declare>()) {
       kept = !fills && !draft.is_in_ring(declare->buffer);
-    } else if (node.as<kir::Stmt>() != nullptr) {
+    } else if (node.as<kir::Stmt>() != nullptr || node.as<Exchange>() != nullptr) {
       kept = !fills;
     }
     if (!kept) return {};

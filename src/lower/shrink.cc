@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "analysis/loop_modes.h"
 #include "lower/passes.h"
@@ -83,7 +84,7 @@ void drop_unit_loops(Nodes& nodes) {
 void shrink_buffers(Draft& draft) {
   std::map<BufferId, SharedPlace> places;
   for (const Allocation& allocation : draft.resources.allocations) {
-    if (draft.buffer(allocation.buffer).scope != Scope::kShared) continue;
+    if (!is_shared_memory(draft.buffer(allocation.buffer).scope)) continue;
     places[allocation.buffer] = place_copies(draft, allocation);
   }
   place_arrays(draft, places);
@@ -95,10 +96,15 @@ void shrink_buffers(Draft& draft) {
       access.indices[axis] += allocation->region[axis].min * -1;
     }
     const Buffer& buffer = draft.buffer(access.buffer);
-    if (buffer.scope != Scope::kShared) return access;
+    if (!is_shared_memory(buffer.scope)) return access;
+    Index owner;
+    if (buffer.scope == Scope::kCluster) owner = std::exchange(access.indices[0], 0);
     const SharedPlace& place = places.at(access.buffer);
     access.indices = {place.copy * (place.footprint.copy_bytes / byte_size(buffer.type)) +
                       layout_offset(buffer.layout, allocation->region, access.indices)};
+    if (buffer.scope == Scope::kCluster && owner != draft.resources.cluster_loops.at(0)->var) {
+      access.indices.push_back(owner);
+    }
     return access;
   };
   for_each_node(draft.body, [&](Node& node) { rewrite_accesses(node, shrunk); });

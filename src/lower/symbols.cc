@@ -1,6 +1,8 @@
 #include "lower/symbols.h"
 
-#include "analysis/strides.h"
+#include <algorithm>
+
+#include "analysis/allocation.h"
 #include "ir/kernel_index.h"
 
 namespace tilewright::lowering {
@@ -25,7 +27,11 @@ kir::Expr Symbols::condition(const Guard& guard) {
   kir::Expr all = kir::boolean(true);
   const Guard expanded = guard.substituted(expansions_);
   for (const Index& condition : expanded.conditions()) {
-    const auto [left, right] = as_inequality(condition);
+    // A test that whole warps pass or fail leaves the lane out, so that the compiler knows it too.
+    const Index of_warps = condition / kWarpThreads;
+    const bool is_simpler = of_warps.terms().size() < condition.terms().size() &&
+                            std::ranges::all_of(of_warps.terms(), [](const Term& t) { return t.var().has_value(); });
+    const auto [left, right] = as_inequality(is_simpler ? of_warps : condition);
     const bool is_zero_test = right == 1 && left.range().min == 0;
     all = kir::both(all, is_zero_test ? kir::equal(expanded_value(left), 0)
                                       : kir::less(expanded_value(left), expanded_value(right)));
@@ -34,19 +40,24 @@ kir::Expr Symbols::condition(const Guard& guard) {
 }
 
 void Symbols::allocate(BufferId id, const Buffer& buffer, int64_t elements) {
+  const Scope scope = is_shared_memory(buffer.scope) ? Scope::kShared : buffer.scope;
   memories_[id] = std::make_shared<const kir::MemoryInfo>(
-      kir::MemoryInfo{buffer.name, buffer.type, buffer.scope, elements});
+      kir::MemoryInfo{buffer.name, buffer.type, scope, elements});
 }
 
-std::vector<kir::Expr> stride_values(const Buffer& buffer, Symbols& symbols) {
-  std::vector<kir::Expr> values;
-  for (const Stride& stride : strides_of(buffer)) {
-    kir::Expr& value = values.emplace_back(stride.factor);
-    for (const Index& size : stride.sizes) {
-      value = value * kir::resize(DType::kI64, symbols.value(size));
-    }
+kir::Expr Symbols::value(const Stride& stride) {
+  kir::Expr product = stride.factor;
+  for (const Index& size : stride.sizes) product = product * kir::resize(DType::kI64, value(size));
+  return product;
+}
+
+kir::Address Symbols::global_address(const Buffer& buffer, const Access& access) {
+  const std::vector<Stride> strides = flattened_strides(buffer);
+  kir::Expr offset = 0;
+  for (size_t i = 0; i < strides.size(); ++i) {
+    offset = offset + value(access.indices[i]) * value(strides[i]);
   }
-  return values;
+  return {memory(access.buffer), offset};
 }
 
 }  // namespace tilewright::lowering

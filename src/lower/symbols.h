@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/strides.h"
 #include "ir/kernel_expr.h"
 #include "ir/program.h"
 
@@ -19,7 +20,11 @@ class Symbols {
   void expand_as(const Var& var, Index value) { expansions_.set(var, std::move(value)); }
 
   kir::Expr value(const Index& index);
+  kir::Expr value(const Stride& stride);
   kir::Expr condition(const Guard& guard);
+
+  /// The element at a `flattened` access of a global buffer.
+  kir::Address global_address(const Buffer& buffer, const Access& access);
 
   void allocate(BufferId id, const Buffer& buffer, int64_t elements);
   const kir::Memory& memory(BufferId id) const { return memories_.at(id); }
@@ -31,8 +36,5 @@ class Symbols {
   std::map<BufferId, kir::Memory> memories_;
   Substitution expansions_;
 };
-
-/// The stride of each axis of a global buffer, in elements.
-std::vector<kir::Expr> stride_values(const Buffer& buffer, Symbols& symbols);
 
 }  // namespace tilewright::lowering

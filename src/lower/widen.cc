@@ -93,20 +93,15 @@ class Widener {
     const Var within = Var::below("within", width);
     const Substitution in_pieces(loop_.var, piece * width + within);
 
+    // A global access ends with its offset, and a shared one starts with it.
     const Buffer& buffer = draft_.buffer(access.buffer);
-    const std::vector<Stride> strides =
-        buffer.scope == Scope::kGlobal ? strides_of(buffer) : std::vector<Stride>(1);
-    Index start = Index(within) * -1;
-    for (size_t axis = 0; axis < strides.size(); ++axis) {
-      const Index index = in_pieces(access.indices[axis]);
-      if (const auto stride = strides[axis].as_constant()) {
-        start += index * *stride;
-      } else if (index.mentions(within) || strides[axis].divisor() % width != 0) {
-        return false;
-      }
+    const bool is_global = buffer.scope == Scope::kGlobal;
+    const size_t offset = is_global ? access.indices.size() - 1 : 0;
+    for (size_t i = 0; i < access.indices.size(); ++i) {
+      const Index start = in_pieces(access.indices[i]) - (i == offset ? Index(within) : 0);
+      const int64_t stride = i == offset ? 1 : (is_global ? flattened_strides(buffer)[i].divisor() : 0);
+      if (start.mentions(within) || start.divisor() * stride % width != 0) return false;
     }
-    if (start.mentions(within) || start.divisor() % width != 0) return false;
-
     return std::ranges::all_of(guard.conditions(), [&](const Index& condition) {
       return !(in_pieces(condition) / width).mentions(within);
     });

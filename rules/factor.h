@@ -1,0 +1,42 @@
+// One factor of a product, on its way to an instruction that reads shared memory.
+#pragma once
+
+#include <optional>
+
+#include "rules/transfer.h"
+
+namespace tilewright {
+
+class Factor {
+ public:
+  /// Adds the block that copies factor `which` to shared memory, after a repacking if that is chosen.
+  /// `own` and `terms` are the product's iterators that span its tile. Unless the instruction
+  /// `transposes`, the terms must be contiguous there.
+  Factor(Schedule& schedule, BlockRef product, int64_t which, size_t own, size_t terms,
+         bool transposes);
+
+  BlockRef fill() const { return fill_; }
+  size_t iterator() const { return own_; }
+  DType type() const { return type_; }
+  /// Whether its own iterator is the contiguous one in shared memory.
+  bool is_transposed() const { return is_transposed_; }
+
+  /// Whether two CTAs can each load half of a tile of that size for both.
+  bool can_share(const Schedule& schedule, int64_t extent, int64_t terms) const;
+  /// Has the producer fill a tile at each iteration of `loop`, shared along `sharers` if set.
+  void attach(Schedule& schedule, LoopRef loop, int64_t extent, int64_t terms,
+              std::optional<LoopRef> sharers) const;
+
+ private:
+  TileShape shape(int64_t extent, int64_t terms) const;
+
+  size_t own_;
+  BlockRef fill_{};
+  DType type_{};
+  /// The positions of the two iterators in the fill.
+  size_t own_in_fill_ = 0;
+  size_t terms_in_fill_ = 0;
+  bool is_transposed_ = false;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,320 @@
+// Multi-level tiling for tensor cores whose operands are in shared memory:
+//
+//   for tiles of rows and columns   dealt to persistent clusters
+//     for rank                      on the cluster
+//       for slots of terms          pipelined: a producer fills both operands
+//         for warpgroup, terms, repeats: the instruction
+//       the epilogue
+
+#include "rules/warpgroup_tiling.h"
+
+#include <algorithm>
+
+#include "analysis/resources.h"
+#include "intrinsics/intrinsics.h"
+#include "rules/accumulator.h"
+#include "rules/contraction_map.h"
+#include "rules/factor.h"
+#include "rules/repack.h"
+#include "rules/split_k.h"
+#include "schedule/queries.h"
+
+namespace tilewright {
+namespace {
+
+constexpr int64_t kDeepestRing = 12;
+
+/// A factor, and how the tiles of one cluster lie along its own iterator.
+struct Side {
+  Factor factor;
+  int64_t extent = 0;
+  int64_t ranks = 1;
+  std::optional<LoopRef> rank;
+};
+
+class WarpgroupTiler {
+ public:
+  WarpgroupTiler(Schedule& schedule, BlockRef product, const IntrinsicGroup& group,
+                 const Contraction& contraction)
+      : schedule_(schedule),
+        target_(schedule.state().target),
+        product_(product),
+        group_(group),
+        terms_(contraction.terms),
+        iterators_(site_of(schedule, product)->iterators),
+        rows_{{schedule, product, 0, contraction.first, terms_, group.transposes}},
+        columns_{{schedule, product, 1, contraction.second, terms_, group.transposes}} {}
+
+  void run() {
+    choose_shape();
+    const BlockRef consumer = accumulate_in_registers(schedule_, product_);
+    const TiledBlock product{product_, rows_.factor.iterator(), columns_.factor.iterator()};
+    const TiledAxes axes = result_axes(schedule_, product);
+    const TiledBlock finish = tiled_reader(schedule_, consumer, product);
+    pad();
+    tile_loops();
+
+    // Each rfactor puts one more axis before those of the sums.
+    const auto partial = [&](LoopRef loop, size_t depth) {
+      const BlockRef combine = schedule_.rfactor(loop);
+      return tiled_reader(schedule_, combine, site_of(schedule_, product_)->target.buffer,
+                          {axes.rows + depth, axes.columns + depth});
+    };
+    std::optional<TiledBlock> combine;
+    std::optional<TiledBlock> promote;
+    if (part_) combine = partial(*part_, 1);
+    if (tile_.promotes) {
+      promote = partial(per_slot_, part_ ? 2 : 1);
+      schedule_.set_scope(product_, kResult, Scope::kRegister);
+    }
+    TiledBlock outlet = finish;
+    if (part_) {
+      const BlockRef sums = promote ? promote->block : product_;
+      const BlockRef copy = schedule_.cache_write(sums, Scope::kRegister);
+      outlet = tiled_reader(schedule_, copy, site_of(schedule_, sums)->target.buffer,
+                            {axes.rows + 1, axes.columns + 1});
+    }
+
+    bind_loops();
+    rows_.factor.attach(schedule_, per_slot_, rows_.extent, tile_.terms, columns_.rank);
+    columns_.factor.attach(schedule_, per_slot_, columns_.extent, tile_.terms, rows_.rank);
+    if (promote) spread_over_warpgroups(schedule_, *promote, tile_, per_slot_);
+    if (split_.in_cluster) {
+      sum_in_cluster(schedule_, {outlet, *combine, finish}, tile_, tiles_.back(), *part_);
+    } else {
+      attach_epilogue(schedule_, outlet, tile_, per_cta_, shared_bytes() - 2 * tile_.slot_bytes());
+      if (combine) schedule_.set_scope(combine->block, kResult, Scope::kGlobal);
+    }
+    pipeline();
+    launch();
+  }
+
+ private:
+  int64_t length_of(size_t iterator) const { return iterators_[iterator].extent.range().max; }
+  int64_t length_of(const Side& side) const { return length_of(side.factor.iterator()); }
+  int64_t shared_bytes() const { return shared_budget(target_, tile_.resident); }
+
+  bool is_outer(size_t iterator) const {
+    return iterator != rows_.factor.iterator() && iterator != columns_.factor.iterator() &&
+           iterator != terms_;
+  }
+
+  /// The product of the outer iterators' extents: those that reduce, or the others.
+  int64_t outer_count(bool reduces) const {
+    int64_t count = 1;
+    for (size_t i = 0; i < iterators_.size(); ++i) {
+      if (is_outer(i) && iterators_[i].reduces == reduces) count = checked_mul(count, length_of(i));
+    }
+    return count;
+  }
+
+  bool has_fixed_sum() const {
+    return std::ranges::all_of(iterators_, [](const Iterator& iterator) {
+      return !iterator.reduces || iterator.extent.as_constant();
+    });
+  }
+
+  void choose_shape() {
+    if (schedule_.sample_branch("rows", {"first", "second"}) == 1) {
+      std::swap(rows_, columns_);
+      std::swap(group_.a, group_.b);
+    }
+    tile_ = choose_tile(schedule_, group_,
+                        {length_of(rows_), length_of(columns_), length_of(terms_),
+                         columns_.factor.is_transposed()});
+    rows_.extent = tile_.rows();
+    columns_.extent = tile_.width;
+    if (has_fixed_sum()) {
+      const int64_t tiles = outer_count(false) * ceil_div(length_of(rows_), rows_.extent) *
+                            ceil_div(length_of(columns_), columns_.extent);
+      const int64_t steps = outer_count(true) * ceil_div(length_of(terms_), tile_.terms);
+      split_ = choose_split(schedule_, tile_, tiles, steps, outer_count(true) == 1);
+    }
+    if (!split_.in_cluster) choose_cluster();
+  }
+
+  /// CTAs along one factor need the same tile of the other, so each loads half of it for both.
+  void choose_cluster() {
+    std::vector<std::string> names;
+    std::vector<Side*> along;
+    const auto offer = [&](std::string name, Side& side, const Side& shared) {
+      if (target_.max_cluster < 2 || length_of(side) <= side.extent ||
+          !shared.factor.can_share(schedule_, shared.extent, tile_.terms)) {
+        return;
+      }
+      names.push_back(std::move(name));
+      along.push_back(&side);
+    };
+    offer("2x1", rows_, columns_);
+    offer("1x2", columns_, rows_);
+    names.emplace_back("1x1");
+    const size_t chosen = schedule_.sample_branch("cluster", names);
+    if (chosen < along.size()) along[chosen]->ranks = 2;
+  }
+
+  /// All CTAs of a cluster run the same steps, even one that has no real row.
+  void pad() {
+    std::vector<int64_t> multiples(iterators_.size(), 1);
+    for (const Side* side : {&rows_, &columns_}) {
+      multiples[side->factor.iterator()] = side->ranks * side->extent;
+    }
+    multiples[terms_] = tile_.terms * (outer_count(true) == 1 ? split_.parts : 1);
+    schedule_.pad(product_, multiples);
+  }
+
+  /// Splits off the tiles and the ranks, and returns the loops that `factors` make of the rest.
+  std::vector<LoopRef> split_side(Side& side, LoopRef loop, std::vector<int64_t> factors) {
+    const auto inner = std::ssize(factors);
+    if (side.ranks > 1) factors.insert(factors.begin(), side.ranks);
+    factors.insert(factors.begin(), kRest);
+    const std::vector<LoopRef> parts = schedule_.split(loop, factors);
+    tiles_.push_back(parts[0]);
+    if (side.ranks > 1) side.rank = parts[1];
+    return {parts.end() - inner, parts.end()};
+  }
+
+  void tile_loops() {
+    const std::vector<LoopRef> loops = schedule_.get_loops(product_);
+    std::vector<LoopRef> slots;
+    for (size_t i = 0; i < loops.size(); ++i) {
+      if (is_outer(i)) (iterators_[i].reduces ? slots : tiles_).push_back(loops[i]);
+    }
+    const std::vector<LoopRef> i = split_side(rows_, loops[rows_.factor.iterator()],
+                                              {tile_.warpgroups, tile_.repeats, tile_.unit_rows});
+    const std::vector<LoopRef> j =
+        split_side(columns_, loops[columns_.factor.iterator()], {tile_.width});
+    const std::vector<LoopRef> k =
+        schedule_.split(loops[terms_], {kRest, tile_.terms / tile_.unit_terms, tile_.unit_terms});
+    slots.push_back(k[0]);
+    in_slot_ = {i[0], k[1], i[1], i[2], j[0], k[2]};
+
+    std::vector<LoopRef> order = cta_loops();
+    order.insert(order.end(), slots.begin(), slots.end());
+    order.insert(order.end(), in_slot_.begin(), in_slot_.end());
+    schedule_.reorder(order);
+    // Only the outermost of fused loops may be dynamic. Otherwise the ring takes the innermost.
+    per_slot_ = slots.size() > 1 && has_fixed_sum() ? schedule_.fuse(slots) : slots.back();
+    if (split_.parts == 1) return;
+
+    const std::vector<LoopRef> parts = schedule_.split(per_slot_, {split_.parts, kRest});
+    part_ = parts[0];
+    per_slot_ = parts[1];
+    if (split_.in_cluster) return;
+    tiles_.insert(tiles_.end() - 2, *part_);
+    schedule_.reorder(cta_loops());
+  }
+
+  std::vector<LoopRef> cta_loops() const {
+    std::vector<LoopRef> loops = tiles_;
+    for (const auto& rank : {rows_.rank, columns_.rank, split_.in_cluster ? part_ : std::nullopt}) {
+      if (rank) loops.push_back(*rank);
+    }
+    return loops;
+  }
+
+  void bind_loops() {
+    const std::vector<LoopRef> loops = cta_loops();
+    for (size_t i = tiles_.size(); i < loops.size(); ++i) schedule_.bind(loops[i], Unit::kCluster);
+    per_cta_ = loops.back();
+    schedule_.bind(in_slot_[0], Unit::kWarpgroup);
+    schedule_.unroll(in_slot_[1]);
+    schedule_.annotate(schedule_.blockize(in_slot_[3]), group_.compute(tile_.width));
+  }
+
+  /// The ring gets what the epilogue has left of shared memory, or less.
+  void pipeline() {
+    const Program& program = program_of(schedule_);
+    int64_t room = shared_bytes();
+    int64_t slot = kBarrierBytesPerSlot;
+    for (const Allocation& allocation : allocations_of(program, site_of(schedule_, product_).nest)) {
+      const Buffer& buffer = program.buffer(allocation.buffer);
+      if (!is_shared_memory(buffer.scope)) continue;
+      const int64_t bytes = footprint_of(buffer, allocation).bytes();
+      const bool is_in_slot = allocation.loops.back()->id == schedule_.state().node(per_slot_);
+      slot += is_in_slot ? bytes : 0;
+      room -= is_in_slot ? 0 : bytes;
+    }
+    // A CTA that has one tile needs no more slots than that has steps.
+    const int64_t useful = std::max<int64_t>(extent_of(schedule_, per_slot_) * waves(), 2);
+    const int64_t deepest = std::min({room / slot, kDeepestRing, useful});
+    std::vector<int64_t> depths{deepest, deepest - 1, deepest / 2};
+    depths.erase(std::ranges::unique(depths).begin(), depths.end());
+    const int64_t depth = sample_fitting(schedule_, "depth", depths, [&](int64_t n) {
+      return n == deepest ? n > 1 : n > 2;
+    });
+    const int64_t lag = tile_.promotes ? 0 : schedule_.sample_categorical("lag", {1, 0});
+    schedule_.pipeline(per_slot_, {rows_.factor.fill(), columns_.factor.fill()}, depth, lag,
+                       Unit::kWarpgroup);
+  }
+
+  int64_t tile_count() const {
+    int64_t tiles = 1;
+    for (const LoopRef loop : tiles_) tiles = checked_mul(tiles, extent_of(schedule_, loop));
+    return tiles;
+  }
+  int64_t most_workers() const {
+    return target_.processors * tile_.resident / (rows_.ranks * columns_.ranks);
+  }
+  int64_t waves() const { return ceil_div(tile_count(), most_workers()); }
+
+  void launch() {
+    if (schedule_.sample_branch("launch", {"dependent", "plain"}) == 0) schedule_.dependent_launch();
+    if (split_.in_cluster) {
+      for (const LoopRef loop : tiles_) schedule_.bind(loop, Unit::kGrid);
+      return;
+    }
+    // The fewest workers that need no more waves leave the others' power and cache to them.
+    const int64_t fewest = ceil_div(tile_count(), waves());
+    const bool is_sparing = waves() > 1 && fewest < most_workers() &&
+                            schedule_.sample_branch("workers", {"all", "fewest"}) == 1;
+    const int64_t rows = extent_of(schedule_, tiles_.end()[-2]);
+    const bool has_columns = extent_of(schedule_, tiles_.back()) > 1;
+    const int64_t band = sample_fitting(schedule_, "band", {8, 16, 4, 2, 1}, [&](int64_t n) {
+      return n == 1 || (waves() > 1 && has_columns && n < 2 * rows);
+    });
+    schedule_.distribute(tiles_, is_sparing ? fewest : most_workers(), band);
+  }
+
+  Schedule& schedule_;
+  const Target& target_;
+  BlockRef product_;
+  IntrinsicGroup group_;
+  size_t terms_;
+  /// The product's, before padding.
+  std::vector<Iterator> iterators_;
+  /// The factors that give the instruction its rows, and its columns.
+  Side rows_;
+  Side columns_;
+  TileChoice tile_;
+  Split split_;
+
+  std::vector<LoopRef> tiles_;
+  /// Which part of the terms a CTA sums, if they are split.
+  std::optional<LoopRef> part_;
+  LoopRef per_cta_{};
+  LoopRef per_slot_{};
+  /// The warpgroups, the instructions along the terms and along the rows, and the instruction's.
+  std::vector<LoopRef> in_slot_;
+};
+
+}  // namespace
+
+std::vector<Tiling> wgmma_tilings(const Target& target) {
+  std::vector<Tiling> tilings;
+  for (const IntrinsicGroup& group : intrinsic_groups(target)) {
+    const IntrinsicPtr instruction = find_intrinsic(group.compute(group.widths.back()));
+    const auto why_not = [=](const Program& program, const Block& block) {
+      std::optional<std::string> reason = why_no_contraction(block, group.a, group.b);
+      if (!reason && !instruction->is_allowed_by(program.allow)) reason = "it needs allow=tf32";
+      return reason;
+    };
+    const auto apply = [group](Schedule& schedule, BlockRef block) {
+      for (const int64_t factor : {0, 1}) offer_repacked_image(schedule, block, factor);
+      WarpgroupTiler(schedule, block, group, map_contraction(schedule, block, group.a, group.b)).run();
+    };
+    tilings.push_back({group.family, group.family, why_not, apply});
+  }
+  return tilings;
+}
+
+}  // namespace tilewright
