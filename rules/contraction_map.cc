@@ -120,7 +120,8 @@ class ContractionMapper {
     const std::optional<BlockSite> reader = sole_consumer(program_of(schedule_), *product);
     if (!reader) return std::nullopt;
     const auto axes = *elementwise_read(program_of(schedule_), **reader, product->target.buffer);
-    Consumer consumer{handle_of(schedule_, (*reader)->id), Positions(product->iterators.size(), -1)};
+    Consumer consumer{handle_of(schedule_, (*reader)->id),
+                      Positions(product->iterators.size(), -1)};
     for (size_t axis = 0; axis < axes.size(); ++axis) {
       const size_t position = *iterator_at(*product, product->target.indices[axis]);
       consumer.positions[position] = static_cast<int64_t>(axes[axis]);
@@ -154,8 +155,10 @@ class ContractionMapper {
     const auto consumer = follow();
     schedule_.transform_block_layout(block_, groups);
     if (!consumer) return;
-    std::erase_if(groups, [&](const Positions& group) { return consumer->positions[group[0]] < 0; });
-    if (std::ranges::all_of(groups, [](const Positions& group) { return group.size() == 1; })) return;
+    std::erase_if(groups,
+                  [&](const Positions& group) { return consumer->positions[group[0]] < 0; });
+    if (std::ranges::all_of(groups, [](const Positions& group) { return group.size() == 1; }))
+      return;
     for (Positions& group : groups) {
       for (int64_t& position : group) position = consumer->positions[position];
     }
@@ -176,12 +179,13 @@ std::optional<std::string> why_no_contraction(const Block& block, DType a, DType
   const auto converts = [](DType from, DType to) {
     return byte_size(from) == 1 && (to == f16 || to == bf16);
   };
-  const bool is_mixed = a == b && ((first == a && converts(second, b)) ||
-                                   (second == b && converts(first, a)));
+  const bool is_mixed =
+      a == b && ((first == a && converts(second, b)) || (second == b && converts(first, a)));
   if (!is_mixed && (first != a || second != b)) {
     return fmt::format("it does not multiply {} by {}", to_string(first), to_string(second));
   }
-  if (!has_class(block, IteratorClass::kReduced)) return "no reducing iterator indexes both factors";
+  if (!has_class(block, IteratorClass::kReduced))
+    return "no reducing iterator indexes both factors";
   if (!has_class(block, IteratorClass::kFirst) || !has_class(block, IteratorClass::kSecond)) {
     return "one factor has no iterator of its own, so no loaded value serves a row of results";
   }
@@ -208,8 +212,8 @@ size_t best_terms(const Block& block) {
 
 Contraction map_contraction(Schedule& schedule, BlockRef block, DType a, DType b) {
   const std::array<Expr, 2> factors = *factors_of(*site_of(schedule, block));
-  if (factors[0].type() != a) schedule.widen_factor(block, 0, a);
-  if (factors[1].type() != b) schedule.widen_factor(block, 1, b);
+  if (factors[0].type() != a) schedule.convert_factor(block, 0, a);
+  if (factors[1].type() != b) schedule.convert_factor(block, 1, b);
   ContractionMapper mapper(schedule, block);
   mapper.split_divided_iterators();
   return mapper.fuse_classes();

@@ -27,20 +27,21 @@ class Staging {
         is_transposed_(stores_along_rows(schedule, finish)) {}
 
   bool can_map(int64_t chunk) const {
-    return map_kind(program_of(schedule_), *site_of(schedule_, finish_.block), shape(finish_, chunk))
+    return map_kind(program_of(schedule_), *site_of(schedule_, finish_.block),
+                    shape(finish_, chunk))
         .has_value();
   }
 
   void attach(LoopRef loop, int64_t spare_bytes, bool is_mapped) {
     const int64_t chunk = choose_chunk(spare_bytes, is_mapped);
     const TiledBlock store = copy_through(Scope::kShared);
-    const std::optional<TiledBlock> stage =
-        byte_size(type_) == 2 ? std::optional(copy_through(Scope::kRegister)) : std::nullopt;
+    const bool by_matrices = byte_size(type_) == 2;
+    const TiledBlock stage = by_matrices ? copy_through(Scope::kRegister) : finish_;
 
     const auto [rows, all_columns] = spread_over_warpgroups(schedule_, finish_, tile_, loop);
     const LoopRef chunks = schedule_.split(all_columns, {kRest, chunk})[0];
     schedule_.reorder({chunks, rows});
-    if (stage) stage_by_matrices(*stage, chunks, chunk);
+    if (by_matrices) stage_by_matrices(stage, chunks, chunk);
     schedule_.reverse_compute_at(store.block, chunks);
     Transfer transfer(schedule_, store.block, shape(store, chunk));
     if (!is_mapped) {
@@ -116,7 +117,8 @@ TiledAxes result_axes(const Schedule& schedule, const TiledBlock& block) {
   return {axis_of(block.rows), axis_of(block.columns)};
 }
 
-TiledBlock tiled_reader(const Schedule& schedule, BlockRef reader, BufferId buffer, TiledAxes axes) {
+TiledBlock tiled_reader(const Schedule& schedule, BlockRef reader, BufferId buffer,
+                        TiledAxes axes) {
   const BlockSite site = site_of(schedule, reader);
   const std::vector<Access> loads = loads_of(*site);
   const std::vector<Index>& indices = std::ranges::find(loads, buffer, &Access::buffer)->indices;

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "runtime/device.h"
 #include "simulate/simulate.h"
 #include "tests/support/checking.h"
@@ -102,7 +104,8 @@ void expect_nan_in_row_three_alone(
 }
 
 TEST(MatmulCases, ReluKeepsANanInItsRow) {
-  expect_nan_in_row_three_alone([](const auto& plan, auto inputs) { return simulate(plan, inputs); });
+  expect_nan_in_row_three_alone(
+      [](const auto& plan, auto inputs) { return simulate(plan, inputs); });
 }
 
 TEST(MatmulCasesGpu, ReluKeepsANanInItsRow) {
