@@ -4,6 +4,7 @@
 
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
+#include "schedule/halo.h"
 #include "schedule/placing.h"
 #include "schedule/primitives.h"
 
@@ -12,16 +13,6 @@ namespace {
 
 std::string cache_name(const std::string& source, Scope scope) {
   return fmt::format("{}_{}", source, to_string(scope));
-}
-
-/// The cache has the axes of `source`.
-void read_cache_instead(Program& program, const std::vector<BlockSite>& readers, BufferId source,
-                        const Cache& cache) {
-  for (const BlockSite& reader : readers) {
-    replace_loads_of(program, reader, source, [&](const Access& access) {
-      return program.load({cache.access.buffer, access.indices});
-    });
-  }
 }
 
 NodeId reindex_factor(Program& program, const BlockSite& site, int64_t which, Scope scope) {
@@ -43,18 +34,18 @@ NodeId reindex_factor(Program& program, const BlockSite& site, int64_t which, Sc
   return insert_nest(program, site.nest, std::move(cache.twin));
 }
 
-/// One iterator for each axis of the buffer, named after what indexes it in `load`.
-std::vector<Iterator> axes_of(const Buffer& buffer, const Access& load) {
+/// One iterator for each axis of a shape, named after what indexes it in `load`.
+std::vector<Iterator> axes_of(const std::vector<Index>& shape, const Access& load) {
   std::vector<Iterator> axes;
-  for (size_t axis = 0; axis < buffer.shape.size(); ++axis) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
     const std::optional<Var> var = load.indices[axis].as_var();
-    const Index& extent = buffer.shape[axis];
-    axes.push_back({Var::below(var ? var->name() : fmt::format("a{}", axis), extent), extent});
+    const std::string name = var ? var->name() : fmt::format("a{}", axis);
+    axes.push_back({Var::below(name, shape[axis]), shape[axis]});
   }
   return axes;
 }
 
-NodeId cache_operand(Program& program, const std::vector<BlockSite>& readers, int64_t operand,
+NodeId cache_operand(Program& program, std::vector<BlockSite> readers, int64_t operand,
                      Scope scope) {
   if (readers.empty()) refuse("no block was given");
   if (operand == kResult) refuse("a block's result is cached by cache_write");
@@ -65,11 +56,22 @@ NodeId cache_operand(Program& program, const std::vector<BlockSite>& readers, in
     if (writer.nest >= first) refuse("{} is computed in the loops of its reader", source.name);
   }
 
+  // A global copy is for an instruction that does its own padding, so it gets no border.
+  Halo halo(id, source.shape);
+  for (BlockSite& reader : readers) {
+    Block block = *reader;
+    if (scope != Scope::kGlobal) block.value = halo.absorb(block.value);
+    reader.node = std::make_shared<const Block>(std::move(block));
+  }
   Cache cache = add_cache(program, cache_name(source.name, scope), source.type, scope,
-                          axes_of(source, loads_of(*readers[0])[operand]));
-  read_cache_instead(program, readers, id, cache);
+                          axes_of(halo.shape(), loads_of(*readers[0])[operand]));
+  for (const BlockSite& reader : readers) {
+    replace_loads_of(program, reader, id, [&](const Access& access) {
+      return program.load({cache.access.buffer, halo.in_cache(access.indices)});
+    });
+  }
   cache.twin.target = {cache.access.buffer, cache.to_twin(cache.access.indices)};
-  cache.twin.value = program.load({id, cache.twin.target.indices});
+  cache.twin.value = halo.value_at(program, cache.twin.target.indices);
   return insert_nest(program, first, std::move(cache.twin));
 }
 
@@ -83,7 +85,11 @@ NodeId cache_result(Program& program, const BlockSite& site, Scope scope,
   Block producer = *site;
   Block copy = divert_result(program, producer, cache);
   update(program, std::move(producer));
-  read_cache_instead(program, readers, site->target.buffer, cache);
+  for (const BlockSite& reader : readers) {
+    replace_loads_of(program, reader, site->target.buffer, [&](const Access& access) {
+      return program.load({cache.access.buffer, access.indices});
+    });
+  }
   return insert_nest(program, site.nest + 1, std::move(copy));
 }
 

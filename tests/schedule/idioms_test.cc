@@ -117,6 +117,15 @@ TEST(Idiom, PaddingLeavesTheCopiesToFragmentsPlain) {
   EXPECT_TRUE(keeps_its_meaning(s));
 }
 
+TEST(Idiom, ACacheTakesThePaddingOfItsReaders) {
+  Schedule s = unscheduled(kGroupedConvolution);
+  s.cache_read(s.get_block(0), 0, Scope::kRegister);
+  EXPECT_THAT(s.ir(), HasSubstr("register X_register: f16[1, 7, 4]"));
+  EXPECT_THAT(s.ir(), HasSubstr("= X[n, a1 - 1, a2] where 0 < a1 else 0.0"));
+  EXPECT_THAT(s.ir(), HasSubstr("f32(X_register[n, 2 * x + r, 2 * (o / 2) + c])"));
+  EXPECT_TRUE(keeps_its_meaning(s));
+}
+
 TEST(Idiom, TwoProductsShareTheirLoopsAndAnOperand) {
   Schedule s = unscheduled(kGatedProducts);
   const BlockRef gate = s.get_block(0);
