@@ -58,9 +58,9 @@ IntrinsicPtr find_intrinsic(const IntrinsicName& name) {
 
 void add_intrinsic_family(const std::string& name, IntrinsicFamily make) {
   const std::scoped_lock lock(family_table().mutex);
-  if (!family_table().families.try_emplace(name, std::move(make)).second) {
-    fail<InputError>("the intrinsic family '{}' exists already", name);
-  }
+  auto& families = family_table().families;
+  if (families.contains(name)) fail<InputError>("the intrinsic family '{}' exists already", name);
+  families[name] = std::move(make);
 }
 
 bool has_intrinsic_family(std::string_view name) {

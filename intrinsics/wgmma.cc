@@ -126,6 +126,7 @@ Emission emit_wgmma(const kir::Call& call, const Factors& factors) {
 
 std::vector<IntrinsicGroup> wgmma_groups() {
   std::vector<IntrinsicGroup> groups;
+  groups.reserve(kTensorCoreFactors.size());
   for (const Factors& factors : kTensorCoreFactors) groups.push_back(wgmma_group(factors));
   return groups;
 }

@@ -61,7 +61,7 @@ TEST_F(CopyGroups, AnotherThreadNeedsTheWaitAndThenABarrier) {
 }
 
 TEST_F(CopyGroups, ASlotIsRefilledOnlyAfterItsReadersAreDone) {
-  const auto refilling = [&](auto between) {
+  const auto refilling = [&](const auto& between) {
     return builder.with(fill(0), commit, wait(0), barrier, use(0, 1), between, fill(0), commit,
                         wait(0));
   };
