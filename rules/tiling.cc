@@ -1,8 +1,10 @@
 #include "rules/tiling.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "analysis/contraction.h"
+#include "rules/product_groups.h"
 #include "rules/warpgroup_tiling.h"
 #include "schedule/queries.h"
 #include "support/text.h"
@@ -23,6 +25,7 @@ std::vector<Tiling> tilings_for(const Target& target, const std::vector<std::str
                      join(product_families(), ", "));
   }
   std::vector<Tiling> tilings = wgmma_tilings(target);
+  std::ranges::move(warp_tilings(target), std::back_inserter(tilings));
   std::erase_if(tilings,
                 [&](const Tiling& tiling) { return !is_allowed(families, tiling.family); });
   return tilings;

@@ -1,0 +1,119 @@
+#include "rules/product_groups.h"
+
+#include <array>
+
+#include "intrinsics/intrinsics.h"
+#include "rules/warp_tiling.h"
+
+namespace tilewright {
+namespace {
+
+using TypePair = BySide<DType>;
+
+constexpr std::array<TypePair, 4> kIntegerPairs{{{i8, i8}, {u8, i8}, {i8, u8}, {u8, u8}}};
+constexpr std::array<TypePair, 7> kFloatPairs{
+    {{f16, f16}, {bf16, bf16}, {f32, f32}, {e4m3, e4m3}, {e4m3, e5m2}, {e5m2, e4m3}, {e5m2, e5m2}}};
+
+/// Appends the group in each of the four layouts.
+void add_layouts(std::vector<ProductGroup>& groups,
+                 const std::function<ProductGroup(bool trans_a, bool trans_b)>& make) {
+  for (const bool trans_a : {false, true}) {
+    for (const bool trans_b : {true, false}) groups.push_back(make(trans_a, trans_b));
+  }
+}
+
+void add_mma(std::vector<ProductGroup>& groups, const TypePair& types, const Target& target) {
+  constexpr int64_t kColumns = 16;
+  const int64_t terms = (target.arch < 80 ? 16 : 32) / byte_size(types[0]);
+  const auto make = [&](bool trans_a, bool trans_b) {
+    return ProductGroup{
+        .name = "mma",
+        .load_a = IntrinsicName{"ldmatrix_a", {types[0]}, {terms}},
+        .load_b = IntrinsicName{"ldmatrix_b", {types[1]}, {kColumns, terms}},
+        .compute = IntrinsicName{"mma", {types[0], types[1]}, {kColumns, terms}},
+        .trans_a = trans_a,
+        .trans_b = trans_b,
+    };
+  };
+  // ldmatrix transposes 16-bit elements only.
+  if (byte_size(types[0]) == 2) {
+    add_layouts(groups, make);
+  } else {
+    groups.push_back(make(false, true));
+  }
+}
+
+std::vector<ProductGroup> mma_groups(const Target& target) {
+  std::vector<ProductGroup> groups;
+  for (const TypePair& types : kIntegerPairs) add_mma(groups, types, target);
+  for (const TypePair& types : kFloatPairs) {
+    if (target.arch >= 80 || types[0] == f16) add_mma(groups, types, target);
+  }
+  return groups;
+}
+
+std::vector<ProductGroup> wmma_groups(std::initializer_list<TypePair> inputs_and_sums) {
+  std::vector<ProductGroup> groups;
+  for (const TypePair& types : inputs_and_sums) {
+    add_layouts(groups, [&](bool trans_a, bool trans_b) {
+      return wmma_group(Scope::kShared, types[0], types[1], trans_b, trans_a);
+    });
+  }
+  return groups;
+}
+
+std::vector<ProductGroup> dp4a_groups() {
+  std::vector<ProductGroup> groups;
+  groups.reserve(kIntegerPairs.size());
+  for (const auto& [a, b] : kIntegerPairs) {
+    groups.push_back({.name = "dp4a", .compute = IntrinsicName{"dp4a", {a, b}}, .trans_b = true});
+  }
+  return groups;
+}
+
+}  // namespace
+
+ProductGroup wmma_group(Scope store_scope, DType in_dtype, DType out_dtype, bool trans_b,
+                        bool trans_a) {
+  if (store_scope != Scope::kShared && store_scope != Scope::kGlobal) {
+    fail<InputError>("WMMA stores to shared or global memory, not to {}", to_string(store_scope));
+  }
+  // The intrinsics call a factor transposed if its terms are not contiguous.
+  const int64_t a_flag = trans_a ? 1 : 0;
+  const int64_t b_flag = trans_b ? 0 : 1;
+  return {
+      .name = fmt::format("wmma_{}_{}_{}{}_{}", to_string(in_dtype), to_string(out_dtype),
+                          trans_a ? 't' : 'n', trans_b ? 't' : 'n', to_string(store_scope)),
+      .init = IntrinsicName{"wmma_fill", {out_dtype}},
+      .load_a = IntrinsicName{"wmma_load_a", {in_dtype}, {a_flag}},
+      .load_b = IntrinsicName{"wmma_load_b", {in_dtype}, {b_flag}},
+      .compute = IntrinsicName{"wmma_mma", {in_dtype, out_dtype}, {a_flag, b_flag}},
+      .store = IntrinsicName{"wmma_store", {out_dtype}, {store_scope == Scope::kGlobal ? 1 : 0}},
+      .trans_a = trans_a,
+      .trans_b = trans_b,
+  };
+}
+
+std::vector<Tiling> warp_tilings(const Target& target) {
+  const TileStructure staged({});
+  // A thread's own columns are wide enough to be stored as they are.
+  const TileStructure direct({.writes = {}});
+  std::vector<Tiling> tilings;
+  const auto add = [&](std::string family, std::string name, const TileStructure& structure,
+                       const std::vector<ProductGroup>& groups) {
+    std::vector<CheckedGroup> variants;
+    for (const ProductGroup& group : groups) {
+      if (!find_intrinsic(*group.compute)->runs_on(target)) continue;
+      variants.push_back(check_group(group, structure));
+    }
+    tilings.push_back(multi_level_tiling(std::move(family), std::move(name), variants, structure));
+  };
+  add("mma", "mma", staged, mma_groups(target));
+  add("wmma", "wmma", staged, wmma_groups({{f16, f32}, {bf16, f32}, {i8, i32}, {u8, i32}}));
+  add("wmma", "wmma_f16_sums", staged, wmma_groups({{f16, f16}}));
+  add("dp4a", "dp4a", direct, dp4a_groups());
+  tilings.push_back(multi_level_tiling("none", "plain", {plain_group(direct)}, direct));
+  return tilings;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,237 @@
+// The public rules of multi-level tiling: their settings, their groups, and the spaces they make.
+
+#include <gmock/gmock.h>
+
+#include "ir/intrinsic.h"
+#include "rules/rule_list.h"
+#include "rules/tiling.h"
+#include "schedule/queries.h"
+#include "support/text.h"
+#include "tests/support/checking.h"
+#include "tests/support/golden.h"
+#include "tilewright/tiling.h"
+
+namespace tilewright::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using ::testing::ThrowsMessage;
+
+constexpr const char* kMatmulRelu = "matmul m=128 n=128 k=128 epilogue=relu";
+
+ProductGroup half_group(Scope store = Scope::kShared) { return wmma_group(store, f16, f32, false); }
+
+Schedule tiled(const std::string& workload, std::vector<Rule> rules, const Chooser& chooser = {}) {
+  Schedule schedule = make_schedule(parse(workload), *architecture("sm_80"), chooser);
+  rules.insert(rules.begin(), auto_inline);
+  apply_rules(schedule, rules);
+  return schedule;
+}
+
+Schedule finished(Schedule schedule) {
+  apply_rules(schedule, {auto_bind});
+  for (const Postproc& postproc : default_postprocs()) postproc(schedule);
+  return schedule;
+}
+
+/// The first point of the space: what each decision offers on the way there, and the loops.
+std::string space_of(const std::string& workload, const std::vector<Rule>& rules) {
+  std::string text;
+  const Schedule schedule =
+      tiled(workload, rules, [&](std::string_view name, std::span<const std::string> options) {
+        text += fmt::format("{}: {}\n", name, join(options, " "));
+        return size_t{0};
+      });
+  text += "\n" + schedule.ir();
+  return text;
+}
+
+std::vector<std::string> tensorized_families(const Schedule& schedule) {
+  std::vector<std::string> families;
+  for (const BlockSite& block : blocks_of(program_of(schedule))) {
+    if (block.tile && block.tile->tensorized)
+      families.push_back(block.tile->intrinsic->name.family);
+  }
+  return families;
+}
+
+void expect_space(const std::string& name, const std::string& workload, const Rule& rule) {
+  expect_golden(name, space_of(workload, {rule}));
+  EXPECT_TRUE(is_right_in_simulator(finished(tiled(workload, {rule}))));
+}
+
+TEST(WarpTilingSpace, StoresThroughSharedMemory) {
+  expect_space("wmma_shared.txt", kMatmulRelu, warp_tiling({half_group()}));
+}
+
+TEST(WarpTilingSpace, StoresStraightToGlobalMemory) {
+  expect_space("wmma_global.txt", kMatmulRelu, warp_tiling({half_group(Scope::kGlobal)}));
+}
+
+TEST(WarpTilingSpace, IsNotTiledAgainByPlainTiling) {
+  expect_golden("wmma_shared.txt",
+                space_of(kMatmulRelu, {warp_tiling({half_group()}), plain_tiling()}));
+}
+
+TEST(WarpTilingSpace, LeavesF32Alone) {
+  const std::string workload = "matmul m=128 n=128 k=128 dtype=f32";
+  expect_golden("wmma_f32.txt", space_of(workload, {warp_tiling({half_group()})}));
+  EXPECT_EQ(tiled(workload, {warp_tiling({half_group()})}).trace(), tiled(workload, {}).trace());
+  EXPECT_EQ(space_of(workload, {warp_tiling({half_group()}), plain_tiling()}),
+            space_of(workload, {plain_tiling()}));
+}
+
+TEST(WarpTilingSpace, TakesAConvolution) {
+  expect_space("wmma_conv.txt", "conv2d n=1 h=16 w=16 c=32 k=32 r=3 s=3 pad=1",
+               warp_tiling({wmma_group(Scope::kShared, f16, f32, true)}));
+}
+
+TEST(WarpTilingSpace, ServesEachTypeWithItsGroup) {
+  const Rule rule = warp_tiling({half_group(), wmma_group(Scope::kShared, i8, i32, true)});
+  expect_golden("wmma_shared.txt", space_of(kMatmulRelu, {rule}));
+  expect_space("wmma_i8.txt", "matmul m=128 n=128 k=128 dtype=i8 layout=nt", rule);
+}
+
+TEST(WarpTilingSpace, TakesDp4a) {
+  const ProductGroup dp4a{.name = "dp4a", .compute = IntrinsicName{"dp4a", {i8}}, .trans_b = true};
+  expect_golden("dp4a.txt", space_of("matmul m=128 n=128 k=128 dtype=i8 layout=nt",
+                                     {warp_tiling({dp4a}, {.writes = {}})}));
+}
+
+TEST(WarpTiling, HasABranchForEachGroupThatMatches) {
+  const Rule rule = warp_tiling({half_group(), wmma_group(Scope::kShared, bf16, f32, false),
+                                 wmma_group(Scope::kShared, f16, f16, false),
+                                 wmma_group(Scope::kShared, f16, f32, true, true)});
+  EXPECT_THAT(space_of(kMatmulRelu, {rule}),
+              HasSubstr("group: wmma_f16_f32_nn_shared wmma_f16_f32_tt_shared\n"));
+  // Both operands are then transposed on the way in.
+  EXPECT_TRUE(is_right_in_simulator(
+      finished(tiled(kMatmulRelu, {rule}, choosing({{"group", "wmma_f16_f32_tt_shared"}})))));
+}
+
+TEST(WarpTiling, SumsInF16WhereThatIsAllowed) {
+  const Schedule schedule =
+      finished(tiled("matmul m=40 n=50 k=60 allow=f16_sums",
+                     {warp_tiling({wmma_group(Scope::kShared, f16, f16, false)})}));
+  EXPECT_THAT(schedule.ir(), HasSubstr("wmma_mma<f16, f16"));
+  EXPECT_TRUE(is_right_in_simulator(schedule));
+}
+
+TEST(WarpTiling, LeavesTheBlockToPlainTilingIfAStepFails) {
+  // No tile divides 100 rows, and WMMA cannot guard its stores.
+  const std::string workload = "matmul m=100 n=32 k=32";
+  const Rule rule = warp_tiling({half_group(Scope::kGlobal)});
+  EXPECT_EQ(tiled(workload, {rule}).trace(), tiled(workload, {}).trace());
+  const Schedule schedule = finished(tiled(workload, {rule, plain_tiling()}));
+  EXPECT_THAT(schedule.ir(), Not(HasSubstr("wmma")));
+  EXPECT_TRUE(is_right_in_simulator(schedule));
+}
+
+TEST(WarpTiling, FollowsItsSettings) {
+  const std::string workload = "matmul m=70 n=90 k=104 epilogue=bias";
+  const TilingSettings settings{.structure = "SSRRSR",
+                                .binds = {Unit::kGrid, Unit::kWarp},
+                                .max_innermost_factor = 2,
+                                .vector_lengths = {4, 1},
+                                .reads = {Reuse::Need::kMust, {3, 4}},
+                                .writes = {Reuse::Need::kMust, {1, 2}}};
+  const Rule rule = warp_tiling({half_group()}, settings);
+  const std::string space = space_of(workload, {rule});
+  for (const char* line : {"row_repeats: 2 1\n", "read_level: 3 4\n", "write_level: 1 2\n",
+                           "fetch_a: 4 1\n", "fetch_b: 2 1\n"}) {
+    EXPECT_THAT(space, HasSubstr(line));
+  }
+  Random random(1);
+  for (int run = 0; run < 4; ++run) {
+    const Schedule schedule = finished(tiled(workload, {rule}, at_random(random)));
+    EXPECT_THAT(schedule.ir(), HasSubstr("wmma_mma"));
+    EXPECT_TRUE(is_right_in_simulator(schedule));
+  }
+}
+
+TEST(PlainTiling, WorksWithAndWithoutEachCache) {
+  for (const Scope staging : {Scope::kShared, Scope::kGlobal}) {
+    const Rule rule = plain_tiling(
+        {.reads = {Reuse::Need::kMay, {4}}, .writes = {Reuse::Need::kMust, {3}, staging}});
+    for (const char* reads : {"shared", "register"}) {
+      const Schedule schedule = finished(tiled("matmul m=33 n=20 k=21 dtype=f32 epilogue=relu",
+                                               {rule}, choosing({{"reads", reads}})));
+      EXPECT_EQ(schedule.ir().find("A_shared") != std::string::npos,
+                reads == std::string("shared"));
+      EXPECT_EQ(plan_of(schedule).kernels.size(), staging == Scope::kShared ? 1 : 2);
+      EXPECT_TRUE(is_right_in_simulator(schedule));
+    }
+  }
+}
+
+TEST(WarpTiling, RefusesAMalformedGroup) {
+  const auto expect_refusal = [](const std::function<void(ProductGroup&)>& spoil, const char* why) {
+    ProductGroup group = half_group();
+    spoil(group);
+    EXPECT_THAT([&] { warp_tiling({group}); }, ThrowsMessage<InputError>(HasSubstr(why)));
+  };
+  expect_refusal([](ProductGroup& g) { g.init.reset(); }, "lacks its init");
+  expect_refusal([](ProductGroup& g) { g.load_a.reset(); }, "lacks its load A");
+  expect_refusal([](ProductGroup& g) { g.load_b.reset(); }, "lacks its load B");
+  expect_refusal([](ProductGroup& g) { g.compute.reset(); }, "lacks its compute");
+  expect_refusal([](ProductGroup& g) { g.store.reset(); }, "lacks its store");
+  expect_refusal([](ProductGroup& g) { g.store->family = "nope"; }, "no intrinsic 'nope'");
+  expect_refusal([](ProductGroup& g) { g.init = g.compute; }, "is no init for");
+  expect_refusal([](ProductGroup& g) { g.load_a->types = {bf16}; }, "is no load A for");
+  expect_refusal([](ProductGroup& g) { g.compute = g.store; }, "neither a warp's matrix product");
+  EXPECT_THAT([] { warp_tiling({half_group(), half_group()}); },
+              ThrowsMessage<InputError>(HasSubstr("two groups are named")));
+}
+
+TEST(WarpTiling, RefusesMalformedSettings) {
+  const auto expect_refusal = [](const TilingSettings& settings, const char* why) {
+    EXPECT_THAT([&] { warp_tiling({half_group()}, settings); },
+                ThrowsMessage<InputError>(HasSubstr(why)));
+  };
+  expect_refusal({.structure = "SSSRXR"}, "the structure 'SSSRXR'");
+  expect_refusal({.structure = "SSRRS"}, "an S for each of the 3 binds");
+  expect_refusal({.binds = {Unit::kWarp, Unit::kGrid, Unit::kGrid}}, "binds must");
+  expect_refusal({.max_innermost_factor = 0}, "max_innermost_factor");
+  expect_refusal({.vector_lengths = {3}}, "powers of two");
+  expect_refusal({.reads = {Reuse::Need::kMust, {7}}},
+                 "levels of reads must be one or more from 4 to 5");
+  expect_refusal({.reads = {}}, "shared memory, which the setting 'reads' rules out");
+  expect_refusal({.writes = {}}, "shared memory, which the setting 'writes' rules out");
+}
+
+TEST(Postprocessors, GiveTheInitItsOwnIntrinsic) {
+  EXPECT_THAT(tensorized_families(finished(
+                  tiled(kMatmulRelu, {warp_tiling({half_group()})}, choosing({{"depth", "1"}})))),
+              ElementsAre("wmma_fill", "wmma_load_a", "wmma_load_b", "wmma_mma", "wmma_store"));
+}
+
+TEST(Postprocessors, VectorizeAnInitThatHasNoIntrinsic) {
+  Schedule schedule = tiled(kMatmulRelu, {product_rule(*architecture("sm_80"), {"mma"})});
+  rewrite_reduction_blocks(schedule);
+  const BlockSite init = blocks_of(program_of(schedule)).front();
+  EXPECT_NE(init->value.as<Scalar>(), nullptr);
+  EXPECT_EQ(init.tile, nullptr);
+  EXPECT_TRUE(std::holds_alternative<Vectorized>(init.loops.back()->mode));
+}
+
+TEST(Postprocessors, LeaveTheInitInAReductionAcrossThreads) {
+  Schedule schedule(parse("input X: f32[8, 32]\noutput S: f32[i: 8] = sum(k: 32) X[i, k]"),
+                    "sm_80");
+  const BlockRef sum = schedule.get_block(0);
+  schedule.bind(schedule.get_loops(sum)[1], Unit::kThread);
+  rewrite_reduction_blocks(schedule);
+  EXPECT_TRUE(site_of(schedule, sum)->init.has_value());
+}
+
+TEST(Postprocessors, RejectATileThatIsNotItsIntrinsic) {
+  Schedule schedule(parse(kMatmulRelu), "sm_80");
+  schedule.annotate(schedule.blockize(schedule.get_loops(schedule.get_block(0))[0]),
+                    *half_group().compute);
+  EXPECT_THAT([&] { rewrite_tensorize(schedule); },
+              ThrowsMessage<ScheduleError>(HasSubstr("[128, 128, 128], and the intrinsic's")));
+}
+
+}  // namespace
+}  // namespace tilewright::testing
