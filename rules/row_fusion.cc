@@ -190,6 +190,8 @@ class RowScheduler {
     for (int64_t i = 0; i < std::ssize(site->iterators); ++i) {
       site->iterators[i].reduces ? reducing.push_back(i) : groups.push_back({i});
     }
+    std::ranges::stable_partition(reducing,
+                                  [&](int64_t i) { return site->iterators[i].extent != 1; });
     groups.push_back(reducing);
     if (reducing.size() > 1 || !site->iterators.back().reduces) {
       schedule_.transform_block_layout(block, groups);
