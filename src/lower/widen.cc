@@ -34,6 +34,7 @@ class Widener {
       const Access staged = add_staging(assign_.target);
       store = moves(assign_.guard, assign_.target, staged, width);
       assign_.target = staged;
+      if (width == count()) assign_.guard = assign_.guard.substituted({loop_.var, 0});
     }
     nodes_.push_back({For{loop_.var, loop_.extent, Unrolled{}}, {{assign_}}});
     append(nodes_, std::move(store));
@@ -50,6 +51,14 @@ class Widener {
     const int64_t width = width_of(load, guard);
     if (!is_read || width == 1) return;
     const Access staged = add_staging(load);
+    // A padded load overwrites its padding, rather than each element being chosen afterwards.
+    if (const auto* padded = assign_.value.as<Where>(); padded != nullptr &&
+                                                        padded->inside.as<Access>() != nullptr &&
+                                                        padded->outside.as<Scalar>() != nullptr) {
+      nodes_.push_back(
+          {For{loop_.var, loop_.extent, Unrolled{}}, {{Assign{{}, staged, padded->outside}}}});
+      assign_.value = Expr(padded->inside);
+    }
     append(nodes_, moves(guard, staged, load, width));
     assign_.value = replace_loads(assign_.value, [&](const Expr& other) {
       return *other.as<Access>() == load ? Expr::load(other.type(), staged) : other;

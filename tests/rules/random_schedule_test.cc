@@ -11,7 +11,7 @@
 namespace tilewright::testing {
 namespace {
 
-struct RandomCase {
+struct SizedWorkload {
   Workload workload;
   std::vector<int64_t> sizes;
 };
@@ -25,10 +25,10 @@ std::string random_size(Random& random, int64_t largest, std::vector<int64_t>& s
   return fmt::format("1..{}", size + random.between(1, largest));
 }
 
-RandomCase half_matmul(Random& random, int64_t largest) { return {random_matmul(random, largest)}; }
+SizedWorkload half_matmul(Random& random, int64_t largest) { return {random_matmul(random, largest)}; }
 
 /// Of any types and with any size a range. Some have few tiles and a long sum.
-RandomCase any_matmul(Random& random, int64_t largest) {
+SizedWorkload any_matmul(Random& random, int64_t largest) {
   const bool is_deep = random.chance(0.4);
   std::vector<int64_t> sizes;
   std::string line = "matmul m=" + random_size(random, is_deep ? 80 : largest, sizes);
@@ -42,7 +42,7 @@ RandomCase any_matmul(Random& random, int64_t largest) {
   return {parse(line), sizes};
 }
 
-RandomCase convolution(Random& random, int64_t /*largest*/) {
+SizedWorkload convolution(Random& random, int64_t /*largest*/) {
   std::vector<int64_t> sizes;
   const std::string batch = random_size(random, 4, sizes);
   return {parse(fmt::format("conv2d n={} {}", batch, random_conv_keys(random))), sizes};
@@ -50,7 +50,7 @@ RandomCase convolution(Random& random, int64_t /*largest*/) {
 
 struct Kind {
   const char* name;
-  RandomCase (*make)(Random&, int64_t largest);
+  SizedWorkload (*make)(Random&, int64_t largest);
 };
 
 std::ostream& operator<<(std::ostream& out, const Kind& kind) { return out << kind.name; }
@@ -60,7 +60,7 @@ class RandomSchedules : public ::testing::TestWithParam<Kind> {
   /// At times with few processors, so that small problems too give each CTA several tiles.
   Schedule draw(int64_t seed, int64_t largest) {
     Random random(seed);
-    const RandomCase drawn = GetParam().make(random, largest);
+    const SizedWorkload drawn = GetParam().make(random, largest);
     sizes_ = drawn.sizes;
     Target target = hopper();
     target.processors = random.pick(std::array{2, 4, 132, 132});
