@@ -28,7 +28,8 @@ bool is_global(const Program& program, const Access& access) {
 }
 
 std::optional<MapKind> first_map_for(const Program& program, const std::vector<Iterator>& iterators,
-                                     const ZeroPaddedLoad& global, const TileShape& shape, bool writes) {
+                                     const ZeroPaddedLoad& global, const TileShape& shape,
+                                     bool writes) {
   const int64_t element = byte_size(program.buffer(global.access.buffer).type);
   if (shape.row_length * element % kUnitBytes != 0) return std::nullopt;
   GlobalTile tile{.access = global.access, .writes = writes};
@@ -41,7 +42,10 @@ std::optional<MapKind> first_map_for(const Program& program, const std::vector<I
   }
   tile.guard = global.guard.substituted(tile.bindings);
   const auto maps = [&](bool im2col) {
-    return std::holds_alternative<MappedAccess>(map_tile(program, tile, im2col));
+    const auto found = map_tile(program, tile, im2col);
+    const auto* mapped = std::get_if<MappedAccess>(&found);
+    return mapped != nullptr &&
+           mapped->indices[mapped->view.extents.size() - 1].mentions(tile.coordinates[1]);
   };
   if (maps(/*im2col=*/false)) return MapKind::kTiled;
   return !writes && maps(/*im2col=*/true) ? std::optional(MapKind::kIm2col) : std::nullopt;
@@ -127,7 +131,7 @@ Transfer::Transfer(Schedule& schedule, BlockRef copy, const TileShape& shape)
 }
 
 void Transfer::by_tensor_map(MapKind kind, std::optional<LoopRef> rank) {
-  assume_vector_alignment(schedule_, copy_, kUnitBytes);
+  schedule_.assume_aligned(copy_, is_load_ ? 0 : kResult, kUnitBytes);
   const int64_t ranks = rank ? extent_of(schedule_, *rank) : 1;
   const int64_t panels = shape_.row_length / panel_;
   const int64_t panel_shares = panels % ranks == 0 ? ranks : 1;

@@ -226,7 +226,8 @@ class WarpgroupTiler {
     const Program& program = program_of(schedule_);
     int64_t room = shared_bytes();
     int64_t slot = kBarrierBytesPerSlot;
-    for (const Allocation& allocation : allocations_of(program, site_of(schedule_, product_).nest)) {
+    for (const Allocation& allocation :
+         allocations_of(program, site_of(schedule_, product_).nest)) {
       const Buffer& buffer = program.buffer(allocation.buffer);
       if (!is_shared_memory(buffer.scope)) continue;
       const int64_t bytes = footprint_of(buffer, allocation).bytes();
@@ -239,9 +240,8 @@ class WarpgroupTiler {
     const int64_t deepest = std::min({room / slot, kDeepestRing, useful});
     std::vector<int64_t> depths{deepest, deepest - 1, deepest / 2};
     depths.erase(std::ranges::unique(depths).begin(), depths.end());
-    const int64_t depth = sample_fitting(schedule_, "depth", depths, [&](int64_t n) {
-      return n == deepest ? n > 1 : n > 2;
-    });
+    const int64_t depth = sample_fitting(schedule_, "depth", depths,
+                                         [&](int64_t n) { return n == deepest ? n > 1 : n > 2; });
     const int64_t lag = tile_.promotes ? 0 : schedule_.sample_categorical("lag", {1, 0});
     schedule_.pipeline(per_slot_, {rows_.factor.fill(), columns_.factor.fill()}, depth, lag,
                        Unit::kWarpgroup);
@@ -258,7 +258,6 @@ class WarpgroupTiler {
   int64_t waves() const { return ceil_div(tile_count(), most_workers()); }
 
   void launch() {
-    if (schedule_.sample_branch("launch", {"dependent", "plain"}) == 0) schedule_.dependent_launch();
     if (split_.in_cluster) {
       for (const LoopRef loop : tiles_) schedule_.bind(loop, Unit::kGrid);
       return;
@@ -310,7 +309,8 @@ std::vector<Tiling> wgmma_tilings(const Target& target) {
     };
     const auto apply = [group](Schedule& schedule, BlockRef block) {
       for (const int64_t factor : {0, 1}) offer_repacked_image(schedule, block, factor);
-      WarpgroupTiler(schedule, block, group, map_contraction(schedule, block, group.a, group.b)).run();
+      WarpgroupTiler(schedule, block, group, map_contraction(schedule, block, group.a, group.b))
+          .run();
     };
     tilings.push_back({group.family, group.family, why_not, apply});
   }

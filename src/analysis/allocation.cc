@@ -34,10 +34,10 @@ std::vector<int64_t> physical_extents(const std::vector<AxisDigit>& axes, const 
 
 /// Each CTA allocates its own part of a cluster buffer: one value of the first axis.
 void keep_own_part(const Buffer& buffer, const BlockSite& writer, Allocation& allocation) {
-  const std::optional<Var> owner =
-      buffer.shape.empty() ? std::nullopt : bindings_of(*writer)(writer->target.indices[0]).as_var();
+  const std::vector<Index> indices = bindings_of(*writer)(writer->target.indices);
   const auto is_owner = [&](const LoopPtr& loop) {
-    return loop->var == owner && unit_of(*loop) == Unit::kCluster;
+    return unit_of(*loop) == Unit::kCluster && !indices.empty() &&
+           (indices[0] - loop->var).range() == Interval{0, 0};
   };
   if (std::ranges::none_of(writer.loops, is_owner)) {
     refuse("block {} does not index the first axis of {} by a cluster loop", writer->name,

@@ -1,5 +1,5 @@
-// A register belongs to one thread. An intrinsic's fragment dictates which; else the first access
-// that follows a bound loop does. A block that touches such a buffer is then spread over the
+// A register belongs to one thread. An intrinsic's fragment dictates which; else an access
+// that follows bound loops does. A block that touches such a buffer is then spread over the
 // owners, and so passes the layout on to the other register buffers that it touches.
 
 #include <algorithm>
@@ -28,7 +28,7 @@ class Owners {
         while (follow_a_layout(statement)) {
         }
       }
-    } while (infer_a_layout(/*needs_thread=*/true) || infer_a_layout(/*needs_thread=*/false));
+    } while (infer_a_layout());
 
     for (Statement& statement : statements_) {
       // Every thread keeps its own replica of a register, but memory is written once.
@@ -75,7 +75,8 @@ class Owners {
   /// A uniform fill is right under any layout; nothing else is.
   void check_opaque(const Node& node) const {
     const auto* assign = node.as<Assign>();
-    if (assign == nullptr || (assign->value.as<Scalar>() != nullptr && assign->guard.empty())) return;
+    if (assign == nullptr || (assign->value.as<Scalar>() != nullptr && assign->guard.empty()))
+      return;
     for (const Access& access : accesses_of(node)) {
       if (!opaque_.contains(access.buffer)) continue;
       refuse("{} is an opaque fragment, which only intrinsics can reach",
@@ -95,17 +96,25 @@ class Owners {
     });
   }
 
-  bool infer_a_layout(bool needs_thread) {
-    const auto follows_thread = [&](const Index& index) { return index.mentions(thread_); };
+  /// Of the accesses whose buffers have no layout yet, trusts the one that most threads share.
+  bool infer_a_layout() {
+    std::optional<Access> best;
+    int64_t most = 0;
     for (const Statement& statement : statements_) {
       for (const Access& access : register_accesses(statement.leaf())) {
         if (layouts_.contains(access.buffer)) continue;
-        if (needs_thread && std::ranges::none_of(access.indices, follows_thread)) continue;
-        adopt(access);
-        return true;
+        int64_t threads = 1;
+        for (const Index& index : access.indices) {
+          for (const Term& term : index.terms()) {
+            if (term.var() == thread_) threads *= term.digit_range().count();
+          }
+        }
+        if (threads > most) best = access;
+        most = std::max(most, threads);
       }
     }
-    return false;
+    if (best) adopt(*best);
+    return best.has_value();
   }
 
   bool runs(const Statement& statement, int64_t thread) const {
@@ -118,9 +127,10 @@ class Owners {
   void check_replicas() const {
     for (const Statement& writer : statements_) {
       const Access written = accesses_of(writer.leaf()).front();
-      if (!is_register(written) || writer.runners().empty() || exchanged_.contains(written.buffer)) {
- continue;
-}
+      if (!is_register(written) || writer.runners().empty() ||
+          exchanged_.contains(written.buffer)) {
+        continue;
+      }
       for (const Statement& reader : statements_) {
         if (std::ranges::count(accesses_of(reader.leaf()), written.buffer, &Access::buffer) == 0) {
           continue;

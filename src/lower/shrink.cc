@@ -102,7 +102,8 @@ void shrink_buffers(Draft& draft) {
     const SharedPlace& place = places.at(access.buffer);
     access.indices = {place.copy * (place.footprint.copy_bytes / byte_size(buffer.type)) +
                       layout_offset(buffer.layout, allocation->region, access.indices)};
-    if (buffer.scope == Scope::kCluster && owner != draft.resources.cluster_loops.at(0)->var) {
+    if (buffer.scope == Scope::kCluster &&
+        (owner - draft.resources.cluster_loops.at(0)->var).range() != Interval{0, 0}) {
       access.indices.push_back(owner);
     }
     return access;
