@@ -25,6 +25,8 @@ namespace {
 /// The longest side of a box along which threads gain by reuse, and how many such sides it has.
 constexpr int64_t kLongestSide = 8;
 constexpr size_t kMostSides = 2;
+/// The results that keep a processor busy, even in wide vectors.
+constexpr int64_t kBusyResults = 4096;
 
 /// What a thread gains by taking several steps along an iterator.
 enum class Gain : std::uint8_t {
@@ -131,7 +133,10 @@ class Binder {
     const int64_t divisor = anchor_.row(sides_.size() - 1).extent.divisor();
     const int64_t widest = std::gcd(widest_lanes(), divisor);
     std::vector<int64_t> lanes;
-    for (int64_t n = widest; n >= (reduces_ ? 1 : (widest + 1) / 2); n /= 2) lanes.push_back(n);
+    // Narrower vectors make more threads, which matters only to a reduction that has few.
+    const int64_t scarce = kBusyResults * schedule_.state().target.processors;
+    const int64_t narrowest = reduces_ && results_of(*anchor_.site) < scarce ? 1 : (widest + 1) / 2;
+    for (int64_t n = widest; n >= narrowest; n /= 2) lanes.push_back(n);
     // An odd side has no wide access, but its windows still overlap.
     for (int64_t n = 3; reduces_ && widest < 4 && n <= kLongestSide; n += 2) {
       if (divisor % n == 0) lanes.push_back(n);

@@ -24,10 +24,15 @@ namespace {
 
 /// From this length on, a contiguous row is always shared among threads.
 constexpr int64_t kLongRow = 256;
-/// With this many results for each processor, threads that own one each fill the card.
-constexpr int64_t kManyResults = 512;
+/// Terms that are not contiguous cost a team a sector each. That is bearable for this many of them
+/// on each processor.
+constexpr int64_t kMostScatteredTerms = 2048;
+/// The threads that keep a processor's loads going.
+constexpr int64_t kBusyThreads = 512;
 /// The loads that a thread should have in flight.
 constexpr int64_t kFairSteps = 4;
+/// However few the rows are, the search keeps this many sizes of team to choose from.
+constexpr size_t kFewestTeams = 3;
 /// The elements of a row in one thread's registers. Their code is unrolled.
 constexpr int64_t kMostKeptElements = 128;
 
@@ -155,6 +160,12 @@ class RowScheduler {
       const bool fits =
           bytes == 0 || (elements <= kMostKeptElements && elements * bytes <= 4 * room);
       if (fits && threads * lanes_ < 2 * length_) teams.push_back(threads);
+    }
+    // A small team takes many steps in turn, which only many rows can make up for.
+    while (teams.size() > kFewestTeams && steps_for(teams[0]) > kFairSteps &&
+           results_of(*anchor_.site) * teams[0] <
+               kBusyThreads * schedule_.state().target.processors) {
+      teams.erase(teams.begin());
     }
     const auto fair = std::ranges::find_if(
         teams, [&](int64_t threads) { return steps_for(threads) <= kFairSteps; });
@@ -301,8 +312,9 @@ void fuse_rows(Schedule& schedule, BlockRef block) {
     if (!anchor.column(i).extent.as_constant()) return;
   }
   const bool is_along = reduces_along_memory(program_of(schedule), reduction);
-  if (!is_along && results_of(reduction) >= kManyResults * schedule.state().target.processors)
-    return;
+  const int64_t results = results_of(reduction);
+  const int64_t bearable = kMostScatteredTerms * schedule.state().target.processors;
+  if (!is_along && results >= kWarpThreads && results * terms_of(reduction) > bearable) return;
   const bool is_evident = is_along && terms_of(reduction) >= kLongRow;
   if (is_evident || schedule.sample_branch("reduce", {"across_threads", "in_thread"}) == 0) {
     RowScheduler(schedule, anchor).run();
