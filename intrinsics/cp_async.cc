@@ -8,7 +8,8 @@ namespace {
 
 void check_cp_async(const IntrinsicName& name, std::span<const TilePlacement> operands) {
   for (const auto& [origin, layout] : operands) {
-    if (layout.offset != layout.coordinates[0] || !is_multiple(origin, name.sizes[0])) {
+    const bool is_contiguous = name.sizes[0] == 1 || layout.offset == layout.coordinates[0];
+    if (!is_contiguous || !is_multiple(origin, name.sizes[0])) {
       refuse("{} needs its elements contiguous and aligned as one, but they lie at {}",
              to_string(name), to_string(origin + layout.offset));
     }

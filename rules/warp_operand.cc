@@ -101,8 +101,9 @@ std::optional<IntrinsicName> WarpOperand::asynchronous_copy(int64_t length) cons
   } else if (group_.is_per_thread() && is_stored_by_terms_) {
     length = std::min(length, group_.unit_terms);
   }
-  if (length == 1 || length * byte_size(type_) < kLeastAsynchronousBytes ||
-      !as_zero_padded_load(site_of(schedule_, fetch_)->value)) {
+  const auto load = as_zero_padded_load(site_of(schedule_, fetch_)->value);
+  if (length == 1 && load && !load->guard.empty()) return std::nullopt;
+  if (length * byte_size(type_) < kLeastAsynchronousBytes || !load) {
     return std::nullopt;
   }
   const IntrinsicName name{"cp_async", {type_}, {length}};

@@ -1,7 +1,7 @@
 // With the usual structure, SSSRRSRS, the steps make:
 //
 //   for tiles of rows and columns   on the grid, in two levels
-//     for slots of terms            pipelined, or not
+//     for slots of terms            pipelined, with no producer
 //       all threads fetch both operands into shared memory
 //       for warp
 //         for steps of terms
@@ -212,10 +212,10 @@ void LevelTiler::fetch(BySide<WarpOperand>& operands) {
   for (WarpOperand& operand : operands) {
     operand.spread_fetch(tile_, structure_.settings().vector_lengths, depth > 1);
   }
-  if (depth > 1) schedule_.pipeline(per_slot_, {operands[0].fetch(), operands[1].fetch()}, depth);
+  schedule_.pipeline(per_slot_, {operands[0].fetch(), operands[1].fetch()}, depth);
 }
 
-/// The slots of the ring, or 1 for none. Plain loads gain nothing from more than two.
+/// Plain loads gain nothing from more than two slots, and cp.async gains nothing from one.
 int64_t LevelTiler::choose_depth(const BySide<WarpOperand>& operands) {
   const Program& program = program_of(schedule_);
   int64_t slot = 0;
@@ -232,9 +232,11 @@ int64_t LevelTiler::choose_depth(const BySide<WarpOperand>& operands) {
   }
   const bool is_asynchronous = std::ranges::any_of(
       operands, [&](const WarpOperand& operand) { return operand.can_run_ahead(tile_); });
-  const int64_t most = std::min<int64_t>(is_asynchronous ? 4 : 2, extent_of(schedule_, per_slot_));
+  const int64_t most =
+      std::min({int64_t{is_asynchronous ? 4 : 2}, extent_of(schedule_, per_slot_), room / slot});
+  const int64_t least = is_asynchronous && most > 1 ? 2 : 1;
   return sample_fitting(schedule_, "depth", {3, 4, 2, 1},
-                        [&](int64_t depth) { return depth <= most && depth * slot <= room; });
+                        [&](int64_t depth) { return least <= depth && depth <= most; });
 }
 
 }  // namespace

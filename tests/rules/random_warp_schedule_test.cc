@@ -31,35 +31,56 @@ const std::vector<Branch>& warp_branches() {
   return kBranches;
 }
 
-std::string ragged_matmul(Random& random, int64_t largest) {
-  const auto size = [&] {
-    const int64_t any = random.between(2, random.chance(0.2) ? 20 : largest);
-    return random.chance(0.6) ? round_up(any, 16) : any;
-  };
-  const std::array sizes{size(), size(), size()};
-  return fmt::format("matmul m={} n={} k={} layout={}{}", sizes[0], sizes[1], sizes[2],
-                     random.pick(std::array{"nn", "nt", "tn", "tt"}),
-                     random.chance(0.15) ? " batch=2" : "");
+/// A schedule, and a value for each of its ranges.
+struct WarpCase {
+  Schedule schedule;
+  std::vector<int64_t> sizes;
+};
+
+/// A size that is at times a range, whose value then goes to `sizes`.
+std::string size_or_range(Random& random, int64_t size, std::vector<int64_t>& sizes) {
+  if (random.chance(0.85)) return std::to_string(size);
+  sizes.push_back(size);
+  return fmt::format("1..{}", size + random.between(1, 100));
 }
 
-std::string ragged_convolution(Random& random) {
-  const auto channels = [&] { return random.pick(std::array{3, 8, 16, 20}); };
-  const std::array sizes{channels(), channels()};
-  const int64_t stride = random.between(1, 2);
-  return fmt::format("conv2d n=2 h=6 w=7 c={} k={} r=3 s=2 pad=1 stride={} layout={}", sizes[0],
-                     sizes[1], stride, random.pick(std::array{"nhwc", "nchw"}));
+std::string ragged_matmul(Random& random, int64_t largest, std::vector<int64_t>& sizes) {
+  std::string text = "matmul";
+  for (const char* key : {"m", "n", "k"}) {
+    const int64_t any = random.between(2, random.chance(0.2) ? 20 : largest);
+    const int64_t size = random.chance(0.6) ? round_up(any, 16) : any;
+    text += fmt::format(" {}={}", key, size_or_range(random, size, sizes));
+  }
+  text += fmt::format(" layout={}", random.pick(std::array{"nn", "nt", "tn", "tt"}));
+  for (const char* key : {"lda", "ldb", "ldc"}) {
+    if (!random.chance(0.15)) continue;
+    text += fmt::format(" {}={}", key, round_up(largest, 16) + 112 + random.below(3));
+  }
+  return text + (sizes.empty() && random.chance(0.2) ? " batch=2" : "");
+}
+
+std::string ragged_convolution(Random& random, std::vector<int64_t>& sizes) {
+  const int64_t groups = random.chance(0.25) ? 2 : 1;
+  std::string text =
+      fmt::format("conv2d n={} h=5 w=8 groups={} ", size_or_range(random, 2, sizes), groups);
+  text += random.pick(std::array{"r=3 s=2 pad=1", "r=1 s=1", "r=2 s=2 stride=2"});
+  for (const char* key : {"c", "k"}) {
+    text += fmt::format(" {}={}", key, groups * random.pick(std::array{3, 8, 16, 20}));
+  }
+  return text + fmt::format(" layout={}", random.pick(std::array{"nhwc", "nchw"}));
 }
 
 /// The seeds take the branches and the architectures in turn.
-Schedule random_warp_schedule(int64_t seed, int64_t largest) {
+WarpCase random_warp_case(int64_t seed, int64_t largest) {
   Random random(seed);
   const Branch& branch = warp_branches()[seed % std::ssize(warp_branches())];
   const Target target = *architecture(kArchitectures[seed % std::ssize(kArchitectures)]);
   const std::vector<Tiling> tilings = warp_tilings(target);
   const Tiling& tiling = *std::ranges::find(tilings, branch.name, &Tiling::name);
   while (true) {
-    std::string text =
-        random.chance(0.2) ? ragged_convolution(random) : ragged_matmul(random, largest);
+    std::vector<int64_t> sizes;
+    std::string text = random.chance(0.2) ? ragged_convolution(random, sizes)
+                                          : ragged_matmul(random, largest, sizes);
     text += fmt::format(" dtype={}", random.pick(branch.types));
     text += random.pick(std::array{"", " epilogue=bias,relu", " epilogue=residual"});
     Schedule schedule = make_schedule(parse(text), target, at_random(random));
@@ -73,7 +94,7 @@ Schedule random_warp_schedule(int64_t seed, int64_t largest) {
       throw Error(fmt::format("seed {} on {}: {}: {}", seed, target.arch_name(),
                               summary_of(schedule), error.what()));
     }
-    return schedule;
+    return {schedule, sizes};
   }
 }
 
@@ -81,16 +102,16 @@ TEST(RandomWarpSchedules, AreRightInTheSimulator) {
   const Seeds seeds(60);
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
     SCOPED_TRACE(seed);
-    const Schedule schedule = random_warp_schedule(seed, 90);
+    const auto [schedule, sizes] = random_warp_case(seed, 90);
     verify(schedule.state().program);
-    EXPECT_TRUE(is_right_in_simulator(schedule));
+    EXPECT_TRUE(is_right_in_simulator(schedule, sizes));
   }
 }
 
 TEST(RandomWarpSchedules, ReplayToTheSameSource) {
   const Seeds seeds(12);
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
-    const Schedule schedule = random_warp_schedule(seed, 3000);
+    const Schedule schedule = random_warp_case(seed, 3000).schedule;
     EXPECT_EQ(source_of(Schedule::from_json(schedule.to_json())), source_of(schedule))
         << summary_of(schedule);
   }
@@ -100,7 +121,7 @@ TEST(RandomWarpSchedules, CompileForTheirTargets) {
   const Seeds seeds(12);
   int64_t spilled = 0;
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
-    const Schedule schedule = random_warp_schedule(seed, 150);
+    const Schedule schedule = random_warp_case(seed, 150).schedule;
     try {
       EXPECT_FALSE(compile_cuda(source_of(schedule), schedule.state().target.arch).image.empty());
     } catch (const ScheduleError& error) {
@@ -117,7 +138,8 @@ TEST(RandomWarpSchedulesGpu, AreRight) {
   int64_t checked = 0;
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
     try {
-      EXPECT_TRUE(is_right_on_gpu(random_warp_schedule(seed, 300))) << "seed " << seed;
+      const auto [schedule, sizes] = random_warp_case(seed, 300);
+      EXPECT_TRUE(is_right_on_gpu(schedule, sizes)) << "seed " << seed;
       ++checked;
     } catch (const ScheduleError& error) {
       std::cout << "seed " << seed << ": " << error.what() << "\n";

@@ -202,9 +202,9 @@ TEST(WarpTiling, RefusesMalformedSettings) {
 }
 
 TEST(Postprocessors, GiveTheInitItsOwnIntrinsic) {
-  EXPECT_THAT(tensorized_families(finished(
-                  tiled(kMatmulRelu, {warp_tiling({half_group()})}, choosing({{"depth", "1"}})))),
-              ElementsAre("wmma_fill", "wmma_load_a", "wmma_load_b", "wmma_mma", "wmma_store"));
+  EXPECT_THAT(tensorized_families(finished(tiled(kMatmulRelu, {warp_tiling({half_group()})}))),
+              ElementsAre("wmma_fill", "cp_async", "cp_async", "wmma_load_a", "wmma_load_b",
+                          "wmma_mma", "wmma_store"));
 }
 
 TEST(Postprocessors, VectorizeAnInitThatHasNoIntrinsic) {
