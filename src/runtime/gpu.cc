@@ -89,6 +89,12 @@ void Stream::fill(std::byte* to, int64_t bytes, std::byte value) const {
   driver().cuMemsetD8Async(device_pointer(to), static_cast<unsigned char>(value), bytes, handle());
 }
 
+void Stream::copy(std::byte* to, const std::byte* from, int64_t bytes) const {
+  if (bytes == 0) return;
+  const ContextScope scope(context_);
+  driver().cuMemcpyDtoDAsync(device_pointer(to), device_pointer(from), bytes, handle());
+}
+
 void Stream::upload(std::byte* to, std::span<const std::byte> from) const {
   const ContextScope scope(context_);
   if (!from.empty()) {

@@ -72,6 +72,7 @@ class Stream {
   CUstream_st* handle() const { return handle_.get(); }
 
   void fill(std::byte* to, int64_t bytes, std::byte value) const;
+  void copy(std::byte* to, const std::byte* from, int64_t bytes) const;
   /// These two wait for the copy, and so for all that was queued before it.
   void upload(std::byte* to, std::span<const std::byte> from) const;
   void download(std::span<std::byte> to, const std::byte* from) const;

@@ -163,23 +163,40 @@ TEST_F(MeasurerGpu, TheReferenceAgreesWithTheEvaluatorAndPassesItsOwnCheck) {
   }
 }
 
-// The vendor gets a time only if its output is right, so this tests how we describe the call.
-TEST_F(MeasurerGpu, RacesTheVendorInEveryLayout) {
-  for (const std::string keys :
-       {"layout=nn", "layout=nt dtype=bf16", "layout=tn lda=72 ldc=96", "layout=tt batch=3",
-        "layout=nt epilogue=bias,relu", "epilogue=residual,bias,gelu_tanh"}) {
-    SCOPED_TRACE(keys);
-    const Workload workload = parse("matmul m=48 n=80 k=128 " + keys);
-    prepare(workload);
-    const Candidate candidate = make_reference(workload, target);
-    const Race race = measurer->race(std::array{&candidate}, true);
-    expect_timed(race.ours.at(0));
-    if (race.no_vendor_because.starts_with("cuBLASLt cannot be loaded")) {
+// The vendor gets a time only if its output is right, so these test how we describe the call.
+class VendorGpu : public MeasurerGpu {
+ protected:
+  void expect_vendor(const std::string& text, const std::string& name) {
+    SCOPED_TRACE(text);
+    prepare(parse(text));
+    const Race race = measurer->race({}, true);
+    if (race.no_vendor_because.find("cannot be loaded") != std::string::npos) {
       GTEST_SKIP() << race.no_vendor_because;
     }
     EXPECT_TRUE(race.vendor_timing.has_value()) << race.no_vendor_because;
-    EXPECT_THAT(race.vendor, testing::StartsWith("cuBLASLt "));
+    EXPECT_THAT(race.vendor, testing::MatchesRegex(name));
   }
+};
+
+TEST_F(VendorGpu, CublasLtMultipliesInEveryLayout) {
+  const std::string sizes = "matmul m=48 n=80 k=128 ";
+  for (const char* keys : {"layout=nn", "layout=nt dtype=bf16", "layout=tn lda=72 ldc=96",
+                           "layout=tt batch=3", "layout=nt dtype=e4m3", "layout=nt dtype=i8",
+                           "dtype=f32 allow=tf32", "epilogue=residual,bias,gelu_tanh"}) {
+    expect_vendor(sizes + keys, "cuBLASLt .*");
+  }
+  expect_vendor(sizes + "epilogue=scale,bias,silu", "cuBLASLt .* epilogue");
+}
+
+TEST_F(VendorGpu, CudnnConvolvesInBothLayouts) {
+  for (const char* keys : {"pad=1 stride=2x1 groups=2", "layout=nchw dilation=2 dtype=f32",
+                           "pad=1 epilogue=bias,relu"}) {
+    expect_vendor(std::string("conv2d n=2 h=9 w=12 c=32 k=64 r=3 s=3 ") + keys, "cuDNN .*");
+  }
+}
+
+TEST_F(VendorGpu, AnyOtherProgramRacesACopy) {
+  expect_vendor("input X: f16[4096] output Y: f16[i: 4096] = 2 * X[i]", "device copy");
 }
 
 }  // namespace

@@ -6,9 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/shared_library.h"
-
-struct CUstream_st;
+#include "search/measure/worker/vendor_library.h"
 
 namespace tilewright::worker::lt {
 
@@ -51,6 +49,9 @@ inline constexpr std::uint32_t kRelu = 2;
 inline constexpr std::uint32_t kBias = 4;
 inline constexpr std::uint32_t kGeluTanh = 32;
 
+// cublasLtPointerMode_t: alpha is on the device, with a value for each row.
+inline constexpr std::int32_t kAlphaForEachRow = 4;
+
 /// An attribute of a descriptor, with the type of its value.
 template <typename Value>
 struct Attribute {
@@ -60,6 +61,7 @@ struct Attribute {
 inline constexpr Attribute<std::int32_t> kBatchCount{5};
 inline constexpr Attribute<std::int64_t> kBatchStride{6};
 // Of an operation. To transpose is 1.
+inline constexpr Attribute<std::int32_t> kPointerMode{2};
 inline constexpr Attribute<std::int32_t> kTransposeFirst{3};
 inline constexpr Attribute<std::int32_t> kTransposeSecond{4};
 inline constexpr Attribute<std::uint32_t> kEpilogue{7};
@@ -86,35 +88,26 @@ using Multiply = Status(Object handle, Object operation, const void* alpha, cons
                         size_t workspace_bytes, CUstream_st* stream);
 using DescribeStatus = const char*(Status status);
 
-/// It keeps its name, for the message when it fails.
-template <typename Signature>
-struct Function {
-  Function(const SharedLibrary& library, const char* symbol)
-      : name(symbol), address(library.find<Signature>(symbol)) {}
-
-  const char* name;
-  Signature* address;
-};
-
 /// Making one throws Error if the library is not installed.
 struct Api {
+  static constexpr const char* kName = "cuBLASLt";
   SharedLibrary library{"libcublasLt.so.13", "libcublasLt.so.12", "libcublasLt.so"};
 
-  Function<GetVersion> version{library, "cublasLtGetVersion"};
-  Function<DescribeStatus> status_name{library, "cublasLtGetStatusName"};
-  Function<Create> create{library, "cublasLtCreate"};
-  Function<Destroy> destroy{library, "cublasLtDestroy"};
-  Function<CreateOperation> create_operation{library, "cublasLtMatmulDescCreate"};
-  Function<SetAttribute> set_operation{library, "cublasLtMatmulDescSetAttribute"};
-  Function<Destroy> destroy_operation{library, "cublasLtMatmulDescDestroy"};
-  Function<CreateLayout> create_layout{library, "cublasLtMatrixLayoutCreate"};
-  Function<SetAttribute> set_layout{library, "cublasLtMatrixLayoutSetAttribute"};
-  Function<Destroy> destroy_layout{library, "cublasLtMatrixLayoutDestroy"};
-  Function<Create> create_preference{library, "cublasLtMatmulPreferenceCreate"};
-  Function<SetAttribute> set_preference{library, "cublasLtMatmulPreferenceSetAttribute"};
-  Function<Destroy> destroy_preference{library, "cublasLtMatmulPreferenceDestroy"};
-  Function<GetHeuristic> heuristic{library, "cublasLtMatmulAlgoGetHeuristic"};
-  Function<Multiply> multiply{library, "cublasLtMatmul"};
+  LibraryFunction<GetVersion> version{library, "cublasLtGetVersion"};
+  LibraryFunction<DescribeStatus> status_name{library, "cublasLtGetStatusName"};
+  LibraryFunction<Create> create{library, "cublasLtCreate"};
+  LibraryFunction<Destroy> destroy{library, "cublasLtDestroy"};
+  LibraryFunction<CreateOperation> create_operation{library, "cublasLtMatmulDescCreate"};
+  LibraryFunction<SetAttribute> set_operation{library, "cublasLtMatmulDescSetAttribute"};
+  LibraryFunction<Destroy> destroy_operation{library, "cublasLtMatmulDescDestroy"};
+  LibraryFunction<CreateLayout> create_layout{library, "cublasLtMatrixLayoutCreate"};
+  LibraryFunction<SetAttribute> set_layout{library, "cublasLtMatrixLayoutSetAttribute"};
+  LibraryFunction<Destroy> destroy_layout{library, "cublasLtMatrixLayoutDestroy"};
+  LibraryFunction<Create> create_preference{library, "cublasLtMatmulPreferenceCreate"};
+  LibraryFunction<SetAttribute> set_preference{library, "cublasLtMatmulPreferenceSetAttribute"};
+  LibraryFunction<Destroy> destroy_preference{library, "cublasLtMatmulPreferenceDestroy"};
+  LibraryFunction<GetHeuristic> heuristic{library, "cublasLtMatmulAlgoGetHeuristic"};
+  LibraryFunction<Multiply> multiply{library, "cublasLtMatmul"};
 };
 
 }  // namespace tilewright::worker::lt

@@ -6,7 +6,6 @@
 #include "frontend/workload.h"
 #include "ir/tree.h"
 #include "runtime/runner.h"
-#include "search/measure/worker/vendor.h"
 #include "support/log.h"
 
 namespace tilewright::worker {
@@ -17,6 +16,9 @@ using protocol::Step;
 /// The microseconds of GPU time for a race, and for the heat that picks the vendor's entrant.
 constexpr double kRaceBudget = 1e6;
 constexpr double kHeatBudget = 300e3;
+/// That heat is among so many of the vendor's kernels, if they are this close to its fastest.
+constexpr size_t kVendorsInHeat = 8;
+constexpr double kVendorReach = 1.25;
 
 /// The vendor may round partial sums to the output's type, and approximates its functions. It keeps
 /// those kernels: this check is for a call that computes something else.
@@ -90,27 +92,48 @@ Session::Entrant Session::admit(int owner, const protocol::Entry& entry,
   return entrant;
 }
 
-Session::Entrant Session::admit_fastest(const std::vector<Launch>& vendor_calls) {
+Session::Entrant Session::admit(const VendorCall& call, std::optional<double> to_beat) {
+  announce_({Step::kVendor, protocol::kPatience});
+  Entrant entrant{Step::kVendor, call.launch, 0, &call};
+  // The first launch also loads the kernel, so it is the second's time that is kept.
+  for (const std::byte poison : kPoisons) {
+    entrant.microseconds =
+        call.computes_result
+            ? judge_.check(call.launch, poison, kVendorNoise)
+            : card_.stopwatch.time(card_.stream, [&] { call.launch(rotation_.tensors(0)); });
+  }
+  entrant.microseconds = time_alone(capture(entrant, kSoloReplay), to_beat).microseconds;
+  return entrant;
+}
+
+Session::Entrant Session::admit_fastest(const VendorCalls& calls) {
   std::vector<Entrant> entrants;
-  std::string last_reason = "it offers none";
-  for (const Launch& call : vendor_calls) {
-    announce_({Step::kVendor, protocol::kPatience});
+  std::optional<double> best;
+  std::string last_reason;
+  for (const VendorCall& call : calls) {
     try {
-      double microseconds = 0;
-      for (const std::byte poison : kPoisons) {
-        microseconds = judge_.check(call, poison, kVendorNoise);
-      }
-      entrants.push_back({Step::kVendor, call, microseconds});
-    } catch (const WrongResult& error) {
+      const double microseconds = entrants.emplace_back(admit(call, best)).microseconds;
+      best = std::min(best.value_or(microseconds), microseconds);
+      log(LogLevel::kDebug, "{}, {}: {:.2f} us", call.vendor, call.kernel, microseconds);
+    } catch (const Error& error) {
+      log(LogLevel::kDebug, "{}, {}: {}", call.vendor, call.kernel, error.what());
       last_reason = error.what();
-    } catch (const NoVendor& error) {
-      last_reason = error.what();
+      // One that is wrong, or cannot be captured, costs only itself. After a fault, this throws.
+      card_.stream.synchronize();
     }
   }
-  log(LogLevel::kDebug, "{} of the vendor's {} kernels are right", entrants.size(),
-      vendor_calls.size());
-  if (entrants.empty()) fail<NoVendor>("the vendor has no right kernel for this: {}", last_reason);
+  if (!best) fail<NoVendor>("the vendor has no right kernel for this: {}", last_reason);
+
+  std::ranges::sort(entrants, {}, &Entrant::microseconds);
+  while (entrants.size() > kVendorsInHeat || entrants.back().microseconds > kVendorReach * *best) {
+    entrants.pop_back();
+  }
+  if (entrants.size() == 1) return entrants.front();
   const std::vector<Timing> timings = race(entrants, kHeatBudget);
+  for (size_t i = 0; i < entrants.size(); ++i) {
+    log(LogLevel::kDebug, "heat: {}, {}: {:.2f} us", entrants[i].call->vendor,
+        entrants[i].call->kernel, timings[i].microseconds);
+  }
   return entrants[std::ranges::min_element(timings, {}, &Timing::microseconds) - timings.begin()];
 }
 
@@ -145,12 +168,12 @@ Race Session::hold(const protocol::Contest& contest) {
   }
 
   Race result;
+  VendorCalls calls;
   if (contest.with_vendor) {
     announce_({Step::kVendor, protocol::kPatience});
     try {
-      const Vendor vendor = find_vendor(card_, workload_, inputs_, outputs_);
-      entrants.push_back(admit_fastest(vendor.calls));
-      result.vendor = vendor.name;
+      calls = vendor_calls(card_, workload_, inputs_, outputs_, rotation_.copies());
+      result.vendor = entrants.emplace_back(admit_fastest(calls)).call->vendor;
     } catch (const NoVendor& error) {
       result.no_vendor_because = error.what();
     }

@@ -7,6 +7,7 @@
 #include "search/measure/worker/judge.h"
 #include "search/measure/worker/rotation.h"
 #include "search/measure/worker/timing.h"
+#include "search/measure/worker/vendor.h"
 
 namespace tilewright::worker {
 
@@ -28,12 +29,16 @@ class Session {
     Launch launch;
     /// Roughly what a launch takes. Zero if the workload needs none.
     double microseconds = 0;
+    /// Null for one of ours.
+    const VendorCall* call = nullptr;
   };
 
   Judge make_judge(const protocol::Entry& reference) const;
   Entrant admit(int owner, const protocol::Entry& entry, std::optional<double> to_beat);
+  /// Checks a call, and times it alone.
+  Entrant admit(const VendorCall& call, std::optional<double> to_beat);
   /// Throws NoVendor.
-  Entrant admit_fastest(const std::vector<Launch>& vendor_calls);
+  Entrant admit_fastest(const VendorCalls& calls);
   Replayable capture(const Entrant& entrant, double replay_microseconds) const;
   std::vector<Timing> race(const std::vector<Entrant>& entrants, double budget) const;
 

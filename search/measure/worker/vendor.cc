@@ -2,207 +2,119 @@
 
 #include <algorithm>
 #include <memory>
-#include <type_traits>
 
 #include "frontend/workload.h"
-#include "search/measure/worker/cublaslt_api.h"
-#include "support/text.h"
+#include "runtime/runner.h"
+#include "search/measure/worker/cublaslt.h"
+#include "search/measure/worker/cudnn.h"
+#include "search/measure/worker/lone_epilogue.h"
+#include "support/log.h"
 
 namespace tilewright::worker {
 namespace {
 
-constexpr int64_t kVendorWorkspaceBytes = int64_t{128} << 20;
-constexpr int kMostAlgorithms = 32;
+/// A preset's sum of products, as a library is asked for it.
+struct LibraryProduct {
+  /// The library's calls for the product, with these steps fused, and with this result.
+  std::function<VendorCalls(const std::vector<std::string>& epilogue, const Placement& result)> ask;
+  std::vector<std::string> epilogue;
+  /// The output's axis along which `scale` and `bias` vary.
+  size_t channel_axis = 0;
+};
 
-const lt::Api& api() {
+/// The bare product, then one kernel for the epilogue. As in a framework, the product is rounded
+/// into the output and finished there, unless that type could not hold it.
+VendorCalls unfused_calls(const Card& card, const LibraryProduct& product, DType operand,
+                          const Placement& output) {
+  Placement sums = output;
+  if (!is_float(operand)) {
+    sums.type = DType::kI32;
+  } else if (!is_float(output.type) || byte_size(output.type) == 1) {
+    sums.type = DType::kF32;
+  }
+  VendorCalls calls = product.ask({}, sums);
+  const Candidate kernel =
+      lone_epilogue(product.epilogue, sums.type, output, product.channel_axis, card.target);
+  const auto finish = std::make_shared<const Runner>(card.context, kernel.plan, kernel.binary);
+  const auto scratch = std::make_shared<const DeviceMemory>(
+      card.context, sums.type == output.type ? 0 : sums.bytes());
+
+  for (VendorCall& call : calls) {
+    call.vendor += " + epilogue";
+    call.launch = [multiply = std::move(call.launch), finish, scratch,
+                   stream = card.stream.handle()](std::span<void* const> tensors) {
+      void* between = scratch->size() > 0 ? scratch->data() : tensors.back();
+      multiply(std::array{tensors[0], tensors[1], between});
+      std::vector<void*> rest(tensors.begin() + 1, tensors.end());
+      rest.front() = between;
+      finish->launch({.tensors = rest, .stream = stream});
+    };
+  }
+  return calls;
+}
+
+/// Fusing is not always faster, so both ways take part.
+VendorCalls product_calls(const Card& card, const LibraryProduct& product, DType operand,
+                          const Placement& output) {
+  if (product.epilogue.empty()) return product.ask({}, output);
+  VendorCalls calls;
   try {
-    static const lt::Api kLoaded;
-    return kLoaded;
-  } catch (const Error& error) {
-    fail<NoVendor>("cuBLASLt cannot be loaded: {}", error.what());
+    calls = product.ask(product.epilogue, output);
+  } catch (const NoVendor& error) {
+    log(LogLevel::kDebug, "the vendor has no fused call: {}", error.what());
   }
+  try {
+    std::ranges::move(unfused_calls(card, product, operand, output), std::back_inserter(calls));
+  } catch (const NoVendor& error) {
+    if (calls.empty()) throw;
+    log(LogLevel::kDebug, "the vendor has no bare call: {}", error.what());
+  }
+  return calls;
 }
 
-template <typename Signature, typename... Arguments>
-void call_vendor(const lt::Function<Signature>& function, Arguments... arguments) {
-  if (const lt::Status status = function.address(arguments...); status != 0) {
-    fail<NoVendor>("{} failed: {}", function.name, api().status_name.address(status));
-  }
+VendorCall device_copy(const Card& card, int64_t moved_bytes, int64_t copies) {
+  constexpr int64_t kAlignment = 512;
+  if (moved_bytes < 2) throw NoVendor("there is nothing to copy");
+  const int64_t bytes = moved_bytes / 2;
+  const int64_t pitch = round_up(bytes, kAlignment);
+  const auto memory = std::make_shared<const DeviceMemory>(card.context, 2 * pitch * copies);
+  const auto turn = std::make_shared<int64_t>(0);
+  return {.vendor = "device copy",
+          .kernel = fmt::format("of {} bytes", bytes),
+          .launch =
+              [=, &card](std::span<void* const>) {
+                std::byte* from = memory->data() + (2 * pitch * ((*turn)++ % copies));
+                card.stream.copy(from + pitch, from, bytes);
+              },
+          .computes_result = false};
 }
-
-using Descriptor = std::unique_ptr<void, lt::Destroy*>;
-
-template <typename Create, typename... Arguments>
-Descriptor make_descriptor(const lt::Function<Create>& create,
-                           const lt::Function<lt::Destroy>& destroy, Arguments... arguments) {
-  lt::Object created = nullptr;
-  call_vendor(create, &created, arguments...);
-  return {created, destroy.address};
-}
-
-template <typename Value>
-void set_attribute(const lt::Function<lt::SetAttribute>& set, const Descriptor& descriptor,
-                   lt::Attribute<Value> attribute, std::type_identity_t<Value> value) {
-  call_vendor(set, descriptor.get(), attribute.key, static_cast<void*>(&value), sizeof(value));
-}
-
-int vendor_type(DType type) {
-  switch (type) {
-    case DType::kF32:
-      return lt::kF32;
-    case DType::kF16:
-      return lt::kF16;
-    case DType::kBF16:
-      return lt::kBF16;
-    case DType::kE4M3:
-      return lt::kE4M3;
-    case DType::kE5M2:
-      return lt::kE5M2;
-    case DType::kI8:
-      return lt::kI8;
-    case DType::kU8:
-      return lt::kU8;
-    case DType::kI32:
-      return lt::kI32;
-    default:
-      fail<NoVendor>("cuBLASLt has no type {}", to_string(type));
-  }
-}
-
-/// cuBLASLt is column-major, so to it a row-major matrix is its own transpose.
-Descriptor describe_matrix(const Placement& matrix) {
-  const size_t last = matrix.shape.size() - 1;
-  Descriptor layout =
-      make_descriptor(api().create_layout, api().destroy_layout, vendor_type(matrix.type),
-                      matrix.shape[last], matrix.shape[last - 1], matrix.strides[last - 1]);
-  if (matrix.shape.size() == 3) {
-    set_attribute(api().set_layout, layout, lt::kBatchCount, static_cast<int>(matrix.shape[0]));
-    set_attribute(api().set_layout, layout, lt::kBatchStride, matrix.strides[0]);
-  }
-  return layout;
-}
-
-/// How products are summed, with the freedom that the workload gives our own kernels.
-struct Summation {
-  int code = lt::kSumInF32;
-  /// The type of alpha and beta.
-  DType scale = DType::kF32;
-};
-
-Summation summation_for(DType operand, DType result, const Allowances& allow) {
-  if (!is_float(operand)) return {lt::kSumInI32, result == DType::kI32 ? result : DType::kF32};
-  if (allow.tf32 && operand == DType::kF32) return {lt::kSumTf32InF32};
-  if (allow.f16_sums && operand == DType::kF16 && result == operand) return {lt::kSumInF16, result};
-  return {};
-}
-
-/// Computes the transpose of C from those of B and A, in that order.
-class VendorMatmul {
- public:
-  VendorMatmul(const Card& card, const Matmul& keys, const Allowances& allow,
-               const std::vector<Placement>& inputs, const Placement& output)
-      : stream_(card.stream.handle()),
-        epilogue_(fuse_for_vendor(keys.epilogue)),
-        summation_(summation_for(inputs[0].type, output.type, allow)),
-        handle_(make_descriptor(api().create, api().destroy)),
-        operation_(make_descriptor(api().create_operation, api().destroy_operation, summation_.code,
-                                   vendor_type(summation_.scale))),
-        a_(describe_matrix(inputs[0])),
-        b_(describe_matrix(inputs[1])),
-        c_(describe_matrix(output)),
-        workspace_(card.context, kVendorWorkspaceBytes) {
-    set(lt::kTransposeFirst, keys.layout[1] == 't' ? 1 : 0);
-    set(lt::kTransposeSecond, keys.layout[0] == 't' ? 1 : 0);
-    set(lt::kEpilogue, epilogue_.code);
-    // The heuristic judges the bias's alignment by its pointer.
-    if (epilogue_.bias) set(lt::kBiasPointer, workspace_.data());
-    if (byte_size(inputs[0].type) == 1) {
-      if (epilogue_.bias) set(lt::kBiasType, vendor_type(inputs[*epilogue_.bias].type));
-      if (allow.fp8_sums && is_float(inputs[0].type)) set(lt::kFastSums, 1);
-    }
-  }
-
-  std::vector<lt::Algorithm> algorithms() const {
-    const Descriptor preference =
-        make_descriptor(api().create_preference, api().destroy_preference);
-    set_attribute(api().set_preference, preference, lt::kMostWorkspace, workspace_.size());
-    std::array<lt::HeuristicResult, kMostAlgorithms> results{};
-    int found = 0;
-    call_vendor(api().heuristic, handle_.get(), operation_.get(), b_.get(), a_.get(), c_.get(),
-                c_.get(), preference.get(), kMostAlgorithms, results.data(), &found);
-    std::vector<lt::Algorithm> algorithms;
-    for (const lt::HeuristicResult& result : std::span(results).first(found)) {
-      if (result.state == 0) algorithms.push_back(result.algorithm);
-    }
-    return algorithms;
-  }
-
-  void launch(const lt::Algorithm& algorithm, std::span<void* const> tensors) const {
-    if (epilogue_.bias) set(lt::kBiasPointer, tensors[*epilogue_.bias]);
-    const Scalar alpha = Scalar::of(summation_.scale, 1);
-    const Scalar beta = Scalar::of(summation_.scale, epilogue_.residual ? 1 : 0);
-    void* result = tensors.back();
-    const void* addend = epilogue_.residual ? tensors[*epilogue_.residual] : result;
-    call_vendor(api().multiply, handle_.get(), operation_.get(), &alpha.bits, tensors[1], b_.get(),
-                tensors[0], a_.get(), &beta.bits, addend, c_.get(), result, c_.get(), &algorithm,
-                workspace_.data(), workspace_.size(), stream_);
-  }
-
- private:
-  template <typename Value>
-  void set(lt::Attribute<Value> attribute, std::type_identity_t<Value> value) const {
-    set_attribute(api().set_operation, operation_, attribute, value);
-  }
-
-  CUstream_st* stream_;
-  FusedEpilogue epilogue_;
-  Summation summation_;
-  Descriptor handle_;
-  Descriptor operation_;
-  Descriptor a_;
-  Descriptor b_;
-  Descriptor c_;
-  DeviceMemory workspace_;
-};
 
 }  // namespace
 
-FusedEpilogue fuse_for_vendor(const std::vector<std::string>& epilogue) {
-  FusedEpilogue fused;
-  std::uint32_t activation = 0;
-  size_t next_input = 2;
-  for (const std::string& step : epilogue) {
-    if (activation == 0 && step == "bias" && !fused.bias) {
-      fused.bias = next_input++;
-    } else if (activation == 0 && step == "residual" && !fused.residual) {
-      fused.residual = next_input++;
-    } else if (activation == 0 && (step == "relu" || step == "gelu_tanh")) {
-      activation = step == "relu" ? lt::kRelu : lt::kGeluTanh;
-    } else {
-      fail<NoVendor>("cuBLASLt cannot fuse the epilogue {}", join(epilogue, ","));
+VendorCalls vendor_calls(const Card& card, const Workload& workload,
+                         const std::vector<Placement>& inputs,
+                         const std::vector<Placement>& outputs, int64_t copies) {
+  const Workload::Impl& impl = workload.impl();
+  if (!impl.matmul && !impl.conv2d) {
+    int64_t bytes = 0;
+    for (const std::vector<Placement>* tensors : {&inputs, &outputs}) {
+      for (const Placement& tensor : *tensors) bytes += tensor.elements() * byte_size(tensor.type);
     }
+    return {device_copy(card, bytes, copies)};
   }
-  fused.code = std::max(activation | (fused.bias ? lt::kBias : 0), lt::kNoEpilogue);
-  return fused;
-}
 
-Vendor find_vendor(const Card& card, const Workload& workload, const std::vector<Placement>& inputs,
-                   const std::vector<Placement>& outputs) {
-  const std::optional<Matmul>& keys = workload.impl().matmul;
-  if (!keys) throw NoVendor("only the matmul preset has a counterpart in the vendor's library");
   if (inputs[0].elements() == 0 || inputs[1].elements() == 0) throw NoVendor("an operand is empty");
-
-  const auto matmul = std::make_shared<const VendorMatmul>(
-      card, *keys, workload.impl().program.allow, inputs, outputs.front());
-  const size_t version = api().version.address();
-  Vendor vendor{
-      fmt::format("cuBLASLt {}.{}.{}", version / 10000, version / 100 % 100, version % 100)};
-  for (const lt::Algorithm& algorithm : matmul->algorithms()) {
-    vendor.calls.emplace_back([matmul, algorithm](std::span<void* const> tensors) {
-      matmul->launch(algorithm, tensors);
-    });
-  }
-  return vendor;
+  const Placement& output = outputs.front();
+  const auto ask = [&](const std::vector<std::string>& epilogue, const Placement& result) {
+    const VendorProblem problem{inputs, result, epilogue, impl.program.allow};
+    return impl.matmul ? cublaslt_calls(card, *impl.matmul, problem)
+                       : cudnn_calls(card, *impl.conv2d, problem);
+  };
+  const bool has_channels_first = impl.conv2d && impl.conv2d->layout == "nchw";
+  return product_calls(card,
+                       {ask, impl.matmul ? impl.matmul->epilogue : impl.conv2d->epilogue,
+                        has_channels_first ? 1 : output.shape.size() - 1},
+                       is_float(inputs[0].type) ? inputs[0].type : inputs[1].type, output);
 }
 
 }  // namespace tilewright::worker

@@ -1,7 +1,6 @@
+// What `bench` races our kernel with.
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,27 +15,24 @@ class NoVendor : public Error {
   using Error::Error;
 };
 
-struct Vendor {
-  /// The library and its version.
-  std::string name;
-  /// Each of the ways in which it offers to compute the workload. They may throw NoVendor.
-  std::vector<Launch> calls;
+/// One of the ways in which the vendor offers to compute a workload.
+struct VendorCall {
+  /// For the report: the library and its version, and whether it needed help.
+  std::string vendor;
+  /// For the log: which of its kernels this is.
+  std::string kernel;
+  /// It may throw NoVendor.
+  Launch launch;
+  /// False for a yardstick, which only moves as many bytes.
+  bool computes_result = true;
 };
+using VendorCalls = std::vector<VendorCall>;
 
-/// Throws NoVendor.
-Vendor find_vendor(const Card& card, const Workload& workload, const std::vector<Placement>& inputs,
-                   const std::vector<Placement>& outputs);
-
-/// An epilogue, as cuBLASLt fuses it: `activation(product + residual + bias)`.
-struct FusedEpilogue {
-  /// A cublasLtEpilogue_t.
-  std::uint32_t code = 0;
-  /// Positions among the workload's inputs.
-  std::optional<size_t> bias;
-  std::optional<size_t> residual;
-};
-
-/// Throws NoVendor.
-FusedEpilogue fuse_for_vendor(const std::vector<std::string>& epilogue);
+/// For a preset, every kernel that its library offers. For any other program, a copy that reads and
+/// writes as many bytes as its tensors have, and is timed on so many `copies` in turn. Throws
+/// NoVendor.
+VendorCalls vendor_calls(const Card& card, const Workload& workload,
+                         const std::vector<Placement>& inputs,
+                         const std::vector<Placement>& outputs, int64_t copies);
 
 }  // namespace tilewright::worker

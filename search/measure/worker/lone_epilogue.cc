@@ -1,0 +1,55 @@
+#include "search/measure/worker/lone_epilogue.h"
+
+#include "frontend/contraction.h"
+#include "schedule/state.h"
+#include "support/text.h"
+
+namespace tilewright::worker {
+namespace {
+
+Workload epilogue_workload(const std::vector<std::string>& steps, DType sum_type,
+                           const Placement& output, size_t channel_axis) {
+  std::vector<std::string> iterators;
+  std::vector<std::string> axes;
+  for (const int64_t extent : output.shape) {
+    iterators.push_back(fmt::format("i{}", iterators.size()));
+    axes.push_back(fmt::format("{}: {}", iterators.back(), extent));
+  }
+  const OutputText text{output.type,
+                        join(output.shape, ", "),
+                        join(iterators, ", "),
+                        fmt::format(" strides [{}]", join(output.strides, ", ")),
+                        std::to_string(output.shape[channel_axis]),
+                        iterators[channel_axis]};
+  const EpilogueText epilogue = write_epilogue(steps, fmt::format("Sum[{}]", text.iterators), text);
+  return parse(fmt::format("input Sum: {}[{}]{}\n{}output Out: {}[{}]{} = {}\n",
+                           to_string(sum_type), text.extents, text.strides, epilogue.inputs,
+                           to_string(output.type), join(axes, ", "), text.strides, epilogue.value));
+}
+
+}  // namespace
+
+// Scheduled by hand, so that the baseline does not move with our rules.
+Candidate lone_epilogue(const std::vector<std::string>& steps, DType sum_type,
+                        const Placement& output, size_t channel_axis, const Target& target) {
+  constexpr int64_t kThreads = 256;
+  constexpr int64_t kAccessBytes = 16;
+  Schedule schedule =
+      make_schedule(epilogue_workload(steps, sum_type, output, channel_axis), target);
+  const BlockRef block = schedule.get_block(0);
+  const auto inputs = std::ssize(schedule.state().program.with_role(BufferRole::kInput));
+  for (int64_t operand = kResult; operand < inputs; ++operand) {
+    schedule.assume_aligned(block, operand, kAccessBytes);
+  }
+  const std::vector<LoopRef> parts =
+      schedule.split(schedule.fuse(schedule.get_loops(block)),
+                     {kRest, kThreads, kAccessBytes / byte_size(output.type)});
+  schedule.bind(parts[0], Unit::kGrid);
+  schedule.bind(parts[1], Unit::kThread);
+  schedule.vectorize(parts[2]);
+  Candidate kernel = make_candidate(std::move(schedule));
+  compile(kernel);
+  return kernel;
+}
+
+}  // namespace tilewright::worker
