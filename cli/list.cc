@@ -14,6 +14,10 @@ namespace {
 
 using TableRow = std::array<std::string, 6>;
 
+std::string intrinsics_text(const Trial& trial) {
+  return trial.intrinsics.empty() ? "-" : join(trial.intrinsics, ",");
+}
+
 void print_table(const std::vector<TableRow>& rows) {
   std::array<size_t, std::tuple_size_v<TableRow>> widths{};
   for (const TableRow& row : rows) {
@@ -36,14 +40,24 @@ Exit list_command(const Options& options) {
     if (!is_selected(options, subject)) continue;
     const Workload workload = workload_of(subject);
     const TrialCounts counts = store.counts(subject);
-    const std::vector<Winner> winners = store.winners(subject);
-    const auto best = winners.empty() ? std::nullopt : std::optional(winners.front());
-    if (options.json) print_result(Object(workload).set_standing(subject, counts, best).line());
-    rows.push_back(
-        {title_of(workload), name_of_target(subject.card, subject.architecture),
-         best ? describe_time(workload, best->time.microseconds) : "-",
-         std::to_string(counts.trials), std::to_string(counts.failed),
-         best && !best->trial.intrinsics.empty() ? join(best->trial.intrinsics, ",") : "-"});
+    const std::vector<Piece> pieces = standing_pieces(subject, workload, store);
+    const auto best =
+        pieces.empty() ? std::nullopt : std::optional(as_winner(subject, pieces.back()));
+    if (options.json) {
+      print_result(
+          Object(workload).set_standing(subject, counts, best).set_pieces(workload, pieces).line());
+    }
+    rows.push_back({title_of(workload), name_of_target(subject.card, subject.architecture),
+                    best ? describe_time(workload, best->time.microseconds) : "-",
+                    std::to_string(counts.trials), std::to_string(counts.failed),
+                    best ? intrinsics_text(best->trial) : "-"});
+    if (pieces.size() < 2) continue;
+    for (const Piece& piece : pieces) {
+      rows.push_back({"  " + describe_served(workload, piece),
+                      "at " + describe_sizes(workload, piece.sizes),
+                      describe_time(workload, piece.time.microseconds, piece.sizes), "", "",
+                      intrinsics_text(piece.trial)});
+    }
   }
   if (rows.size() == 1) {
     log(LogLevel::kInfo, "there is nothing to list in {}", options.database);

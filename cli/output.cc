@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <system_error>
 
+#include "frontend/ranges.h"
 #include "frontend/workload.h"
 #include "ir/dtype.h"
 #include "search/program_facts.h"
@@ -32,6 +33,16 @@ Object::Object(const Workload& workload) {
   }
 }
 
+Object::Object(const Workload& workload, const Piece& piece) {
+  std::vector<std::string> serves(piece.serves.size());
+  std::ranges::transform(piece.serves, serves.begin(), range_text);
+  set("size", workload.impl().program.sizes.at(piece.axis).name());
+  set("serves", serves);
+  set("timed_at", piece.sizes.at(piece.axis));
+  set("best_us", piece.time.microseconds);
+  set("intrinsics", piece.trial.intrinsics);
+}
+
 Object& Object::set(std::string name, Member value) {
   const auto known = std::ranges::find(members_, name, &std::pair<std::string, Member>::first);
   if (known == members_.end()) {
@@ -53,15 +64,28 @@ Object& Object::set_standing(const Subject& subject, const TrialCounts& counts,
   return set("intrinsics", best ? best->trial.intrinsics : std::vector<std::string>());
 }
 
+Object& Object::set_pieces(const Workload& workload, const std::vector<Piece>& pieces) {
+  if (workload.impl().program.sizes.empty()) return *this;
+  std::vector<Object> objects;
+  objects.reserve(pieces.size());
+  for (const Piece& piece : pieces) objects.emplace_back(workload, piece);
+  return set("pieces", objects);
+}
+
 std::string Object::line() const {
-  using Json = nlohmann::ordered_json;
-  Json object = Json::object();
-  for (const auto& [name, member] : members_) {
-    object[name] = match(
-        member, [](std::monostate) { return Json(); },
-        [](const auto& value) { return Json(value); });
-  }
-  return object.dump(-1, ' ', false, Json::error_handler_t::replace);
+  const auto text_of = [](const nlohmann::json& value) {
+    return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  };
+  const auto member_text = [&](const std::pair<std::string, Member>& member) {
+    return text_of(member.first) + ":" +
+           match(
+               member.second, [&](std::monostate) { return text_of(nullptr); },
+               [](const std::vector<Object>& list) {
+                 return "[" + join(list, ",", &Object::line) + "]";
+               },
+               [&](const auto& value) { return text_of(value); });
+  };
+  return "{" + join(members_, ",", member_text) + "}";
 }
 
 void print_result(std::string_view text) {
@@ -94,12 +118,31 @@ std::string name_of_target(std::string_view card, std::string_view architecture)
   return card.empty() ? std::string(architecture) : fmt::format("{} ({})", card, architecture);
 }
 
-std::string describe_time(const Workload& workload, double microseconds) {
+std::string describe_time(const Workload& workload, double microseconds,
+                          const std::vector<int64_t>& sizes) {
   std::string time = with_four_digits(microseconds) + " us";
   const Program& program = workload.impl().program;
   if (microseconds <= 0 || !has_sum_of_products(program)) return time;
-  const double operations = count_operations(program, largest_sizes(program));
+  const double operations =
+      count_operations(program, sizes.empty() ? largest_sizes(program) : sizes);
   return fmt::format("{}, {} TFLOP/s", time, with_four_digits(operations / microseconds / 1e6));
+}
+
+std::string describe_sizes(const Workload& workload, const std::vector<int64_t>& sizes) {
+  auto value = sizes.begin();
+  return join(workload.impl().program.sizes, " ",
+              [&](const Var& size) { return fmt::format("{}={}", size.name(), *value++); });
+}
+
+std::string describe_served(const Workload& workload, const Piece& piece) {
+  return fmt::format("{} in {}", workload.impl().program.sizes.at(piece.axis).name(),
+                     join(piece.serves, ", ", range_text));
+}
+
+std::string describe_piece(const Workload& workload, const Piece& piece) {
+  return fmt::format("{}: at {}, {}", describe_served(workload, piece),
+                     describe_sizes(workload, piece.sizes),
+                     describe_time(workload, piece.time.microseconds, piece.sizes));
 }
 
 }  // namespace tilewright::cli

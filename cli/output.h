@@ -19,10 +19,13 @@ class Object {
  public:
   /// Monostate is null.
   using Member = std::variant<std::monostate, bool, std::int64_t, double, std::string,
-                              std::vector<std::string>>;
+                              std::vector<std::string>, std::vector<Object>>;
 
   /// Starts with the workload's text, and for a preset its name and keys.
   explicit Object(const Workload& workload);
+  /// For within another: the sizes that a piece serves, its time at the largest, and its
+  /// intrinsics.
+  Object(const Workload& workload, const Piece& piece);
 
   Object& set(std::string name, Member value);
   template <typename T>
@@ -32,6 +35,8 @@ class Object {
   /// Adds the target, its trials, and the time and intrinsics of `best`.
   Object& set_standing(const Subject& subject, const TrialCounts& counts,
                        const std::optional<Winner>& best);
+  /// Adds `pieces`, if the workload has ranges.
+  Object& set_pieces(const Workload& workload, const std::vector<Piece>& pieces);
 
   std::string line() const;
 
@@ -47,7 +52,14 @@ void print_error(std::string_view message);
 std::string title_of(const Workload& workload);
 /// Such as "NVIDIA H100 (sm_90)".
 std::string name_of_target(std::string_view card, std::string_view architecture);
-/// Such as "181.3 us, 758 TFLOP/s".
-std::string describe_time(const Workload& workload, double microseconds);
+/// Such as "181.3 us, 758 TFLOP/s". With no `sizes`, the time is that at the largest.
+std::string describe_time(const Workload& workload, double microseconds,
+                          const std::vector<std::int64_t>& sizes = {});
+/// Such as "M=512 K=64".
+std::string describe_sizes(const Workload& workload, const std::vector<std::int64_t>& sizes);
+/// Such as "M in 1..64, 129..192".
+std::string describe_served(const Workload& workload, const Piece& piece);
+/// That, and its time.
+std::string describe_piece(const Workload& workload, const Piece& piece);
 
 }  // namespace tilewright::cli

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/request.h"
+#include "frontend/ranges.h"
 #include "frontend/workload.h"
 #include "runtime/device.h"
 #include "search/audit.h"
@@ -48,10 +49,11 @@ class Replayer {
                        architecture);
     }
     const Subject subject = subject_of(saved.workload, gpu.value_or(saved.target));
+    const std::vector<int64_t> sizes = largest_sizes(saved.workload.impl().program);
     Object object(saved.workload);
     object.set_standing(subject, store_.counts(subject), std::nullopt)
         .set("intrinsics", intrinsics_of(saved.steps));
-    return print(saved.workload, subject, rebuild_and_check(saved, gpu), object, "");
+    return print(saved.workload, subject, rebuild_and_check(saved, sizes, gpu), sizes, object, "");
   }
 
   Exit replay_winners() {
@@ -62,8 +64,9 @@ class Replayer {
     bool any = false;
     for (const Subject& subject : store_.subjects()) {
       if (!is_selected(*options_, subject)) continue;
-      for (const Winner& winner : store_.winners(subject)) {
-        worst = std::max(worst, replay_winner(winner));
+      const Workload workload = workload_of(subject);
+      for (const Piece& piece : standing_pieces(subject, workload, store_)) {
+        worst = std::max(worst, replay_piece(subject, workload, piece));
         any = true;
       }
     }
@@ -79,39 +82,48 @@ class Replayer {
     return named ? asked_ : find_gpu(target);
   }
 
-  Exit replay_winner(const Winner& winner) {
-    const Workload workload = workload_of(winner.subject);
-    Replayed result = rebuild_and_check(winner);
-    if (result.timing && result.timing->microseconds > kSlowed * winner.time.microseconds) {
+  Exit replay_piece(const Subject& subject, const Workload& workload, const Piece& piece) {
+    Replayed result = rebuild_and_check(subject, workload, piece);
+    if (result.timing && result.timing->microseconds > kSlowed * piece.time.microseconds) {
       result.status = "slowed";
     }
     std::optional<bool> same_source;
-    if (result.source_hash) same_source = *result.source_hash == winner.trial.source_hash;
+    if (result.source_hash) same_source = *result.source_hash == piece.source_hash;
 
     Object object(workload);
-    object.set_standing(winner.subject, store_.counts(winner.subject), winner)
-        .set("stored_us", winner.time.microseconds)
-        .set("same_source", same_source);
-    std::string stored = "\n  stored: " + describe_time(workload, winner.time.microseconds);
+    object.set_standing(subject, store_.counts(subject), as_winner(subject, piece))
+        .set("stored_us", piece.time.microseconds)
+        .set("same_source", same_source)
+        .set_pieces(workload, {piece});
+    std::string stored = "\n  stored: ";
+    stored += piece.serves.empty() ? describe_time(workload, piece.time.microseconds)
+                                   : describe_piece(workload, piece);
     if (same_source) stored += *same_source ? "; the same source" : "; its source has changed";
-    return print(workload, winner.subject, result, object, stored);
+    return print(workload, subject, result, piece.sizes, object, stored);
   }
 
-  Replayed rebuild_and_check(const Winner& winner) {
+  Replayed rebuild_and_check(const Subject& subject, const Workload& workload, const Piece& piece) {
+    if (const std::optional<std::string> family = unregistered(piece.trial.intrinsics)) {
+      return {.status = "skipped",
+              .message = fmt::format("the intrinsic {} is not registered", *family)};
+    }
     std::optional<SavedTrace> saved;
     try {
-      saved = parse_trace(winner.trial.trace);
+      saved = parse_trace(piece.trial.trace);
+      // A piece serves more than the range that it was found for.
+      if (!piece.serves.empty()) saved->workload = up_to(workload, piece.axis, piece.reach);
     } catch (const InputError& error) {
       return {.status = "does not build", .message = error.what(), .failed = true};
     }
     const std::optional<Target> gpu = gpu_for(saved->target);
-    if (!options_->simulate && (!gpu || gpu->card != winner.subject.card)) {
+    if (!options_->simulate && (!gpu || gpu->card != subject.card)) {
       return {.status = "skipped", .message = "this machine has no such card"};
     }
-    return rebuild_and_check(*saved, gpu);
+    return rebuild_and_check(*saved, piece.sizes, gpu);
   }
 
-  Replayed rebuild_and_check(const SavedTrace& saved, const std::optional<Target>& gpu) {
+  Replayed rebuild_and_check(const SavedTrace& saved, const std::vector<int64_t>& sizes,
+                             const std::optional<Target>& gpu) {
     std::optional<Candidate> candidate;
     try {
       candidate = make_candidate(replay(saved.steps, saved.workload, saved.target));
@@ -122,7 +134,6 @@ class Replayer {
     } catch (const Error& error) {
       return {.status = "does not build", .message = error.what(), .failed = true};
     }
-    const std::vector<int64_t> sizes = largest_sizes(saved.workload.impl().program);
     if (!gpu) warn_if_long_to_simulate(saved.workload, sizes);
     const Measurement result = audit(*candidate, sizes, gpu ? &measurer_on(*gpu) : nullptr);
     return {std::string(to_string(status_of(result.verdict))), result.message, result.timing,
@@ -136,7 +147,7 @@ class Replayer {
   }
 
   Exit print(const Workload& workload, const Subject& subject, const Replayed& result,
-             Object& object, const std::string& remark) const {
+             const std::vector<int64_t>& sizes, Object& object, const std::string& remark) const {
     using Member = Object::Member;
     object.set("best_us", result.timing ? Member(result.timing->microseconds) : Member())
         .set("spread", result.timing ? Member(result.timing->spread) : Member())
@@ -145,7 +156,7 @@ class Replayer {
     std::string text = fmt::format("{}\n  {} {} {}", title_of(workload), result.status,
                                    options_->simulate ? "in the simulator, for" : "on",
                                    name_of_target(subject.card, subject.architecture));
-    if (result.timing) text += ": " + describe_time(workload, result.timing->microseconds);
+    if (result.timing) text += ": " + describe_time(workload, result.timing->microseconds, sizes);
     if (!result.message.empty()) text += ": " + result.message;
     print_result(options_->json ? object.line() : text + remark);
     if (result.failed) print_error(fmt::format("{}: {}", title_of(workload), result.message));

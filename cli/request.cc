@@ -8,7 +8,6 @@
 #include "frontend/workload.h"
 #include "frontend/workload_file.h"
 #include "runtime/device.h"
-#include "search/load.h"
 #include "search/program_facts.h"
 #include "search/stored.h"
 #include "search/unmeasured.h"
@@ -65,19 +64,20 @@ std::optional<Candidate> Request::given(const DesignSpace& space) const {
 
 Chosen Request::choose(const DesignSpace& space) const {
   if (std::optional<Candidate> candidate = given(space)) {
-    return {std::move(*candidate), trace_ ? "trace" : "sample"};
+    return {Loaded::of(std::move(*candidate), Origin::kGiven), trace_ ? "trace" : "sample"};
   }
   Loaded loaded = load_best(space, store_);
   const std::string target = name_of_target(space.target.card, space.target.arch_name());
   if (loaded.origin == Origin::kDefault) {
     log(LogLevel::kInfo, "using the default schedule for {}: {} has no tuned one", target,
         options_->database);
-    return {std::move(loaded.candidate), "default"};
+    return {std::move(loaded), "default"};
   }
   const bool own = loaded.origin == Origin::kTuned;
-  log(LogLevel::kInfo, "using the schedule tuned on {}{}", loaded.card,
+  log(LogLevel::kInfo, "using the schedule tuned {}on {}{}",
+      loaded.tuned_as ? fmt::format("for {} ", title_of(*loaded.tuned_as)) : "", loaded.card,
       own ? "" : ", which is another card than the target, " + target);
-  return {std::move(loaded.candidate), own ? "tuned" : "other_card"};
+  return {std::move(loaded), own ? "tuned" : "other_card"};
 }
 
 Exit Request::for_each_space(const std::function<Exit(const DesignSpace&)>& work) const {

@@ -8,12 +8,12 @@
 
 #include "cli/options.h"
 #include "database/store.h"
-#include "search/space.h"
+#include "search/load.h"
 
 namespace tilewright::cli {
 
 struct Chosen {
-  Candidate candidate;
+  Loaded kernels;
   /// "tuned", "other_card", "default", "sample" or "trace".
   std::string origin;
 };

@@ -25,10 +25,22 @@ std::optional<Target> gpu_to_run_on(const Options& options, const Target& target
   return gpu;
 }
 
-/// Checks the kernel on inputs of our own.
-Measurement check_chosen(const Candidate& candidate, std::span<const int64_t> sizes,
-                         const std::optional<Target>& gpu) {
-  return audit(candidate, sizes, gpu ? make_measurer(*gpu).get() : nullptr);
+/// Checks each kernel on inputs of our own, at the largest sizes that it serves. Returns the last
+/// one's time, if it has one.
+std::optional<double> check_each(const Loaded& kernels, const std::optional<Target>& gpu) {
+  const std::unique_ptr<Measurer> measurer = gpu ? make_measurer(*gpu) : nullptr;
+  std::optional<double> microseconds;
+  for (const Loaded::Part& part : kernels.parts) {
+    const std::vector<int64_t> sizes = kernels.sizes_of(part);
+    const Measurement result = audit(part.candidate, sizes, measurer.get());
+    if (result.verdict != Verdict::kRight) {
+      const std::string place = describe_sizes(part.candidate.schedule.workload(), sizes);
+      refuse("{}{}{}: {}", to_string(status_of(result.verdict)), place.empty() ? "" : " at ", place,
+             result.message);
+    }
+    if (result.timing) microseconds = result.timing->microseconds;
+  }
+  return microseconds;
 }
 
 std::vector<Tensor> compute(const Candidate& candidate, const Inputs& inputs,
@@ -48,14 +60,12 @@ Exit run_one(const Options& options, const Request& request, const DesignSpace& 
   if (!gpu) warn_if_long_to_simulate(space.workload, inputs.sizes);
 
   const Chosen chosen = request.choose(space);
+  const Candidate& candidate =
+      chosen.kernels.parts[chosen.kernels.part_for(inputs.sizes)].candidate;
   std::optional<double> microseconds;
   std::string summary = "ran";
   if (checks) {
-    const Measurement result = check_chosen(chosen.candidate, inputs.sizes, gpu);
-    if (result.verdict != Verdict::kRight) {
-      refuse("{}: {}", to_string(status_of(result.verdict)), result.message);
-    }
-    if (result.timing) microseconds = result.timing->microseconds;
+    microseconds = check_each(chosen.kernels, gpu);
     summary = "right";
   }
   summary += gpu ? " on " + gpu->card : " in the simulator, for " + space.target.arch_name();
@@ -63,7 +73,7 @@ Exit run_one(const Options& options, const Request& request, const DesignSpace& 
 
   if (!checks || !options.outputs.empty()) {
     if (checks) inputs.tensors = check_inputs(program, inputs.sizes, 0);
-    const std::vector<Tensor> outputs = compute(chosen.candidate, inputs, gpu);
+    const std::vector<Tensor> outputs = compute(candidate, inputs, gpu);
     for (size_t i = 0; i < files.size(); ++i) {
       const auto& file = files[i];
       if (!file) continue;
@@ -75,7 +85,7 @@ Exit run_one(const Options& options, const Request& request, const DesignSpace& 
                    ? Object(space.workload)
                          .set("target", space.target.arch_name())
                          .set("origin", chosen.origin)
-                         .set("intrinsics", intrinsics_of(chosen.candidate.schedule.state().trace))
+                         .set("intrinsics", intrinsics_of(candidate.schedule.state().trace))
                          .set("checked", checks)
                          .set("time_us", microseconds)
                          .line()

@@ -3,7 +3,8 @@
 #include "cli/request.h"
 #include "frontend/workload.h"
 #include "ir/kernel_print.h"
-#include "search/unmeasured.h"
+#include "search/survey.h"
+#include "support/log.h"
 
 namespace tilewright::cli {
 namespace {
@@ -16,13 +17,23 @@ std::string schedule_as(Stage stage, const Schedule& schedule) {
   return stage == Stage::kLowered ? to_string(lowered.plan) : lowered.source;
 }
 
+Candidate shown(const Request& request, const DesignSpace& space) {
+  const Loaded kernels = request.choose(space).kernels;
+  if (kernels.parts.size() > 1) {
+    log(LogLevel::kInfo,
+        "of its {} kernels, this is the one for the largest sizes; name a size to see another",
+        kernels.parts.size());
+  }
+  return kernels.largest();
+}
+
 std::string text_of(Stage stage, const Request& request, const DesignSpace& space) {
   if (stage == Stage::kProgram) return space.workload.impl().source;
   if (stage == Stage::kSpace) return to_string(survey(space));
-  if (stage == Stage::kPtx) return request.choose(space).candidate.binary.ptx;
+  if (stage == Stage::kPtx) return shown(request, space).binary.ptx;
   // A user's trace is taken only as far as the stage, so that one which fails later can be read.
   const std::optional<Schedule> traced = request.traced(space);
-  return schedule_as(stage, traced ? *traced : request.choose(space).candidate.schedule);
+  return schedule_as(stage, traced ? *traced : shown(request, space).schedule);
 }
 
 }  // namespace

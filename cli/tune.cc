@@ -21,6 +21,40 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+std::optional<double> speedup_of(const Comparison& result) {
+  if (!result.vendor_timing || result.ours.time.microseconds <= 0) return std::nullopt;
+  return result.vendor_timing->microseconds / result.ours.time.microseconds;
+}
+
+Object with_vendor(Object object, const Comparison& result) {
+  using Member = Object::Member;
+  const std::optional<Timing>& timing = result.vendor_timing;
+  object.set("vendor", timing ? Member(result.vendor) : Member())
+      .set("vendor_us", timing ? Member(timing->microseconds) : Member())
+      .set("speedup", speedup_of(result));
+  return object;
+}
+
+std::string comparison_rows(const Workload& workload, const Comparison& result) {
+  const size_t width = std::max<size_t>(result.vendor.size(), 16);
+  const auto row = [&](std::string_view name, const std::string& value) {
+    return fmt::format("\n  {:<{}}  {}", name, width, value);
+  };
+  const auto time = [&](double microseconds) {
+    return describe_time(workload, microseconds, result.ours.sizes);
+  };
+  std::string text = row("Tilewright", time(result.ours.time.microseconds));
+  if (result.vendor_timing) {
+    // Only a preset has a vendor who does its arithmetic. Any other program is raced with a copy.
+    const double microseconds = result.vendor_timing->microseconds;
+    text += row(result.vendor, workload.impl().op.empty() ? fmt::format("{:.2f} us", microseconds)
+                                                          : time(microseconds));
+  }
+  if (const auto speedup = speedup_of(result))
+    text += row("speedup", fmt::format("{:.3f}x", *speedup));
+  return text;
+}
+
 /// What one command's searches share: the database, the worker and the time limit.
 class Tuner {
  public:
@@ -52,9 +86,9 @@ class Tuner {
         return Exit::kDone;
       }
       const auto tune = [&] {
-        const Outcome outcome = search_with_progress(space, std::max<int64_t>(left--, 1));
+        Outcome outcome = search_with_progress(space, std::max<int64_t>(left--, 1));
         exit_if_interrupted();
-        return outcome.best;
+        return outcome;
       };
       print_compared(space, bench(space, store, *measurer_, tune));
       return Exit::kDone;
@@ -83,7 +117,10 @@ class Tuner {
 
   void print_tuned(const DesignSpace& space, const Outcome& outcome, Seconds took) {
     if (options_->json) {
-      print_result(standing(space, outcome.best).set("tuning_s", took.count()).line());
+      print_result(standing(space, outcome.best)
+                       .set("tuning_s", took.count())
+                       .set_pieces(space.workload, outcome.pieces)
+                       .line());
       return;
     }
     std::string text = title_of(space.workload);
@@ -96,40 +133,52 @@ class Tuner {
       text += fmt::format("\n  best      {} on {}; noise {:.1f}%",
                           describe_time(space.workload, time.microseconds),
                           name_of_target(subject.card, subject.architecture), 100 * time.spread);
-      if (!trial.decisions.empty()) text += "\n  schedule  " + to_string(decisions_of(trial));
+      if (outcome.pieces.size() < 2 && !trial.decisions.empty()) {
+        text += "\n  schedule  " + to_string(decisions_of(trial));
+      }
+    }
+    if (outcome.pieces.size() > 1) {
+      for (const Piece& piece : outcome.pieces) {
+        text +=
+            fmt::format("\n  piece     {}\n            {}", describe_piece(space.workload, piece),
+                        to_string(decisions_of(piece.trial)));
+      }
     }
     print_result(fmt::format("{}\n  search    {} trials ({} failed) of {} ranked, in {:.1f} s: {}",
                              text, outcome.trials, outcome.failed, outcome.ranked, took.count(),
                              to_string(outcome.ending)));
   }
 
-  void print_compared(const DesignSpace& space, const Comparison& result) {
-    std::optional<double> vendor_time;
-    std::optional<double> speedup;
-    if (result.vendor_timing) vendor_time = result.vendor_timing->microseconds;
-    if (vendor_time && result.ours && result.ours->time.microseconds > 0) {
-      speedup = *vendor_time / result.ours->time.microseconds;
+  /// An object's own members are those at the largest sizes.
+  void print_compared(const DesignSpace& space, const std::vector<Comparison>& results) {
+    const Workload& workload = space.workload;
+    for (const Comparison& result : results) {
+      if (!result.vendor_timing)
+        log(LogLevel::kInfo, "no vendor's time: {}", result.no_vendor_because);
     }
-    if (!vendor_time) log(LogLevel::kInfo, "no vendor's time: {}", result.no_vendor_because);
-    if (options_->json) {
-      print_result(
-          standing(space, result.ours)
-              .set("vendor", vendor_time ? Object::Member(result.vendor) : Object::Member())
-              .set("vendor_us", vendor_time)
-              .set("speedup", speedup)
-              .line());
+    if (!options_->json) {
+      std::string text = title_of(workload);
+      for (const Comparison& result : results) {
+        if (results.size() > 1) {
+          text += fmt::format("\n {}; at {}", describe_served(workload, result.ours),
+                              describe_sizes(workload, result.ours.sizes));
+        }
+        text += comparison_rows(workload, result);
+      }
+      print_result(results.empty() ? text + "\n  it is empty, so there is nothing to time" : text);
       return;
     }
-    std::string text = title_of(space.workload);
-    const auto add_row = [&](std::string_view name, const std::string& value) {
-      text += fmt::format("\n  {:<18}{}", name, value);
-    };
-    if (result.ours) {
-      add_row("Tilewright", describe_time(space.workload, result.ours->time.microseconds));
+    std::optional<Winner> best;
+    if (!results.empty()) best = as_winner(subject_of(space), results.back().ours);
+    Object object =
+        with_vendor(standing(space, best), results.empty() ? Comparison() : results.back());
+    std::vector<Object> pieces;
+    for (const Comparison& result : results) {
+      if (result.ours.serves.empty()) continue;
+      pieces.push_back(with_vendor(Object(workload, result.ours), result));
     }
-    if (vendor_time) add_row(result.vendor, describe_time(space.workload, *vendor_time));
-    if (speedup) add_row("speedup", fmt::format("{:.3f}x", *speedup));
-    print_result(text);
+    if (!pieces.empty()) object.set("pieces", pieces);
+    print_result(object.line());
   }
 
   Clock::time_point start_ = Clock::now();

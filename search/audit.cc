@@ -7,9 +7,10 @@
 #include "frontend/workload.h"
 #include "runtime/device.h"
 #include "search/measure/check.h"
+#include "search/parallel.h"
 #include "search/program_facts.h"
-#include "search/search.h"
 #include "search/stored.h"
+#include "support/text.h"
 
 namespace tilewright {
 namespace {
@@ -19,8 +20,9 @@ Race race_alone(const Candidate& candidate, Measurer& measurer, bool with_vendor
   return measurer.race(candidates, with_vendor);
 }
 
-/// The measurer must have been prepared.
-Comparison race_vendor(Winner ours, const Candidate& candidate, Store& store, Measurer& measurer) {
+Comparison race_vendor(const DesignSpace& space, Piece ours, const Candidate& candidate,
+                       Store& store, Measurer& measurer) {
+  measurer.prepare(space.workload, ours.sizes);
   const Race race = race_alone(candidate, measurer, true);
   const Measurement& measured = race.ours.at(0);
   if (!measured.timing) {
@@ -29,11 +31,30 @@ Comparison race_vendor(Winner ours, const Candidate& candidate, Store& store, Me
   }
   ours.time = recorded(*measured.timing);
   if (race.vendor_timing) {
-    store.set_baseline(ours.subject,
-                       {Baseline::Kind::kVendor, timed_sizes(candidate.schedule.workload()),
-                        race.vendor, recorded(*race.vendor_timing)});
+    store.set_baseline(subject_of(space), {Baseline::Kind::kVendor, join(ours.sizes, ","),
+                                           race.vendor, recorded(*race.vendor_timing)});
   }
   return {std::move(ours), race.vendor, race.vendor_timing, race.no_vendor_because};
+}
+
+/// Nothing if one of the pieces no longer builds.
+std::vector<Comparison> race_each(const DesignSpace& space, const std::vector<Piece>& pieces,
+                                  Store& store, Measurer& measurer) {
+  if (pieces.empty()) return {};
+  store.prepare_to_write();
+  measurer.prepare(space.workload, pieces.front().sizes);
+  std::vector<std::optional<Candidate>> built(pieces.size());
+  in_parallel(pieces.size(), compile_threads(), [&](size_t i) {
+    DesignSpace served = space;
+    served.workload = workload_of(pieces[i], space.workload);
+    built[i] = try_rebuild(served, pieces[i].trial);
+  });
+  std::vector<Comparison> results;
+  if (!std::ranges::all_of(built, &std::optional<Candidate>::has_value)) return results;
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    results.push_back(race_vendor(space, pieces[i], built[i].value(), store, measurer));
+  }
+  return results;
 }
 
 }  // namespace
@@ -61,34 +82,25 @@ Measurement audit(const Candidate& candidate, std::span<const int64_t> sizes, Me
   return race_alone(candidate, *measurer, false).ours.at(0);
 }
 
-Comparison bench(const DesignSpace& space, Store& store, Measurer& measurer,
-                 const std::function<std::optional<Winner>()>& tune) {
-  const Program& program = space.workload.impl().program;
-  if (is_empty(program)) return {.no_vendor_because = "the workload is empty"};
-  if (std::optional<Winner> best = best_record(space, store)) {
-    store.prepare_to_write();
-    measurer.prepare(space.workload, largest_sizes(program));
-    if (const std::optional<Candidate> candidate = try_rebuild(space, best->trial)) {
-      return race_vendor(std::move(*best), *candidate, store, measurer);
-    }
-  }
-  std::optional<Winner> best = tune();
-  if (!best) return {.no_vendor_because = "the search was interrupted"};
-  const Candidate candidate = rebuild(space, parse_trace(best->trial.trace).steps);
-  return race_vendor(std::move(*best), candidate, store, measurer);
+std::vector<Comparison> bench(const DesignSpace& space, Store& store, Measurer& measurer,
+                              const std::function<Outcome()>& tune) {
+  if (is_empty(space.workload.impl().program)) return {};
+  std::vector<Comparison> results = race_each(space, best_pieces(space, store), store, measurer);
+  if (!results.empty()) return results;
+  const Outcome outcome = tune();
+  if (!outcome.best) return {};
+  return race_each(space, outcome.pieces.empty() ? best_pieces(space, store) : outcome.pieces,
+                   store, measurer);
 }
 
-Comparison bench_candidate(const DesignSpace& space, Store& store, Measurer& measurer,
-                           const Candidate& candidate) {
-  if (is_empty(space.workload.impl().program))
-    return {.no_vendor_because = "the workload is empty"};
+std::vector<Comparison> bench_candidate(const DesignSpace& space, Store& store, Measurer& measurer,
+                                        const Candidate& candidate) {
+  const Program& program = space.workload.impl().program;
+  if (is_empty(program)) return {};
   submit(space, store, measurer, candidate);
-  const Subject subject = subject_of(space.workload, space.target);
-  const std::vector<Trial> trials = store.trials(subject);
-  const auto own = std::ranges::find(trials.rbegin(), trials.rend(), source_hash(candidate),
-                                     &Trial::source_hash);
-  ensure(own != trials.rend(), "a submitted candidate is stored");
-  return race_vendor({subject, *own}, candidate, store, measurer);
+  const Piece piece{.trial = stored_trial(space, store, source_hash(candidate)),
+                    .sizes = largest_sizes(program)};
+  return {race_vendor(space, piece, candidate, store, measurer)};
 }
 
 }  // namespace tilewright

@@ -6,9 +6,7 @@
 #include <span>
 #include <string>
 
-#include "database/store.h"
-#include "search/measure/measurer.h"
-#include "search/space.h"
+#include "search/search.h"
 
 namespace tilewright {
 
@@ -20,20 +18,21 @@ std::optional<Target> find_gpu(const Target& target);
 Measurement audit(const Candidate& candidate, std::span<const int64_t> sizes, Measurer* measurer);
 
 struct Comparison {
-  /// With its time in this race. Nothing if the workload is empty, or the search was cancelled.
-  std::optional<Winner> ours;
+  /// With its time in this race, which was at its sizes.
+  Piece ours;
   std::string vendor;
   std::optional<Timing> vendor_timing;
   std::string no_vendor_because;
 };
 
-/// Calls `tune` unless the database has a schedule for this card, then races that with the vendor's
-/// library, whose time it stores. Throws ScheduleError if nothing is valid, or ours is not right.
-Comparison bench(const DesignSpace& space, Store& store, Measurer& measurer,
-                 const std::function<std::optional<Winner>()>& tune);
+/// Calls `tune` unless the database has a schedule for this card, then races each piece with the
+/// vendor's library, whose times it stores. Gives nothing if the workload is empty, or the search
+/// was cancelled. Throws ScheduleError if nothing is valid, or ours is not right.
+std::vector<Comparison> bench(const DesignSpace& space, Store& store, Measurer& measurer,
+                              const std::function<Outcome()>& tune);
 
 /// Submits a compiled candidate, and races it with the vendor's library even if it is no winner.
-Comparison bench_candidate(const DesignSpace& space, Store& store, Measurer& measurer,
-                           const Candidate& candidate);
+std::vector<Comparison> bench_candidate(const DesignSpace& space, Store& store, Measurer& measurer,
+                                        const Candidate& candidate);
 
 }  // namespace tilewright

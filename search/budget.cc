@@ -67,7 +67,7 @@ std::optional<Ending> Budget::ending(Seconds elapsed) const {
   if (trials_ && done_ >= *trials_) return Ending::kTrials;
   if (time_) {
     const Seconds reserve = std::min(*time_ * kLargestReserve, racing_time(affords_heat()));
-    if (elapsed + reserve >= *time_) return Ending::kTime;
+    if (elapsed + (races_ ? reserve : Seconds()) >= *time_) return Ending::kTime;
   }
   if (time_ || trials_ || done_ < kFewestTrials) return std::nullopt;
   const double left = std::min(1.0, (kPatienceEnds - elapsed) / (kPatienceEnds - kPatienceWanes));

@@ -21,7 +21,9 @@ void check_limits(const TuneOptions& options);
 /// Decides when to stop. It reads no clock of its own.
 class Budget {
  public:
-  explicit Budget(const TuneOptions& options) : time_(options.time), trials_(options.trials) {}
+  /// If the search `races` at its end, a time limit keeps that much back.
+  explicit Budget(const TuneOptions& options, bool races = true)
+      : time_(options.time), trials_(options.trials), races_(races) {}
 
   /// Notes a trial: its time if it was right, and how long it kept the GPU.
   void note(std::optional<double> microseconds, Seconds took);
@@ -35,6 +37,7 @@ class Budget {
 
   std::optional<Seconds> time_;
   std::optional<std::int64_t> trials_;
+  bool races_;
 
   std::int64_t done_ = 0;
   std::int64_t since_improvement_ = 0;

@@ -31,9 +31,10 @@ Contest::Contest(const DesignSpace& space, Store& store, Measurer& measurer, Rej
       store_(&store),
       measurer_(&measurer),
       rejections_(&rejections),
-      subject_(subject_of(space.workload, space.target)) {
+      subject_(subject_of(space)) {
   store.prepare_to_write();
-  measurer.prepare(space.workload, largest_sizes(space.workload.impl().program));
+  measurer.prepare(space.whole.value_or(space.workload),
+                   largest_sizes(space.workload.impl().program));
   std::vector<Trial> holders = title_holders();
   for (const Trial& holder : holders) met_.insert(holder.id);
   defenders_ = std::async(std::launch::async, &Contest::rebuilt, this, std::move(holders));
@@ -112,7 +113,8 @@ std::optional<Winner> Contest::decide(const Ranking& ranking, bool with_heat) {
 
 std::vector<Trial> Contest::title_holders() const {
   std::vector<Trial> holders;
-  for (Winner& winner : store_->winners(subject_)) holders.push_back(std::move(winner.trial));
+  if (std::optional<Winner> winner = own_winner(*space_, *store_))
+    holders.push_back(std::move(winner->trial));
   const std::optional<Winner> allowed = best_record(*space_, *store_);
   if (allowed && std::ranges::count(holders, allowed->trial.id, &Trial::id) == 0) {
     holders.push_back(allowed->trial);

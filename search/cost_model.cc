@@ -15,6 +15,9 @@ constexpr float kPhysicsScale = 0.05F;
 constexpr float kDecisionScale = 0.04F;
 constexpr float kPairScale = 0.012F;
 constexpr float kBiasScale = 1;
+// The physics may be far off for a whole branch, or at some sizes.
+constexpr float kBranchScale = 0.15F;
+constexpr float kEraScale = 0.3F;
 // Trials that are close in time share a feature that takes the blame for the card's drift: the
 // error of a yardstick, and all of the drift in stored times.
 constexpr float kDriftScale = 0.02F;
@@ -23,7 +26,11 @@ constexpr int64_t kTrialsPerDriftStep = 10;
 // A slow candidate is trusted less than a fast one, so that the fit is best where the winner is.
 constexpr double kTimingNoise = 0.02;
 constexpr double kNoisePerLogSlowdown = 0.15;
+constexpr double kNoiseOfOtherSizes = 0.05;
 constexpr double kRiskNoise = 0.05;
+
+/// More than the logarithm of any ratio of times.
+constexpr double kCostOfOtherBranch = 100;
 
 // The slots, in order: the bias, the drift steps, the physics' features, then hashed decisions.
 constexpr std::uint32_t kBiasSlot = 0;
@@ -54,7 +61,10 @@ Traits traits_of(const Estimate& estimate, const Decisions& decisions) {
   std::vector<std::uint64_t> earlier;
   for (const Decision& decision : decisions) {
     const std::uint64_t hash = stable_hash(decision.name + "=" + decision.choice);
-    traits.features.push_back({hashed_slot(hash), kDecisionScale});
+    // A program's later sums of products have the same decision, with a number.
+    const bool forks = decision.name.substr(0, decision.name.find('#')) == kBranchDecision;
+    traits.features.push_back({hashed_slot(hash), forks ? kBranchScale : kDecisionScale});
+    if (decision.name == kBranchDecision) traits.branch = decision.choice;
     for (const std::uint64_t other : earlier) {
       traits.features.push_back({hashed_slot(hash + (3 * other)), kPairScale});
     }
@@ -65,6 +75,7 @@ Traits traits_of(const Estimate& estimate, const Decisions& decisions) {
 
 double Ranking::cost(const Traits& traits) const {
   double cost = traits.log_microseconds;
+  if (favoured && traits.branch != *favoured) cost += kCostOfOtherBranch;
   if (!residual.empty()) cost += dot(residual, traits.features);
   if (!risk.empty()) {
     // Nothing up to even odds: the fastest kernels lie right beside those that do not fit.
@@ -82,26 +93,44 @@ void CostModel::learn_failure(const Traits& traits) { learn(traits, std::nullopt
 
 void CostModel::learn(const Traits& traits, std::optional<double> log_microseconds) {
   const std::scoped_lock lock(mutex_);
-  lessons_.push_back({traits, log_microseconds, lessons_.empty() ? 0 : lessons_.back().serial + 1});
+  lessons_.push_back(
+      {traits, log_microseconds, lessons_.empty() ? 0 : lessons_.back().serial + 1, era_});
   if (lessons_.size() > kLessonsKept) lessons_.pop_front();
   fit_ = nullptr;
+}
+
+void CostModel::turn_to_other_sizes() {
+  const std::scoped_lock lock(mutex_);
+  ++era_;
+  fit_ = nullptr;
+}
+
+int64_t CostModel::times_in(std::string_view branch) {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::count_if(lessons_, [&](const Lesson& lesson) {
+    return lesson.log_microseconds && lesson.traits.branch == branch;
+  });
 }
 
 std::shared_ptr<const CostModel::Fit> CostModel::fit() {
   const std::scoped_lock lock(mutex_);
   if (fit_) return fit_;
-  double best = std::numeric_limits<double>::infinity();
-  for (const Lesson& lesson : lessons_)
-    best = std::min(best, lesson.log_microseconds.value_or(best));
+  std::vector<double> best(era_ + 1, std::numeric_limits<double>::infinity());
+  for (const Lesson& lesson : lessons_) {
+    best[lesson.era] =
+        std::min(best[lesson.era], lesson.log_microseconds.value_or(best[lesson.era]));
+  }
 
   std::vector<Sample> times;
   std::vector<Sample> failures;
-  for (const auto& [traits, measured, serial] : lessons_) {
+  for (const auto& [traits, measured, serial, era] : lessons_) {
     failures.push_back({traits.features, measured ? 0.0 : 1.0, kRiskNoise});
     if (!measured) continue;
     times.push_back({traits.features, *measured - traits.log_microseconds,
-                     kTimingNoise + (kNoisePerLogSlowdown * (*measured - best))});
+                     kTimingNoise + (kNoisePerLogSlowdown * (*measured - best[era])) +
+                         (era == era_ ? 0 : kNoiseOfOtherSizes)});
     times.back().features.push_back({kBiasSlot, kBiasScale});
+    if (era != era_) times.back().features.push_back({hashed_slot(era), kEraScale});
     times.back().features.push_back({drift_slot(serial), kDriftScale});
   }
   std::optional<Posterior> risk;

@@ -16,6 +16,8 @@ struct Traits {
   double log_microseconds = 0;
   /// The physics' features, each decision, and each pair of decisions.
   SparseVector features;
+  /// Its choice of kBranchDecision, if any.
+  std::string branch;
 };
 
 Traits traits_of(const Estimate& estimate, const Decisions& decisions);
@@ -24,6 +26,8 @@ Traits traits_of(const Estimate& estimate, const Decisions& decisions);
 struct Ranking {
   Weights residual;
   Weights risk;
+  /// If set, every point of this branch comes before any of another.
+  std::optional<std::string> favoured;
 
   /// The logarithm of its time, plus a penalty if it is likely to fail. Only differences count.
   double cost(const Traits& traits) const;
@@ -36,6 +40,12 @@ class CostModel {
   /// For a candidate that did not build, or was not right.
   void learn_failure(const Traits& traits);
 
+  /// From now on, times are of the same program at other sizes. What was learned still counts, but
+  /// for less.
+  void turn_to_other_sizes();
+  /// How many of the times that it remembers are of this branch.
+  int64_t times_in(std::string_view branch);
+
   /// The best guess at boldness 0. Above that, an opinion that the evidence allows, which favours
   /// what has not been tried: following a new one for each candidate is Thompson sampling.
   Ranking draw(double boldness, Random& random);
@@ -47,6 +57,8 @@ class CostModel {
     std::optional<double> log_microseconds;
     /// Its place among all that were ever learned.
     int64_t serial = 0;
+    /// How often the sizes had changed before it.
+    int64_t era = 0;
   };
   struct Fit {
     Posterior residual;
@@ -58,6 +70,7 @@ class CostModel {
 
   std::mutex mutex_;
   std::deque<Lesson> lessons_;
+  int64_t era_ = 0;
   /// Null when a lesson has come since.
   std::shared_ptr<const Fit> fit_;
 };

@@ -1,7 +1,7 @@
 #include "search/evolution.h"
 
 #include <algorithm>
-#include <limits>
+#include <cmath>
 #include <utility>
 
 #include "search/mutators.h"
@@ -13,12 +13,13 @@ constexpr size_t kParents = 12;
 constexpr double kChanceOfStranger = 0.1;
 constexpr double kChanceOfCrossing = 0.15;
 constexpr int kClimbingRounds = 4;
+constexpr int kEntrancesTried = 24;
+/// Climbing does not make up for a start that is so many times slower than another branch's.
+constexpr double kHopelessStart = 5;
 /// Where this many random points in a row are invalid, the rest are taken to be.
 constexpr int kInvalidPointsTolerated = 1000;
 
-double cost_or_infinity(const Ranking& ranking, const Member* member) {
-  return member == nullptr ? std::numeric_limits<double>::infinity() : ranking.cost(member->traits);
-}
+double physics_of(const Member* member) { return member->traits.log_microseconds; }
 
 }  // namespace
 
@@ -44,18 +45,40 @@ const Member* Evolution::visit(const Chooser& chooser) {
   return leaf && leaf->number ? &members_[*leaf->number] : nullptr;
 }
 
-void Evolution::climb(const Ranking& ranking) {
-  const Member* best = visit(keeping({}));
+const Member* Evolution::enter(const std::string& branch) {
+  const Decisions prefix{{std::string(kBranchDecision), branch}};
+  const Member* member = visit(keeping(prefix));
+  for (int seed = 0; member == nullptr && seed < kEntrancesTried; ++seed) {
+    member = visit(completing(prefix, Random(seed).next()));
+  }
+  return member;
+}
+
+const Member& Evolution::climb(const Member& start) {
+  const Member* best = &start;
   const Member* before = nullptr;
   for (int round = 0; round < kClimbingRounds && best != before; ++round) {
     before = best;
     for (size_t i = 0; i < best->decisions.size(); ++i) {
       Path path = path_of(*best);
+      if (path[i].name == kBranchDecision) continue;
       for (path[i].position = 0; path[i].position < path[i].options.size(); ++path[i].position) {
         const Member* other = visit(keeping(decisions_of(path)));
-        if (cost_or_infinity(ranking, other) < ranking.cost(best->traits)) best = other;
+        if (other != nullptr && physics_of(other) < physics_of(best)) best = other;
       }
     }
+  }
+  return *best;
+}
+
+void Evolution::climb_each_branch() {
+  std::vector<const Member*> starts;
+  for (const std::string& branch : branches_of(*space_)) {
+    if (const Member* start = enter(branch)) starts.push_back(start);
+  }
+  std::ranges::stable_sort(starts, {}, physics_of);
+  for (const Member* start : starts) {
+    if (physics_of(start) - physics_of(starts.front()) < std::log(kHopelessStart)) climb(*start);
   }
 }
 
@@ -99,6 +122,11 @@ bool Evolution::take(const Member& member) {
   if (taken_[member.number]) return false;
   taken_[member.number] = true;
   return true;
+}
+
+const Member* Evolution::best(const Ranking& ranking) const {
+  const std::vector<Ranked> first = best_members(ranking, 1);
+  return first.empty() ? nullptr : first.front().member;
 }
 
 int64_t Evolution::size() const {

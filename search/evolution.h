@@ -27,8 +27,14 @@ class Evolution {
 
   /// The member that the chooser leads to, or null if it leads to no schedule.
   const Member* visit(const Chooser& chooser);
-  /// From the first option of every decision, changes one at a time for as long as that helps.
-  void climb(const Ranking& ranking);
+  /// The first options of a branch; or, if they lead nowhere, some random ones. Null if those do
+  /// too.
+  const Member* enter(const std::string& branch);
+  /// Changes one decision at a time, but never the branch, for as long as the physics gains by it.
+  /// Returns where it ends.
+  const Member& climb(const Member& start);
+  /// Climbs in each branch that does not start far behind.
+  void climb_each_branch();
   /// Visits this many children of the best members, each of which may in turn become a parent.
   void breed(const Ranking& ranking, int64_t children, Random& random);
 
@@ -38,6 +44,8 @@ class Evolution {
   /// Marks a member as handed out. False if it was already.
   bool take(const Member& member);
 
+  /// The best of all members, handed out or not. Null if there is none.
+  const Member* best(const Ranking& ranking) const;
   /// The number of members.
   int64_t size() const;
 

@@ -1,5 +1,7 @@
 #include "tilewright/kernel.h"
 
+#include <algorithm>
+#include <deque>
 #include <utility>
 
 #include "frontend/workload.h"
@@ -9,38 +11,58 @@
 #include "search/load.h"
 #include "search/overlap.h"
 #include "search/program_facts.h"
+#include "search/unmeasured.h"
 
 namespace tilewright {
 
 struct Kernel::Impl {
-  Impl(Candidate compiled, Origin from)
-      : candidate(std::move(compiled)),
-        origin(from),
-        overlaps(candidate.schedule.workload().impl().program),
-        workspace_bytes(tilewright::workspace_bytes(candidate.plan)),
-        gpu(find_gpu(candidate.schedule.state().target)) {
-    // Now rather than at the first launch, which may be under a graph's capture.
-    if (gpu) runner.emplace(Context(gpu->device.value_or(0)), candidate.plan, candidate.binary);
+  explicit Impl(Loaded compiled)
+      : loaded(std::move(compiled)),
+        overlaps(loaded.largest().schedule.workload().impl().program),
+        gpu(find_gpu(loaded.largest().schedule.state().target)) {
+    for (const auto& [candidate, serves] : loaded.parts) {
+      workspace_bytes = std::max(workspace_bytes, tilewright::workspace_bytes(candidate.plan));
+      // Now rather than at the first launch, which may be under a graph's capture.
+      if (gpu)
+        runners.emplace_back(Context(gpu->device.value_or(0)), candidate.plan, candidate.binary);
+    }
+  }
+
+  /// Throws InputError for sizes outside the workload's ranges.
+  size_t part_for(std::span<const int64_t> sizes) const {
+    check_sizes(loaded.largest().plan, sizes);
+    return loaded.part_for(sizes);
+  }
+
+  /// With no sizes, the one for the largest.
+  const Candidate& serving(std::span<const int64_t> sizes) const {
+    return sizes.empty() ? loaded.largest() : loaded.parts[part_for(sizes)].candidate;
   }
 
   [[noreturn]] void fail_for_want_of_gpu() const {
     fail<InputError>("this kernel is for {}, and this machine has no such GPU",
-                     candidate.schedule.state().target.arch_name());
+                     loaded.largest().schedule.state().target.arch_name());
   }
 
-  Candidate candidate;
-  Origin origin;
+  Loaded loaded;
   OverlapRule overlaps;
-  int64_t workspace_bytes;
-  /// Both are unset if no GPU here has the kernel's architecture.
+  int64_t workspace_bytes = 0;
+  /// Unset, and there are no runners, if no GPU here has the kernel's architecture.
   std::optional<Target> gpu;
-  std::optional<Runner> runner;
+  /// One for each part.
+  std::deque<Runner> runners;
 };
 
-Origin Kernel::origin() const { return impl_->origin; }
-const Schedule& Kernel::schedule() const { return impl_->candidate.schedule; }
-const std::string& Kernel::source() const { return impl_->candidate.source; }
+Origin Kernel::origin() const { return impl_->loaded.origin; }
 std::size_t Kernel::workspace_bytes() const { return impl_->workspace_bytes; }
+
+const Schedule& Kernel::schedule(const std::vector<std::int64_t>& sizes) const {
+  return impl_->serving(sizes).schedule;
+}
+
+const std::string& Kernel::source(const std::vector<std::int64_t>& sizes) const {
+  return impl_->serving(sizes).source;
+}
 
 void Kernel::operator()(const std::vector<Argument>& tensors, const LaunchOptions& options) const {
   std::vector<void*> addresses;
@@ -49,24 +71,32 @@ void Kernel::operator()(const std::vector<Argument>& tensors, const LaunchOption
   const Arguments arguments{addresses, options.sizes, options.workspace,
                             static_cast<CUstream_st*>(options.stream)};
   const Impl& self = *impl_;
-  check_arguments(self.candidate.plan, arguments);
-  self.overlaps.check(self.candidate.plan, addresses, options.sizes, options.workspace,
-                      self.workspace_bytes);
-  if (!self.runner) self.fail_for_want_of_gpu();
-  self.runner->launch(arguments);
+  const size_t part = self.part_for(options.sizes);
+  const kir::Plan& plan = self.loaded.parts[part].candidate.plan;
+  check_arguments(plan, arguments);
+  self.overlaps.check(plan, addresses, options.sizes, options.workspace, self.workspace_bytes);
+  if (!self.gpu) self.fail_for_want_of_gpu();
+  self.runners[part].launch(arguments);
 }
 
 Kernel load(const Workload& workload, const Database& database, const LoadOptions& options) {
-  Loaded loaded =
-      load_best(design_space(workload, resolve_target(options.target)), database.store());
-  return Kernel(std::make_shared<const Kernel::Impl>(std::move(loaded.candidate), loaded.origin));
+  return Kernel(std::make_shared<const Kernel::Impl>(
+      load_best(design_space(workload, resolve_target(options.target)), database.store())));
 }
 
 Kernel build(Schedule schedule) {
   for (const Postproc& postproc : default_postprocs()) postproc(schedule);
   Candidate candidate = make_candidate(std::move(schedule));
   compile(candidate);
-  return Kernel(std::make_shared<const Kernel::Impl>(std::move(candidate), Origin::kGiven));
+  return Kernel(
+      std::make_shared<const Kernel::Impl>(Loaded::of(std::move(candidate), Origin::kGiven)));
+}
+
+Kernel sample(const Workload& workload, const SampleOptions& options) {
+  const DesignSpace space =
+      design_space(workload, resolve_target(options.target), {}, options.extensions);
+  return Kernel(std::make_shared<const Kernel::Impl>(
+      Loaded::of(sample_candidate(space, options.seed), Origin::kGiven)));
 }
 
 CheckResult check(const Kernel& kernel, const CheckOptions& options) {
@@ -74,13 +104,13 @@ CheckResult check(const Kernel& kernel, const CheckOptions& options) {
   const std::vector<int64_t> sizes =
       options.sizes.empty() ? largest_sizes(kernel.schedule().workload().impl().program)
                             : options.sizes;
-  check_sizes(impl.candidate.plan, sizes);
+  const Candidate& candidate = impl.serving(sizes);
   std::unique_ptr<Measurer> measurer;
   if (!options.simulate) {
     if (!impl.gpu) impl.fail_for_want_of_gpu();
     measurer = make_measurer(*impl.gpu);
   }
-  const Measurement measured = audit(impl.candidate, sizes, measurer.get());
+  const Measurement measured = audit(candidate, sizes, measurer.get());
   if (measured.verdict != Verdict::kRight) return {.failure = measured.message};
   if (!measured.timing) return {};
   return {.microseconds = measured.timing->microseconds};

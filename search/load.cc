@@ -1,26 +1,139 @@
 #include "search/load.h"
 
+#include <algorithm>
+#include <tuple>
 #include <utility>
 
+#include "frontend/ranges.h"
+#include "frontend/workload.h"
+#include "search/parallel.h"
+#include "search/pipeline.h"
+#include "search/program_facts.h"
 #include "search/stored.h"
 #include "search/unmeasured.h"
+#include "support/log.h"
 
 namespace tilewright {
+namespace {
+
+/// A subject whose kernels can serve the workload that is wanted.
+struct Donor {
+  Subject subject;
+  Workload workload;
+  /// The wanted values of each of its ranged sizes.
+  std::vector<Interval> wanted;
+  std::vector<Piece> pieces;
+};
+
+std::optional<Donor> as_donor(const DesignSpace& space, const Store& store,
+                              const Subject& subject) {
+  const bool is_same = subject.canonical == space.workload.impl().canonical;
+  const bool may_have_ranges = subject.workload.find("..") != std::string::npos;
+  if (subject.architecture != space.target.arch_name() || !(is_same || may_have_ranges)) {
+    return std::nullopt;
+  }
+  DesignSpace theirs = space;
+  theirs.target.card = subject.card;
+  try {
+    if (!is_same) theirs.workload = workload_of(subject);
+    std::optional<std::vector<Interval>> wanted = ranges_within(space.workload, theirs.workload);
+    if (!wanted) return std::nullopt;
+    std::vector<Piece> pieces = best_pieces(theirs, store);
+    if (pieces.empty()) return std::nullopt;
+    return Donor{subject, theirs.workload, std::move(*wanted), std::move(pieces)};
+  } catch (const InputError& error) {
+    if (is_same) throw;
+    log(LogLevel::kDebug, "passing over another workload's records: {}", error.what());
+    return std::nullopt;
+  }
+}
+
+std::vector<Donor> donors_in_order(const DesignSpace& space, const Store& store) {
+  std::vector<Donor> donors;
+  for (const Subject& subject : store.subjects()) {
+    if (auto donor = as_donor(space, store, subject)) donors.push_back(std::move(*donor));
+  }
+  // Of two ranges, the faster at its end is most likely the narrower, and so the better fit.
+  std::ranges::stable_sort(donors, {}, [&](const Donor& donor) {
+    return std::tuple(donor.subject.card != space.target.card,
+                      donor.subject.canonical != space.workload.impl().canonical,
+                      donor.pieces.back().time.microseconds);
+  });
+  return donors;
+}
+
+/// Leaves the pieces that serve a wanted size, with those sizes alone.
+void clip(std::vector<Piece>& pieces, Interval wanted) {
+  for (Piece& piece : pieces) {
+    for (Interval& sizes : piece.serves) {
+      sizes = {std::max(sizes.min, wanted.min), std::min(sizes.max, wanted.max)};
+    }
+    std::erase_if(piece.serves, [](const Interval& sizes) { return sizes.min > sizes.max; });
+  }
+  std::erase_if(pieces, [](const Piece& piece) { return piece.serves.empty(); });
+  std::ranges::sort(pieces, {}, [](const Piece& piece) { return piece.serves.back().max; });
+}
+
+/// Throws as `rebuild` does.
+Loaded load_from(const DesignSpace& space, Donor donor) {
+  const bool is_own_card = donor.subject.card == space.target.card;
+  Loaded loaded{.origin = is_own_card ? Origin::kTuned : Origin::kOtherCard,
+                .card = donor.subject.card};
+  if (donor.subject.canonical != space.workload.impl().canonical) loaded.tuned_as = donor.workload;
+  if (donor.pieces.size() > 1) {
+    const size_t axis = donor.pieces.front().axis;
+    clip(donor.pieces, donor.wanted.at(axis));
+    // The sizes that the workload fixes are no longer counted.
+    loaded.axis = std::ranges::count_if(std::span(donor.wanted).first(axis),
+                                        [](const Interval& range) { return range.count() > 1; });
+  }
+
+  const std::vector<Piece>& pieces = donor.pieces;
+  std::vector<std::optional<Candidate>> built(pieces.size());
+  in_parallel(pieces.size(), compile_threads(), [&](size_t i) {
+    built[i] = rebuild(pieces.size() > 1 ? narrowed(space, loaded.axis, pieces[i].reach) : space,
+                       parse_trace(pieces[i].trial.trace).steps);
+  });
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    loaded.parts.push_back({std::move(built[i]).value(), pieces[i].serves});
+  }
+  return loaded;
+}
+
+}  // namespace
+
+Loaded Loaded::of(Candidate candidate, Origin origin) {
+  Loaded loaded{.origin = origin};
+  loaded.parts.push_back({std::move(candidate)});
+  return loaded;
+}
+
+size_t Loaded::part_for(std::span<const int64_t> sizes) const {
+  const auto holds_size = [&](const Interval& served) {
+    return served.min <= sizes[axis] && sizes[axis] <= served.max;
+  };
+  size_t position = 0;
+  while (position + 1 < parts.size() && std::ranges::none_of(parts[position].serves, holds_size)) {
+    ++position;
+  }
+  return position;
+}
+
+std::vector<int64_t> Loaded::sizes_of(const Part& part) const {
+  std::vector<int64_t> sizes = largest_sizes(largest().schedule.workload().impl().program);
+  if (parts.size() > 1) sizes[axis] = part.serves.back().max;
+  return sizes;
+}
 
 Loaded load_best(const DesignSpace& space, const Store& store) {
-  std::vector<Winner> records =
-      store.winners_on_other_cards(subject_of(space.workload, space.target));
-  if (auto own = best_record(space, store)) records.insert(records.begin(), std::move(*own));
-
-  for (const Winner& record : records) {
-    if (!is_allowed(space, record.trial.intrinsics)) continue;
-    std::optional<Candidate> candidate = try_rebuild(space, record.trial);
-    if (!candidate) continue;
-    const std::string& card = record.subject.card;
-    return {std::move(*candidate), card == space.target.card ? Origin::kTuned : Origin::kOtherCard,
-            card};
+  for (Donor& donor : donors_in_order(space, store)) {
+    try {
+      return load_from(space, std::move(donor));
+    } catch (const Error& error) {
+      log(LogLevel::kWarning, "a stored schedule does not build here: {}", error.what());
+    }
   }
-  return {default_candidate(space), Origin::kDefault};
+  return Loaded::of(default_candidate(space), Origin::kDefault);
 }
 
 }  // namespace tilewright

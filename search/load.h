@@ -1,6 +1,9 @@
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "database/store.h"
 #include "search/space.h"
@@ -8,15 +11,33 @@
 
 namespace tilewright {
 
+/// The compiled kernels of one workload, and which of them serves which sizes.
 struct Loaded {
-  /// Compiled.
-  Candidate candidate;
+  struct Part {
+    Candidate candidate;
+    /// The values of the ranged size at `axis`. Not looked at if there is only one part.
+    std::vector<Interval> serves;
+  };
+
+  static Loaded of(Candidate candidate, Origin origin);
+
+  /// The last part is right at every size of the workload, though others may be faster.
+  const Candidate& largest() const { return parts.back().candidate; }
+  /// A position in `parts`. The sizes must be within their ranges.
+  size_t part_for(std::span<const int64_t> sizes) const;
+  /// The largest sizes that a part serves.
+  std::vector<int64_t> sizes_of(const Part& part) const;
+
+  std::vector<Part> parts;
+  size_t axis = 0;
   Origin origin{};
-  /// The card on which it was tuned, if it was.
+  /// The card on which they were tuned, if they were; and the workload, if it has wider ranges.
   std::string card;
+  std::optional<Workload> tuned_as;
 };
 
-/// This card's best; else the best of its architecture that is valid here; else the default.
+/// This card's best; else the best of its architecture that is valid here; else the default. On
+/// each card, the workload's own records come before those of a range that it lies in.
 Loaded load_best(const DesignSpace& space, const Store& store);
 
 }  // namespace tilewright

@@ -1,6 +1,7 @@
 #include "search/program_facts.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/contraction.h"
 #include "ir/tree.h"
@@ -28,6 +29,14 @@ std::vector<int64_t> largest_sizes(const Program& program) {
   sizes.reserve(program.sizes.size());
   for (const Var& size : program.sizes) sizes.push_back(size.range().max);
   return sizes;
+}
+
+int64_t round_size_within(Interval sizes) {
+  constexpr int64_t kRound = 8;
+  const int64_t middle =
+      std::llround(std::sqrt(static_cast<double>(sizes.min) * static_cast<double>(sizes.max)));
+  const int64_t round = (middle + kRound / 2) / kRound * kRound;
+  return sizes.min <= round && round <= sizes.max ? round : middle;
 }
 
 bool is_empty(const Program& program) {

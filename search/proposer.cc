@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "search/mutators.h"
 #include "search/stored.h"
 #include "search/unmeasured.h"
+#include "support/overloaded.h"
 
 namespace tilewright {
 namespace {
@@ -21,6 +23,11 @@ constexpr int64_t kFullPopulation = 10'000;
 /// Attempts take these in turn: most refine the best guess, and a few doubt the physics outright.
 constexpr std::array kBoldness{0.0, 0.3, 0.6, 0.15, 1.0, 0.3, 0.0, 0.6, 0.15, 2.0};
 
+/// Each branch gets so many of the first trials, unless the physics puts its best so many times
+/// behind the best of all.
+constexpr int64_t kTrialsPerBranch = 3;
+constexpr double kFarBehind = 2;
+
 constexpr int64_t kFruitlessLimit = 200;
 /// After each run of so many fruitless attempts, the next look one step further afield.
 constexpr double kFruitlessPerBoldness = 25;
@@ -28,7 +35,8 @@ constexpr double kFruitlessPerBoldness = 25;
 }  // namespace
 
 Proposer::Proposer(const DesignSpace& space, CostModel& model, Rejections& rejections,
-                   std::span<const Trial> stored, std::uint64_t seed)
+                   std::span<const Trial> stored, std::uint64_t seed,
+                   std::span<const Decisions> hints)
     : space_(&space),
       model_(&model),
       rejections_(&rejections),
@@ -47,6 +55,35 @@ Proposer::Proposer(const DesignSpace& space, CostModel& model, Rejections& rejec
       model.learn_failure(member->traits);
     }
   }
+  plan_openings(hints);
+}
+
+void Proposer::plan_openings(std::span<const Decisions> hints) {
+  openings_.assign(hints.begin(), hints.end());
+  const std::vector<std::string> branches = branches_of(*space_);
+  if (branches.size() < 2) return;
+  for (int64_t round = 0; round < kTrialsPerBranch; ++round) {
+    for (const std::string& branch : branches) {
+      if (round == 0) evolution_.enter(branch);
+      if (round + model_->times_in(branch) < kTrialsPerBranch) openings_.emplace_back(branch);
+    }
+  }
+}
+
+const Member* Proposer::take(const Decisions& decisions) {
+  const Member* member = evolution_.visit(keeping(decisions));
+  return member != nullptr && evolution_.take(*member) ? member : nullptr;
+}
+
+const Member* Proposer::take_from(const std::string& branch, Random& random) {
+  const Member* start = evolution_.enter(branch);
+  if (start == nullptr) return nullptr;
+  const double own = evolution_.climb(*start).traits.log_microseconds;
+  if (own - evolution_.best({})->traits.log_microseconds > std::log(kFarBehind)) return nullptr;
+  Ranking ranking = model_->draw(1, random);
+  ranking.favoured = branch;
+  evolution_.breed(ranking, kChildren, random);
+  return evolution_.take_best(ranking, random);
 }
 
 std::optional<Proposal> Proposer::attempt(int64_t number, const std::stop_token& stop) {
@@ -73,6 +110,12 @@ const Member* Proposer::pick(int64_t number) {
     if (member != nullptr && evolution_.take(*member)) return member;
   }
   Random random(Random(seed_ + number).next());
+  if (number >= 1 && number <= std::ssize(openings_)) {
+    const Member* member = match(
+        openings_[number - 1], [&](const Decisions& hint) { return take(hint); },
+        [&](const std::string& branch) { return take_from(branch, random); });
+    if (member != nullptr) return member;
+  }
   const int64_t fruitless = fruitless_;
   const double boldness = kBoldness.at(number % kBoldness.size()) +
                           (static_cast<double>(fruitless) / kFruitlessPerBoldness);

@@ -7,6 +7,7 @@
 #include <span>
 #include <stop_token>
 #include <unordered_set>
+#include <variant>
 
 #include "database/records.h"
 #include "search/evolution.h"
@@ -22,9 +23,11 @@ struct Proposal {
 /// Breeds, picks and builds the candidates that are worth measuring. Safe to share between threads.
 class Proposer {
  public:
-  /// Teaches `model` the stored trials, and will propose none of their sources.
+  /// Teaches `model` the stored trials, and will propose none of their sources. `hints` are
+  /// tried early.
   Proposer(const DesignSpace& space, CostModel& model, Rejections& rejections,
-           std::span<const Trial> stored, std::uint64_t seed);
+           std::span<const Trial> stored, std::uint64_t seed,
+           std::span<const Decisions> hints = {});
 
   /// Tries one point, and gives nothing if it does not build or is a duplicate. Attempts are
   /// numbered from 0, and the first is the default schedule.
@@ -40,7 +43,13 @@ class Proposer {
   int64_t ranked() const { return evolution_.size(); }
 
  private:
+  /// What one of the first attempts is for: a point, or a look into a branch.
+  using Opening = std::variant<Decisions, std::string>;
+
+  void plan_openings(std::span<const Decisions> hints);
   const Member* pick(int64_t number);
+  const Member* take(const Decisions& decisions);
+  const Member* take_from(const std::string& branch, Random& random);
   bool is_new_source(const Candidate& candidate);
   std::nullopt_t drop(const Member& member);
 
@@ -49,6 +58,7 @@ class Proposer {
   Rejections* rejections_;
   std::uint64_t seed_;
   Evolution evolution_;
+  std::vector<Opening> openings_;
 
   std::atomic<const Member*> default_member_ = nullptr;
   std::atomic<bool> exhausted_ = false;

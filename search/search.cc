@@ -1,115 +1,23 @@
 #include "search/search.h"
 
-#include <map>
 #include <utility>
 
 #include "frontend/workload.h"
 #include "runtime/device.h"
 #include "search/contest.h"
+#include "search/point_search.h"
 #include "search/program_facts.h"
-#include "support/log.h"
+#include "search/range_search.h"
 
 namespace tilewright {
-namespace {
-
-using Clock = std::chrono::steady_clock;
-
-constexpr Seconds kProgressInterval{0.05};
-/// Past its time, a search with nothing to show goes on until so many candidates have not built.
-constexpr int64_t kFruitlessInOvertime = 16;
-
-class Search {
- public:
-  Search(const DesignSpace& space, Store& store, Measurer& measurer, const TuneOptions& options)
-      : space_(&space),
-        store_(&store),
-        options_(&options),
-        subject_(subject_of(space.workload, space.target)),
-        resumed_(best_record(space, store).has_value()),
-        budget_(options),
-        contest_(space, store, measurer, rejections_),
-        proposer_(space, model_, rejections_, store.trials(subject_), options.seed) {}
-
-  Outcome run(int threads) {
-    Pipeline pipeline(proposer_, threads, options_->trials);
-    Outcome outcome{.ending = measure_until_done(pipeline)};
-    pipeline.stop();
-    log(LogLevel::kDebug, "{} after {:.1f} s", to_string(outcome.ending),
-        Seconds(Clock::now() - start_).count());
-    store_default_time();
-    Random unused(0);
-    outcome.best = outcome.ending == Ending::kCancelled
-                       ? best_record(*space_, *store_)
-                       : contest_.decide(model_.draw(0, unused), budget_.affords_heat());
-    outcome.ranked = proposer_.ranked();
-    outcome.trials = contest_.trials();
-    outcome.failed = contest_.failed();
-    outcome.rejections = rejections_.counted();
-    if (outcome.best && !outcome.rejections.empty()) {
-      log(outcome.ending == Ending::kExhausted || outcome.failed > 0 ? LogLevel::kInfo
-                                                                     : LogLevel::kDebug,
-          "candidates were dropped because:{}", to_string(outcome.rejections));
-    }
-    return outcome;
-  }
-
- private:
-  Ending measure_until_done(Pipeline& pipeline) {
-    while (true) {
-      if (auto proposal = pipeline.next(kProgressInterval)) measure(std::move(*proposal));
-      const Progress progress{contest_.trials(), contest_.failed(), contest_.best_microseconds(),
-                              Clock::now() - start_};
-      if (options_->on_progress && !options_->on_progress(progress)) return Ending::kCancelled;
-      const bool may_end =
-          resumed_ || progress.trials > 0 || proposer_.fruitless() >= kFruitlessInOvertime;
-      if (const auto ending = budget_.ending(progress.elapsed); ending && may_end) return *ending;
-      if (pipeline.drained()) return Ending::kExhausted;
-    }
-  }
-
-  void measure(Proposal proposal) {
-    const Traits& traits = proposal.member->traits;
-    const auto began = Clock::now();
-    const auto time = contest_.enter(std::move(proposal.candidate), &traits);
-    budget_.note(time ? std::optional(time->microseconds) : std::nullopt, Clock::now() - began);
-    if (time) {
-      model_.learn_time(traits, time->microseconds);
-      times_.emplace(proposal.member, *time);
-    } else {
-      model_.learn_failure(traits);
-    }
-  }
-
-  void store_default_time() {
-    const auto timed = times_.find(proposer_.default_member());
-    if (timed == times_.end()) return;
-    store_->set_baseline(subject_, {.kind = Baseline::Kind::kDefaultSchedule,
-                                    .sizes = timed_sizes(space_->workload),
-                                    .time = timed->second});
-  }
-
-  Clock::time_point start_ = Clock::now();
-  const DesignSpace* space_;
-  Store* store_;
-  const TuneOptions* options_;
-  Subject subject_;
-  bool resumed_;
-  Budget budget_;
-  Rejections rejections_;
-  CostModel model_;
-  // Before the proposer, so that the measurer prepares while the stored trials are read.
-  Contest contest_;
-  Proposer proposer_;
-  std::map<const Member*, RecordedTime> times_;
-};
-
-}  // namespace
 
 Outcome search(const DesignSpace& space, Store& store, Measurer& measurer,
                const TuneOptions& options, int threads) {
   check_limits(options);
   if (is_empty(space.workload.impl().program)) return {};
-  Outcome outcome = Search(space, store, measurer, options).run(threads);
+  const bool has_ranges = !space.workload.impl().program.sizes.empty();
+  Outcome outcome =
+      (has_ranges ? search_range : search_at_largest)(space, store, measurer, options, threads);
   if (!outcome.best && outcome.ending != Ending::kCancelled) {
     refuse_as_nothing_valid(space, outcome.rejections);
   }
@@ -121,8 +29,14 @@ Outcome submit(const DesignSpace& space, Store& store, Measurer& measurer, Candi
   Rejections rejections;
   Contest contest(space, store, measurer, rejections);
   Outcome outcome{.ending = Ending::kTrials, .trials = 1};
+  const std::uint64_t hash = source_hash(candidate);
   if (contest.enter(std::move(candidate), nullptr)) outcome.best = contest.decide({}, false);
   if (contest.failed() > 0) refuse("a kernel failed its check:{}", to_string(rejections.counted()));
+  if (!space.workload.impl().program.sizes.empty()) {
+    offer_to_pieces(space, store, measurer, stored_trial(space, store, hash));
+    outcome.pieces = best_pieces(space, store);
+    if (!outcome.pieces.empty()) outcome.best = as_winner(subject_of(space), outcome.pieces.back());
+  }
   return outcome;
 }
 
@@ -140,8 +54,8 @@ Target measurable_target(std::string_view name) {
 
 TuneResult tune(const Workload& workload, Database& database, const TuneOptions& options) {
   check_limits(options);
-  const DesignSpace space =
-      design_space(workload, measurable_target(options.target), options.intrinsics);
+  const DesignSpace space = design_space(workload, measurable_target(options.target),
+                                         options.intrinsics, options.extensions);
   const Outcome outcome = search(space, database.store(), *make_measurer(space.target), options);
   TuneResult result{.trials = outcome.trials, .failed = outcome.failed};
   if (outcome.best) {

@@ -14,6 +14,8 @@ namespace tilewright {
 struct Outcome {
   /// Nothing if the workload is empty, or the search was cancelled before any candidate was right.
   std::optional<Winner> best;
+  /// For a workload with ranges: what now serves them. `best` is the last.
+  std::vector<Piece> pieces;
   Ending ending = Ending::kExhausted;
   /// Of this search alone.
   int64_t ranked = 0;

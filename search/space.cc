@@ -1,7 +1,9 @@
 #include "search/space.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "frontend/ranges.h"
 #include "frontend/workload.h"
 #include "search/mutators.h"
 #include "search/program_facts.h"
@@ -50,20 +52,38 @@ std::string to_string(const Decisions& decisions) {
 }
 
 DesignSpace design_space(const Workload& workload, const Target& target,
-                         const std::vector<std::string>& families) {
-  return {
+                         const std::vector<std::string>& families, const Extensions& extensions) {
+  DesignSpace space{
       .workload = workload,
       .target = target,
       .families = families,
-      .rules = default_rules(target, families),
+      .rules = extensions.rules,
       .estimate =
-          [sizes = largest_sizes(workload.impl().program)](const Schedule& schedule) {
-            return estimate(schedule.state().program, schedule.state().target, sizes);
+          [cost = extensions.cost](const Schedule& schedule, std::span<const int64_t> sizes) {
+            Estimate found = estimate(schedule.state().program, schedule.state().target, sizes);
+            if (cost) found.seconds = cost(found);
+            return found;
           },
-      .postprocs = default_postprocs(),
+      .postprocs = extensions.postprocs,
       .lower = make_candidate,
       .compile = [](Candidate& candidate) { compile(candidate); },
   };
+  std::ranges::move(default_rules(target, families), std::back_inserter(space.rules));
+  std::ranges::move(default_postprocs(), std::back_inserter(space.postprocs));
+  return space;
+}
+
+DesignSpace narrowed(DesignSpace space, size_t axis, int64_t last) {
+  if (!space.whole) space.whole = space.workload;
+  space.workload = up_to(space.workload, axis, last);
+  return space;
+}
+
+std::vector<std::string> branches_of(const DesignSpace& space) {
+  Rejections unused;
+  const Path path = derive(space, keeping({}), unused).path;
+  const auto fork = std::ranges::find(path, kBranchDecision, &Choice::name);
+  return fork == path.end() ? std::vector<std::string>{""} : fork->options;
 }
 
 Derivation derive(const DesignSpace& space, const Chooser& chooser, Rejections& rejections) {
@@ -73,8 +93,10 @@ Derivation derive(const DesignSpace& space, const Chooser& chooser, Rejections& 
     derivation.path.push_back({std::string(name), {options.begin(), options.end()}, position});
     return position;
   };
-  failure_of(rejections,
-             [&] { derivation.estimate = space.estimate(run_rules(space, recording)); });
+  failure_of(rejections, [&] {
+    derivation.estimate =
+        space.estimate(run_rules(space, recording), largest_sizes(space.workload.impl().program));
+  });
   return derivation;
 }
 

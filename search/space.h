@@ -31,6 +31,9 @@ Decisions decisions_of(const Path& path);
 /// As `name=choice` words.
 std::string to_string(const Decisions& decisions);
 
+/// The decision that parts a space into branches, whose other decisions have little in common.
+inline constexpr std::string_view kBranchDecision = "group";
+
 /// The stages between a workload and machine code. Each may reject a candidate by throwing.
 struct DesignSpace {
   Workload workload;
@@ -38,15 +41,25 @@ struct DesignSpace {
   /// If not empty, the families that `rules` may use for a sum of products.
   std::vector<std::string> families;
   std::vector<Rule> rules;
-  std::function<Estimate(const Schedule&)> estimate;
+  std::function<Estimate(const Schedule&, std::span<const int64_t> sizes)> estimate;
   std::vector<Postproc> postprocs;
   std::function<Candidate(Schedule)> lower;
   std::function<void(Candidate&)> compile;
+  /// If `workload` is a narrower range of the one that is being tuned: that one.
+  std::optional<Workload> whole;
 };
 
-/// With the built-in stages. Throws InputError for an unknown family.
+/// With the built-in stages, after the caller's. Throws InputError for an unknown family.
 DesignSpace design_space(const Workload& workload, const Target& target,
-                         const std::vector<std::string>& families = {});
+                         const std::vector<std::string>& families = {},
+                         const Extensions& extensions = {});
+
+/// The space of the same workload, with the ranged size at `axis` ending at `last`. The rules size
+/// their choices by that, and the physics ranks them there.
+DesignSpace narrowed(DesignSpace space, size_t axis, int64_t last);
+
+/// The options of kBranchDecision; or, if it is not taken, one empty name.
+std::vector<std::string> branches_of(const DesignSpace& space);
 
 struct Derivation {
   /// As far as the rules got.

@@ -1,9 +1,13 @@
 #include "search/stored.h"
 
 #include <algorithm>
+#include <charconv>
 #include <set>
 
+#include "frontend/ranges.h"
+#include "frontend/text_file.h"
 #include "frontend/workload.h"
+#include "intrinsics/intrinsics.h"
 #include "search/program_facts.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -12,9 +16,28 @@ namespace tilewright {
 namespace {
 
 std::string size_range_of(const Workload& workload) {
-  return join(workload.impl().program.sizes, ",", [](const Var& size) {
-    return fmt::format("{}..{}", size.range().min, size.range().max);
-  });
+  return join(ranges_of(workload), ",", range_text);
+}
+
+std::optional<Winner> winner_of(const Subject& subject, const Workload& workload,
+                                const Store& store) {
+  for (Winner& winner : store.winners(subject)) {
+    if (winner.trial.size_range == size_range_of(workload)) return std::move(winner);
+  }
+  return std::nullopt;
+}
+
+std::vector<Piece> as_pieces(const std::optional<Winner>& winner, const Workload& workload) {
+  if (!winner) return {};
+  Piece piece{.trial = winner->trial,
+              .source_hash = winner->trial.source_hash,
+              .sizes = largest_sizes(workload.impl().program),
+              .time = winner->time};
+  if (!piece.sizes.empty()) {
+    piece.serves = {ranges_of(workload).front()};
+    piece.reach = piece.sizes.front();
+  }
+  return {piece};
 }
 
 bool lists(const std::vector<std::string>& words, std::string_view word) {
@@ -25,6 +48,10 @@ bool lists(const std::vector<std::string>& words, std::string_view word) {
 
 Subject subject_of(const Workload& workload, const Target& target) {
   return {workload.impl().canonical, workload.text(), target.arch_name(), target.card};
+}
+
+Subject subject_of(const DesignSpace& space) {
+  return subject_of(space.whole.value_or(space.workload), space.target);
 }
 
 Workload workload_of(const Subject& subject) {
@@ -95,6 +122,17 @@ Decisions decisions_of(const Trial& trial) {
   return decisions;
 }
 
+std::vector<int64_t> sizes_of(const Trial& trial) {
+  std::vector<int64_t> sizes;
+  if (trial.sizes.empty()) return sizes;
+  for (const std::string_view text : split(trial.sizes, ',')) {
+    if (std::from_chars(text.begin(), text.end(), sizes.emplace_back()).ec != std::errc{}) {
+      fail<InputError>("the database is damaged: a trial has the sizes '{}'", trial.sizes);
+    }
+  }
+  return sizes;
+}
+
 bool is_allowed(const DesignSpace& space, const std::vector<std::string>& intrinsics) {
   if (space.families.empty() || !has_sum_of_products(space.workload.impl().program)) return true;
   std::vector<std::string> used;
@@ -105,20 +143,76 @@ bool is_allowed(const DesignSpace& space, const std::vector<std::string>& intrin
       used, [&](const std::string& family) { return lists(space.families, family); });
 }
 
-std::optional<Winner> best_record(const DesignSpace& space, const Store& store) {
-  const Subject subject = subject_of(space.workload, space.target);
-  const std::vector<Winner> winners = store.winners(subject);
-  if (winners.empty()) return std::nullopt;
-  if (is_allowed(space, winners.front().trial.intrinsics)) return winners.front();
+std::optional<std::string> unregistered(const std::vector<std::string>& intrinsics) {
+  const auto found = std::ranges::find_if_not(intrinsics, has_intrinsic_family);
+  return found == intrinsics.end() ? std::nullopt : std::optional(*found);
+}
 
-  std::optional<Winner> best;
-  for (const Trial& trial : store.trials(subject)) {
-    if (!trial.time || !is_allowed(space, trial.intrinsics)) continue;
-    if (!best || trial.time->microseconds < best->time.microseconds) {
-      best = Winner{subject, trial, *trial.time};
+bool is_usable(const DesignSpace& space, const Trial& trial) {
+  return !unregistered(trial.intrinsics) && is_allowed(space, trial.intrinsics);
+}
+
+std::vector<Trial> trials_of(const DesignSpace& space, const Store& store) {
+  std::vector<Trial> trials = store.trials(subject_of(space));
+  const std::string range = size_range_of(space.workload);
+  std::erase_if(trials, [&](const Trial& trial) { return trial.size_range != range; });
+  return trials;
+}
+
+std::vector<Trial> fastest_trials(const DesignSpace& space, const Store& store) {
+  std::vector<Trial> trials = trials_of(space, store);
+  std::erase_if(trials,
+                [&](const Trial& trial) { return !trial.time || !is_usable(space, trial); });
+  std::ranges::stable_sort(trials, {},
+                           [](const Trial& trial) { return trial.time.value().microseconds; });
+  return trials;
+}
+
+Trial stored_trial(const DesignSpace& space, const Store& store, std::uint64_t source_hash) {
+  const std::vector<Trial> trials = trials_of(space, store);
+  const auto found =
+      std::ranges::find(trials.rbegin(), trials.rend(), source_hash, &Trial::source_hash);
+  ensure(found != trials.rend(), "a candidate that was measured is stored");
+  return *found;
+}
+
+std::optional<Winner> own_winner(const DesignSpace& space, const Store& store) {
+  return winner_of(subject_of(space), space.workload, store);
+}
+
+std::optional<Winner> best_record(const DesignSpace& space, const Store& store) {
+  std::optional<Winner> winner = own_winner(space, store);
+  if (!winner || is_usable(space, winner->trial)) return winner;
+  const std::vector<Trial> trials = fastest_trials(space, store);
+  if (trials.empty()) return std::nullopt;
+  return Winner{winner->subject, trials.front(), trials.front().time.value()};
+}
+
+std::vector<Piece> standing_pieces(const Subject& subject, const Workload& workload,
+                                   const Store& store) {
+  std::vector<Piece> pieces = store.pieces(subject);
+  for (const Piece& piece : pieces) {
+    const size_t count = workload.impl().program.sizes.size();
+    if (piece.axis >= count || piece.sizes.size() != count || piece.serves.empty()) {
+      fail<InputError>("the database is damaged: a piece does not suit its workload's sizes");
     }
   }
-  return best;
+  return pieces.empty() ? as_pieces(winner_of(subject, workload, store), workload) : pieces;
+}
+
+std::vector<Piece> best_pieces(const DesignSpace& space, const Store& store) {
+  std::vector<Piece> pieces = standing_pieces(subject_of(space), space.workload, store);
+  const auto serves_here = [&](const Piece& piece) { return is_usable(space, piece.trial); };
+  if (std::ranges::all_of(pieces, serves_here)) return pieces;
+  return as_pieces(best_record(space, store), space.workload);
+}
+
+Winner as_winner(Subject subject, const Piece& piece) {
+  return {std::move(subject), piece.trial, piece.time};
+}
+
+Workload workload_of(const Piece& piece, const Workload& whole) {
+  return piece.serves.empty() ? whole : up_to(whole, piece.axis, piece.reach);
 }
 
 std::optional<Candidate> try_rebuild(const DesignSpace& space, const Trial& trial) {

@@ -12,6 +12,8 @@
 namespace tilewright {
 
 Subject subject_of(const Workload& workload, const Target& target);
+/// A narrowed space's records belong to the whole workload.
+Subject subject_of(const DesignSpace& space);
 /// Throws InputError if this version cannot read it.
 Workload workload_of(const Subject& subject);
 
@@ -26,12 +28,37 @@ std::vector<std::string> intrinsics_of(const Trace& trace);
 
 Trial trial_of(const Candidate& candidate, const Measurement& measurement);
 Decisions decisions_of(const Trial& trial);
+std::vector<int64_t> sizes_of(const Trial& trial);
 
 /// Whether a kernel with these intrinsics keeps to `space.families`.
 bool is_allowed(const DesignSpace& space, const std::vector<std::string>& intrinsics);
+/// One of these intrinsics that this process has not registered, if there is one.
+std::optional<std::string> unregistered(const std::vector<std::string>& intrinsics);
+/// Whether a stored trial is allowed, and its intrinsics are registered.
+bool is_usable(const DesignSpace& space, const Trial& trial);
 
-/// This card's winner; or, if that breaks `space.families`, the fastest trial that does not.
+// What this card has on record for a space, and for its ranges exactly.
+
+/// Oldest first.
+std::vector<Trial> trials_of(const DesignSpace& space, const Store& store);
+/// Those that were right and are usable, fastest first.
+std::vector<Trial> fastest_trials(const DesignSpace& space, const Store& store);
+/// The latest with this source. There must be one.
+Trial stored_trial(const DesignSpace& space, const Store& store, std::uint64_t source_hash);
+/// The best at the largest sizes, whatever its intrinsics.
+std::optional<Winner> own_winner(const DesignSpace& space, const Store& store);
+/// That; or, if it is not usable, the fastest trial that is.
 std::optional<Winner> best_record(const DesignSpace& space, const Store& store);
+
+/// What serves a subject, in the order of the largest sizes served: the pieces of its range; else
+/// its winner, as one piece; else nothing.
+std::vector<Piece> standing_pieces(const Subject& subject, const Workload& workload,
+                                   const Store& store);
+/// Those; or, if one is not usable, `best_record` as one piece.
+std::vector<Piece> best_pieces(const DesignSpace& space, const Store& store);
+Winner as_winner(Subject subject, const Piece& piece);
+/// The workload that a piece's kernel is built for.
+Workload workload_of(const Piece& piece, const Workload& whole);
 
 /// Nothing, with a warning, if its trace no longer builds in this space.
 std::optional<Candidate> try_rebuild(const DesignSpace& space, const Trial& trial);

@@ -3,8 +3,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
-#include <vector>
 
 #include "search/space.h"
 
@@ -19,23 +17,5 @@ Candidate default_candidate(const DesignSpace& space);
 
 /// A random point that builds; compiled. Throws as `default_candidate` does.
 Candidate sample_candidate(const DesignSpace& space, std::uint64_t seed);
-
-struct Survey {
-  struct Question {
-    std::string name;
-    /// All that were offered, after any earlier decisions.
-    std::vector<std::string> options;
-  };
-
-  std::vector<Question> decisions;
-  /// The points that the rules and the physics accept: counted if `exact`, else estimated.
-  double size = 0;
-  bool exact = false;
-  int64_t points_visited = 0;
-  std::vector<Rejection> rejections;
-};
-
-Survey survey(const DesignSpace& space);
-std::string to_string(const Survey& survey);
 
 }  // namespace tilewright

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tilewright/database.h"
+#include "tilewright/extension.h"
 #include "tilewright/schedule.h"
 #include "tilewright/workload.h"
 
@@ -42,14 +43,16 @@ struct LaunchOptions {
 };
 
 /// A compiled workload, loaded into the CUDA context that was current when it was made, or else
-/// into the device's primary one. Immutable, and cheap to copy.
+/// into the device's primary one. A tuned range holds a few schedules, of which each launch picks
+/// one by its sizes. Immutable, and cheap to copy.
 class Kernel {
  public:
   Origin origin() const;
-  /// The finished schedule. Its `to_json()` is all that is needed to build this kernel again.
-  const Schedule& schedule() const;
-  /// CUDA C++.
-  const std::string& source() const;
+  /// The finished schedule that serves these values of the ranged sizes. Its `to_json()` is all
+  /// that is needed to build it again. With none, that for the largest, which is right at any.
+  const Schedule& schedule(const std::vector<std::int64_t>& sizes = {}) const;
+  /// Its CUDA C++.
+  const std::string& source(const std::vector<std::int64_t>& sizes = {}) const;
   /// Enough for any sizes.
   std::size_t workspace_bytes() const;
 
@@ -73,12 +76,24 @@ struct LoadOptions {
 };
 
 /// Builds this card's best schedule; else the best of its architecture that is valid here; else the
-/// default one. It measures nothing. Throws ScheduleError if the workload has no valid schedule.
+/// default one. A tuned range serves any workload inside it. It measures nothing.
+/// Throws ScheduleError if the workload has no valid schedule.
 Kernel load(const Workload& workload, const Database& database, const LoadOptions& options = {});
 
 /// Runs the postprocessors on a hand-written or replayed schedule, and compiles it. Needs no GPU.
 /// Throws ScheduleError.
 Kernel build(Schedule schedule);
+
+struct SampleOptions {
+  std::uint64_t seed = 0;
+  /// As in LoadOptions.
+  std::string target = "auto";
+  Extensions extensions;
+};
+
+/// Builds a random valid schedule, for testing a rule. Needs no GPU. Throws ScheduleError, with the
+/// count for each reason, if it finds none.
+Kernel sample(const Workload& workload, const SampleOptions& options = {});
 
 struct CheckOptions {
   /// Runs on the host, thread by thread, which also finds races and deadlocks, but gives no time.

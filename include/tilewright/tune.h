@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tilewright/database.h"
+#include "tilewright/extension.h"
 #include "tilewright/workload.h"
 
 namespace tilewright {
@@ -35,11 +36,14 @@ struct TuneOptions {
   /// Called on the caller's thread, after each trial and while waiting for one. Returning false
   /// ends the search, which keeps its best so far.
   std::function<bool(const Progress&)> on_progress;
+  /// The caller's own rules, postprocessors and cost.
+  Extensions extensions;
 };
 
 struct TuneResult {
-  /// The time of the best kernel, and its noise as a fraction of that. There is no time if the
-  /// workload is empty, or if the search was ended before any candidate was right.
+  /// The time of the best kernel at the largest sizes, and its noise as a fraction of that. There
+  /// is no time if the workload is empty, or if the search was ended before any candidate was
+  /// right.
   std::optional<double> microseconds;
   double spread = 0;
   /// The trials of this call, and how many of them failed.
@@ -48,8 +52,8 @@ struct TuneResult {
 };
 
 /// Searches for the fastest kernel, resuming from what the database holds, and stores every trial.
-/// Ranged sizes are timed at their maximum. Throws InputError for bad options or a missing GPU, and
-/// ScheduleError, with the count for each reason, if nothing valid was found.
+/// A range is shared out among up to 8 kernels (docs/ranges.md). Throws InputError for bad options
+/// or a missing GPU, and ScheduleError, with the count for each reason, if nothing valid was found.
 TuneResult tune(const Workload& workload, Database& database, const TuneOptions& options = {});
 
 }  // namespace tilewright

@@ -22,9 +22,13 @@ class GpuMeasurer : public Measurer {
     Task task{workload.text(), {sizes.begin(), sizes.end()}};
     if (task == prepared_) return;
     supervisor_.warm_up();
-    const Candidate reference = make_reference(workload, target_);
-    check_sizes(reference.plan, sizes);
-    supervisor_.prepare({task.first, task.second, entry_for(reference)});
+    // One reference serves all sizes.
+    if (task.first != prepared_.first) {
+      prepared_ = {};
+      reference_ = entry_for(make_reference(workload, target_));
+    }
+    check_sizes(reference_.plan, sizes);
+    supervisor_.prepare({task.first, task.second, reference_});
     prepared_ = std::move(task);
   }
 
@@ -45,6 +49,7 @@ class GpuMeasurer : public Measurer {
   Target target_;
   Supervisor supervisor_;
   Task prepared_;
+  protocol::Entry reference_;
 };
 
 }  // namespace

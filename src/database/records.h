@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "index/index.h"
+
 namespace tilewright {
 
 /// A workload on one kind of card. Every record belongs to one.
@@ -54,11 +56,26 @@ struct Trial {
   std::string trace;
 };
 
-/// The trial that serves a subject over that trial's range of sizes.
+/// The best trial of a subject among those for one range of sizes, timed at the end of that range.
 struct Winner {
   Subject subject;
   Trial trial;
   /// From the race that it won, or else the trial's own.
+  RecordedTime time;
+};
+
+/// One of the kernels that share a subject's range of sizes.
+struct Piece {
+  /// Its trace, as it was found at one size.
+  Trial trial;
+  /// The ranged size by which a piece is picked, and the values that this one serves, in order.
+  size_t axis = 0;
+  std::vector<Interval> serves;
+  /// It is built for that size's range up to this value, and then has this source.
+  std::int64_t reach = 0;
+  std::uint64_t source_hash = 0;
+  /// The largest sizes that it serves, and its time there.
+  std::vector<std::int64_t> sizes;
   RecordedTime time;
 };
 

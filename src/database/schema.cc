@@ -8,7 +8,7 @@ namespace {
 constexpr std::int64_t kApplicationId = 0x54575254;  // "TWRT"
 constexpr std::uintmax_t kSmallestPage = 512;
 
-constexpr std::int64_t kTableCount = 4;
+constexpr std::int64_t kTableCount = 5;
 
 // docs/database.md explains the columns. Bulky ones come last, where a scan need not read them.
 constexpr const char* kTables = R"(
@@ -50,6 +50,19 @@ CREATE TABLE winners (
   PRIMARY KEY (subject, size_range)
 );
 
+CREATE TABLE pieces (
+  subject INTEGER NOT NULL REFERENCES subjects,
+  trial INTEGER NOT NULL REFERENCES trials,
+  axis INTEGER NOT NULL,
+  serves TEXT NOT NULL,
+  reach INTEGER NOT NULL,
+  source_hash INTEGER NOT NULL,
+  sizes TEXT NOT NULL,
+  microseconds REAL NOT NULL,
+  spread REAL NOT NULL
+);
+CREATE INDEX pieces_by_subject ON pieces (subject);
+
 CREATE TABLE baselines (
   subject INTEGER NOT NULL REFERENCES subjects,
   kind TEXT NOT NULL,
@@ -85,7 +98,7 @@ bool has_tables(const sql::Connection& connection, const std::filesystem::path& 
   sql::Rows header = connection.query(
       "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master), "
       "(SELECT count(*) FROM sqlite_master WHERE name IN ('subjects', 'trials', 'winners', "
-      "'baselines')) "
+      "'pieces', 'baselines')) "
       "FROM pragma_application_id, pragma_user_version");
   header.next();
   const std::int64_t application = header.integer(0);

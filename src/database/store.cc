@@ -23,8 +23,8 @@ constexpr std::array<std::string_view, 4> kStatusNames{"right", "wrong", "faulte
 
 constexpr std::string_view kSubjectColumns = "canonical, workload, architecture, card";
 constexpr std::string_view kTrialColumns =
-    "trials.id, status, trials.microseconds, trials.spread, message, trials.size_range, sizes, "
-    "source_hash, intrinsics, decisions, trace";
+    "trials.id, status, trials.microseconds, trials.spread, message, trials.size_range, "
+    "trials.sizes, trials.source_hash, intrinsics, decisions, trace";
 
 int64_t key_of(const Subject& subject) {
   return std::bit_cast<int64_t>(stable_hash(subject.canonical));
@@ -61,6 +61,18 @@ class RowReader {
     read_json(trial.decisions);
     trial.trace = text();
     return trial;
+  }
+
+  Piece piece() {
+    Piece piece{.trial = trial(), .axis = static_cast<size_t>(integer())};
+    std::vector<std::array<int64_t, 2>> ends;
+    read_json(ends);
+    for (const auto& [first, last] : ends) piece.serves.push_back({first, last});
+    piece.reach = integer();
+    piece.source_hash = std::bit_cast<std::uint64_t>(integer());
+    read_json(piece.sizes);
+    piece.time = time();
+    return piece;
   }
 
  private:
@@ -158,30 +170,36 @@ TrialCounts Store::counts(const Subject& subject) const {
   return {rows.integer(0), rows.integer(1)};
 }
 
-std::vector<Winner> Store::winners_where(const Subject& subject, std::string_view card_test) const {
+std::vector<Winner> Store::winners(const Subject& subject) const {
   std::vector<Winner> found;
-  if (reader() == nullptr) return found;
+  const auto id = find(subject);
+  if (!id) return found;
   auto rows = reader()->query(
-      fmt::format("SELECT {}, {}, winners.microseconds, winners.spread FROM subjects "
-                  "JOIN winners ON winners.subject = subjects.id "
-                  "JOIN trials ON trials.id = winners.trial "
-                  "WHERE key = ? AND architecture = ? AND {} AND canonical = ? "
+      fmt::format("SELECT {}, winners.microseconds, winners.spread FROM winners "
+                  "JOIN trials ON trials.id = winners.trial WHERE winners.subject = ? "
                   "ORDER BY winners.microseconds",
-                  kSubjectColumns, kTrialColumns, card_test),
-      {key_of(subject), subject.architecture, subject.card, subject.canonical});
+                  kTrialColumns),
+      {*id});
   while (rows.next()) {
     RowReader row(rows);
-    found.push_back({row.subject(), row.trial(), row.time()});
+    found.push_back({subject, row.trial(), row.time()});
   }
   return found;
 }
 
-std::vector<Winner> Store::winners(const Subject& subject) const {
-  return winners_where(subject, "card = ?");
-}
-
-std::vector<Winner> Store::winners_on_other_cards(const Subject& subject) const {
-  return winners_where(subject, "card <> ?");
+std::vector<Piece> Store::pieces(const Subject& subject) const {
+  std::vector<Piece> found;
+  const auto id = find(subject);
+  if (!id) return found;
+  auto rows = reader()->query(
+      fmt::format("SELECT {}, axis, serves, reach, pieces.source_hash, pieces.sizes, "
+                  "pieces.microseconds, pieces.spread FROM pieces "
+                  "JOIN trials ON trials.id = pieces.trial WHERE pieces.subject = ? "
+                  "ORDER BY pieces.rowid",
+                  kTrialColumns),
+      {*id});
+  while (rows.next()) found.push_back(RowReader(rows).piece());
+  return found;
 }
 
 std::optional<Baseline> Store::baseline(const Subject& subject, Baseline::Kind kind,
@@ -235,6 +253,8 @@ void Store::disqualify(TrialId trial, Status status, const std::string& message)
   file.execute(
       "UPDATE trials SET status = ?, message = ?, microseconds = NULL, spread = NULL WHERE id = ?",
       {to_string(status), message, id});
+  file.execute("DELETE FROM pieces WHERE subject IN (SELECT subject FROM pieces WHERE trial = ?)",
+               {id});
   file.execute("DELETE FROM winners WHERE trial = ?", {id});
   file.execute(
       "INSERT OR IGNORE INTO winners SELECT subject, size_range, id, microseconds, spread, 0 "
@@ -242,6 +262,22 @@ void Store::disqualify(TrialId trial, Status status, const std::string& message)
       "AND (subject, size_range) = (SELECT subject, size_range FROM trials WHERE id = ?) "
       "ORDER BY microseconds LIMIT 1",
       {id});
+  transaction.commit();
+}
+
+void Store::set_pieces(const Subject& subject, const std::vector<Piece>& pieces) {
+  const sql::Connection& file = writer();
+  const sql::Transaction transaction(file);
+  const int64_t id = find_or_add(subject);
+  file.execute("DELETE FROM pieces WHERE subject = ?", {id});
+  for (const Piece& piece : pieces) {
+    auto ends = nlohmann::json::array();
+    for (const auto& [first, last] : piece.serves) ends.push_back({first, last});
+    file.execute("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                 {id, static_cast<int64_t>(piece.trial.id), static_cast<int64_t>(piece.axis),
+                  ends.dump(), piece.reach, std::bit_cast<int64_t>(piece.source_hash),
+                  nlohmann::json(piece.sizes).dump(), piece.time.microseconds, piece.time.spread});
+  }
   transaction.commit();
 }
 

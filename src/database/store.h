@@ -26,8 +26,8 @@ class Store {
   TrialCounts counts(const Subject& subject) const;
   /// One for each range of sizes in which any trial was right.
   std::vector<Winner> winners(const Subject& subject) const;
-  /// Those of the same workload and architecture on any other card, fastest first.
-  std::vector<Winner> winners_on_other_cards(const Subject& subject) const;
+  /// In the order in which they were set. Empty unless its range has been shared out.
+  std::vector<Piece> pieces(const Subject& subject) const;
   std::optional<Baseline> baseline(const Subject& subject, Baseline::Kind kind,
                                    const std::string& sizes) const;
 
@@ -39,8 +39,10 @@ class Store {
   /// Makes a trial the winner of its subject and range, with the time that a race gave it.
   void crown(TrialId trial, RecordedTime time);
   /// Records that a trial which was right has since failed. If it was the winner, the fastest of
-  /// the rest takes its place.
+  /// the rest takes its place; if it was a piece, its subject has none any more.
   void disqualify(TrialId trial, Status status, const std::string& message);
+  /// Replaces them all.
+  void set_pieces(const Subject& subject, const std::vector<Piece>& pieces);
   void set_baseline(const Subject& subject, const Baseline& baseline);
 
  private:
@@ -49,7 +51,6 @@ class Store {
   const sql::Connection& writer();
   std::optional<std::int64_t> find(const Subject& subject) const;
   std::int64_t find_or_add(const Subject& subject);
-  std::vector<Winner> winners_where(const Subject& subject, std::string_view card_test) const;
 
   std::filesystem::path path_;
   mutable std::optional<sql::Connection> connection_;

@@ -6,6 +6,7 @@
 
 #include "frontend/allowances.h"
 #include "frontend/canonical.h"
+#include "frontend/ranges.h"
 #include "frontend/syntax.h"
 #include "frontend/text_file.h"
 #include "frontend/translate.h"
@@ -35,10 +36,7 @@ std::optional<int64_t> parse_decimal(std::string_view key, std::string_view text
   return value;
 }
 
-std::string range_text(Range range) {
-  if (range.min == range.max) return std::to_string(range.min);
-  return fmt::format("{}..{}", range.min, range.max);
-}
+std::string size_text(Range range) { return range_text({range.min, range.max}); }
 
 std::string value_text(const PresetKey& key) {
   return match(
@@ -126,7 +124,7 @@ Size parse_size(std::string_view key, std::string_view text) {
 }
 
 void check_size(std::string_view key, const Size& size) {
-  const std::string text = range_text(size.range);
+  const std::string text = size_text(size.range);
   if (size.range.min < 0) fail<InputError>("{} cannot be negative, but is {}", key, text);
   if (size.range.max < size.range.min) fail<InputError>("the range {} of {} is empty", text, key);
   if (size.range.max > syntax::kMaxExtent) {
@@ -140,13 +138,13 @@ void check_required_size(std::string_view key, const Size& size) {
 }
 
 std::string size_definition(const Size& size) {
-  return (size.range.min == size.range.max ? "= " : "in ") + range_text(size.range);
+  return (size.range.min == size.range.max ? "= " : "in ") + size_text(size.range);
 }
 
 PresetKey size_key(std::string name, const std::optional<Size>& size) {
   if (!size) return {std::move(name)};
   if (size->range.min == size->range.max) return {std::move(name), size->range.min};
-  return {std::move(name), range_text(size->range)};
+  return {std::move(name), size_text(size->range)};
 }
 
 std::vector<std::string> sorted_allowances(const std::vector<std::string>& names) {

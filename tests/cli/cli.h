@@ -26,9 +26,7 @@ class Cli : public testing::Test {
  protected:
   /// Spaces divide the words.
   Finished run(std::string_view line) const {
-    // The tests are built one folder below the program.
-    std::vector<std::string> words{
-        std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "tilewright"};
+    std::vector<std::string> words{program()};
     for (const std::string_view word : split(line, ' ')) {
       if (!word.empty()) words.emplace_back(word);
     }
@@ -88,6 +86,14 @@ class Cli : public testing::Test {
   bool hides_gpus = true;
 
  private:
+  /// Beside the tests, or one folder above them, where it is built.
+  static std::filesystem::path program() {
+    const std::filesystem::path here =
+        std::filesystem::read_symlink("/proc/self/exe").parent_path();
+    const std::filesystem::path beside = here / "tilewright";
+    return std::filesystem::is_regular_file(beside) ? beside : here.parent_path() / "tilewright";
+  }
+
   static std::vector<char*> pointers_to(std::vector<std::string>& words) {
     std::vector<char*> pointers;
     pointers.reserve(words.size() + 1);

@@ -46,7 +46,7 @@ TEST_F(Cli, RefusesBadWorkloads) {
   expect_bad_input("bench list.txt", "list.txt: line 2");
 }
 
-TEST_F(Cli, SaysWhenAGpuIsNeeded) {
+TEST_F(Cli, SaysWhenACardIsNeeded) {
   expect_bad_input("tune " + kSmall, "no GPU");
   expect_bad_input("bench " + kSmall + " --target sm_90", "measuring takes a GPU");
   expect_bad_input("run " + kSmall, "add --simulate");
@@ -207,6 +207,70 @@ TEST_F(CliRecords, ReplayFailsForAWinnerThatNoLongerBuilds) {
   EXPECT_THAT(finished.out, AllOf(HasSubstr("does not build"), HasSubstr("(old_loops)")));
 }
 
+TEST_F(CliRecords, ARecordOfAnIntrinsicThatIsNotRegisteredIsPassedOver) {
+  trial.intrinsics = {"somebody_elses"};
+  store.crown(store.add(subject, trial), {1, 0});
+  EXPECT_EQ(objects_of("replay --simulate").at(0)["status"], "skipped");
+  EXPECT_EQ(output_of("show " + kSmall + " --as source"), source);
+}
+
+/// With a range that two kernels share.
+class CliPieces : public CliArrays {
+ protected:
+  void SetUp() override {
+    CliArrays::SetUp();
+    Target target = architecture("sm_90").value_or(Target{});
+    target.card = "Absent H100";
+    const DesignSpace space = design_space(parse(ranged), target);
+    Store store(folder.path() / "tilewright.db");
+    const auto piece = [&](int64_t found_at, std::vector<Interval> serves, int64_t reach) {
+      const Candidate found = sample_candidate(narrowed(space, 0, found_at), found_at);
+      const Trace& trace = found.schedule.state().trace;
+      Trial trial = trial_of(found, {.verdict = Verdict::kRight, .timing = Timing{3, 0}});
+      trial.id = store.add(subject_of(space), trial);
+      traces.push_back(found.schedule.trace());
+      const int64_t last = serves.back().max;
+      return Piece{trial,
+                   0,
+                   std::move(serves),
+                   reach,
+                   source_hash(rebuild(narrowed(space, 0, reach), trace)),
+                   {last},
+                   {4.5, 0}};
+    };
+    store.set_pieces(subject_of(space),
+                     {piece(8, {{0, 8}, {17, 24}}, 24), piece(90, {{9, 16}, {25, 90}}, 90)});
+  }
+
+  std::string ranged = "matmul m=0..90 n=2 k=3";
+  std::vector<std::string> traces;
+};
+
+TEST_F(CliPieces, ListsAndReplaysEach) {
+  EXPECT_THAT(output_of("list"), AllOf(HasSubstr("M in 0..8, 17..24"), HasSubstr("at M=90")));
+  const auto pieces = objects_of("list").at(0)["pieces"];
+  EXPECT_EQ(pieces.at(1)["serves"], nlohmann::json::array({"9..16", "25..90"}));
+  EXPECT_EQ(pieces.at(0)["timed_at"], 24);
+
+  const auto replayed = objects_of("replay --simulate");
+  ASSERT_EQ(replayed.size(), 2);
+  for (const auto& object : replayed) {
+    EXPECT_EQ(object["status"], "right");
+    EXPECT_EQ(object["same_source"], true);
+  }
+}
+
+TEST_F(CliPieces, ServeTheRangeAndAnySizeInsideIt) {
+  ASSERT_NE(traces.at(0), traces.at(1));
+  EXPECT_EQ(output_of("show " + ranged), traces.at(1));
+  EXPECT_EQ(output_of("show matmul m=17 n=2 k=3"), traces.at(0));
+  EXPECT_THAT(run("show matmul m=16 n=2 k=3").err, HasSubstr("tuned for matmul m=0..90"));
+  EXPECT_THAT(run("show matmul m=91 n=2 k=3").err, HasSubstr("default schedule"));
+  EXPECT_EQ(objects_of("run --simulate " + ranged).at(0)["origin"], "other_card");
+  output_of("run " + ranged + " --simulate --in A=a.npy B=b.npy --out C=c.npy");
+  EXPECT_THAT(result(), ElementsAre(31, -1, 64, -1));
+}
+
 // ---- With a GPU ----
 
 class CliGpu : public CliArrays {
@@ -232,6 +296,15 @@ TEST_F(CliGpu, TunesResumesReplaysAndBenches) {
   EXPECT_EQ(bench["trials"], 8);
   EXPECT_EQ(bench["speedup"].is_null(), bench["vendor_us"].is_null());
   EXPECT_THAT(folder.names(), Contains("tilewright.db"));
+}
+
+TEST_F(CliGpu, TunesARangeIntoPieces) {
+  const std::string workload = " matmul m=0..2000 n=1024 k=512 layout=nt";
+  const auto tuned = objects_of("tune --trials 32" + workload).at(0);
+  EXPECT_EQ(tuned["failed"], 0);
+  EXPECT_EQ(tuned["pieces"].back()["timed_at"], 2000);
+  EXPECT_EQ(objects_of("replay").size(), tuned["pieces"].size());
+  EXPECT_EQ(objects_of("run matmul m=77 n=1024 k=512 layout=nt").at(0)["origin"], "tuned");
 }
 
 TEST_F(CliGpu, StoresAGivenTrace) {

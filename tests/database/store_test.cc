@@ -99,7 +99,6 @@ TEST_F(StoreTest, WithOnlyFailedRecordsTheLookUpMisses) {
     store.crown(store.add(kOnH100, {.status = status}), {1, 0});
   }
   EXPECT_THAT(store.winners(kOnH100), IsEmpty());
-  EXPECT_THAT(store.winners_on_other_cards(kOnH200), IsEmpty());
   EXPECT_EQ(store.counts(kOnH100).failed, 3);
 }
 
@@ -134,7 +133,27 @@ TEST_F(StoreTest, EachCardHasItsOwnRecords) {
   store.add({"another", "workload", "sm_90", "H200"}, right_in(2));
   EXPECT_THAT(times_of(store.winners(kOnH100)), ElementsAre(100));
   EXPECT_THAT(times_of(store.winners(kOnH200)), ElementsAre(80));
-  EXPECT_THAT(times_of(store.winners_on_other_cards(kOnH100)), ElementsAre(80));
+}
+
+TEST_F(StoreTest, KeepsPiecesUntilTheyAreReplacedOrOneFails) {
+  Store store(path);
+  Piece small{right_in(5), 1, {{1, 8}, {17, 24}}, 32, ~0ULL, {3, 24}, {7.5, 0.25}};
+  Piece large{right_in(50), 1, {{9, 16}, {25, 99}}, 99, 2, {3, 99}};
+  small.trial.id = store.add(kOnH100, small.trial);
+  large.trial.id = store.add(kOnH100, large.trial);
+  store.set_pieces(kOnH100, {large});
+  store.set_pieces(kOnH100, {small, large});
+
+  const std::vector<Piece> read = Store(path).pieces(kOnH100);
+  ASSERT_EQ(read.size(), 2);
+  const auto fields = [](const Piece& piece) {
+    return std::tuple(piece.trial.id, piece.axis, piece.serves, piece.reach, piece.source_hash,
+                      piece.sizes, piece.time.microseconds, piece.time.spread);
+  };
+  EXPECT_TRUE(fields(read[0]) == fields(small));
+  EXPECT_THAT(store.pieces(kOnH200), IsEmpty());
+  store.disqualify(small.trial.id, Status::kWrong, "a race");
+  EXPECT_THAT(store.pieces(kOnH100), IsEmpty());
 }
 
 TEST_F(StoreTest, KeepsTheLatestBaselineOfEachKind) {

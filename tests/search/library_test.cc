@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/gpu.h"
+#include "search/measure/candidate.h"
 #include "tests/support/scratch_folder.h"
 #include "tilewright/tilewright.h"
 
@@ -22,6 +23,8 @@ TEST(Library, LoadsTheDefaultScheduleWithoutMeasuringAndRebuildsItFromItsTrace) 
   EXPECT_EQ(kernel.origin(), Origin::kDefault);
   EXPECT_EQ(check(kernel, {.simulate = true, .sizes = {70}}).failure, std::nullopt);
   EXPECT_THAT(folder.names(), testing::IsEmpty());
+  EXPECT_THAT([&] { kernel.source({301}); },
+              ThrowsMessage<InputError>(HasSubstr("size M is 301, outside its range 1..300")));
 
   const Kernel rebuilt = build(Schedule::from_json(kernel.schedule().to_json()));
   EXPECT_EQ(rebuilt.origin(), Origin::kGiven);
@@ -47,7 +50,32 @@ TEST(Library, RefusesABadLaunchBeforeItReachesTheDevice) {
   refuses({a, b, residual, residual + 256}, 8, "overlaps it in part");
 }
 
-TEST(Library, TuningNeedsAGpuRatherThanAnArchitecture) {
+// The simulator puts each tensor at just the alignment that its plan asks for, so a plan that asks
+// for too little fails its check.
+TEST(Library, APointerThatIsMovedByOneElementIsServedOrRefusedByName) {
+  alignas(1024) static std::array<std::array<char, 16384>, 4> memory;
+  const Workload workload = parse("matmul m=40 n=64 k=64 ldb=72 epilogue=bias");
+  const std::array<std::string, 4> names{"A", "B", "bias", "C"};
+  int refusals = 0;
+  for (std::uint64_t seed = 0; seed < 3; ++seed) {
+    const Kernel kernel = sample(workload, {.seed = seed, .target = "sm_90"});
+    EXPECT_EQ(check(kernel, {.simulate = true}).failure, std::nullopt);
+    const kir::Plan plan = make_candidate(kernel.schedule()).plan;
+    for (size_t moved = 0; moved < names.size(); ++moved) {
+      if (plan.globals[moved].alignment <= byte_size(f16)) continue;
+      std::vector<Argument> tensors;
+      for (auto& array : memory)
+        tensors.emplace_back(array.data() + (tensors.size() == moved ? 2 : 0));
+      EXPECT_THAT(
+          [&] { kernel(tensors); },
+          ThrowsMessage<InputError>(HasSubstr("needs '" + names[moved] + "' at a multiple")));
+      ++refusals;
+    }
+  }
+  EXPECT_GT(refusals, 0);
+}
+
+TEST(Library, TuningNeedsACardRatherThanAnArchitecture) {
   const ScratchFolder folder;
   Database database(folder.path() / "a.db");
   EXPECT_THAT([&] { tune(parse("matmul m=8 n=8 k=8"), database, {.target = "sm_90"}); },
@@ -90,6 +118,31 @@ TEST_F(LibraryGpu, TunesLoadsAndLaunchesInPlace) {
          {.sizes = {kM}, .workspace = workspace.data(), .stream = stream.handle()});
   stream.download(std::as_writable_bytes(std::span(sums)), result.data());
   EXPECT_THAT(sums, testing::Each(kK + 0.5));
+}
+
+TEST_F(LibraryGpu, EmptySizesLaunchNothingOrLeaveTheBias) {
+  constexpr int64_t kN = 8;
+  const Context context(0);
+  const Stream stream(context);
+  const Kernel kernel = load(
+      matmul(
+          {.m = Range{0, 64}, .n = kN, .k = Range{0, 64}, .out_dtype = f32, .epilogue = {"bias"}}),
+      database);
+  std::vector<float> values(kN, 1.5);
+  const DeviceMemory bias(context, kN * 4);
+  const DeviceMemory result(context, kN * 4);
+  const DeviceMemory operand(context, kN * 64 * 2);
+  const DeviceMemory workspace(context, static_cast<int64_t>(kernel.workspace_bytes()) + 1);
+  stream.upload(bias.data(), std::as_bytes(std::span(values)));
+  stream.fill(result.data(), kN * 4, std::byte{0});
+  const auto result_at = [&](int64_t m, int64_t k) {
+    kernel({nullptr, operand.data(), bias.data(), result.data()},
+           {.sizes = {m, k}, .workspace = workspace.data(), .stream = stream.handle()});
+    stream.download(std::as_writable_bytes(std::span(values)), result.data());
+    return values;
+  };
+  EXPECT_THAT(result_at(0, 64), testing::Each(0));
+  EXPECT_THAT(result_at(1, 0), testing::Each(1.5));
 }
 
 TEST_F(LibraryGpu, ATinyWorkloadExhaustsItsSpace) {

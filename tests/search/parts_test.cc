@@ -69,7 +69,7 @@ TEST(DecisionTree, VisitsEachPointOnceWhereLaterDecisionsDependOnEarlierOnes) {
   Random random(0);
   int visits = 0;
   for (; !tree.exhausted(); ++visits) {
-    space.estimate = [](const Schedule&) { return Estimate{}; };
+    space.estimate = [](const Schedule&, std::span<const int64_t>) { return Estimate{}; };
     ASSERT_TRUE(tree.insert(derive(space, tree.unvisited(random), rejections).path, std::nullopt));
   }
   EXPECT_EQ(visits, 1 + 2 + 4 + 8);

@@ -9,6 +9,7 @@
 #include "search/load.h"
 #include "search/mutators.h"
 #include "search/stored.h"
+#include "search/survey.h"
 #include "search/unmeasured.h"
 #include "tests/search/toy_space.h"
 #include "tests/support/scratch_folder.h"
@@ -245,20 +246,19 @@ TEST_F(SearchTest, BenchTunesOnlyWhatIsMissingAndStoresTheVendorsTime) {
   int searches = 0;
   const auto tune_briefly = [&] {
     ++searches;
-    return tune({.trials = 3}).best;
+    return tune({.trials = 3});
   };
   bench(space, store, card, tune_briefly);
-  const Comparison again = bench(space, store, card, tune_briefly);
+  const Comparison again = bench(space, store, card, tune_briefly).at(0);
   EXPECT_EQ(searches, 1);
-  EXPECT_DOUBLE_EQ(again.ours.value_or(Winner{}).time.microseconds, toy_truth(winner()));
+  EXPECT_DOUBLE_EQ(again.ours.time.microseconds, toy_truth(winner()));
   const auto vendor =
       store.baseline(subject_of(space.workload, space.target), Baseline::Kind::kVendor, "");
   EXPECT_EQ(vendor.value_or(Baseline{}).name, "toyBLAS");
 
   const Candidate slow = candidate_with({});
-  EXPECT_DOUBLE_EQ(
-      bench_candidate(space, store, card, slow).ours.value_or(Winner{}).time.microseconds,
-      toy_truth(slow.schedule));
+  EXPECT_DOUBLE_EQ(bench_candidate(space, store, card, slow).at(0).ours.time.microseconds,
+                   toy_truth(slow.schedule));
 }
 
 TEST_F(SearchTest, LoadTakesThisCardsBestThenAnothersThatIsValidHere) {
@@ -277,17 +277,61 @@ TEST_F(SearchTest, LoadTakesThisCardsBestThenAnothersThatIsValidHere) {
   submit(space, store, card, candidate_with({{"rows", "64"}}));
   loaded = load_best(space, store);
   EXPECT_EQ(loaded.origin, Origin::kTuned);
-  EXPECT_EQ(choice_of(loaded.candidate.schedule, "rows"), 64);
-  EXPECT_EQ(choice_of(load_best(toy_space(), store).candidate.schedule, "rows"), 256);
+  EXPECT_EQ(choice_of(loaded.largest().schedule, "rows"), 64);
+  EXPECT_EQ(choice_of(load_best(toy_space(), store).largest().schedule, "rows"), 256);
 }
 
 TEST_F(SearchTest, ASurveyCountsASmallSpaceAndEstimatesALargeOne) {
-  const Survey large = survey(space);
+  const Survey::Branch large = survey(space).branches.at(0);
   EXPECT_FALSE(large.exact);
   EXPECT_NEAR(large.size, 2240, 500);
   shrink_space();
   EXPECT_THAT(to_string(survey(space)),
               AllOf(HasSubstr("band     1 | 2 | 4 | 8 | 16"), HasSubstr("schedules: 40\n")));
+}
+
+/// The physics puts the branch "old" a little behind and "plain" far behind. In truth, "old" wins.
+class BranchTest : public SearchTest {
+ protected:
+  BranchTest() {
+    space.rules = {[](Schedule& schedule, BlockRef) {
+      if (!decisions_of(schedule.state().trace).empty()) return;
+      if (schedule.sample_branch("group", {"new", "old", "plain"}) == 2) {
+        schedule.sample_categorical("threads", {64, 128, 256});
+      } else {
+        toy_decisions(schedule);
+      }
+    }};
+    space.estimate = [](const Schedule& schedule, std::span<const int64_t>) {
+      if (branch_of(schedule) == "plain") return Estimate{1e-3};
+      return Estimate{toy_physics(schedule) * (branch_of(schedule) == "old" ? 1.6e-6 : 1e-6)};
+    };
+    card.behaviour = [](const Schedule& schedule) {
+      if (branch_of(schedule) == "plain") return right_in(1000);
+      return right_in(toy_truth(schedule) * (branch_of(schedule) == "old" ? 0.8 : 1));
+    };
+  }
+
+  static std::string branch_of(const Schedule& schedule) {
+    return decisions_of(schedule.state().trace).at(0).choice;
+  }
+};
+
+TEST_F(BranchTest, EachGetsEarlyTrialsUnlessItIsFarBehindAndItsBiasIsLearned) {
+  tune({.trials = 50});
+  std::string initials;
+  for (const Trial& trial : stored()) initials += trial.decisions.at(0).second.front();
+  EXPECT_GE(std::ranges::count(initials.substr(0, 10), 'o'), 3) << initials;
+  EXPECT_GE(std::ranges::count(initials.substr(30), 'o'), 15) << initials;
+  EXPECT_THAT(initials, testing::Not(HasSubstr("p")));
+  EXPECT_EQ(branch_of(winner()), "old");
+  EXPECT_DOUBLE_EQ(toy_truth(winner()), kToyOptimum);
+}
+
+TEST_F(BranchTest, ASurveyGivesEachItsOwnDecisionsAndSize) {
+  EXPECT_THAT(to_string(survey(space)),
+              AllOf(ContainsRegex("group=old: about 2.*schedules\n  rows "),
+                    HasSubstr("group=plain: 3 schedules\n  threads  64 | 128 | 256\n")));
 }
 
 }  // namespace

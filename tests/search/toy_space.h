@@ -18,8 +18,7 @@ inline int64_t choice_of(const Schedule& schedule, std::string_view name) {
 }
 
 /// Some 2,000 points. The depths on offer depend on the tile.
-inline void toy_rule(Schedule& schedule, BlockRef /*block*/) {
-  if (!decisions_of(schedule.state().trace).empty()) return;
+inline void toy_decisions(Schedule& schedule) {
   const int64_t rows = schedule.sample_categorical("rows", {64, 128, 192, 256});
   const int64_t columns = schedule.sample_categorical("columns", {32, 64, 96, 128, 192, 256});
   std::vector<int64_t> depths;
@@ -30,6 +29,10 @@ inline void toy_rule(Schedule& schedule, BlockRef /*block*/) {
   schedule.sample_categorical("cluster", {1, 2});
   schedule.sample_categorical("band", {1, 2, 4, 8, 16});
   schedule.sample_categorical("lag", {0, 1});
+}
+
+inline void toy_rule(Schedule& schedule, BlockRef /*block*/) {
+  if (decisions_of(schedule.state().trace).empty()) toy_decisions(schedule);
 }
 
 /// In microseconds. It is least for a tile of 128 x 256 at depth 4.
@@ -56,7 +59,8 @@ inline DesignSpace toy_space(std::string card = "Toy") {
       .workload = parse("matmul m=64 n=64 k=64"),
       .target = target,
       .rules = {toy_rule},
-      .estimate = [](const Schedule& schedule) { return Estimate{toy_physics(schedule) * 1e-6}; },
+      .estimate = [](const Schedule& schedule,
+                     std::span<const int64_t>) { return Estimate{toy_physics(schedule) * 1e-6}; },
       .lower =
           [](Schedule schedule) {
             std::string source = to_string(decisions_of(schedule.state().trace));
@@ -84,7 +88,12 @@ class ToyCard : public Measurer {
   int64_t timings = 0;
   int64_t races = 0;
 
-  void prepare(const Workload& /*workload*/, std::span<const int64_t> /*sizes*/) override {}
+  /// The sizes of each `prepare`. The last are the current ones.
+  std::vector<std::vector<int64_t>> prepared;
+
+  void prepare(const Workload& /*workload*/, std::span<const int64_t> sizes) override {
+    prepared.emplace_back(sizes.begin(), sizes.end());
+  }
 
   Measurement measure(const Candidate& candidate, std::optional<double> /*to_beat*/) override {
     ++timings;

@@ -1,0 +1,171 @@
+#include "search/lineup.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "frontend/ranges.h"
+#include "frontend/workload.h"
+#include "runtime/arguments.h"
+#include "search/parallel.h"
+#include "search/program_facts.h"
+#include "support/log.h"
+
+namespace tilewright {
+namespace {
+
+/// A workspace grows with the sizes, and the caller must provide the largest. So a kernel that has
+/// one serves only up to this many times the size at which it was found.
+constexpr int64_t kReachWithWorkspace = 3;
+/// A probe times the kernels whose forecast is within this factor of the best time.
+constexpr double kWorthProbing = 1.35;
+
+}  // namespace
+
+Lineup::Lineup(const DesignSpace& space, size_t axis, Store& store, Measurer& measurer,
+               Rejections& rejections)
+    : space_(&space),
+      axis_(axis),
+      range_(ranges_of(space.workload).at(axis)),
+      store_(&store),
+      measurer_(&measurer),
+      rejections_(&rejections) {}
+
+std::vector<int64_t> Lineup::sizes_at(int64_t size) const {
+  std::vector<int64_t> sizes = largest_sizes(space_->workload.impl().program);
+  sizes[axis_] = size;
+  return sizes;
+}
+
+std::optional<Lineup::Contender> Lineup::widened(const Trial& trial) const {
+  const int64_t home = sizes_of(trial).at(axis_);
+  const int64_t nearby = std::min(range_.max, kReachWithWorkspace * home);
+  for (const int64_t reach : std::set<int64_t, std::greater<>>{range_.max, nearby, home}) {
+    try {
+      Candidate candidate = space_->lower(replay(
+          parse_trace(trial.trace).steps, up_to(space_->workload, axis_, reach), space_->target));
+      if (reach > nearby && workspace_bytes(candidate.plan) > 0) continue;
+      space_->compile(candidate);
+      Forecast forecast(
+          [this, schedule = candidate.schedule](int64_t size) {
+            return 1e6 * space_->estimate(schedule, sizes_at(size)).seconds;
+          },
+          reach);
+      forecast.learn(home, trial.time.value().microseconds);
+      // Now, while there are many threads for the physics.
+      for (const int64_t size : comparison_grid(range_)) forecast.at(size);
+      return Contender{trial, std::move(candidate), reach, std::move(forecast)};
+    } catch (const Error& error) {
+      log(LogLevel::kDebug, "a kernel for {} does not build up to {}: {}", home, reach,
+          error.what());
+    }
+  }
+  return std::nullopt;
+}
+
+void Lineup::enlist(const std::vector<Trial>& trials, int threads) {
+  std::vector<std::optional<Contender>> built(trials.size());
+  in_parallel(trials.size(), threads, [&](size_t i) { built[i] = widened(trials[i]); });
+  for (std::optional<Contender>& contender : built) {
+    if (!contender) continue;
+    const auto is_twin = [&](const Contender& other) {
+      return other.reach == contender->reach &&
+             other.candidate.source == contender->candidate.source;
+    };
+    if (std::ranges::none_of(contenders_, is_twin)) contenders_.push_back(std::move(*contender));
+  }
+}
+
+std::vector<Territory> Lineup::territories() const {
+  if (std::ranges::count(contenders_, range_.max, &Contender::reach) == 0) return {};
+  std::vector<const Forecast*> forecasts;
+  forecasts.reserve(contenders_.size());
+  for (const Contender& contender : contenders_) forecasts.push_back(&contender.forecast);
+  return partition(range_, forecasts, kMostPieces);
+}
+
+// The middle of the widest stretch that one kernel would serve, and in which nothing was probed.
+std::optional<int64_t> Lineup::least_known_size() const {
+  const auto place = [&](int64_t size) {
+    const auto value = static_cast<double>(size);
+    const auto last = static_cast<double>(range_.max + 1);
+    return (value / last) + (std::log(value) / std::log(last));
+  };
+  std::optional<int64_t> best;
+  double widest = 0;
+  for (const Territory& territory : territories()) {
+    for (const Interval& sizes : territory.serves) {
+      std::vector<int64_t> ends{std::max<int64_t>(sizes.min, 1) - 1};
+      ends.insert(ends.end(), probed_.lower_bound(sizes.min), probed_.upper_bound(sizes.max));
+      ends.push_back(sizes.max + 1);
+      // A kernel that was never seen to win in an interval may not win there at all.
+      const double doubt = ends.size() == 2 ? 4 : 1;
+      for (size_t i = 1; i < ends.size(); ++i) {
+        const double width = doubt * (place(ends[i]) - place(ends[i - 1] + 1));
+        if (width <= widest) continue;
+        widest = width;
+        best = round_size_within({ends[i - 1] + 1, ends[i] - 1});
+      }
+    }
+  }
+  return best;
+}
+
+bool Lineup::probe() {
+  const std::optional<int64_t> size = least_known_size();
+  if (!size) return false;
+  probed_.insert(*size);
+  measurer_->prepare(space_->workload, sizes_at(*size));
+  std::ranges::stable_sort(contenders_, {},
+                           [&](const Contender& c) { return c.forecast.at(*size); });
+
+  const double expected = contenders_.front().forecast.at(*size);
+  std::optional<double> best;
+  for (auto contender = contenders_.begin(); contender != contenders_.end();) {
+    const double forecast = contender->forecast.at(*size);
+    if (forecast > kWorthProbing * std::max(expected, best.value_or(0))) break;
+    const Measurement measured = measurer_->measure(contender->candidate, best);
+    if (!measured.timing) {
+      disqualify(*contender, *size, measured);
+      contender = contenders_.erase(contender);
+      continue;
+    }
+    const double microseconds = measured.timing->microseconds;
+    log(LogLevel::kDebug, "probe at {}: {:.2f} us (forecast {:.2f}): {}", *size, microseconds,
+        forecast, to_string(decisions_of(contender->trial)));
+    contender->forecast.learn(*size, microseconds);
+    best = std::min(best.value_or(microseconds), microseconds);
+    ++contender;
+  }
+  return true;
+}
+
+std::vector<Piece> Lineup::settle() {
+  std::vector<Piece> pieces;
+  for (const auto& [kernel, serves] : territories()) {
+    const Contender& contender = contenders_[kernel];
+    const std::vector<int64_t> sizes = sizes_at(serves.back().max);
+    measurer_->prepare(space_->workload, sizes);
+    const Measurement measured =
+        measurer_->race(std::array{&contender.candidate}, false).ours.at(0);
+    if (!measured.timing) {
+      disqualify(contender, sizes[axis_], measured);
+      contenders_.erase(contenders_.begin() + static_cast<std::ptrdiff_t>(kernel));
+      return settle();
+    }
+    pieces.push_back({contender.trial, axis_, serves, contender.reach,
+                      source_hash(contender.candidate), sizes, recorded(*measured.timing)});
+  }
+  return pieces;
+}
+
+void Lineup::disqualify(const Contender& contender, int64_t size, const Measurement& measurement) {
+  const std::string message = fmt::format("at the size {}: {}", size, measurement.message);
+  log(LogLevel::kWarning, "a kernel that was right has failed: {}: {}",
+      to_string(decisions_of(contender.trial)), message);
+  store_->disqualify(contender.trial.id, status_of(measurement.verdict), message);
+  rejections_->add(fmt::format("{} {}", to_string(status_of(measurement.verdict)), message));
+  ++failed_;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,123 @@
+#include "search/point_search.h"
+
+#include <map>
+#include <utility>
+
+#include "search/contest.h"
+#include "support/log.h"
+
+namespace tilewright {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr Seconds kProgressInterval{0.05};
+/// Past its time, a search with nothing to show goes on until so many candidates have not built.
+constexpr int64_t kFruitlessInOvertime = 16;
+
+class Search {
+ public:
+  Search(const DesignSpace& space, Store& store, Measurer& measurer, const TuneOptions& options,
+         const Experience& experience, bool races)
+      : space_(&space),
+        store_(&store),
+        options_(&options),
+        subject_(subject_of(space)),
+        resumed_(best_record(space, store).has_value()),
+        races_(races),
+        budget_(options, races),
+        model_(experience.model),
+        contest_(space, store, measurer, rejections_),
+        proposer_(space, *model_, rejections_, trials_of(space, store), options.seed,
+                  experience.hints) {}
+
+  Outcome run(int threads) {
+    Pipeline pipeline(proposer_, threads, options_->trials);
+    Outcome outcome{.ending = measure_until_done(pipeline)};
+    pipeline.stop();
+    log(LogLevel::kDebug, "{} after {:.1f} s", to_string(outcome.ending),
+        Seconds(Clock::now() - start_).count());
+    store_default_time();
+    if (races_) {
+      Random unused(0);
+      outcome.best = outcome.ending == Ending::kCancelled
+                         ? best_record(*space_, *store_)
+                         : contest_.decide(model_->draw(0, unused), budget_.affords_heat());
+    }
+    outcome.ranked = proposer_.ranked();
+    outcome.trials = contest_.trials();
+    outcome.failed = contest_.failed();
+    outcome.rejections = rejections_.counted();
+    if (outcome.best && !outcome.rejections.empty()) {
+      log(outcome.ending == Ending::kExhausted || outcome.failed > 0 ? LogLevel::kInfo
+                                                                     : LogLevel::kDebug,
+          "candidates were dropped because:{}", to_string(outcome.rejections));
+    }
+    return outcome;
+  }
+
+ private:
+  Ending measure_until_done(Pipeline& pipeline) {
+    while (true) {
+      if (auto proposal = pipeline.next(kProgressInterval)) measure(std::move(*proposal));
+      const Progress progress{contest_.trials(), contest_.failed(), contest_.best_microseconds(),
+                              Clock::now() - start_};
+      if (options_->on_progress && !options_->on_progress(progress)) return Ending::kCancelled;
+      const bool may_end =
+          resumed_ || progress.trials > 0 || proposer_.fruitless() >= kFruitlessInOvertime;
+      if (const auto ending = budget_.ending(progress.elapsed); ending && may_end) return *ending;
+      if (pipeline.drained()) return Ending::kExhausted;
+    }
+  }
+
+  void measure(Proposal proposal) {
+    const Traits& traits = proposal.member->traits;
+    const auto began = Clock::now();
+    const auto time = contest_.enter(std::move(proposal.candidate), &traits);
+    budget_.note(time ? std::optional(time->microseconds) : std::nullopt, Clock::now() - began);
+    if (time) {
+      model_->learn_time(traits, time->microseconds);
+      times_.emplace(proposal.member, *time);
+    } else {
+      model_->learn_failure(traits);
+    }
+  }
+
+  void store_default_time() {
+    const auto timed = times_.find(proposer_.default_member());
+    if (timed == times_.end()) return;
+    store_->set_baseline(subject_, {.kind = Baseline::Kind::kDefaultSchedule,
+                                    .sizes = timed_sizes(space_->workload),
+                                    .time = timed->second});
+  }
+
+  Clock::time_point start_ = Clock::now();
+  const DesignSpace* space_;
+  Store* store_;
+  const TuneOptions* options_;
+  Subject subject_;
+  bool resumed_;
+  bool races_;
+  Budget budget_;
+  Rejections rejections_;
+  CostModel* model_;
+  // Before the proposer, so that the measurer prepares while the stored trials are read.
+  Contest contest_;
+  Proposer proposer_;
+  std::map<const Member*, RecordedTime> times_;
+};
+
+}  // namespace
+
+Outcome search_at_largest(const DesignSpace& space, Store& store, Measurer& measurer,
+                          const TuneOptions& options, int threads) {
+  CostModel model;
+  return Search(space, store, measurer, options, {&model}, /*races=*/true).run(threads);
+}
+
+Outcome explore_at_largest(const DesignSpace& space, Store& store, Measurer& measurer,
+                           const TuneOptions& options, int threads, const Experience& experience) {
+  return Search(space, store, measurer, options, experience, /*races=*/false).run(threads);
+}
+
+}  // namespace tilewright

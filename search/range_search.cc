@@ -1,0 +1,282 @@
+#include "search/range_search.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "frontend/ranges.h"
+#include "frontend/workload.h"
+#include "search/lineup.h"
+#include "search/point_search.h"
+#include "search/program_facts.h"
+#include "support/log.h"
+
+namespace tilewright {
+namespace {
+
+// The sizes that are searched at are "anchors". With no limit, they take about 20 s together.
+constexpr int64_t kMostAnchors = 13;
+constexpr int64_t kTrialsPerAnchor = 36;
+constexpr Seconds kLongestAnchor{1.8};
+/// With limits, each anchor gets at least this much of them.
+constexpr int64_t kFewestTrialsPerAnchor = 16;
+constexpr Seconds kShortestAnchor{1.5};
+/// A time limit's searches end at the first of these shares of it, and its probes at the second.
+constexpr double kSearchingShare = 0.68;
+constexpr double kProbingShare = 0.93;
+constexpr Seconds kUsualTime{30};
+constexpr int64_t kProbesPerAnchor = 2;
+
+/// Between sizes that take equally long, kernels differ only this much, by the logarithms.
+constexpr double kWeightOfSize = 0.2;
+
+/// Each anchor sends its fastest kernel, and so many more if they are nearly as fast and would
+/// behave otherwise at other sizes.
+constexpr size_t kRunnersUp = 2;
+constexpr double kNearlyAsFast = 1.1;
+constexpr double kOtherBehaviour = 0.04;
+
+/// The size that spans the widest ratio.
+size_t leading_axis(const Workload& workload) {
+  const std::vector<Interval> ranges = ranges_of(workload);
+  const auto ratio = [](const Interval& range) {
+    return static_cast<double>(range.max + 1) / static_cast<double>(range.min + 1);
+  };
+  return std::ranges::max_element(ranges, {}, ratio) - ranges.begin();
+}
+
+int64_t anchors_within(const TuneOptions& options, Interval range) {
+  int64_t count = std::min(kMostAnchors, range.max - range.min);
+  if (options.trials) count = std::min(count, *options.trials / kFewestTrialsPerAnchor);
+  if (options.time) {
+    const double affordable = *options.time * kSearchingShare / kShortestAnchor;
+    count = static_cast<int64_t>(std::min(static_cast<double>(count), affordable));
+  }
+  return std::max<int64_t>(count, 1);
+}
+
+class RangeSearch {
+ public:
+  RangeSearch(const DesignSpace& space, Store& store, Measurer& measurer,
+              const TuneOptions& options, int threads)
+      : space_(&space),
+        store_(&store),
+        measurer_(&measurer),
+        options_(&options),
+        threads_(threads),
+        axis_(leading_axis(space.workload)),
+        range_(ranges_of(space.workload)[axis_]),
+        planned_(anchors_within(options, range_)) {}
+
+  Outcome run() {
+    if (planned_ == 1) {
+      Outcome outcome = search_at_largest(*space_, *store_, *measurer_, *options_, threads_);
+      if (outcome.best && outcome.ending != Ending::kCancelled) offer(outcome.best->trial);
+      return with_standing(std::move(outcome));
+    }
+    if (options_->time) total_.ending = Ending::kTime;
+    if (options_->trials) total_.ending = Ending::kTrials;
+    for (std::optional<int64_t> size = range_.max; size; size = next_anchor()) {
+      search_at(*size);
+      if (total_.ending == Ending::kCancelled || !anchors_.at(range_.max).microseconds) {
+        return with_standing(std::move(total_));
+      }
+    }
+    arrange(std::ssize(anchors_) * kProbesPerAnchor);
+    return with_standing(std::move(total_));
+  }
+
+  void offer(const Trial& trial) {
+    const size_t stored = store_->pieces(subject_of(*space_)).size();
+    if (stored == 0) return;
+    entrants_ = {trial};
+    arrange(static_cast<int64_t>(stored));
+  }
+
+ private:
+  struct Anchor {
+    /// Nothing if no kernel was right there.
+    std::optional<double> microseconds;
+    Decisions best;
+  };
+
+  Seconds elapsed() const { return std::chrono::steady_clock::now() - start_; }
+  Seconds allowed() const {
+    return options_->time.value_or(options_->trials ? Seconds::max() : kUsualTime);
+  }
+  /// A narrowed range keeps two values.
+  int64_t first_anchor() const { return range_.min + 1; }
+
+  /// The middle of the gap between anchors over which the time changes most.
+  std::optional<int64_t> next_anchor() const {
+    const bool has_time = elapsed() + kShortestAnchor / 2 < allowed() * kSearchingShare;
+    if (std::ssize(anchors_) == planned_ || !has_time) return std::nullopt;
+    std::optional<int64_t> next;
+    double widest = 0;
+    int64_t below = first_anchor() - 1;
+    std::optional<double> time_below;
+    for (const auto& [size, anchor] : anchors_) {
+      double gap =
+          kWeightOfSize * std::log(static_cast<double>(size) / static_cast<double>(below + 1));
+      if (time_below > 0 && anchor.microseconds > 0) {
+        gap += std::abs(std::log(anchor.microseconds.value() / time_below.value()));
+      }
+      if (size - below > 1 && gap > widest) {
+        widest = gap;
+        next = round_size_within({below + 1, size - 1});
+      }
+      below = size;
+      time_below = anchor.microseconds;
+    }
+    return next;
+  }
+
+  TuneOptions limits_of_next_anchor() {
+    const int64_t left = planned_ - std::ssize(anchors_);
+    TuneOptions limits = *options_;
+    if (options_->trials)
+      limits.trials = std::max<int64_t>((*options_->trials - total_.trials) / left, 1);
+    if (options_->time) limits.time = (allowed() * kSearchingShare - elapsed()) / left;
+    if (!options_->trials && !options_->time) {
+      // The first also waits for the worker, and starts with no experience.
+      const int64_t shares = anchors_.empty() ? 2 : 1;
+      limits.trials = shares * kTrialsPerAnchor;
+      limits.time = shares * kLongestAnchor;
+    }
+    limits.on_progress = [this](const Progress& progress) { return report(progress); };
+    return limits;
+  }
+
+  /// Adds what the earlier anchors did. The best time is that at the largest sizes.
+  bool report(const Progress& current) const {
+    if (!options_->on_progress) return true;
+    return options_->on_progress(
+        {total_.trials + current.trials, total_.failed + current.failed,
+         anchors_.empty() ? current.best_microseconds : anchors_.at(range_.max).microseconds,
+         elapsed()});
+  }
+
+  void search_at(int64_t size) {
+    log(LogLevel::kDebug, "searching at the size {}, after {:.1f} s", size, elapsed().count());
+    const DesignSpace part = narrowed(*space_, axis_, size);
+    Experience experience{&model_};
+    const auto above = anchors_.upper_bound(size);
+    if (above != anchors_.end()) experience.hints.push_back(above->second.best);
+    if (above != anchors_.begin()) experience.hints.push_back(std::prev(above)->second.best);
+
+    const Outcome outcome = explore_at_largest(part, *store_, *measurer_, limits_of_next_anchor(),
+                                               threads_, experience);
+    model_.turn_to_other_sizes();
+    total_.ranked += outcome.ranked;
+    total_.trials += outcome.trials;
+    total_.failed += outcome.failed;
+    if (anchors_.empty()) total_.rejections = outcome.rejections;
+    if (outcome.ending == Ending::kCancelled) total_.ending = outcome.ending;
+
+    Anchor& anchor = anchors_[size];
+    const std::vector<Trial> trials = fastest_trials(part, *store_);
+    if (trials.empty()) return;
+    anchor = {trials.front().time.value().microseconds, decisions_of(trials.front())};
+    add_entrants(trials, size);
+  }
+
+  /// The logarithms of the physics' times a little below and above `size`, over that at `size`.
+  std::pair<double, double> behaviour_of(const Trial& trial, int64_t size) const {
+    const Schedule schedule =
+        replay(parse_trace(trial.trace).steps, space_->workload, space_->target);
+    std::vector<int64_t> sizes = largest_sizes(space_->workload.impl().program);
+    const auto at = [&](int64_t value) {
+      sizes[axis_] = std::clamp(value, first_anchor(), range_.max);
+      return std::log(space_->estimate(schedule, sizes).seconds);
+    };
+    return {at(size * 7 / 10) - at(size), at(size * 13 / 10) - at(size)};
+  }
+
+  void add_entrants(const std::vector<Trial>& trials, int64_t size) {
+    entrants_.push_back(trials.front());
+    const double limit = kNearlyAsFast * trials.front().time.value().microseconds;
+    std::vector<std::pair<double, double>> seen;
+    for (const Trial& trial : trials) {
+      if (seen.size() > kRunnersUp || trial.time.value().microseconds > limit) break;
+      try {
+        const std::pair<double, double> own = behaviour_of(trial, size);
+        const auto is_alike = [&](const std::pair<double, double>& other) {
+          return std::hypot(own.first - other.first, own.second - other.second) < kOtherBehaviour;
+        };
+        if (std::ranges::any_of(seen, is_alike)) continue;
+        seen.push_back(own);
+        if (&trial != trials.data()) entrants_.push_back(trial);
+      } catch (const Error& error) {
+        log(LogLevel::kDebug, "a runner-up does not apply to the whole range: {}", error.what());
+      }
+    }
+  }
+
+  void arrange(int64_t probes) {
+    const Subject subject = subject_of(*space_);
+    bool may_replace = true;
+    for (const Piece& piece : store_->pieces(subject)) {
+      if (!is_usable(*space_, piece.trial)) {
+        may_replace = false;
+      } else if (std::ranges::count(entrants_, piece.trial.id, &Trial::id) == 0) {
+        entrants_.push_back(piece.trial);
+      }
+    }
+    log(LogLevel::kDebug, "comparing {} kernels, after {:.1f} s", entrants_.size(),
+        elapsed().count());
+    Rejections rejections;
+    Lineup lineup(*space_, axis_, *store_, *measurer_, rejections);
+    lineup.enlist(entrants_, threads_);
+    for (; probes > 0 && elapsed() < allowed() * kProbingShare && lineup.probe(); --probes) {
+      if (anchors_.empty() || report({})) continue;
+      total_.ending = Ending::kCancelled;
+      break;
+    }
+    pieces_ = lineup.settle();
+    late_failures_ = lineup.failed();
+    std::ranges::copy(rejections.counted(), std::back_inserter(total_.rejections));
+    // A search among fewer instructions does not unseat what a wider one has found.
+    if (may_replace && !pieces_.empty()) store_->set_pieces(subject, pieces_);
+  }
+
+  Outcome with_standing(Outcome outcome) const {
+    outcome.failed += late_failures_;
+    outcome.pieces = pieces_.empty() ? best_pieces(*space_, *store_) : pieces_;
+    outcome.best.reset();
+    if (!outcome.pieces.empty())
+      outcome.best = as_winner(subject_of(*space_), outcome.pieces.back());
+    return outcome;
+  }
+
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  const DesignSpace* space_;
+  Store* store_;
+  Measurer* measurer_;
+  const TuneOptions* options_;
+  int threads_;
+  size_t axis_;
+  Interval range_;
+  int64_t planned_;
+
+  CostModel model_;
+  std::map<int64_t, Anchor> anchors_;
+  std::vector<Trial> entrants_;
+  Outcome total_{.ending = Ending::kConverged};
+  std::vector<Piece> pieces_;
+  int64_t late_failures_ = 0;
+};
+
+}  // namespace
+
+Outcome search_range(const DesignSpace& space, Store& store, Measurer& measurer,
+                     const TuneOptions& options, int threads) {
+  return RangeSearch(space, store, measurer, options, threads).run();
+}
+
+void offer_to_pieces(const DesignSpace& space, Store& store, Measurer& measurer,
+                     const Trial& trial) {
+  const TuneOptions no_limits;
+  RangeSearch(space, store, measurer, no_limits, compile_threads()).offer(trial);
+}
+
+}  // namespace tilewright

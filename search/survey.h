@@ -1,0 +1,38 @@
+// What `show --as space` prints. It needs no GPU, and is deterministic.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "search/space.h"
+
+namespace tilewright {
+
+struct Survey {
+  struct Question {
+    std::string name;
+    /// All that were offered, after any earlier decisions.
+    std::vector<std::string> options;
+  };
+
+  struct Branch {
+    /// Empty if the space has no branches.
+    std::string name;
+    std::vector<Question> decisions;
+    /// The points that the rules and the physics accept: counted if `exact`, else estimated.
+    double size = 0;
+    bool exact = false;
+    int64_t points_visited = 0;
+    std::vector<Rejection> rejections;
+  };
+
+  std::vector<Branch> branches;
+  /// For each sum of products and each group that cannot take it, why.
+  std::vector<std::string> unmatched;
+};
+
+Survey survey(const DesignSpace& space);
+std::string to_string(const Survey& survey);
+
+}  // namespace tilewright

@@ -1,0 +1,98 @@
+#include "frontend/ranges.h"
+
+#include <algorithm>
+
+#include "frontend/preset.h"
+#include "frontend/program_text.h"
+#include "frontend/text_file.h"
+#include "support/bisect.h"
+
+namespace tilewright {
+namespace {
+
+std::vector<Index> argument_extents(const Program& program) {
+  std::vector<Index> extents;
+  for (const BufferRole role : {BufferRole::kInput, BufferRole::kOutput}) {
+    for (const BufferId id : program.with_role(role)) {
+      std::ranges::copy(program.buffer(id).shape, std::back_inserter(extents));
+    }
+  }
+  return extents;
+}
+
+/// The values of `size` at which an extent that grows with it lies within `wanted`.
+Interval values_giving(const Index& extent, const Var& size, Interval wanted) {
+  const auto first_reaching = [&](int64_t least) {
+    return first_where(size.range().min, size.range().max + 1, [&](int64_t value) {
+      return evaluate(extent, [&](const Var&) { return value; }) >= least;
+    });
+  };
+  return {first_reaching(wanted.min), first_reaching(wanted.max + 1) - 1};
+}
+
+}  // namespace
+
+std::vector<Interval> ranges_of(const Workload& workload) {
+  const std::vector<Var>& sizes = workload.impl().program.sizes;
+  std::vector<Interval> ranges(sizes.size());
+  std::ranges::transform(sizes, ranges.begin(), &Var::range);
+  return ranges;
+}
+
+std::string range_text(Interval range) {
+  if (range.min == range.max) return std::to_string(range.min);
+  return fmt::format("{}..{}", range.min, range.max);
+}
+
+Workload with_ranges(const Workload& workload, std::span<const Interval> ranges) {
+  const std::vector<Var>& sizes = workload.impl().program.sizes;
+  ensure(ranges.size() == sizes.size(), "each ranged size gets a range");
+  if (std::ranges::equal(ranges, ranges_of(workload))) return workload;
+  if (workload.impl().op.empty()) {
+    std::vector<std::string> overrides;
+    overrides.reserve(sizes.size());
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      overrides.push_back(sizes[i].name() + "=" + range_text(ranges[i]));
+    }
+    return parse_program(workload.text(), overrides);
+  }
+  // A preset's line has its sizes in the order in which its program declares them.
+  std::vector<std::string> words = words_of(workload.text());
+  auto range = ranges.begin();
+  for (std::string& word : words) {
+    if (word.find("..") != std::string::npos)
+      word = split_key(word).first + "=" + range_text(*range++);
+  }
+  return parse_preset(words);
+}
+
+Workload up_to(const Workload& workload, size_t axis, int64_t last) {
+  std::vector<Interval> ranges = ranges_of(workload);
+  Interval& range = ranges.at(axis);
+  range.max = std::clamp(last, range.min + 1, range.max);
+  return with_ranges(workload, ranges);
+}
+
+std::optional<std::vector<Interval>> ranges_within(const Workload& part, const Workload& whole) {
+  std::vector<Interval> ranges = ranges_of(whole);
+  if (part.impl().canonical == whole.impl().canonical) return ranges;
+  const std::vector<Index> wanted = argument_extents(part.impl().program);
+  const std::vector<Index> extents = argument_extents(whole.impl().program);
+  if (wanted.size() != extents.size()) return std::nullopt;
+
+  // The tensors' shapes give a guess, and the canonical text is the proof.
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    const Var& size = whole.impl().program.sizes[i];
+    const auto is_another = [&](const Var& var) { return var != size; };
+    for (size_t axis = 0; axis < extents.size(); ++axis) {
+      if (!extents[axis].mentions(size) || extents[axis].mentions(is_another)) continue;
+      const Interval values = values_giving(extents[axis], size, wanted[axis].range());
+      ranges[i] = {std::max(ranges[i].min, values.min), std::min(ranges[i].max, values.max)};
+    }
+    if (ranges[i].min > ranges[i].max) return std::nullopt;
+  }
+  if (with_ranges(whole, ranges).impl().canonical != part.impl().canonical) return std::nullopt;
+  return ranges;
+}
+
+}  // namespace tilewright

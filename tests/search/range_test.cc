@@ -1,0 +1,193 @@
+// Tuning ranges, on a made-up card that has waves.
+
+#include <gmock/gmock.h>
+
+#include "frontend/ranges.h"
+#include "search/audit.h"
+#include "search/lineup.h"
+#include "search/load.h"
+#include "tests/search/toy_space.h"
+#include "tests/support/scratch_folder.h"
+
+namespace tilewright {
+namespace {
+
+constexpr int64_t kLastSize = 4096;
+
+struct WaveTile {
+  int64_t rows = 0;
+  int64_t width = 0;
+
+  static WaveTile of(const Schedule& schedule) {
+    return {choice_of(schedule, "rows"), choice_of(schedule, "width")};
+  }
+
+  /// Tiles of a 4096 by `size` result, on 132 processors; or reading the weights, if that is
+  /// slower.
+  double physics(int64_t size) const {
+    const int64_t waves = ceil_div(4096 / rows * ceil_div(size, width), 132);
+    const auto work = static_cast<double>(waves * (rows * width + 24 * (rows + width))) / 900;
+    return 2 + std::pow(std::pow(work, 6) + std::pow(11, 6), 1.0 / 6);
+  }
+
+  /// The physics misses that tall tiles are slower than it thinks, and small sizes faster.
+  double truth(int64_t size) const {
+    return physics(size) * (rows == 256 ? 1.12 : 1) * (0.75 + 0.03 * std::log(size));
+  }
+};
+
+double best_possible(int64_t size) {
+  double best = 1e9;
+  for (const int64_t rows : {64, 128, 256}) {
+    for (int64_t width = 16; width <= 256; width += 16) {
+      best = std::min(best, WaveTile{rows, width}.truth(size));
+    }
+  }
+  return best;
+}
+
+class RangeTest : public testing::Test {
+ protected:
+  RangeTest() {
+    space.workload = parse("matmul m=0..4096 n=64 k=64");
+    // As the real rules do, it offers no tile that is wider than the largest size.
+    space.rules = {[](Schedule& schedule, BlockRef) {
+      if (!decisions_of(schedule.state().trace).empty()) return;
+      const std::vector<Interval> ranges = ranges_of(schedule.workload());
+      std::vector<int64_t> widths;
+      for (int64_t width = 256; width > 0; width -= 16) {
+        if (ranges.empty() || width < ranges[0].max + 16) widths.push_back(width);
+      }
+      schedule.sample_categorical("rows", {128, 64, 256});
+      schedule.sample_categorical("width", widths);
+    }};
+    space.estimate = [](const Schedule& schedule, std::span<const int64_t> sizes) {
+      return Estimate{WaveTile::of(schedule).physics(sizes.empty() ? 1 : sizes[0]) * 1e-6};
+    };
+    space.lower = [lower = space.lower](Schedule schedule) {
+      Candidate candidate = lower(std::move(schedule));
+      candidate.source += candidate.schedule.workload().text();
+      return candidate;
+    };
+    card.behaviour = [this](const Schedule& schedule) {
+      return right_in(WaveTile::of(schedule).truth(size()));
+    };
+  }
+
+  int64_t size() const { return card.prepared.back().at(0); }
+  Outcome tune(const TuneOptions& options) { return search(space, store, card, options, 1); }
+
+  static WaveTile tile_at(const Loaded& loaded, int64_t size) {
+    return WaveTile::of(loaded.parts[loaded.part_for({{size}})].candidate.schedule);
+  }
+
+  Loaded load_for(const std::string& m) const {
+    DesignSpace part = space;
+    part.workload = parse("matmul n=64 k=64 m=" + m);
+    return load_best(part, store);
+  }
+
+  ScratchFolder folder;
+  Store store{folder.path() / "a.db"};
+  DesignSpace space = toy_space();
+  ToyCard card;
+};
+
+TEST_F(RangeTest, AFewKernelsServeEverySizeNearlyAsWellAsItsOwn) {
+  card.noise = 0.01;
+  const Outcome outcome = tune({.trials = 260});
+  ASSERT_LE(outcome.pieces.size(), kMostPieces);
+  std::vector<int> servers(kLastSize + 1);
+  for (const Piece& piece : outcome.pieces) {
+    for (const auto& [first, last] : piece.serves) {
+      for (int64_t size = first; size <= last; ++size) ++servers.at(size);
+    }
+  }
+  EXPECT_THAT(servers, testing::Each(1));
+  EXPECT_TRUE(
+      std::ranges::any_of(outcome.pieces, [](const Piece& p) { return p.serves.size() > 1; }));
+
+  const int64_t timings = card.timings;
+  const Loaded loaded = load_best(space, store);
+  EXPECT_EQ(card.timings, timings);
+  std::vector<double> lags;
+  for (int64_t size = 1; size <= kLastSize; ++size) {
+    lags.push_back(tile_at(loaded, size).truth(size) / best_possible(size));
+  }
+  std::ranges::sort(lags);
+  EXPECT_LT(lags[kLastSize / 2], 1.05);
+  EXPECT_LT(lags[kLastSize * 9 / 10], 1.1);
+  // Even eight tiles that are picked with all times known lag by 15% somewhere.
+  EXPECT_LT(lags.back(), 1.2);
+}
+
+TEST_F(RangeTest, ATunedRangeServesWhatLiesInsideIt) {
+  EXPECT_EQ(tune({.trials = 48}).pieces.back().sizes, std::vector{kLastSize});
+  const Loaded whole = load_best(space, store);
+  ASSERT_GT(whole.parts.size(), 1);
+  const Loaded part = load_for("20..3000");
+  EXPECT_EQ(ranges_of(part.largest().schedule.workload()).at(0), (Interval{20, 3000}));
+  for (const int64_t size : {20, 500, 3000}) {
+    const Loaded one = load_for(std::to_string(size));
+    EXPECT_EQ(one.origin, Origin::kTuned);
+    EXPECT_EQ(WaveTile::of(one.largest().schedule).width, tile_at(whole, size).width);
+    EXPECT_EQ(tile_at(part, size).width, tile_at(whole, size).width);
+  }
+  EXPECT_EQ(load_for("4097").origin, Origin::kDefault);
+}
+
+TEST_F(RangeTest, AKernelThatIsWrongAwayFromWhereItWasFoundServesNothing) {
+  card.behaviour = [this](const Schedule& schedule) -> Measurement {
+    const WaveTile tile = WaveTile::of(schedule);
+    const bool is_at_home = ranges_of(schedule.workload()).at(0).max == size();
+    if (tile.rows == 64 && !is_at_home) return {Verdict::kWrong, "a lost row"};
+    return right_in(tile.truth(size()));
+  };
+  const Outcome outcome = tune({.trials = 64});
+  EXPECT_GT(outcome.failed, 0);
+  EXPECT_EQ(store.counts(subject_of(space)).failed, outcome.failed);
+  for (const Loaded::Part& part : load_best(space, store).parts) {
+    EXPECT_NE(WaveTile::of(part.candidate.schedule).rows, 64);
+  }
+}
+
+TEST_F(RangeTest, AShortSearchGivesOneKernelAndNeverUndoesALongOne) {
+  EXPECT_EQ(tune({.trials = 4}).pieces.size(), 1);
+  const size_t pieces = tune({.trials = 64}).pieces.size();
+  EXPECT_GT(pieces, 1);
+  EXPECT_GE(tune({.trials = 2}).pieces.size(), pieces);
+  EXPECT_EQ(bench(space, store, card, {}).size(), store.pieces(subject_of(space)).size());
+}
+
+TEST_F(RangeTest, ACancelledSearchLeavesAKernelForTheWholeRange) {
+  const Outcome outcome =
+      tune({.on_progress = [this](const Progress&) { return size() == kLastSize; }});
+  EXPECT_EQ(outcome.ending, Ending::kCancelled);
+  EXPECT_EQ(outcome.pieces.at(0).serves, (std::vector<Interval>{{0, kLastSize}}));
+  EXPECT_EQ(load_best(space, store).origin, Origin::kTuned);
+}
+
+TEST(Partition, MeetsAStepExactlyAndKeepsOnlyTheKernelsThatHelp) {
+  const Forecast stepped(
+      [](int64_t size) { return 10.0 * static_cast<double>(ceil_div(size, 1001)); }, 9000);
+  const Forecast flat([](int64_t) { return 15.0; }, 9000);
+  const Forecast useless([](int64_t) { return 14.9; }, 1500);
+  const std::vector<Territory> territories = partition({1, 2000}, {&useless, &flat, &stepped}, 8);
+  ASSERT_EQ(territories.size(), 2);
+  EXPECT_EQ(territories[0].serves, (std::vector<Interval>{{1, 1001}}));
+  EXPECT_EQ(territories[1].kernel, 1);
+  EXPECT_EQ(partition({1, 2000}, {&useless, &flat, &stepped}, 1).size(), 1);
+}
+
+TEST(Forecast, PassesThroughItsMeasurementsAndKeepsThePhysicsShapeBetween) {
+  Forecast forecast([](int64_t size) { return static_cast<double>(size); }, 1000);
+  forecast.learn(4, 4);
+  forecast.learn(64, 256);
+  EXPECT_DOUBLE_EQ(forecast.at(2), 2);
+  EXPECT_DOUBLE_EQ(forecast.at(16), 32);
+  EXPECT_DOUBLE_EQ(forecast.at(100), 400);
+  EXPECT_TRUE(std::isinf(forecast.at(1001)));
+}
+
+}  // namespace
+}  // namespace tilewright
