@@ -20,7 +20,7 @@ struct GlobalAccess {
   Guard guard;
 };
 
-std::vector<GlobalAccess> global_accesses(const Program& program, const Block& block) {
+std::vector<GlobalAccess> copied_accesses(const Program& program, const Block& block) {
   std::vector<GlobalAccess> accesses{{kResult, block.target, block.guard}};
   for_each_load(block.value, [&](const Access& load, const Guard& guard) {
     accesses.push_back({std::ssize(accesses) - 1, load, Guard(guard).require_all(block.guard)});
@@ -62,7 +62,7 @@ int64_t vector_length(const Program& program, const GlobalAccess& global,
 
 void assume_aligned_vectors(Schedule& schedule, BlockRef copy, size_t iterator, int64_t most) {
   const BlockSite block = site_of(schedule, copy);
-  for (const GlobalAccess& global : global_accesses(program_of(schedule), *block)) {
+  for (const GlobalAccess& global : copied_accesses(program_of(schedule), *block)) {
     const Program& program = program_of(schedule);
     const Buffer& buffer = program.buffer(global.access.buffer);
     const int64_t length =
@@ -77,7 +77,7 @@ void assume_aligned_vectors(Schedule& schedule, BlockRef copy, size_t iterator, 
 
 int64_t longest_vector(const Program& program, const Block& block, size_t iterator) {
   int64_t longest = 1;
-  for (const GlobalAccess& global : global_accesses(program, block)) {
+  for (const GlobalAccess& global : copied_accesses(program, block)) {
     longest = std::max(longest, vector_length(program, global, block.iterators[iterator]));
   }
   return longest;

@@ -48,7 +48,8 @@ const std::vector<std::string>& product_families() {
 }
 
 std::vector<Rule> default_rules(const Target& target, const std::vector<std::string>& families) {
-  return {choose_launch, auto_inline, tile_or_leave(target, families), split_reduction, auto_bind};
+  return {choose_launch,   auto_inline, tile_or_leave(target, families),
+          split_reduction, fuse_rows,   auto_bind};
 }
 
 void apply_rules(Schedule& schedule, const std::vector<Rule>& rules) {

@@ -27,7 +27,8 @@ class Mapper {
     if (const Obstacle obstacle = check_view()) return obstacle;
     if (const Obstacle obstacle = im2col ? walk_pixels() : check_box()) return obstacle;
     indices_ = tile_.bindings(indices_);
-    if (!bounds_.implies(tile_.guard)) return "its guard is tighter than its bounds";
+    if (!bounds_.substituted(tile_.bindings).implies(tile_.guard))
+      return "its guard is tighter than its bounds";
     return std::nullopt;
   }
 
@@ -63,7 +64,7 @@ class Mapper {
 
   void add_bounds() {
     for (size_t axis = 0; axis < indices_.size(); ++axis) {
-      bounds_.require_within(tile_.bindings(indices_[axis]), view_.extents[axis]);
+      bounds_.require_within(indices_[axis], view_.extents[axis]);
     }
   }
 
@@ -97,7 +98,8 @@ class Mapper {
       if (axis + 1 == indices_.size()) break;
       // The stride of a single row is never taken, but must be a valid one.
       if (view_.extents[axis] == 1) view_.strides[axis] = {kMapUnit};
-      if (!fills_units(view_.strides[axis].divisor())) return "its pitch is no multiple of 16 bytes";
+      if (!fills_units(view_.strides[axis].divisor()))
+        return "its pitch is no multiple of 16 bytes";
     }
     const Separated row = corner_and_rest(indices_.back());
     if (!row.inner.as_var()) return "the tile's rows are not rows of it";
@@ -181,6 +183,7 @@ class Mapper {
   const GlobalTile& tile_;
   MapView view_;
   std::vector<Index> indices_;
+  /// Where the map reads and writes, in terms of the iterators.
   Guard bounds_;
 };
 

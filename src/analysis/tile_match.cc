@@ -86,7 +86,8 @@ std::vector<LoopPtr> matching_loops(const BlockSite& block, const Block& meaning
 std::optional<Index> for_whole_tile(Index condition, const std::vector<LoopPtr>& loops) {
   for (const LoopPtr& loop : loops) {
     if (!condition.mentions(loop->var)) continue;
-    if ((condition / loop->var.range().count()).mentions(loop->var)) return std::nullopt;
+    const int64_t count = loop->var.range().count();
+    if (count > 1 && (condition / count).mentions(loop->var)) return std::nullopt;
     condition = Substitution(loop->var, 0)(condition);
   }
   return condition;
@@ -107,7 +108,8 @@ TileOperand match_operand(const Program& program, const GlobalTile& tile, const 
     return {{id, std::move(indices)}, tile.coordinates, {}, std::move(view)};
   }
 
-  TileOperand operand{{id, tile.bindings(flattened(program, tile.access).indices)}, tile.coordinates};
+  TileOperand operand{{id, tile.bindings(flattened(program, tile.access).indices)},
+                      tile.coordinates};
   const auto* addressed = std::get_if<Addressed>(&kind);
   for (const Index& condition : tile.guard.conditions()) {
     const std::optional<Index> whole = for_whole_tile(condition, loops);
@@ -138,9 +140,10 @@ TileMatch match_tile(const Program& program, const BlockSite& block, const Intri
   for (const Index& condition : runs.conditions()) {
     const std::optional<Index> whole = for_whole_tile(condition, loops);
     // A branch costs more than the clipping that a tensor map does anyway.
-    const bool is_clipped = clips && block->guard.substituted(bindings_of(*block)).implies(
-                                         Guard().require(condition)) &&
-                            condition.mentions(is_index_of(loops));
+    const bool is_clipped =
+        clips &&
+        block->guard.substituted(bindings_of(*block)).implies(Guard().require(condition)) &&
+        condition.mentions(is_index_of(loops));
     if (whole && !is_clipped) {
       result.guard.require(*whole);
     } else {
@@ -149,7 +152,8 @@ TileMatch match_tile(const Program& program, const BlockSite& block, const Intri
   }
 
   Unifier unifier(*meaning, *block, loops, intrinsic.operands.size());
-  if (block->combine != meaning->combine || !unifier.unify(meaning->target, block->target, within) ||
+  if (block->combine != meaning->combine ||
+      !unifier.unify(meaning->target, block->target, within) ||
       !unifier.unify(meaning->value, block->value)) {
     refuse("block {} does not compute what {} does", block->name, to_string(intrinsic.name));
   }

@@ -25,7 +25,8 @@ class Outliner {
     if (const BlockPtr block = reduction_across_threads(loop)) return outline_across(loop, *block);
     Nodes body;
     for (const Allocation& allocation : draft_.resources.allocations) {
-      if (allocation.loops.back()->id == loop.id) body.push_back({Declare{allocation.buffer}});
+      const bool is_here = !allocation.loops.empty() && allocation.loops.back()->id == loop.id;
+      if (is_here) body.push_back({Declare{allocation.buffer}});
     }
     append(body, outline(loop.body));
     return {{For{loop.var, loop.extent, loop.mode}, when(loop.guard, std::move(body))}};
