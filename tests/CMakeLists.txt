@@ -37,3 +37,8 @@ endif()
 tilewright_tests(search tilewright_search)
 tilewright_tests(cli tilewright_search nlohmann_json::nlohmann_json)
 add_dependencies(test_cli tilewright_cli)
+
+# These examples check their own kernels: on a GPU if there is one, and else in the simulator.
+foreach(example hand_schedule extend)
+  add_test(NAME Example.${example} COMMAND example_${example})
+endforeach()

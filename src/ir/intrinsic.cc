@@ -9,6 +9,7 @@ std::string to_string(const IntrinsicName& name) {
   parameters.reserve(name.types.size() + name.sizes.size());
   for (const DType type : name.types) parameters.emplace_back(to_string(type));
   for (const int64_t size : name.sizes) parameters.push_back(std::to_string(size));
+  if (parameters.empty()) return name.family;
   return fmt::format("{}<{}>", name.family, join(parameters, ", "));
 }
 

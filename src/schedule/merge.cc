@@ -16,7 +16,8 @@ auto is_block_under(const Loop& loop) {
 std::vector<BlockSite> blocks_between(const Program& program, const Loop& first,
                                       const Loop& second) {
   const std::vector<BlockSite> blocks = blocks_of(program);
-  const auto begin = std::find_if(blocks.rbegin(), blocks.rend(), is_block_under(first)).base();
+  const auto inside = std::ranges::find_if(blocks, is_block_under(first));
+  const auto begin = std::find_if_not(inside, blocks.end(), is_block_under(first));
   const auto end = std::ranges::find_if(blocks, is_block_under(second));
   if (begin > end) refuse("the loops are not distinct");
   return {begin, end};

@@ -111,6 +111,7 @@ class Results {
   template <Handle Ref>
   operator std::vector<Ref>() const {  // NOLINT(google-explicit-constructor)
     std::vector<Ref> handles;
+    handles.reserve(count_);
     for (size_t i = 0; i < count_; ++i) handles.push_back(static_cast<Ref>(first_ + i));
     return handles;
   }

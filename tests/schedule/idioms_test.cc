@@ -132,9 +132,9 @@ TEST(Idiom, TwoProductsShareTheirLoopsAndAnOperand) {
   const BlockRef up = s.get_block(1);
   const BlockRef result = s.get_block(2);
   const BlockRef copy = s.cache_read({gate, up}, 0, Scope::kShared);
-  std::vector<LoopRef> merged;
-  for (size_t depth = 0; depth < 3; ++depth) {
-    merged.push_back(s.merge({s.get_loops(up)[depth], s.get_loops(gate)[depth]}));
+  std::vector<LoopRef> merged(3);
+  for (size_t depth = 0; depth < merged.size(); ++depth) {
+    merged[depth] = s.merge({s.get_loops(up)[depth], s.get_loops(gate)[depth]});
   }
   s.compute_at(copy, merged[2]);
   s.reverse_compute_at(result, merged[1]);
