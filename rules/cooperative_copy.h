@@ -17,7 +17,7 @@ void lay_out_rows(Schedule& schedule, BlockRef writer, size_t across, size_t alo
                   int64_t panel = 0);
 
 /// Deals the tile to `threads` in vectors of `length`, so that neighbours take neighbouring ones.
-/// With an intrinsic, each vector is one call of it.
+/// With an intrinsic that loads from global memory, each vector is one call of it.
 void copy_cooperatively(Schedule& schedule, BlockRef copy, const TileShape& shape, int64_t threads,
                         int64_t length, const std::optional<IntrinsicName>& intrinsic = {});
 

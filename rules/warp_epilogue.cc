@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "analysis/dataflow.h"
-#include "analysis/strides.h"
 #include "rules/accumulator.h"
 #include "rules/cooperative_copy.h"
+#include "rules/vectors.h"
 #include "schedule/queries.h"
 
 namespace tilewright {
@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t kPatchRowBytes = 128;
 /// What a store intrinsic may ask of a global address.
 constexpr int64_t kStoredTileAlignment = 32;
+/// A lane holds this many neighbouring sums of a matrix instruction.
+constexpr int64_t kNeighboursInLane = 2;
 
 }  // namespace
 
@@ -96,7 +98,6 @@ void WarpEpilogue::attach(LoopRef per_cta, const WarpTile& tile, bool stages_by_
   }
 }
 
-/// Where neither branch applies, lowering deals the patch to the lanes that hold its sums.
 void WarpEpilogue::leave_registers(LoopRef rows, LoopRef columns) {
   if (group_.parts.store) {
     const std::vector<LoopRef> i = schedule_.split(rows, {kRest, group_.unit[0]});
@@ -106,16 +107,16 @@ void WarpEpilogue::leave_registers(LoopRef rows, LoopRef columns) {
     if (!drain_) schedule_.assume_aligned(leave_.block, kResult, kStoredTileAlignment);
     return;
   }
-  int64_t neighbours = 2;
-  if (group_.is_per_thread()) {
-    const std::vector<LoopRef> i = schedule_.split(rows, {group_.lanes[0], kRest});
-    const std::vector<LoopRef> j = schedule_.split(columns, {group_.lanes[1], kRest});
-    schedule_.reorder({j[0], i[1]});
-    bind_pair(schedule_, i[0], j[0], Unit::kThread);
-    schedule_.vectorize(j[1]);
-    neighbours = extent_of(schedule_, j[1]);
+  if (!group_.is_per_thread()) {
+    // Lowering deals the patch to the lanes that hold its sums.
+    assume_vector_alignment(schedule_, leave_.block, kNeighboursInLane);
+    return;
   }
-  assume_vector_alignment(schedule_, leave_.block, neighbours);
+  const std::vector<LoopRef> i = schedule_.split(rows, {group_.lanes[0], kRest});
+  const std::vector<LoopRef> j = schedule_.split(columns, {group_.lanes[1], kRest});
+  schedule_.reorder({j[0], i[1]});
+  bind_pair(schedule_, i[0], j[0], Unit::kThread);
+  vectorize_aligned(schedule_, leave_.block, j[1]);
 }
 
 void WarpEpilogue::drain(BySide<int64_t> extents, size_t along, int64_t threads) {

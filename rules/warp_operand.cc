@@ -101,9 +101,8 @@ std::optional<IntrinsicName> WarpOperand::asynchronous_copy(int64_t length) cons
   } else if (group_.is_per_thread() && is_stored_by_terms_) {
     length = std::min(length, group_.unit_terms);
   }
-  const auto load = as_zero_padded_load(site_of(schedule_, fetch_)->value);
-  if (length == 1 && load && !load->guard.empty()) return std::nullopt;
-  if (length * byte_size(type_) < kLeastAsynchronousBytes || !load) {
+  if (length * byte_size(type_) < kLeastAsynchronousBytes ||
+      !as_zero_padded_load(site_of(schedule_, fetch_)->value)) {
     return std::nullopt;
   }
   const IntrinsicName name{"cp_async", {type_}, {length}};

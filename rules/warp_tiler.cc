@@ -20,6 +20,7 @@
 #include "rules/tile_choice.h"
 #include "rules/warp_epilogue.h"
 #include "rules/warp_operand.h"
+#include "rules/warp_split.h"
 #include "schedule/queries.h"
 
 namespace tilewright {
@@ -37,10 +38,10 @@ Scope choose_scope(Schedule& schedule, std::string_view name, const std::vector<
   return scopes[schedule.sample_branch(name, names)];
 }
 
+/// Counted from 0.
 size_t choose_level(Schedule& schedule, std::string_view name, const Reuse& reuse) {
-  return (reuse.levels.size() == 1 ? reuse.levels[0]
-                                   : schedule.sample_categorical(name, reuse.levels)) -
-         1;
+  if (reuse.levels.size() == 1) return reuse.levels[0] - 1;
+  return schedule.sample_categorical(name, reuse.levels) - 1;
 }
 
 class LevelTiler {
@@ -55,7 +56,7 @@ class LevelTiler {
     const Contraction contraction =
         map_contraction(schedule_, product_, operands[0].type(), operands[1].type());
     axes_ = {contraction.first, contraction.second};
-    terms_ = contraction.terms;
+    terms_ = split_sum(schedule_, product_, contraction.terms);
 
     const Scope read_scope = choose_scope(schedule_, "reads", group_.read_scopes);
     const Scope write_scope = choose_scope(schedule_, "writes", group_.write_scopes);

@@ -6,5 +6,6 @@
 #include "tilewright/error.h"
 #include "tilewright/kernel.h"
 #include "tilewright/schedule.h"
+#include "tilewright/tiling.h"
 #include "tilewright/tune.h"
 #include "tilewright/workload.h"

@@ -45,15 +45,17 @@ std::string size_or_range(Random& random, int64_t size, std::vector<int64_t>& si
 }
 
 std::string ragged_matmul(Random& random, int64_t largest, std::vector<int64_t>& sizes) {
+  const bool is_deep = random.chance(0.1);
   std::string text = "matmul";
   for (const char* key : {"m", "n", "k"}) {
     const int64_t any = random.between(2, random.chance(0.2) ? 20 : largest);
-    const int64_t size = random.chance(0.6) ? round_up(any, 16) : any;
+    int64_t size = random.chance(0.6) ? round_up(any, 16) : any;
+    if (is_deep) size = *key == 'k' ? 512 : any % 32 + 2;
     text += fmt::format(" {}={}", key, size_or_range(random, size, sizes));
   }
   text += fmt::format(" layout={}", random.pick(std::array{"nn", "nt", "tn", "tt"}));
   for (const char* key : {"lda", "ldb", "ldc"}) {
-    if (!random.chance(0.15)) continue;
+    if (is_deep || !random.chance(0.15)) continue;
     text += fmt::format(" {}={}", key, round_up(largest, 16) + 112 + random.below(3));
   }
   return text + (sizes.empty() && random.chance(0.2) ? " batch=2" : "");

@@ -151,6 +151,16 @@ TEST(WarpTiling, FollowsItsSettings) {
   }
 }
 
+TEST(WarpTiling, SplitsALongSumAndThenRunsTheEpilogueOnce) {
+  const std::string workload = "matmul m=20 n=24 k=1024 epilogue=bias,relu";
+  for (const char* family : {"mma", "wmma", "none"}) {
+    const Schedule schedule = finished(tiled(
+        workload, {product_rule(*architecture("sm_80"), {family})}, choosing({{"split", "4"}})));
+    EXPECT_EQ(plan_of(schedule).kernels.size(), 2);
+    EXPECT_TRUE(is_right_in_simulator(schedule));
+  }
+}
+
 TEST(PlainTiling, WorksWithAndWithoutEachCache) {
   for (const Scope staging : {Scope::kShared, Scope::kGlobal}) {
     const Rule rule = plain_tiling(
@@ -199,6 +209,30 @@ TEST(WarpTiling, RefusesMalformedSettings) {
                  "levels of reads must be one or more from 4 to 5");
   expect_refusal({.reads = {}}, "shared memory, which the setting 'reads' rules out");
   expect_refusal({.writes = {}}, "shared memory, which the setting 'writes' rules out");
+}
+
+TEST(Tilings, CompeteWhereTheyMatchAndElseSayWhy) {
+  const auto branches = [](const std::string& keys, const char* arch) {
+    const Workload workload = parse("matmul m=64 n=64 k=64 " + keys);
+    const Program& program = workload.impl().program;
+    std::vector<Tiling> tilings = tilings_for(*architecture(arch));
+    std::erase_if(tilings, [&](const Tiling& tiling) {
+      return tiling.why_not(program, *blocks_of(program).front()).has_value();
+    });
+    return join(tilings, " ", &Tiling::name);
+  };
+  EXPECT_EQ(branches("dtype=f16", "sm_90"), "wgmma mma wmma plain");
+  EXPECT_EQ(branches("dtype=f16 allow=f16_sums", "sm_75"), "mma wmma wmma_f16_sums plain");
+  EXPECT_EQ(branches("dtype=bf16", "sm_75"), "plain");
+  EXPECT_EQ(branches("dtype=u8,i8", "sm_86"), "mma dp4a plain");
+  EXPECT_EQ(branches("dtype=f32", "sm_80"), "plain");
+  EXPECT_THAT(
+      [] {
+        tiled("matmul m=64 n=64 k=64 dtype=f32",
+              {product_rule(*architecture("sm_80"), {"mma", "dp4a"})});
+      },
+      ThrowsMessage<ScheduleError>(
+          HasSubstr("mma: it needs allow=tf32; dp4a: it does not multiply f32 by f32")));
 }
 
 TEST(Postprocessors, GiveTheInitItsOwnIntrinsic) {
