@@ -147,8 +147,8 @@ class Padder {
     }
     block.guard = block.guard.substituted(widened);
     block.target.indices = widened(block.target.indices);
-    block.value = replace_loads(substitute(block.value, widened),
-                                [&](const Expr& load) { return kept_in_bounds(load, wide); });
+    block.value = substitute(block.value, widened);
+    block.value = kept_in_bounds(block, wide);
     for (const auto& [position, growth] : growths_.at(site->id)) {
       const Iterator& iterator = block.iterators[position];
       const Guard inside = Guard().require_less(iterator.var, site->iterators[position].extent);
@@ -160,17 +160,27 @@ class Padder {
     return block;
   }
 
-  Expr kept_in_bounds(const Expr& load, const std::vector<Var>& wide) const {
-    const Access& access = *load.as<Access>();
-    if (!is_global(access.buffer)) return load;
-    Guard bounds;
-    for (size_t axis = 0; axis < access.indices.size(); ++axis) {
-      const Index& index = access.indices[axis];
-      if (index.mentions([&](const Var& var) { return std::ranges::count(wide, var) != 0; })) {
-        bounds.require_within(index, program_.buffer(access.buffer).shape[axis]);
+  /// The block's value, with a guard on each load that the `wide` iterators can take out of bounds.
+  Expr kept_in_bounds(const Block& block, const std::vector<Var>& wide) const {
+    const auto is_wide = [&](const Var& var) { return std::ranges::count(wide, var) != 0; };
+    return replace_loads(block.value, [&](const Expr& load) {
+      const Access& access = *load.as<Access>();
+      Guard bounds;
+      for (size_t axis = 0; axis < access.indices.size(); ++axis) {
+        const Index& index = access.indices[axis];
+        const Guard within =
+            Guard().require_within(index, program_.buffer(access.buffer).shape[axis]);
+        // A guard leaves out what its other conditions imply, which wider ranges may undo.
+        bool is_exposed = false;
+        for_each_load(block.value, [&](const Access& other, const Guard& around) {
+          is_exposed = is_exposed || (other == access && around.mentions(is_wide) &&
+                                      !around.implies(within) && !spans_axis(block, access, axis));
+        });
+        if (index.mentions(is_wide) ? is_global(access.buffer) : is_exposed)
+          bounds.require_all(within);
       }
-    }
-    return Expr::where(bounds, load, Expr::constant(Scalar::of(load.type(), 0)));
+      return Expr::where(bounds, load, Expr::constant(Scalar::of(load.type(), 0)));
+    });
   }
 
   Program& program_;

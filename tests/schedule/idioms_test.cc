@@ -117,6 +117,17 @@ TEST(Idiom, PaddingLeavesTheCopiesToFragmentsPlain) {
   EXPECT_TRUE(keeps_its_meaning(s));
 }
 
+TEST(Idiom, PaddingRestoresAConditionThatTheOldExtentsImplied) {
+  Schedule s = unscheduled(R"(
+    input X: f32[2, 3]
+    let T: f32[i: 1, k: 3] = pad(X[2 * i - 1, k - 1], 5)
+    output Y: f32[i: 1, k: 3] = T[i, k])");
+  const BlockRef padded = s.get_block(0);
+  s.set_scope(padded, kResult, Scope::kRegister);
+  s.pad(padded, {2, 1});
+  EXPECT_TRUE(keeps_its_meaning(s));
+}
+
 TEST(Idiom, ACacheTakesThePaddingOfItsReaders) {
   Schedule s = unscheduled(kGroupedConvolution);
   s.cache_read(s.get_block(0), 0, Scope::kRegister);

@@ -17,7 +17,7 @@ inline constexpr const char* kBiasedProduct = R"(
   let C: f32[i: 6, j: 4] = sum(k: 10) A[i, k] * B[j, k]
   output D: f16[i: 6, j: 4] = relu(C[i, j] + bias[j]))";
 
-/// One block, C, with ranged rows and terms.
+/// Blocks: C_sum, C. Its rows and its terms are ranged.
 inline constexpr const char* kRangedProduct = R"(
   size M in 1..7
   size K in 1..9
@@ -49,7 +49,7 @@ inline constexpr const char* kGatedProducts = R"(
   let U: f32[i: 4, j: 3] = sum(k: 6) X[i, k] * Up[j, k]
   output Y: f32[i: 4, j: 3] = relu(G[i, j]) * U[i, j])";
 
-/// Blocks: P, Q, R, Least. Reads overlap and cross, and an output is read again.
+/// Blocks: P, Q, R, Least_amin, Least. Reads overlap and cross, and an output is read again.
 inline constexpr const char* kStencil = R"(
   input X: f32[4, 6]
   let P: f32[i: 4, j: 6] = X[i, j] + i

@@ -18,7 +18,7 @@ class Refusal : public ::testing::Test {
   void start(const char* program) {
     s = unscheduled(program);
     a = s.get_block(0);
-    b = s.get_block(program == kRangedProduct ? 0 : 1);
+    b = s.get_block(1);
     la = s.get_loops(a);
     lb = s.get_loops(b);
   }
