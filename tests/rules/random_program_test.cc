@@ -79,6 +79,21 @@ TEST(RandomPrograms, ReplayToTheSameSource) {
   }
 }
 
+TEST(RandomPrograms, Compile) {
+  const Seeds seeds(12);
+  int64_t rejected = 0;
+  for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
+    const kir::Plan plan = plan_of(random_case(seed).schedule);
+    try {
+      EXPECT_FALSE(compile_cuda(print_cuda(plan), plan.arch).image.empty());
+    } catch (const ScheduleError& error) {
+      std::cout << "seed " << seed << ": " << error.what() << "\n";
+      ++rejected;
+    }
+  }
+  EXPECT_LE(rejected, (seeds.end - seeds.first) / 5) << "too many spill";
+}
+
 TEST(RandomProgramsGpu, AreRight) {
   if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
   const Seeds seeds(40);
