@@ -105,7 +105,7 @@ std::optional<IntrinsicName> WarpOperand::asynchronous_copy(int64_t length) cons
       !as_zero_padded_load(site_of(schedule_, fetch_)->value)) {
     return std::nullopt;
   }
-  const IntrinsicName name{"cp_async", {type_}, {length}};
+  IntrinsicName name{"cp_async", {type_}, {length}};
   if (!find_intrinsic(name)->runs_on(schedule_.state().target)) return std::nullopt;
   return name;
 }
