@@ -50,11 +50,16 @@ std::vector<std::string> why_not_tiled(const Program& program, const Block& bloc
                                        const std::vector<Tiling>& tilings) {
   std::vector<std::string> lines;
   if (!factors_of(block)) return lines;
-  for (const Tiling& tiling : tilings) {
-    const std::optional<std::string> reason = tiling.why_not(program, block);
-    if (!reason) continue;
-    std::string line = tiling.name + ": " + *reason;
-    if (std::ranges::count(lines, line) == 0) lines.push_back(std::move(line));
+  for (const Tiling& first : tilings) {
+    if (&*std::ranges::find(tilings, first.name, &Tiling::name) != &first) continue;
+    std::vector<std::optional<std::string>> reasons;
+    for (const Tiling& tiling : tilings) {
+      if (tiling.name == first.name) reasons.push_back(tiling.why_not(program, block));
+    }
+    if (std::ranges::count(reasons, std::optional<std::string>()) != 0) continue;
+    // Most are for other types, and say so. The rarest reason is that of one which got further.
+    const auto count_of = [&](const auto& reason) { return std::ranges::count(reasons, reason); };
+    lines.push_back(first.name + ": " + *std::ranges::min(reasons, {}, count_of));
   }
   return lines;
 }

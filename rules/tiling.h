@@ -30,7 +30,7 @@ std::vector<Tiling> tilings_for(const Target& target,
 /// Gives a sum of products to one of the `tilings` that match it. Any other block is left alone.
 Rule tile_products(std::vector<Tiling> tilings);
 
-/// A line `name: reason` for each of `tilings` that does not match the block, without repeats.
+/// A line `name: reason` for each name among `tilings` under which none matches the block.
 /// Empty unless the block is a sum of products.
 std::vector<std::string> why_not_tiled(const Program& program, const Block& block,
                                        const std::vector<Tiling>& tilings);

@@ -235,6 +235,17 @@ TEST(Tilings, CompeteWhereTheyMatchAndElseSayWhy) {
           HasSubstr("mma: it needs allow=tf32; dp4a: it does not multiply f32 by f32")));
 }
 
+TEST(Tilings, GiveOneReasonForEachBranchThatIsMissing) {
+  const auto reasons = [](const char* keys) {
+    const Workload workload = parse(std::string("matmul m=64 n=64 k=64 ") + keys);
+    const Program& program = workload.impl().program;
+    return why_not_tiled(program, *blocks_of(program).front(),
+                         tilings_for(hopper(), {"wgmma", "dp4a"}));
+  };
+  EXPECT_THAT(reasons("dtype=f16"), ElementsAre("dp4a: it does not multiply f16 by f16"));
+  EXPECT_THAT(reasons("dtype=f32"), ElementsAre("wgmma: it needs allow=tf32", HasSubstr("dp4a")));
+}
+
 TEST(Postprocessors, GiveTheInitItsOwnIntrinsic) {
   EXPECT_THAT(tensorized_families(finished(tiled(kMatmulRelu, {warp_tiling({half_group()})}))),
               ElementsAre("wmma_fill", "cp_async", "cp_async", "wmma_load_a", "wmma_load_b",
