@@ -4,14 +4,31 @@
 #include <cmath>
 #include <set>
 
+#include "analysis/contraction.h"
 #include "analysis/loop_modes.h"
 #include "ir/intrinsic.h"
+#include "search/warp_access.h"
 
 namespace tilewright {
 namespace {
 
-/// A warp's access of a fragment's elements touches a sector in each of this many rows.
-constexpr double kFragmentRows = 8;
+constexpr double kBytesPerPass = 128;
+
+/// The instructions that one evaluation takes, besides its loads.
+double arithmetic_in(const Expr& expr) {
+  if (const auto* where = expr.as<Where>()) return 1 + arithmetic_in(where->inside);
+  const auto* apply = expr.as<Apply>();
+  if (apply == nullptr) return 0;
+  constexpr double kFunction = 8;
+  const bool is_function = apply->op >= Op::kDiv && apply->op <= Op::kSigmoid;
+  double count = is_function ? kFunction : (apply->op == Op::kCast ? 0.5 : 1);
+  for (const Expr& operand : apply->operands) count += arithmetic_in(operand);
+  return count;
+}
+
+bool is_unrolled(const Loop& loop) {
+  return std::holds_alternative<Unrolled>(loop.mode) || std::holds_alternative<Vectorized>(loop.mode);
+}
 
 class WorkCounter {
  public:
@@ -31,10 +48,11 @@ class WorkCounter {
   }
 
  private:
+  int64_t size_of(const Var& size) const {
+    return sizes_[std::ranges::find(program_.sizes, size) - program_.sizes.begin()];
+  }
   double value_of(const Index& extent) const {
-    return static_cast<double>(evaluate(extent, [&](const Var& size) {
-      return sizes_[std::ranges::find(program_.sizes, size) - program_.sizes.begin()];
-    }));
+    return static_cast<double>(evaluate(extent, [this](const Var& size) { return size_of(size); }));
   }
 
   /// The iterations that one CTA runs of those loops around the block that `counts` accepts.
@@ -59,63 +77,105 @@ class WorkCounter {
           block, [&](const Loop& loop) { return loop.id == ring->id || !contains(ring, loop.id); });
     }
     const Intrinsic* intrinsic = block.tile ? block.tile->intrinsic.get() : nullptr;
-    if (intrinsic != nullptr) {
-      const auto is_issue = [&](const Loop& loop) { return !is_in_tile(block, loop); };
-      phase.matrix_cycles += iterations(block, is_issue) * intrinsic->matrix_cycles;
-      if (intrinsic->issuer == Unit::kThread) {
-        phase.handovers += iterations(block, [&](const Loop& loop) {
-          return is_issue(loop) && !unit_of(loop) && !std::holds_alternative<Multicast>(loop.mode);
-        });
-      }
-    } else {
-      phase.thread_operations += iterations(block, [](const Loop&) { return true; }) *
-                                 static_cast<double>(block->value.size());
+    const double issues = iterations(block, [&](const Loop& loop) { return !is_in_tile(block, loop); });
+    double instructions = 0;
+    if (intrinsic == nullptr) {
+      const double each = factors_of(*block) ? 1 : arithmetic_in(block->value) + (block->combine ? 1 : 0);
+      instructions = issues * each / kWarpThreads;
+    } else if (!uses_map(block)) {
+      phase.matrix_cycles += issues * intrinsic->matrix_cycles;
+      instructions = issues * static_cast<double>(threads_in(intrinsic->issuer)) / kWarpThreads;
     }
-    add_access(block, block->target, phase);
-    for (const Access& load : loads_of(*block)) add_access(block, load, phase);
+    double round_trips = 0;
+    instructions += add_access(block, block->target, phase, round_trips);
+    for (const Access& load : loads_of(*block)) instructions += add_access(block, load, phase, round_trips);
+
+    const auto* pipeline = in_ring ? &std::get<Pipelined>(ring->mode) : nullptr;
+    const bool fills = in_ring && std::ranges::count(pipeline->fills, block->id) != 0;
+    (fills && pipeline->producer ? phase.producer_instructions : phase.instructions) += instructions;
+    if (intrinsic == nullptr) phase.round_trips += round_trips;
   }
 
-  void add_access(const BlockSite& block, const Access& access, Phase& phase) {
-    const Buffer& buffer = program_.buffer(access.buffer);
-    if (buffer.scope == Scope::kRegister) return;
-    const std::vector<Index> indices = bindings_of(*block)(access.indices);
-    const auto moves = [&](const Loop& loop) {
+  static bool uses_map(const BlockSite& block) {
+    return block.tile && block.tile->intrinsic &&
+           std::ranges::any_of(block.tile->intrinsic->operands, [](const OperandKind& kind) {
+             return std::holds_alternative<Mapped>(kind);
+           });
+  }
+
+  /// Whether a loop's variable takes part in an access.
+  static auto movers_of(const BlockSite& block, const Access& access) {
+    return [indices = bindings_of(*block)(access.indices)](const Loop& loop) {
       return std::ranges::any_of(indices, [&](const Index& i) { return i.mentions(loop.var); });
     };
+  }
+
+  /// Returns the instructions that it takes.
+  double add_access(const BlockSite& block, const Access& access, Phase& phase, double& round_trips) {
+    const Buffer& buffer = program_.buffer(access.buffer);
+    if (buffer.scope == Scope::kRegister) return 0;
+    const auto moves = movers_of(block, access);
     const auto element = static_cast<double>(byte_size(buffer.type));
-    if (buffer.scope == Scope::kShared) {
-      phase.shared_bytes += element * iterations(block, [&](const Loop& loop) {
-                              return !is_in_tile(block, loop) || moves(loop);
-                            });
-      return;
+    const bool is_global = buffer.scope == Scope::kGlobal;
+    const bool writes = access.buffer == block->target.buffer;
+    const auto is_own = [](const Loop& loop) { return !std::holds_alternative<Multicast>(loop.mode); };
+    const double bytes =
+        element * iterations(block, [&](const Loop& loop) { return moves(loop) && is_own(loop); });
+    if (is_global) add_footprint(block, access, element * iterations(block, moves), moves);
+    if (is_global) (writes ? phase.stored_bytes : phase.loaded_bytes) += bytes;
+
+    const bool is_whole_tile = block.tile && block.tile->intrinsic &&
+                               (uses_map(block) || block.tile->intrinsic->issuer != Unit::kThread);
+    if (is_whole_tile && is_global && uses_map(block)) {
+      const auto in_turn = [&](const Loop& loop) { return !is_in_tile(block, loop) && !unit_of(loop); };
+      phase.boxes += iterations(block, [&](const Loop& loop) { return in_turn(loop) && is_own(loop); });
+      phase.box_rows += bytes / element / value_of(block.loops.back()->extent);
+    }
+    if (is_whole_tile) {
+      const auto is_read = [&](const Loop& loop) { return !is_in_tile(block, loop) || moves(loop); };
+      if (!is_global) phase.tile_passes += element * iterations(block, is_read) / kBytesPerPass;
+      return 0;
     }
 
-    const double distinct = element * iterations(block, moves);
-    phase.l2_bytes += element * iterations(block, [&](const Loop& loop) {
-                        return moves(loop) && !std::holds_alternative<Multicast>(loop.mode);
-                      });
-    if (!block.tile) add_ordinary_access(block, buffer, distinct, phase);
+    // Loops that pick registers are unrolled, and the compiler then loads an element but once.
+    const bool fills_registers = program_.buffer(block->target.buffer).scope == Scope::kRegister;
+    const auto picks = movers_of(block, block->target);
+    const bool is_fragment = std::ranges::none_of(
+        block.loops, [](const LoopPtr& loop) { return unit_of(*loop) == Unit::kThread; });
+    const auto is_straight = [&](const Loop& loop) {
+      const bool is_serial = std::holds_alternative<Serial>(loop.mode);
+      return is_unrolled(loop) || is_in_tile(block, loop) ||
+             (is_serial && picks(loop) && (fills_registers || is_fragment));
+    };
+    const WarpAccess warp =
+        warp_access(program_, block, access, [this](const Var& size) { return size_of(size); });
+    const double requests =
+        iterations(block, [&](const Loop& loop) { return moves(loop) || !is_straight(loop); }) /
+        (warp.width * kWarpThreads);
+    phase.ordinary_passes += requests * warp.passes;
+    if (is_global && writes) phase.stored_bytes += bytes * (warp.waste - 1);
+    if (is_global && !writes) {
+      round_trips = std::max(round_trips, iterations(block, [&](const Loop& loop) {
+                               return !is_straight(loop) && !unit_of(loop);
+                             }));
+    }
+    constexpr double kInstructionsPerIndexStep = 3;
+    return requests * (is_global ? 2 + kInstructionsPerIndexStep * warp.index_work : 1);
+  }
+
+  void add_footprint(const BlockSite& block, const Access& access, double bytes_of_tile,
+                     const std::function<bool(const Loop&)>& moves) {
     if (!counted_.insert(access.buffer).second) return;
-    double bytes = element;
+    const Buffer& buffer = program_.buffer(access.buffer);
+    auto bytes = static_cast<double>(byte_size(buffer.type));
     for (const Index& extent : buffer.shape) bytes *= value_of(extent);
     if (access.buffer == block->target.buffer) {
       work_.written_bytes += bytes;
-    } else {
-      work_.read_bytes += bytes;
-      work_.wave_bytes += std::min(bytes, distinct * distinct_in_wave(moves));
+      return;
     }
-  }
-
-  void add_ordinary_access(const BlockSite& block, const Buffer& buffer, double bytes,
-                           Phase& phase) const {
-    const int64_t element = byte_size(buffer.type);
-    const double accesses = bytes / static_cast<double>(std::max(buffer.alignment, element));
-    const bool is_spread = std::ranges::any_of(
-        block.loops, [](const LoopPtr& loop) { return unit_of(*loop) == Unit::kThread; });
-    phase.global_requests += accesses / kWarpThreads * (is_spread ? 1 : kFragmentRows);
-    if (&phase == &work_.main && resources_.threads.producers != 0) {
-      phase.producer_loads += accesses / static_cast<double>(resources_.threads.producers);
-    }
+    work_.read_bytes += bytes;
+    work_.wave_bytes += std::min(bytes, bytes_of_tile * distinct_in_wave(moves));
+    if (buffer.role == BufferRole::kTemporary) work_.reread_bytes += bytes;
   }
 
   /// How many different tiles of a buffer the CTAs that run together read.

@@ -10,16 +10,20 @@ namespace tilewright {
 /// What one CTA does in one part of one tile.
 struct Phase {
   double matrix_cycles = 0;
-  /// Arithmetic and accesses by single threads.
-  double thread_operations = 0;
-  double shared_bytes = 0;
-  double l2_bytes = 0;
-  /// Warp-wide ordinary accesses of global memory, times the sectors that each scatters over.
-  double global_requests = 0;
-  /// The ordinary loads that one producer thread makes.
-  double producer_loads = 0;
-  /// The barriers and copy instructions that one team passes, one after another.
-  double handovers = 0;
+  /// Instructions, counted for each warp that issues them: the consumers', and the producer's.
+  double instructions = 0;
+  double producer_instructions = 0;
+  /// The cycles for which shared memory and L1 are busy: with tiles, and with ordinary accesses.
+  double tile_passes = 0;
+  double ordinary_passes = 0;
+  /// The bytes that come from L2, and that go there.
+  double loaded_bytes = 0;
+  double stored_bytes = 0;
+  /// The rows that tensor maps move, and the boxes that one thread issues in turn.
+  double box_rows = 0;
+  double boxes = 0;
+  /// How often a thread waits for its ordinary global loads.
+  double round_trips = 0;
 };
 
 struct Work {
@@ -35,6 +39,8 @@ struct Work {
   double read_bytes = 0;
   double written_bytes = 0;
   double wave_bytes = 0;
+  /// What it reads of the workspace, which an earlier kernel may have left in L2.
+  double reread_bytes = 0;
 };
 
 Work work_of(const Program& program, size_t nest, const Resources& resources, const Target& target,
