@@ -61,7 +61,8 @@ WarpAccess warp_access(const Program& program, const BlockSite& block, const Acc
   // A shared buffer's layout is taken to have been chosen for its accesses.
   const Loop& last = *block.loops.back();
   const bool is_contiguous = !is_global || at(last.var, 1) - at(last.var, 0) == element;
-  const int64_t widest = is_global ? std::clamp(buffer.alignment, element, kWidestBytes) : kVectorBytes;
+  const int64_t widest =
+      is_global ? std::clamp(buffer.alignment, element, kWidestBytes) : kWidestBytes;
   const auto lanes = std::ranges::find(block.loops, std::optional(Unit::kThread),
                                        [](const LoopPtr& loop) { return unit_of(*loop); });
   if (lanes == block.loops.end()) {
@@ -75,16 +76,18 @@ WarpAccess warp_access(const Program& program, const BlockSite& block, const Acc
   }
 
   const bool is_vector = block.tile || std::holds_alternative<Vectorized>(last.mode);
-  const int64_t bytes = is_vector && is_contiguous && offset.mentions(last.var)
-                            ? std::min(last.var.range().count() * element, std::max(widest, element))
-                            : element;
+  const int64_t bytes =
+      is_vector && is_contiguous && offset.mentions(last.var)
+          ? std::min(last.var.range().count() * element, std::max(widest, element))
+          : element;
   std::vector<int64_t> addresses;
   for (int64_t lane = 0; lane < std::min(kWarpThreads, (*lanes)->var.range().count()); ++lane) {
     addresses.push_back(at((*lanes)->var, lane));
   }
   const double needed = count_distinct(addresses, 1) * static_cast<double>(bytes);
   result.width = static_cast<double>(bytes) / static_cast<double>(element);
-  result.passes = is_global ? count_distinct(addresses, kLineBytes) : std::max(1.0, needed / kLineBytes);
+  result.passes =
+      is_global ? count_distinct(addresses, kLineBytes) : std::max(1.0, needed / kLineBytes);
   result.waste = std::max(1.0, count_distinct(addresses, kSectorBytes) * kSectorBytes / needed);
   return result;
 }
