@@ -10,7 +10,9 @@
 // reductions across memory. rules/thread_tile.h schedules what happens within a thread.
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
+#include <ranges>
 
 #include "rules/fusion.h"
 #include "rules/loop_order.h"
@@ -49,7 +51,11 @@ Gain gain_along(const Program& program, const Block& block, const Iterator& iter
     for (const Index& index : access.indices) {
       moves |= index.mentions(iterator.var);
       has_terms |= index.mentions(is_reducing);
-      if (index.mentions(iterator.var) && index.mentions(is_reducing)) gain = Gain::kOverlap;
+      const int64_t window = separate(index, is_reducing).inner.range().count();
+      const auto stays_within = [&](const Term& term) {
+        return term.var() == iterator.var && std::abs(term.scale) < window;
+      };
+      if (std::ranges::any_of(index.terms(), stays_within)) gain = Gain::kOverlap;
     }
     if (has_terms && !moves) gain = std::max(gain, Gain::kSharedOperand);
   }
@@ -220,9 +226,9 @@ class Binder {
     }
     const LoopRef threads = bind_cta(nests);
     for (size_t i = 0; i < tiles.size(); ++i) tiles[i].arrange(threads, within[i]);
-    std::for_each(kernel.inner.rbegin(), kernel.inner.rend(), [&](const KernelBlock& own) {
+    for (const KernelBlock& own : std::views::reverse(kernel.inner)) {
       ThreadTile(schedule_, own.block, box_of(own)).compute_at(threads);
-    });
+    }
   }
 
   Schedule& schedule_;

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <ranges>
 
 #include "analysis/dataflow.h"
 #include "analysis/resources.h"
@@ -127,9 +128,9 @@ class RowScheduler {
     }
 
     bind_rows(kernel.stores);
-    std::for_each(inner.rbegin(), inner.rend(), [&](BlockRef block) {
+    for (const BlockRef block : std::views::reverse(inner)) {
       site_of(schedule_, block)->combine ? attach_reduction(block) : attach_values(block);
-    });
+    }
   }
 
  private:
@@ -233,6 +234,7 @@ class RowScheduler {
     for (const KernelBlock& store : stores) {
       std::vector<LoopRef> others = schedule_.get_loops(store.block);
       std::vector<LoopRef> rows;
+      rows.reserve(store.rows.size());
       for (const size_t position : store.rows) rows.push_back(others[position]);
       for (const LoopRef row : rows) std::erase(others, row);
       put_in_order(schedule_, {rows, others});

@@ -1,6 +1,7 @@
 #include "rules/rules.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/contraction.h"
 #include "rules/rule_list.h"
@@ -58,9 +59,9 @@ void apply_rules(Schedule& schedule, const std::vector<Rule>& rules) {
     // A rule may add, move and remove blocks, so each is looked for afresh.
     const auto next_block = [&]() -> std::optional<NodeId> {
       const std::vector<BlockSite> blocks = blocks_of(program_of(schedule));
-      for (auto block = blocks.rbegin(); block != blocks.rend(); ++block) {
-        const bool is_new = std::ranges::count(seen, (*block)->id) == 0;
-        if (is_new && is_unscheduled(program_of(schedule), *block)) return (*block)->id;
+      for (const BlockSite& block : std::views::reverse(blocks)) {
+        const bool is_new = std::ranges::count(seen, block->id) == 0;
+        if (is_new && is_unscheduled(program_of(schedule), block)) return block->id;
       }
       return std::nullopt;
     };

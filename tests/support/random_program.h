@@ -175,7 +175,7 @@ class ProgramGenerator {
 
   /// Perhaps with a prologue, in place or in a `let` of its own.
   std::string factor(const std::string& type, const Axes& axes, const Axes& windows = {}) {
-    const std::string element = operand(type, axes, windows);
+    std::string element = operand(type, axes, windows);
     if (!random_.chance(0.2)) return element;
     const std::string prologue =
         fmt::format(fmt::runtime(one_of({"relu({})", "({} + 1)", "abs({})", "(2 * {})"})), element);
