@@ -59,14 +59,6 @@ struct SlidingAxis {
   }
 };
 
-/// Puts a tensor's four axes in the order of the layout. A filter's are k, r, s and c.
-template <typename Axis>
-std::array<Axis, 4> laid_out(const Conv2d& keys, Axis outer, Axis height, Axis width,
-                             Axis channel) {
-  if (keys.layout == "nchw") return {outer, channel, height, width};
-  return {outer, height, width, channel};
-}
-
 void check_elements(std::string_view tensor, const std::array<int64_t, 4>& shape) {
   int64_t elements = 1;
   for (const int64_t extent : shape) {
@@ -119,9 +111,12 @@ void check_geometry(const Conv2d& keys, const SlidingAxis& rows, const SlidingAx
 
 std::string conv2d_program(const Conv2d& keys, const SlidingAxis& rows, const SlidingAxis& columns,
                            const ContractionTypes& types) {
+  // A tensor's four axes, in the order of the layout. A filter's are k, r, s and c.
   const auto list = [&](const std::string& outer, const std::string& height,
                         const std::string& width, const std::string& channel) {
-    return join(laid_out(keys, outer, height, width, channel), ", ");
+    return join(keys.layout == "nchw" ? std::array{outer, channel, height, width}
+                                      : std::array{outer, height, width, channel},
+                ", ");
   };
   const std::string height = rows.positions("Height", "R");
   const std::string width = columns.positions("Width", "S");
