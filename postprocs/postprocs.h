@@ -1,15 +1,11 @@
 // Postprocessors: the steps that take no decision, run on a candidate before it is compiled.
 #pragma once
 
-#include <functional>
 #include <vector>
 
-#include "tilewright/schedule.h"
+#include "tilewright/extension.h"
 
 namespace tilewright {
-
-/// Finishes a schedule, or rejects it by throwing ScheduleError with the reason.
-using Postproc = std::function<void(Schedule& schedule)>;
 
 /// Gives each reduction's initial value a block of its own, outside the reducing loops. That
 /// block gets the init intrinsic that the reduction's tile is annotated with, or else is

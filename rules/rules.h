@@ -1,18 +1,13 @@
 // Schedule rules: each turns one block into a family of schedules, by taking named decisions.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
 #include "ir/target.h"
-#include "tilewright/schedule.h"
+#include "tilewright/extension.h"
 
 namespace tilewright {
-
-/// Schedules `block`, or leaves the schedule untouched if the rule is not for it. It throws
-/// ScheduleError if its decisions lead nowhere.
-using Rule = std::function<void(Schedule& schedule, BlockRef block)>;
 
 /// The words that `--intrinsics` takes: the families that a sum of products may use, and "none".
 const std::vector<std::string>& product_families();

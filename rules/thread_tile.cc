@@ -123,8 +123,8 @@ bool ThreadTile::take_producer(BufferId buffer, const std::vector<int64_t>& foot
   if (program.buffer(buffer).role != BufferRole::kTemporary) return false;
   const BlockSite producer = writers_of(program, buffer).at(0);
   auto computed = static_cast<double>(volume_of(footprint));
-  if (computed > kMostResultsInThread || !is_unscheduled(program, producer) ||
-      readers_of(program, buffer).size() != 1) {
+  if (computed > kMostResultsInThread || terms_of(*producer) > kMostUnrolledTerms ||
+      !is_unscheduled(program, producer) || readers_of(program, buffer).size() != 1) {
     return false;
   }
   for (size_t i = 0; i < box_.size(); ++i) {

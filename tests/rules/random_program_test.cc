@@ -28,7 +28,10 @@ RandomCase random_case(int64_t seed) {
   for (int attempt = 1;; ++attempt) {
     std::string taken;
     const auto chooser = [&](std::string_view name, std::span<const std::string> options) {
-      const auto position = static_cast<size_t>(random.below(std::ssize(options)));
+      // The newest instructions match the fewest programs, so they get more than an even share.
+      const bool takes_first = name.starts_with("group") && random.chance(0.4);
+      const auto position =
+          static_cast<size_t>(takes_first ? 0 : random.below(std::ssize(options)));
       taken += fmt::format(" {}={}", name, options[position]);
       return position;
     };
@@ -54,6 +57,22 @@ TEST(RandomPrograms, AreRightInTheSimulator) {
     } catch (const Error& error) {
       ADD_FAILURE() << error.what() << "\nseed " << seed;
     }
+  }
+}
+
+TEST(RandomPrograms, ReachEveryRule) {
+  const Seeds seeds(400);
+  std::map<std::string, int64_t> reached;
+  for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
+    for (const auto& [name, choice] : decisions_of(random_case(seed).schedule.state().trace)) {
+      ++reached[name + "=" + choice];
+    }
+  }
+  for (const char* decision :
+       {"group=wgmma", "group=mma", "group=wmma", "group=dp4a", "group=plain", "product=direct",
+        "parts=4", "reduce=across_threads", "row=registers", "row=reread", "row_threads=64",
+        "unrolled_terms=3"}) {
+    EXPECT_GT(reached[decision], 0) << decision;
   }
 }
 

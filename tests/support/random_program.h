@@ -184,7 +184,7 @@ class ProgramGenerator {
   }
 
   Value contraction() {
-    const std::string first = any_type();
+    const std::string first = random_.chance(0.3) ? one_of({"f16", "bf16", "i8"}) : any_type();
     const std::string second = random_.chance(0.8) ? first : any_type();
     int64_t room = kBudget;
     const Axes windows = new_axes(random_.pick(std::array{0, 0, 0, 1, 2}), 3, room);
