@@ -10,7 +10,9 @@ namespace tilewright {
 std::optional<BlockSite> sole_consumer(const Program& program, const Block& producer) {
   const BufferId result = producer.target.buffer;
   const std::vector<BlockSite> readers = readers_of(program, result);
-  const auto is_plain = [&](const Index& index) { return iterator_at(producer, index).has_value(); };
+  const auto is_plain = [&](const Index& index) {
+    return iterator_at(producer, index).has_value();
+  };
   if (program.buffer(result).role != BufferRole::kTemporary || readers.size() != 1 ||
       !std::ranges::all_of(producer.target.indices, is_plain)) {
     return std::nullopt;

@@ -7,7 +7,8 @@
 
 namespace tilewright {
 
-/// The one reader of a block's temporary result, if that is unscheduled and reads each element once.
+/// The one reader of a block's temporary result, if that is unscheduled and reads each element
+/// once.
 std::optional<BlockSite> sole_consumer(const Program& program, const Block& producer);
 
 /// Has a reduction accumulate in registers, and returns the block that takes the sums from there:

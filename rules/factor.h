@@ -9,9 +9,9 @@ namespace tilewright {
 
 class Factor {
  public:
-  /// Adds the block that copies factor `which` to shared memory, after a repacking if that is chosen.
-  /// `own` and `terms` are the product's iterators that span its tile. Unless the instruction
-  /// `transposes`, the terms must be contiguous there.
+  /// Adds the block that copies factor `which` to shared memory, after a repacking if that is
+  /// chosen. `own` and `terms` are the product's iterators that span its tile. Unless the
+  /// instruction `transposes`, the terms must be contiguous there.
   Factor(Schedule& schedule, BlockRef product, int64_t which, size_t own, size_t terms,
          bool transposes);
 

@@ -30,7 +30,8 @@ bool has_windows(const Expr& factor) {
 
 /// Orders the copy's result with the axes at `last` innermost, and starts each row on a boundary.
 void arrange(Schedule& schedule, BlockRef copy, const std::vector<size_t>& last) {
-  const std::vector<int64_t> order = order_ending_in(site_of(schedule, copy)->iterators.size(), last);
+  const std::vector<int64_t> order =
+      order_ending_in(site_of(schedule, copy)->iterators.size(), last);
   if (!std::ranges::is_sorted(order)) {
     std::vector<std::vector<int64_t>> groups;
     groups.reserve(order.size());

@@ -17,7 +17,8 @@ constexpr int64_t kTransposedRowPadding = 4;
 }  // namespace
 
 int64_t partial_bytes(const TileChoice& tile) {
-  return round_up((tile.rows() + kTransposedRowPadding) * (tile.width + kRowPadding) * kSumBytes, 128);
+  return round_up((tile.rows() + kTransposedRowPadding) * (tile.width + kRowPadding) * kSumBytes,
+                  128);
 }
 
 Split choose_split(Schedule& schedule, const TileChoice& tile, int64_t tiles, int64_t steps,
@@ -33,7 +34,8 @@ Split choose_split(Schedule& schedule, const TileChoice& tile, int64_t tiles, in
   if (split.parts == 1) return split;
 
   const int64_t needed = partial_bytes(tile) + 2 * tile.slot_bytes();
-  const bool fits = split.parts <= target.max_cluster && needed <= shared_budget(target, tile.resident);
+  const bool fits =
+      split.parts <= target.max_cluster && needed <= shared_budget(target, tile.resident);
   split.in_cluster = fits && schedule.sample_branch("split_through", {"cluster", "workspace"}) == 0;
   return split;
 }
@@ -46,7 +48,8 @@ void sum_in_cluster(Schedule& schedule, const ClusterSum& blocks, const TileChoi
   if (is_transposed) {
     const TiledAxes axes = result_axes(schedule, offer);
     const size_t count = site_of(schedule, offer.block)->target.indices.size();
-    schedule.transform_layout(offer.block, kResult, order_ending_in(count, {axes.columns, axes.rows}), 0);
+    schedule.transform_layout(offer.block, kResult,
+                              order_ending_in(count, {axes.columns, axes.rows}), 0);
   }
   schedule.storage_align(offer.block, kResult, is_transposed ? kTransposedRowPadding : kRowPadding);
   spread_over_warpgroups(schedule, offer, tile, rank);
@@ -55,8 +58,8 @@ void sum_in_cluster(Schedule& schedule, const ClusterSum& blocks, const TileChoi
   schedule.reverse_compute_at(combine.block, tile_loop);
   const std::vector<LoopRef> loops = own_loops(schedule, combine.block);
   const BlockSite site = site_of(schedule, combine.block);
-  const auto parts = static_cast<size_t>(
-      std::ranges::find_if(site->iterators, &Iterator::reduces) - site->iterators.begin());
+  const auto parts = static_cast<size_t>(std::ranges::find_if(site->iterators, &Iterator::reduces) -
+                                         site->iterators.begin());
   const size_t across = is_transposed ? combine.columns : combine.rows;
   const size_t along = is_transposed ? combine.rows : combine.columns;
   std::vector<size_t> order{across, along};

@@ -27,8 +27,8 @@ struct ClusterSum {
   TiledBlock finish;
 };
 
-/// Moves the offer under `rank`, and has each CTA of a sibling loop under `tile_loop` sum and finish
-/// its share of the tile, adding in the order of the ranks.
+/// Moves the offer under `rank`, and has each CTA of a sibling loop under `tile_loop` sum and
+/// finish its share of the tile, adding in the order of the ranks.
 void sum_in_cluster(Schedule& schedule, const ClusterSum& blocks, const TileChoice& tile,
                     LoopRef tile_loop, LoopRef rank);
 

@@ -19,12 +19,14 @@ bool sums_fit(const TileChoice& tile, int64_t width, int64_t resident) {
   const RegisterBudget budget = threads.budget(resident);
   const int64_t sums = tile.unit_rows * width / kWarpgroupThreads;
   return sums + kInstructionRegisters <= budget.at_launch &&
-         (tile.promotes ? 2 : 1) * tile.repeats * sums + kWorkingRegisters + kEpilogueRegisters <= budget.consumer;
+         (tile.promotes ? 2 : 1) * tile.repeats * sums + kWorkingRegisters + kEpilogueRegisters <=
+             budget.consumer;
 }
 
 bool two_slots_fit(const Target& target, TileChoice tile, int64_t terms, int64_t resident) {
   tile.terms = terms;
-  return 2 * tile.slot_bytes() + tile.warpgroups * kLeastStagingBytes <= shared_budget(target, resident);
+  return 2 * tile.slot_bytes() + tile.warpgroups * kLeastStagingBytes <=
+         shared_budget(target, resident);
 }
 
 /// Widest first. A width is dropped if a narrower one makes as few tiles, unless it is a round one.

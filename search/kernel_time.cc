@@ -116,7 +116,8 @@ class KernelModel {
 
   void limit_the_rest() {
     const Phase& rest = work_.rest;
-    const double each = issue_cycles(rest, 1) + shared_cycles(rest) + rest.boxes * costs_.store_handover +
+    const double each = issue_cycles(rest, 1) + shared_cycles(rest) +
+                        rest.boxes * costs_.store_handover +
                         std::min(rest.round_trips, 1.0) * costs_.round_trip + costs_.tile +
                         (rest.stored_bytes + rest.loaded_bytes) * costs_.stored_byte;
     const double exposed = resident_ > 1 ? 1 + costs_.exposed_epilogue * (turns_ - 1) : turns_;

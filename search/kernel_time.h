@@ -8,8 +8,8 @@
 
 namespace tilewright {
 
-/// What things cost on one processor, in cycles unless a comment says otherwise. docs/search.md says
-/// how they were fitted.
+/// What things cost on one processor, in cycles unless a comment says otherwise. docs/search.md
+/// says how they were fitted.
 struct Costs {
   /// For each cycle of the matrix units' peak rate: a warpgroup's instructions, and a warp's.
   double warpgroup_matrix = 1.28;

@@ -27,7 +27,8 @@ double arithmetic_in(const Expr& expr) {
 }
 
 bool is_unrolled(const Loop& loop) {
-  return std::holds_alternative<Unrolled>(loop.mode) || std::holds_alternative<Vectorized>(loop.mode);
+  return std::holds_alternative<Unrolled>(loop.mode) ||
+         std::holds_alternative<Vectorized>(loop.mode);
 }
 
 class WorkCounter {
@@ -77,10 +78,12 @@ class WorkCounter {
           block, [&](const Loop& loop) { return loop.id == ring->id || !contains(ring, loop.id); });
     }
     const Intrinsic* intrinsic = block.tile ? block.tile->intrinsic.get() : nullptr;
-    const double issues = iterations(block, [&](const Loop& loop) { return !is_in_tile(block, loop); });
+    const double issues =
+        iterations(block, [&](const Loop& loop) { return !is_in_tile(block, loop); });
     double instructions = 0;
     if (intrinsic == nullptr) {
-      const double each = factors_of(*block) ? 1 : arithmetic_in(block->value) + (block->combine ? 1 : 0);
+      const double each =
+          factors_of(*block) ? 1 : arithmetic_in(block->value) + (block->combine ? 1 : 0);
       instructions = issues * each / kWarpThreads;
     } else if (!uses_map(block)) {
       phase.matrix_cycles += issues * intrinsic->matrix_cycles;
@@ -88,11 +91,13 @@ class WorkCounter {
     }
     double round_trips = 0;
     instructions += add_access(block, block->target, phase, round_trips);
-    for (const Access& load : loads_of(*block)) instructions += add_access(block, load, phase, round_trips);
+    for (const Access& load : loads_of(*block))
+      instructions += add_access(block, load, phase, round_trips);
 
     const auto* pipeline = in_ring ? &std::get<Pipelined>(ring->mode) : nullptr;
     const bool fills = in_ring && std::ranges::count(pipeline->fills, block->id) != 0;
-    (fills && pipeline->producer ? phase.producer_instructions : phase.instructions) += instructions;
+    (fills && pipeline->producer ? phase.producer_instructions : phase.instructions) +=
+        instructions;
     if (intrinsic == nullptr) phase.round_trips += round_trips;
   }
 
@@ -111,14 +116,17 @@ class WorkCounter {
   }
 
   /// Returns the instructions that it takes.
-  double add_access(const BlockSite& block, const Access& access, Phase& phase, double& round_trips) {
+  double add_access(const BlockSite& block, const Access& access, Phase& phase,
+                    double& round_trips) {
     const Buffer& buffer = program_.buffer(access.buffer);
     if (buffer.scope == Scope::kRegister) return 0;
     const auto moves = movers_of(block, access);
     const auto element = static_cast<double>(byte_size(buffer.type));
     const bool is_global = buffer.scope == Scope::kGlobal;
     const bool writes = access.buffer == block->target.buffer;
-    const auto is_own = [](const Loop& loop) { return !std::holds_alternative<Multicast>(loop.mode); };
+    const auto is_own = [](const Loop& loop) {
+      return !std::holds_alternative<Multicast>(loop.mode);
+    };
     const double bytes =
         element * iterations(block, [&](const Loop& loop) { return moves(loop) && is_own(loop); });
     if (is_global) add_footprint(block, access, element * iterations(block, moves), moves);
@@ -127,12 +135,17 @@ class WorkCounter {
     const bool is_whole_tile = block.tile && block.tile->intrinsic &&
                                (uses_map(block) || block.tile->intrinsic->issuer != Unit::kThread);
     if (is_whole_tile && is_global && uses_map(block)) {
-      const auto in_turn = [&](const Loop& loop) { return !is_in_tile(block, loop) && !unit_of(loop); };
-      phase.boxes += iterations(block, [&](const Loop& loop) { return in_turn(loop) && is_own(loop); });
+      const auto in_turn = [&](const Loop& loop) {
+        return !is_in_tile(block, loop) && !unit_of(loop);
+      };
+      phase.boxes +=
+          iterations(block, [&](const Loop& loop) { return in_turn(loop) && is_own(loop); });
       phase.box_rows += bytes / element / value_of(block.loops.back()->extent);
     }
     if (is_whole_tile) {
-      const auto is_read = [&](const Loop& loop) { return !is_in_tile(block, loop) || moves(loop); };
+      const auto is_read = [&](const Loop& loop) {
+        return !is_in_tile(block, loop) || moves(loop);
+      };
       if (!is_global) phase.tile_passes += element * iterations(block, is_read) / kBytesPerPass;
       return 0;
     }

@@ -25,7 +25,8 @@ void add_cta_loop(Resources& resources, const LoopPtr& loop, const Position& pos
   const bool is_stage = !position.loops.empty() && position.loops.back()->body.size() > 1 &&
                         std::ranges::all_of(position.loops.back()->body, is_cluster_loop);
   for (const LoopPtr& outer : position.loops) {
-    const bool holds_more = outer->body.size() != 1 && !(is_stage && outer == position.loops.back());
+    const bool holds_more =
+        outer->body.size() != 1 && !(is_stage && outer == position.loops.back());
     if (holds_more || unit_within_cta(*outer)) {
       refuse("loop {} spans CTAs, so it must hold the whole kernel", loop->var.name());
     }

@@ -61,8 +61,10 @@ kir::TensorMap add_map(Draft& draft, const TileOperand& operand, kir::TensorMapI
   }
   map.name = buffer.name + "_map";
   map.memory = draft.symbols.memory(operand.access.buffer);
-  for (const Index& extent : operand.view->extents) map.extents.push_back(draft.symbols.value(extent));
-  for (const Stride& stride : operand.view->strides) map.strides.push_back(draft.symbols.value(stride));
+  for (const Index& extent : operand.view->extents)
+    map.extents.push_back(draft.symbols.value(extent));
+  for (const Stride& stride : operand.view->strides)
+    map.strides.push_back(draft.symbols.value(stride));
   return draft.kernel.maps.emplace_back(std::make_shared<const kir::TensorMapInfo>(std::move(map)));
 }
 
@@ -95,7 +97,8 @@ PlacedOperand place_pixels(Draft& draft, const TileOperand& operand, int64_t swi
   kir::MappedTile tile;
   const size_t rank = operand.view->extents.size();
   for (const Index& index : at_first(operand.access.indices)) {
-    (tile.corner.size() < rank ? tile.corner : tile.offsets).push_back(coordinate_value(draft, index));
+    (tile.corner.size() < rank ? tile.corner : tile.offsets)
+        .push_back(coordinate_value(draft, index));
   }
   const PixelWalk& walk = *operand.view->im2col;
   kir::TensorMapInfo map{.box = std::vector<int64_t>(rank, 1), .swizzle = swizzle};

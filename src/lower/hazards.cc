@@ -144,7 +144,8 @@ void separate_cluster_stages(Draft& draft) {
   }
   const LoopSite first = locate<Loop>(draft.program, draft.resources.cluster_loops[0]->id);
   const LoopPtr& ring = draft.resources.pipelined;
-  if (!std::ranges::all_of(first.loops, [](const LoopPtr& loop) { return unit_of(*loop).has_value(); }) ||
+  if (!std::ranges::all_of(first.loops,
+                           [](const LoopPtr& loop) { return unit_of(*loop).has_value(); }) ||
       (ring && !contains(first.node, ring->id))) {
     refuse("sibling loops on the cluster must run once, and only the first may hold a pipeline");
   }
@@ -155,7 +156,8 @@ void separate_cluster_stages(Draft& draft) {
     }
     return {final_node(meeting), std::move(node)};
   });
-  if (draft.roles.size() > 1) append(draft.roles.back().body, Nodes(later.size(), final_node(meeting)));
+  if (draft.roles.size() > 1)
+    append(draft.roles.back().body, Nodes(later.size(), final_node(meeting)));
   // A CTA must outlive the others' reads of its memory.
   draft.exit = {{kir::Barrier{.kind = meeting.kind, .relaxed = true}}};
 }

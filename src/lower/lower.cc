@@ -13,10 +13,10 @@ using lowering::Draft;
 using lowering::Symbols;
 
 constexpr std::array kPasses{
-    lowering::outline,       lowering::shrink_buffers,  lowering::split_roles,
-    lowering::bind_threads,  lowering::assign_owners,   lowering::expand_exchanges, lowering::skew_ring, lowering::build_ring,
-    lowering::close_batches, lowering::resolve_hazards, lowering::widen_accesses,
-    lowering::expand,
+    lowering::outline,         lowering::shrink_buffers, lowering::split_roles,
+    lowering::bind_threads,    lowering::assign_owners,  lowering::expand_exchanges,
+    lowering::skew_ring,       lowering::build_ring,     lowering::close_batches,
+    lowering::resolve_hazards, lowering::widen_accesses, lowering::expand,
 };
 
 void check_loop_modes(const Program& program) {

@@ -29,8 +29,9 @@ kir::Expr Symbols::condition(const Guard& guard) {
   for (const Index& condition : expanded.conditions()) {
     // A test that whole warps pass or fail leaves the lane out, so that the compiler knows it too.
     const Index of_warps = condition / kWarpThreads;
-    const bool is_simpler = of_warps.terms().size() < condition.terms().size() &&
-                            std::ranges::all_of(of_warps.terms(), [](const Term& t) { return t.var().has_value(); });
+    const bool is_simpler =
+        of_warps.terms().size() < condition.terms().size() &&
+        std::ranges::all_of(of_warps.terms(), [](const Term& t) { return t.var().has_value(); });
     const auto [left, right] = as_inequality(is_simpler ? of_warps : condition);
     const bool is_zero_test = right == 1 && left.range().min == 0;
     all = kir::both(all, is_zero_test ? kir::equal(expanded_value(left), 0)

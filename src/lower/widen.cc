@@ -108,7 +108,8 @@ class Widener {
     const size_t offset = is_global ? access.indices.size() - 1 : 0;
     for (size_t i = 0; i < access.indices.size(); ++i) {
       const Index start = in_pieces(access.indices[i]) - (i == offset ? Index(within) : 0);
-      const int64_t stride = i == offset ? 1 : (is_global ? flattened_strides(buffer)[i].divisor() : 0);
+      const int64_t stride =
+          i == offset ? 1 : (is_global ? flattened_strides(buffer)[i].divisor() : 0);
       if (start.mentions(within) || start.divisor() * stride % width != 0) return false;
     }
     return std::ranges::all_of(guard.conditions(), [&](const Index& condition) {

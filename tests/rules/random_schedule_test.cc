@@ -25,7 +25,9 @@ std::string random_size(Random& random, int64_t largest, std::vector<int64_t>& s
   return fmt::format("1..{}", size + random.between(1, largest));
 }
 
-SizedWorkload half_matmul(Random& random, int64_t largest) { return {random_matmul(random, largest)}; }
+SizedWorkload half_matmul(Random& random, int64_t largest) {
+  return {random_matmul(random, largest)};
+}
 
 /// Of any types and with any size a range. Some have few tiles and a long sum.
 SizedWorkload any_matmul(Random& random, int64_t largest) {
