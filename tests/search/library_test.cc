@@ -64,6 +64,7 @@ TEST(Library, APointerThatIsMovedByOneElementIsServedOrRefusedByName) {
     for (size_t moved = 0; moved < names.size(); ++moved) {
       if (plan.globals[moved].alignment <= byte_size(f16)) continue;
       std::vector<Argument> tensors;
+      tensors.reserve(memory.size());
       for (auto& array : memory)
         tensors.emplace_back(array.data() + (tensors.size() == moved ? 2 : 0));
       EXPECT_THAT(
