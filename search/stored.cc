@@ -136,8 +136,11 @@ std::vector<int64_t> sizes_of(const Trial& trial) {
 bool is_allowed(const DesignSpace& space, const std::vector<std::string>& intrinsics) {
   if (space.families.empty() || !has_sum_of_products(space.workload.impl().program)) return true;
   std::vector<std::string> used;
-  std::ranges::copy_if(intrinsics, std::back_inserter(used),
-                       [](const std::string& family) { return lists(product_families(), family); });
+  for (const std::string& intrinsic : intrinsics) {
+    // The word `wmma` stands for wmma_mma, wmma_fill and the others.
+    std::string word = intrinsic.substr(0, intrinsic.find('_'));
+    if (lists(product_families(), word)) used.push_back(std::move(word));
+  }
   if (used.empty()) used.emplace_back("none");
   return std::ranges::all_of(
       used, [&](const std::string& family) { return lists(space.families, family); });

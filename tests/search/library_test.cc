@@ -5,8 +5,9 @@
 #include <array>
 #include <vector>
 
+#include "runtime/device.h"
 #include "runtime/gpu.h"
-#include "search/measure/candidate.h"
+#include "search/stored.h"
 #include "tests/support/scratch_folder.h"
 #include "tilewright/tilewright.h"
 
@@ -74,6 +75,20 @@ TEST(Library, APointerThatIsMovedByOneElementIsServedOrRefusedByName) {
     }
   }
   EXPECT_GT(refusals, 0);
+}
+
+TEST(Library, AScheduleIsAllowedByItsOwnFamilyAndByNoOther) {
+  const Workload workload = parse("matmul m=64 n=64 k=64 dtype=i8 layout=nt");
+  const Target target = resolve_target("sm_90");
+  for (const std::string own : {"wgmma", "mma", "wmma", "dp4a", "none"}) {
+    Schedule schedule = make_schedule(workload, target);
+    apply_rules(schedule, default_rules(target, {own}));
+    const std::vector<std::string> intrinsics = intrinsics_of(schedule.state().trace);
+    for (const std::string& word : product_families()) {
+      EXPECT_EQ(is_allowed(design_space(workload, target, {word}), intrinsics), word == own)
+          << own << " under " << word;
+    }
+  }
 }
 
 TEST(Library, TuningNeedsACardRatherThanAnArchitecture) {
