@@ -13,11 +13,12 @@
 #include "ir/evaluate.h"
 #include "ir/verify.h"
 #include "support/text.h"
+#include "tests/support/source_tree.h"
 #include "tests/support/tensors.h"
 
 namespace tilewright {
 
-inline const std::filesystem::path kSamples = TILEWRIGHT_SOURCE_DIR "/workloads";
+inline const std::filesystem::path kSamples = in_source_tree("workloads");
 
 inline auto rejected_with(const std::string& message) {
   return testing::ThrowsMessage<InputError>(testing::HasSubstr(message));

@@ -11,6 +11,7 @@
 #include "runtime/device.h"
 #include "schedule/queries.h"
 #include "tests/support/checking.h"
+#include "tests/support/source_tree.h"
 
 namespace tilewright::testing {
 namespace {
@@ -18,7 +19,7 @@ namespace {
 using Choices = std::map<std::string, std::string>;
 
 Workload sample_file(const std::string& name, std::vector<std::string> sizes = {}) {
-  sizes.insert(sizes.begin(), TILEWRIGHT_SOURCE_DIR "/workloads/" + name + ".tw");
+  sizes.insert(sizes.begin(), in_source_tree("workloads/" + name + ".tw"));
   return read_workloads(sizes).at(0).workload;
 }
 
@@ -183,7 +184,7 @@ TEST(AutoInline, LeavesABlockThatIsMarkedForTensorizing) {
 
 TEST(DefaultRules, ScheduleEverySampleOnEveryTarget) {
   int64_t samples = 0;
-  for (const auto& file : std::filesystem::directory_iterator(TILEWRIGHT_SOURCE_DIR "/workloads")) {
+  for (const auto& file : std::filesystem::directory_iterator(in_source_tree("workloads"))) {
     if (file.path().extension() != ".tw") continue;
     ++samples;
     for (const char* name : {"sm_75", "sm_80", "sm_86", "sm_89", "sm_90"}) {
