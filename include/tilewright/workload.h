@@ -65,8 +65,8 @@ Workload matmul(const Matmul& keys);
 
 /// A number for each axis of an image, or one for both.
 struct HeightWidth {
-  HeightWidth(std::int64_t both)
-      : HeightWidth(both, both) {}  // NOLINT(google-explicit-constructor)
+  HeightWidth(std::int64_t both)  // NOLINT(google-explicit-constructor)
+      : HeightWidth(both, both) {}
   HeightWidth(std::int64_t height, std::int64_t width) : height(height), width(width) {}
 
   std::int64_t height;

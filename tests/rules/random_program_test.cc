@@ -91,10 +91,7 @@ TEST(RandomPrograms, ReplayToTheSameSource) {
   const Seeds seeds(40);
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
     const Schedule schedule = random_case(seed).schedule;
-    const SavedTrace saved = parse_trace(schedule.to_json());
-    EXPECT_EQ(source_of(replay(saved.steps, saved.workload, schedule.state().target)),
-              source_of(schedule))
-        << summary_of(schedule);
+    EXPECT_EQ(source_of(saved_and_replayed(schedule)), source_of(schedule)) << summary_of(schedule);
   }
 }
 

@@ -102,10 +102,7 @@ TEST_P(RandomSchedules, ReplayToTheSameSource) {
   const Seeds seeds(40);
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
     const Schedule schedule = draw(seed, 5000);
-    const SavedTrace saved = parse_trace(schedule.to_json());
-    EXPECT_EQ(source_of(replay(saved.steps, saved.workload, schedule.state().target)),
-              source_of(schedule))
-        << summary_of(schedule);
+    EXPECT_EQ(source_of(saved_and_replayed(schedule)), source_of(schedule)) << summary_of(schedule);
   }
 }
 

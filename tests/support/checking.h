@@ -30,6 +30,11 @@ inline kir::Plan plan_of(const Schedule& schedule) {
 
 inline std::string source_of(const Schedule& schedule) { return print_cuda(plan_of(schedule)); }
 
+inline Schedule saved_and_replayed(const Schedule& schedule) {
+  const SavedTrace saved = parse_trace(schedule.to_json());
+  return replay(saved.steps, saved.workload, schedule.state().target);
+}
+
 /// Runs the rules and the postprocessors.
 inline Schedule derived(const Workload& workload, const Chooser& chooser,
                         const Target& target = hopper()) {
