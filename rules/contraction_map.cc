@@ -132,7 +132,7 @@ class ContractionMapper {
   /// Iterators that another parts in the result fuse to one that no box of it follows.
   Positions spatial_group(IteratorClass wanted, std::string_view decision) {
     const BlockSite block = site();
-    const Positions all = fusable_tail(*block, positions_of(*block, wanted));
+    Positions all = fusable_tail(*block, positions_of(*block, wanted));
     auto first = all.end() - 1;
     while (first != all.begin() && first[-1] + 1 == *first) --first;
     if (first == all.begin() || schedule_.sample_branch(decision, {"all", "adjacent"}) == 0) {

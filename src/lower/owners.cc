@@ -160,7 +160,7 @@ class Owners {
       TileOperand& operand = issue->operands[i];
       if (!is_register(operand.access)) continue;
       // The digits of the register's number that tell elements apart; any others count replicas.
-      const Fragment& fragment = std::get<Fragment>(issue->intrinsic->operands[i]);
+      const auto& fragment = std::get<Fragment>(issue->intrinsic->operands[i]);
       Index& first = operand.access.indices[0];
       for (const Index& coordinate : fragment.element) {
         for (const Term& term : coordinate.terms()) {
