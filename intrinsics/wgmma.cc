@@ -101,24 +101,33 @@ Emission emit_wgmma(const kir::Call& call, const Factors& factors) {
   }
 
   // After the flag that adds to the sums come the signs of floats, and the flags that transpose.
-  std::string flags = is_integer ? "1" : "1, 1, 1";
+  std::string flags = is_integer ? "" : ", 1, 1";
   if (factors.bytes() == 2) {
     flags += fmt::format(", {:d}, {:d}", descriptors[0].transposed, descriptors[1].transposed);
   }
-  Assembly assembly;
-  const std::string sums = assembly.vector(is_integer ? "+r" : "+f", "d", n / 2);
-  const std::string a = assembly.operand(
-      "l", fmt::format("describe(a, a_leading, a_stride, {})", descriptors[0].mode()));
-  const std::string b = assembly.operand(
-      "l", fmt::format("describe(b, b_leading, b_stride, {})", descriptors[1].mode()));
-  emission.definition = device_function(
-      emission.function,
-      fmt::format("{}* d, unsigned a, unsigned a_leading, unsigned a_stride, "
-                  "unsigned b, unsigned b_leading, unsigned b_stride",
-                  is_integer ? "int" : "float"),
-      kDescribeText +
-          assembly.statement(fmt::format("wgmma.mma_async.sync.aligned.{}.{} {}, {}, {}, {}", shape,
-                                         factors.ptx_types(), sums, a, b, flags)));
+  const auto instruction = [&](bool adds) {
+    Assembly assembly;
+    const std::string sums =
+        assembly.vector(fmt::format("{}{}", adds ? '+' : '=', is_integer ? 'r' : 'f'), "d", n / 2);
+    const std::string a = assembly.operand(
+        "l", fmt::format("describe(a, a_leading, a_stride, {})", descriptors[0].mode()));
+    const std::string b = assembly.operand(
+        "l", fmt::format("describe(b, b_leading, b_stride, {})", descriptors[1].mode()));
+    return assembly.statement(fmt::format("wgmma.mma_async.sync.aligned.{}.{} {}, {}, {}, {:d}{}",
+                                          shape, factors.ptx_types(), sums, a, b, adds, flags));
+  };
+  std::string parameters = fmt::format(
+      "{}* d, unsigned a, unsigned a_leading, unsigned a_stride, "
+      "unsigned b, unsigned b_leading, unsigned b_stride",
+      is_integer ? "int" : "float");
+  std::string body = instruction(/*adds=*/true);
+  if (call.accumulates) {
+    emission.function += "_or_start";
+    emission.arguments.emplace_back(call.accumulates);
+    parameters += ", bool adds";
+    body = fmt::format("  if (!adds) {{\n{}  return;\n  }}\n{}", instruction(/*adds=*/false), body);
+  }
+  emission.definition = device_function(emission.function, parameters, kDescribeText + body);
   return emission;
 }
 
@@ -154,6 +163,7 @@ Intrinsic make_wgmma(const IntrinsicName& name) {
       .archs = {90, 90},
       .needs = {.tf32 = factors.a == f32},
       .exact_terms = factors.are_8_bit_floats() ? 128 : 0,
+      .can_overwrite = true,
       .matrix_cycles = static_cast<double>(n) / kColumnsPerCycle,
       .check =
           [=](std::span<const TilePlacement> operands) {

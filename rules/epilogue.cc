@@ -62,7 +62,7 @@ class Staging {
   }
 
   int64_t bytes_of(int64_t chunk) const {
-    return tile_.warpgroups * tile_.unit_rows * chunk * byte_size(type_);
+    return tile_.consumers() * tile_.unit_rows * chunk * byte_size(type_);
   }
 
   TiledBlock copy_through(Scope scope) {
@@ -144,7 +144,7 @@ std::pair<LoopRef, LoopRef> spread_over_warpgroups(Schedule& schedule, const Til
   move_inward(schedule, loops, {block.rows, block.columns});
   const std::vector<LoopRef> rows =
       schedule.split(loops[block.rows], {tile.warpgroups, tile.repeats, tile.unit_rows});
-  schedule.bind(rows[0], Unit::kWarpgroup);
+  if (tile.turns == 1) schedule.bind(rows[0], Unit::kWarpgroup);
   return {rows[2], loops[block.columns]};
 }
 

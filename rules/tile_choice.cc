@@ -15,7 +15,7 @@ constexpr int64_t kInstructionRegisters = 26;
 constexpr int64_t kLeastStagingBytes = 4096;
 
 bool sums_fit(const TileChoice& tile, int64_t width, int64_t resident) {
-  const ThreadRoles threads{tile.warpgroups * kWarpgroupThreads, kWarpgroupThreads};
+  const ThreadRoles threads{tile.consumers() * kWarpgroupThreads, kWarpgroupThreads};
   const RegisterBudget budget = threads.budget(resident);
   const int64_t sums = tile.unit_rows * width / kWarpgroupThreads;
   return sums + kInstructionRegisters <= budget.at_launch &&
@@ -25,7 +25,7 @@ bool sums_fit(const TileChoice& tile, int64_t width, int64_t resident) {
 
 bool two_slots_fit(const Target& target, TileChoice tile, int64_t terms, int64_t resident) {
   tile.terms = terms;
-  return 2 * tile.slot_bytes() + tile.warpgroups * kLeastStagingBytes <=
+  return 2 * tile.slot_bytes() + tile.consumers() * kLeastStagingBytes <=
          shared_budget(target, resident);
 }
 
@@ -69,6 +69,11 @@ TileChoice choose_tile(Schedule& schedule, const IntrinsicGroup& group,
   const int64_t units = ceil_div(problem.rows, tile.unit_rows);
   tile.warpgroups =
       sample_fitting(schedule, "warpgroups", {2, 1, 3, 4}, [&](int64_t n) { return n <= units; });
+  // Turns need two tiles for each processor, at the least.
+  const int64_t small_tiles = problem.batch * units * ceil_div(problem.columns, tile.unit_rows);
+  if (tile.warpgroups == 1 && !tile.promotes && small_tiles >= 2 * target.processors) {
+    tile.turns = schedule.sample_categorical("turns", {2, 1});
+  }
   tile.repeats = sample_fitting(schedule, "repeats", {1, 2},
                                 [&](int64_t n) { return (n - 1) * tile.warpgroups < units; });
   tile.width = sample_fitting(schedule, "width", useful_widths(group, problem),
@@ -83,7 +88,7 @@ TileChoice choose_tile(Schedule& schedule, const IntrinsicGroup& group,
     return is_filled && is_worthwhile && is_exact && two_slots_fit(target, tile, terms, 1);
   });
   tile.resident = sample_fitting(schedule, "resident", {1, 2}, [&](int64_t resident) {
-    return sums_fit(tile, tile.width, resident) &&
+    return resident * tile.turns <= 2 && sums_fit(tile, tile.width, resident) &&
            two_slots_fit(target, tile, tile.terms, resident);
   });
   return tile;

@@ -15,6 +15,8 @@ struct TileProblem {
   int64_t terms = 0;
   /// Whether the operand that gives the columns is stored with them contiguous.
   bool columns_are_contiguous = false;
+  /// How many such products there are.
+  int64_t batch = 1;
 };
 
 struct TileChoice {
@@ -25,6 +27,9 @@ struct TileChoice {
   /// The consumers, and how many instructions each stacks along the rows.
   int64_t warpgroups = 0;
   int64_t repeats = 0;
+  /// If more than one, that many single warpgroups have a tile each, and take turns at the matrix
+  /// units, so that one's epilogue hides behind the other's sums.
+  int64_t turns = 1;
   /// The terms in one slot of the ring.
   int64_t terms = 0;
   /// The CTAs that share a processor.
@@ -36,6 +41,7 @@ struct TileChoice {
   bool promotes = false;
 
   int64_t rows() const { return warpgroups * repeats * unit_rows; }
+  int64_t consumers() const { return warpgroups * turns; }
   /// With its barriers.
   int64_t slot_bytes() const;
 };

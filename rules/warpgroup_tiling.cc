@@ -30,6 +30,8 @@ struct Side {
   int64_t extent = 0;
   int64_t ranks = 1;
   std::optional<LoopRef> rank;
+  /// The warpgroups that take turns along it.
+  int64_t turns = 1;
 };
 
 class WarpgroupTiler {
@@ -82,7 +84,7 @@ class WarpgroupTiler {
     if (split_.in_cluster) {
       sum_in_cluster(schedule_, {outlet, *combine, finish}, tile_, tiles_.back(), *part_);
     } else {
-      attach_epilogue(schedule_, outlet, tile_, per_cta_, shared_bytes() - 2 * tile_.slot_bytes());
+      attach_epilogue(schedule_, outlet, tile_, per_tile_, shared_bytes() - 2 * tile_.slot_bytes());
       if (combine) schedule_.set_scope(combine->block, kResult, Scope::kGlobal);
     }
     pipeline();
@@ -121,7 +123,7 @@ class WarpgroupTiler {
     }
     tile_ = choose_tile(schedule_, group_,
                         {length_of(rows_), length_of(columns_), length_of(terms_),
-                         columns_.factor.is_transposed()});
+                         columns_.factor.is_transposed(), outer_count(false)});
     rows_.extent = tile_.rows();
     columns_.extent = tile_.width;
     if (has_fixed_sum()) {
@@ -131,6 +133,10 @@ class WarpgroupTiler {
       split_ = choose_split(schedule_, tile_, tiles, steps, outer_count(true) == 1);
     }
     if (!split_.in_cluster) choose_cluster();
+    if (tile_.turns > 1) {
+      const bool along_rows = schedule_.sample_branch("turns_along", {"rows", "columns"}) == 0;
+      (along_rows ? rows_ : columns_).turns = tile_.turns;
+    }
   }
 
   /// CTAs along one factor need the same tile of the other, so each loads half of it for both.
@@ -156,7 +162,7 @@ class WarpgroupTiler {
   void pad() {
     std::vector<int64_t> multiples(iterators_.size(), 1);
     for (const Side* side : {&rows_, &columns_}) {
-      multiples[side->factor.iterator()] = side->ranks * side->extent;
+      multiples[side->factor.iterator()] = side->ranks * side->turns * side->extent;
     }
     multiples[terms_] = tile_.terms * (outer_count(true) == 1 ? split_.parts : 1);
     schedule_.pad(product_, multiples);
@@ -165,17 +171,23 @@ class WarpgroupTiler {
   /// Splits off the tiles and the ranks, and returns the loops that `factors` make of the rest.
   std::vector<LoopRef> split_side(Side& side, LoopRef loop, std::vector<int64_t> factors) {
     const auto inner = std::ssize(factors);
+    if (side.turns > 1) factors.insert(factors.begin(), side.turns);
     if (side.ranks > 1) factors.insert(factors.begin(), side.ranks);
     factors.insert(factors.begin(), kRest);
     const std::vector<LoopRef> parts = schedule_.split(loop, factors);
     tiles_.push_back(parts[0]);
     if (side.ranks > 1) side.rank = parts[1];
+    if (side.turns > 1) turn_ = parts.end()[-inner - 1];
     return {parts.end() - inner, parts.end()};
   }
 
   void tile_loops() {
     const std::vector<LoopRef> loops = schedule_.get_loops(product_);
     std::vector<LoopRef> slots;
+    const auto is_dynamic = [&](LoopRef loop) {
+      return !locate<Loop>(program_of(schedule_), schedule_.state().node(loop))
+                  ->extent.as_constant();
+    };
     for (size_t i = 0; i < loops.size(); ++i) {
       if (is_outer(i)) (iterators_[i].reduces ? slots : tiles_).push_back(loops[i]);
     }
@@ -186,14 +198,16 @@ class WarpgroupTiler {
     const std::vector<LoopRef> k =
         schedule_.split(loops[terms_], {kRest, tile_.terms / tile_.unit_terms, tile_.unit_terms});
     slots.push_back(k[0]);
+    std::ranges::stable_partition(slots, is_dynamic);
     in_slot_ = {i[0], k[1], i[1], i[2], j[0], k[2]};
 
     std::vector<LoopRef> order = cta_loops();
+    if (turn_) order.push_back(*turn_);
     order.insert(order.end(), slots.begin(), slots.end());
     order.insert(order.end(), in_slot_.begin(), in_slot_.end());
     schedule_.reorder(order);
     // Only the outermost of fused loops may be dynamic. Otherwise the ring takes the innermost.
-    per_slot_ = slots.size() > 1 && has_fixed_sum() ? schedule_.fuse(slots) : slots.back();
+    per_slot_ = slots.size() > 1 && !is_dynamic(slots[1]) ? schedule_.fuse(slots) : slots.back();
     if (split_.parts == 1) return;
 
     const std::vector<LoopRef> parts = schedule_.split(per_slot_, {split_.parts, kRest});
@@ -215,16 +229,17 @@ class WarpgroupTiler {
   void bind_loops() {
     const std::vector<LoopRef> loops = cta_loops();
     for (size_t i = tiles_.size(); i < loops.size(); ++i) schedule_.bind(loops[i], Unit::kCluster);
-    per_cta_ = loops.back();
-    schedule_.bind(in_slot_[0], Unit::kWarpgroup);
+    per_tile_ = turn_.value_or(loops.back());
+    schedule_.bind(turn_.value_or(in_slot_[0]), Unit::kWarpgroup);
     schedule_.unroll(in_slot_[1]);
+    if (tile_.repeats > 1) schedule_.unroll(in_slot_[2]);
     schedule_.annotate(schedule_.blockize(in_slot_[3]), group_.compute(tile_.width));
   }
 
   /// The ring gets what the epilogue has left of shared memory, or less.
   void pipeline() {
     const Program& program = program_of(schedule_);
-    int64_t room = shared_bytes();
+    int64_t room = shared_bytes() - (turn_ ? kTurnBarrierBytes : 0);
     int64_t slot = kBarrierBytesPerSlot;
     for (const Allocation& allocation :
          allocations_of(program, site_of(schedule_, product_).nest)) {
@@ -236,7 +251,8 @@ class WarpgroupTiler {
       room -= is_in_slot ? 0 : bytes;
     }
     // A CTA that has one tile needs no more slots than that has steps.
-    const int64_t useful = std::max<int64_t>(extent_of(schedule_, per_slot_) * waves(), 2);
+    const int64_t useful =
+        std::max<int64_t>(extent_of(schedule_, per_slot_) * waves() * tile_.turns, 2);
     const int64_t deepest = std::min({room / slot, kDeepestRing, useful});
     std::vector<int64_t> depths{deepest, deepest - 1, deepest / 2};
     depths.erase(std::ranges::unique(depths).begin(), depths.end());
@@ -290,7 +306,8 @@ class WarpgroupTiler {
   std::vector<LoopRef> tiles_;
   /// Which part of the terms a CTA sums, if they are split.
   std::optional<LoopRef> part_;
-  LoopRef per_cta_{};
+  std::optional<LoopRef> turn_;
+  LoopRef per_tile_{};
   LoopRef per_slot_{};
   /// The warpgroups, the instructions along the terms and along the rows, and the instruction's.
   std::vector<LoopRef> in_slot_;
@@ -305,6 +322,13 @@ std::vector<Tiling> wgmma_tilings(const Target& target) {
     const auto why_not = [=](const Program& program, const Block& block) {
       std::optional<std::string> reason = why_no_contraction(block, group.a, group.b);
       if (!reason && !instruction->is_allowed_by(program.allow)) reason = "it needs allow=tf32";
+      const auto is_open = [](const Iterator& it) {
+        return it.reduces && !it.extent.as_constant();
+      };
+      if (!reason && instruction->exact_terms != 0 && !program.allow.fp8_sums &&
+          std::ranges::count_if(block.iterators, is_open) > 1) {
+        reason = "its partial sums cannot follow two dynamic sizes";
+      }
       return reason;
     };
     const auto apply = [group](Schedule& schedule, BlockRef block) {

@@ -20,7 +20,7 @@ void compile(Candidate& candidate) {
 Candidate make_reference(const Workload& workload, const Target& target) {
   try {
     Candidate reference = make_candidate(reference_schedule(workload, target));
-    compile(reference);
+    reference.binary = compile_cuda(reference.source, target.arch, SlowCode::kAccepted);
     return reference;
   } catch (const ScheduleError& error) {
     // As a ScheduleError, it would be taken for one candidate's fault.

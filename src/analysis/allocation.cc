@@ -106,7 +106,8 @@ std::vector<Allocation> allocations_of(const Program& program, size_t nest) {
 SharedFootprint footprint_of(const Buffer& buffer, const Allocation& allocation) {
   SharedFootprint footprint;
   for (const LoopPtr& loop : allocation.loops) {
-    if (unit_within_cta(*loop)) footprint.instances *= loop->var.range().count();
+    if (unit_within_cta(*loop) && allocation.ring == nullptr)
+      footprint.instances *= loop->var.range().count();
   }
   footprint.turns = allocation.ring != nullptr ? allocation.ring->depth : buffer.layout.copies;
   footprint.alignment = std::max(kSharedAlignment, 8 * buffer.layout.swizzle);

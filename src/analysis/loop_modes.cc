@@ -110,7 +110,9 @@ void check_pipelined(const Program& program, const LoopSite& loop, const Pipelin
   }
   if (!loop->guard.empty()) refuse("loop {} skips some of its iterations", loop->var.name());
   for (const LoopPtr& outer : loop.loops) {
-    if (unit_within_cta(*outer) || !outer->guard.empty()) {
+    // Warpgroups can take turns at a ring that a producer fills for them.
+    const bool takes_turns = pipeline.producer && unit_of(*outer) == Unit::kWarpgroup;
+    if ((unit_within_cta(*outer) && !takes_turns) || !outer->guard.empty()) {
       refuse("all threads share one ring, but loop {} around it parts them", outer->var.name());
     }
   }

@@ -57,8 +57,8 @@ void add_cta_loop(Resources& resources, const LoopPtr& loop, const Position& pos
 }
 
 /// The threads that the bound loops and the intrinsic around a block call for.
-int64_t threads_for(const Position& block) {
-  for (const LoopPtr& loop : block.loops) {
+int64_t threads_for(const Position& block, const std::vector<LoopPtr>& loops) {
+  for (const LoopPtr& loop : loops) {
     if (const auto unit = unit_within_cta(*loop)) {
       return checked_mul(loop->var.range().count(), threads_in(*unit));
     }
@@ -71,14 +71,15 @@ void add_block(Resources& resources, const Block& block, const Position& positio
   const auto* ring =
       resources.pipelined ? std::get_if<Pipelined>(&resources.pipelined->mode) : nullptr;
   if (ring == nullptr || !ring->producer || std::ranges::count(ring->fills, block.id) == 0) {
-    threads.consumers = std::max(threads.consumers, threads_for(position));
+    threads.consumers = std::max(threads.consumers, threads_for(position, position.loops));
     return;
   }
   threads.producers = threads_in(*ring->producer);
-  threads.plain_fills = threads.plain_fills || !position.tile || threads_for(position) > 1;
-  if (threads_for(position) > threads.producers) {
-    refuse("block {} is bound to {} threads, but the producer has {}", block.name,
-           threads_for(position), threads.producers);
+  const int64_t fillers = threads_for(position, position.loops_inside(resources.pipelined->id));
+  threads.plain_fills = threads.plain_fills || !position.tile || fillers > 1;
+  if (fillers > threads.producers) {
+    refuse("block {} is bound to {} threads, but the producer has {}", block.name, fillers,
+           threads.producers);
   }
 }
 
@@ -135,6 +136,9 @@ Resources resources_of(const Program& program, size_t nest) {
     if (std::holds_alternative<Pipelined>((*loop)->mode)) {
       if (resources.pipelined) refuse("a kernel has at most one pipelined loop");
       resources.pipelined = *loop;
+      const auto team = std::ranges::find_if(
+          position.loops, [](const LoopPtr& outer) { return unit_within_cta(*outer).has_value(); });
+      if (team != position.loops.end()) resources.turn_loop = *team;
     }
   });
   resources.max_workers = resources.distribution
@@ -154,6 +158,7 @@ Resources resources_of(const Program& program, size_t nest) {
       resources.registers += registers_for(buffer, allocation, threads.consumers);
     }
   }
+  if (resources.turn_loop) resources.shared_bytes += kTurnBarrierBytes;
   if (threads.producers != 0) {
     resources.shared_bytes +=
         kBarrierBytesPerSlot * std::get<Pipelined>(resources.pipelined->mode).depth;

@@ -33,6 +33,8 @@ inline constexpr int64_t kWorkingRegisters = 24;
 /// The bytes of a ring's two barriers, for each slot.
 inline constexpr int64_t kBarrierBytesPerSlot = 16;
 
+/// The bytes of the barriers by which up to 8 warpgroups take turns at a ring.
+inline constexpr int64_t kTurnBarrierBytes = 64;
 /// The shared bytes through which the warps of a CTA combine one reduction.
 inline constexpr int64_t kExchangeBytes = 128;
 
@@ -52,6 +54,8 @@ struct Resources {
   int64_t max_workers = 1;
 
   LoopPtr pipelined;
+  /// A warpgroup loop around it: each warpgroup then has slots of its own, in turn.
+  LoopPtr turn_loop;
   ThreadRoles threads;
   std::vector<Allocation> allocations;
   int64_t shared_bytes = 0;

@@ -90,6 +90,8 @@ struct Intrinsic {
   /// If not zero, its sums are narrower than their type: unless the program allows `fp8_sums`, at
   /// most this many terms may be added into its result before that is added to a true sum.
   int64_t exact_terms = 0;
+  /// Whether a call may start its sums from zero, by kir::Call::accumulates.
+  bool can_overwrite = false;
   /// For the cost model: the cycles for which one issue occupies a processor's matrix units.
   double matrix_cycles = 0;
 

@@ -235,6 +235,8 @@ struct Call {
   /// For a source that `zero_fills`: if set and false, it is not read and the result is zero. Its
   /// address is still computed, and may then lie outside its array.
   Expr predicate;
+  /// For a product that `can_overwrite`: if set and false, it adds to zero, not to its result.
+  Expr accumulates;
 };
 
 struct Stmt {

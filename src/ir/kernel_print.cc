@@ -173,6 +173,7 @@ class PlanPrinter final : public KernelPrinter {
                     join(call.operands, ", ", [&](const Operand& each) { return operand(each); }));
     if (call.barrier) text += " signals " + element(*call.barrier).text;
     if (call.multicast) text += " multicast " + print(call.multicast).text;
+    if (call.accumulates) text += " from zero unless " + print(call.accumulates).text;
     if (call.predicate) text += " zero unless " + print(call.predicate).text;
     return text;
   }

@@ -119,6 +119,7 @@ kir::Call make_call(Draft& draft, const Issue& issue) {
   }
 
   kir::Call call{issue.intrinsic, {}, issue.barrier, issue.multicast};
+  call.accumulates = issue.accumulates;
   std::vector<TilePlacement> placements;
   for (size_t i = 0; i < issue.operands.size(); ++i) {
     const TileOperand& operand = issue.operands[i];

@@ -12,12 +12,23 @@ namespace {
 using lowering::Draft;
 using lowering::Symbols;
 
+// clang-format off
 constexpr std::array kPasses{
-    lowering::outline,         lowering::shrink_buffers, lowering::split_roles,
-    lowering::bind_threads,    lowering::assign_owners,  lowering::expand_exchanges,
-    lowering::skew_ring,       lowering::build_ring,     lowering::close_batches,
-    lowering::resolve_hazards, lowering::widen_accesses, lowering::expand,
+    lowering::outline,
+    lowering::shrink_buffers,
+    lowering::split_roles,
+    lowering::bind_threads,
+    lowering::assign_owners,
+    lowering::overwrite_zeroed_sums,
+    lowering::expand_exchanges,
+    lowering::skew_ring,
+    lowering::build_ring,
+    lowering::close_batches,
+    lowering::resolve_hazards,
+    lowering::widen_accesses,
+    lowering::expand,
 };
+// clang-format on
 
 void check_loop_modes(const Program& program) {
   walk(program, [&](const Stmt& stmt, const Position& position) {

@@ -56,6 +56,7 @@ struct Issue {
   /// As in kir::Call.
   std::optional<kir::Address> barrier;
   kir::Expr multicast;
+  kir::Expr accumulates;
 };
 
 /// The team combines its threads' values of a register, and each thread gets the result.

@@ -18,6 +18,8 @@ void bind_threads(Draft& draft);
 /// Finds the thread that owns each element of each register buffer, and has the owners do the work
 /// on it. A register access is left with one index: the register's number.
 void assign_owners(Draft& draft);
+/// Drops the zeroing of sums that the MMAs after it can overwrite.
+void overwrite_zeroed_sums(Draft& draft);
 /// Turns each exchange among a team's threads into shuffles and a trip through shared memory.
 void expand_exchanges(Draft& draft);
 /// In a pipeline without a producer, moves the fills ahead of the iterations that read them.

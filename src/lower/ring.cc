@@ -36,8 +36,8 @@ class Ring {
         pipeline_(pipeline),
         slot_(draft.symbols.variable(*draft.slot)),
         phase_(kir::make_variable("phase")),
-        full_(add_barriers("full")),
-        empty_(add_barriers("empty")) {}
+        full_(add_barriers("full", pipeline.depth)),
+        empty_(add_barriers("empty", pipeline.depth)) {}
 
   void build() {
     edit_pipelined_loop(draft_.roles.back(), &Ring::produce);
@@ -61,9 +61,9 @@ class Ring {
   }
 
  private:
-  kir::Memory add_barriers(std::string name) {
+  kir::Memory add_barriers(std::string name, int64_t count) {
     auto memory = std::make_shared<const kir::MemoryInfo>(
-        kir::MemoryInfo{std::move(name), DType::kI64, Scope::kShared, pipeline_.depth});
+        kir::MemoryInfo{std::move(name), DType::kI64, Scope::kShared, count});
     draft_.place_shared(memory);
     return memory;
   }
@@ -163,7 +163,8 @@ class Ring {
     // A warpgroup's MMAs complete together, so one of its threads can speak for all.
     const int64_t team =
         issues_only(loop, Completion::kMmaGroup) ? kWarpgroupThreads : kWarpThreads;
-    readers_ = ceil_div(role.threads, team) * sharers_;
+    const LoopPtr& turns = draft_.resources.turn_loop;
+    readers_ = ceil_div(turns ? kWarpgroupThreads : role.threads, team) * sharers_;
     if (any_node(loop, [&](const Node& node) { return stores_from_ring(node); })) {
       refuse("an asynchronous store cannot read a slot of the ring");
     }
@@ -177,7 +178,45 @@ class Ring {
     for (int64_t back = pipeline_.lag; back > 0; --back) {
       append(nodes, release(role, team, back, counter.extent));
     }
+    if (turns && turns->extent != 1) take_turns(role, turns->var.range().count(), nodes);
     return nodes;
+  }
+
+  /// Has each of `count` warpgroups step over the others' slots. A parity cannot tell a slot's next
+  /// lap from the one after, so a warpgroup starts only once the one before has reached its last.
+  void take_turns(const Role& role, int64_t count, Nodes& nodes) {
+    constexpr int64_t kWarps = kWarpgroupThreads / kWarpThreads;
+    const kir::Memory barriers = add_barriers("turn", kTurnBarrierBytes / byte_size(DType::kI64));
+    for (int64_t i = 0; i < count; ++i) {
+      draft_.setup.push_back({kir::MbarrierInit{{barriers, i}, kWarps}});
+    }
+    const Index place = role.thread / kWarpgroupThreads % count;
+    const kir::Expr own = draft_.symbols.value(place);
+    const kir::Variable parity = kir::make_variable("turn_phase");
+    draft_.entry.push_back({kir::Let{parity, 0}});
+    const Node pass = final_node(kir::MbarrierArrive{{barriers, (own + 1) % count}});
+
+    const For counter = *nodes.front().as<For>();
+    Nodes& step = nodes.front().body;
+    const Guard is_last = role.leads(kWarpThreads).require(counter.var + 1 - counter.extent);
+    step.insert(step.begin() + 1, when(is_last, {pass}).front());
+    append(nodes, when(role.leads(kWarpThreads).require_less(counter.extent, 1), {pass}));
+
+    // The first warpgroup waits for the round before, as a producer does for its first slot.
+    const kir::Expr steps = draft_.symbols.value(counter.extent);
+    Nodes before = skip(own * steps);
+    before.push_back(final_node(kir::MbarrierWait{
+        {barriers, own}, kir::select(kir::equal(own, 0), parity ^ kir::Expr(1), parity)}));
+    before.push_back(final_node(kir::Assign{parity, parity ^ kir::Expr(1)}));
+    nodes.insert(nodes.begin(), before.begin(), before.end());
+    append(nodes, skip((count - 1 - own) * steps));
+  }
+
+  Nodes skip(const kir::Expr& slots) const {
+    const kir::Expr reached = slot_ + slots;
+    const auto narrow = [](const kir::Expr& value) { return kir::resize(DType::kI32, value); };
+    return {final_node(kir::Assign{phase_, phase_ ^ narrow(reached / pipeline_.depth % 2)}),
+            final_node(kir::Assign{slot_, narrow(reached % pipeline_.depth)})};
   }
 
   bool stores_from_ring(const Node& node) const {

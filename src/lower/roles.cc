@@ -63,6 +63,11 @@ void split_roles(Draft& draft) {
     refuse("a producer of its own needs sm_90, not {}", draft.target.arch_name());
   }
   Nodes fills = share_of(draft, /*fills=*/true);
+  // The producer serves the warpgroups that take turns one after the other.
+  for_each_node(fills, [turns = draft.resources.turn_loop](Node& node) {
+    auto* loop = node.as<For>();
+    if (turns && loop != nullptr && loop->var == turns->var) loop->mode = Serial{};
+  });
   if (!threads.plain_fills) {
     fills = {{For{Var::below("issuer", 1), 1, Bound{Unit::kThread}}, std::move(fills)}};
   }

@@ -73,7 +73,7 @@ void refuse_slow_code(std::string_view log) {
 
 }  // namespace
 
-Binary compile_cuda(const std::string& source, int arch) {
+Binary compile_cuda(const std::string& source, int arch, SlowCode slow) {
   nvrtcProgram created = nullptr;
   check_nvrtc(nvrtcCreateProgram(&created, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
   const NvrtcProgram program(created);
@@ -90,7 +90,7 @@ Binary compile_cuda(const std::string& source, int arch) {
   if (result != NVRTC_SUCCESS) {
     fail<Error>("NVRTC failed for {}: {}\n{}", target, nvrtcGetErrorString(result), log);
   }
-  refuse_slow_code(log);
+  if (slow == SlowCode::kRefused) refuse_slow_code(log);
 
   return {.image = fetch(program.get(), nvrtcGetCUBINSize, nvrtcGetCUBIN),
           .ptx = without_terminator(fetch(program.get(), nvrtcGetPTXSize, nvrtcGetPTX)),

@@ -18,9 +18,12 @@ struct Binary {
   int arch = 0;
 };
 
-/// Compiles for Target::arch. Throws ScheduleError if a kernel spills, uses local memory or has its
-/// wgmma serialised, and Bug, with the compiler's log, if the source does not compile.
-Binary compile_cuda(const std::string& source, int arch);
+/// What becomes of a kernel that spills, uses local memory or has its wgmma serialised.
+enum class SlowCode : bool { kRefused, kAccepted };
+
+/// Compiles for Target::arch. Throws ScheduleError to refuse slow code, and Bug, with the
+/// compiler's log, if the source does not compile.
+Binary compile_cuda(const std::string& source, int arch, SlowCode slow = SlowCode::kRefused);
 
 /// Whether code for `arch` runs on a card whose compute capability, times ten, is `capability`.
 bool runs_on(int arch, int capability);

@@ -45,6 +45,10 @@ class PreparedCall {
     }
     if (call.barrier) barrier_.emplace(*call.barrier, symbols);
     if (call.multicast) multicast_.emplace(call.multicast, symbols, "a multicast mask");
+    if (call.accumulates) {
+      ensure(intrinsic.can_overwrite, "only some products can overwrite their result");
+      accumulates_.emplace(call.accumulates, symbols, "whether a product accumulates");
+    }
     if (call.predicate) {
       const auto* source = std::get_if<Addressed>(&intrinsic.operands.back());
       ensure(source != nullptr && source->zero_fills,
@@ -85,7 +89,9 @@ class PreparedCall {
       return DenseTile(meaning_.result_elements());
     }
     std::vector<DenseTile> tiles(operands_.size());
-    for (size_t i = meaning_.reads_result() ? 0 : 1; i < tiles.size(); ++i) {
+    const bool from_zero = accumulates_ && accumulates_->uniform(issue.warps, issue.lanes) == 0;
+    if (from_zero) tiles.front().resize(meaning_.result_elements());
+    for (size_t i = meaning_.reads_result() && !from_zero ? 0 : 1; i < tiles.size(); ++i) {
       tiles[i] = operands_[i]->gather(issue);
     }
     meaning_.run(tiles);
@@ -156,6 +162,7 @@ class PreparedCall {
   std::optional<Place> barrier_;
   std::optional<Control> multicast_;
   std::optional<Control> predicate_;
+  std::optional<Control> accumulates_;
 };
 
 }  // namespace

@@ -1,9 +1,12 @@
-// Matmuls on which other tuners have gone wrong.
+// Matmuls and convolutions on which other tuners have gone wrong.
 
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
 
+#include "ir/tree.h"
+#include "rules/tiling.h"
 #include "runtime/device.h"
 #include "simulate/simulate.h"
 #include "tests/support/checking.h"
@@ -76,6 +79,95 @@ TEST(MatmulCases, TheRingTurnsAcrossShortSumsAndOddTiles) {
         with_wgmma(fmt::format("matmul m=192 n=96 k={} layout=nt", k),
                    {{"warpgroups", "1"}, {"width", "32"}, {"cluster", "2x1"}}, /*processors=*/2)));
   }
+}
+
+TEST(MatmulCases, WarpgroupsTakeTurnsOverSumsOfAnyLength) {
+  for (const char* lag : {"0", "1"}) {
+    const Schedule schedule = with_wgmma(
+        "matmul m=300 n=96 k=0..400 layout=tn lda=304",
+        {{"warpgroups", "1"}, {"turns", "2"}, {"width", "48"}, {"depth", "6"}, {"lag", lag}},
+        /*processors=*/2);
+    for (const int64_t k : {0, 1, 130, 400}) EXPECT_TRUE(is_right_in_simulator(schedule, {k})) << k;
+  }
+}
+
+Tensor first_result(const Schedule& schedule, std::span<const Tensor> inputs, bool on_gpu) {
+  const kir::Plan plan = plan_of(schedule);
+  if (!on_gpu) return simulate(plan, inputs).at(0);
+  return run_on_device(plan, compile_cuda(print_cuda(plan), plan.arch), inputs).at(0);
+}
+
+void expect_full_precision(bool on_gpu) {
+  constexpr double kBeyondTf32 = 1 + 0x1p-12;
+  std::array factors{filled(f32, {16, 16}, kBeyondTf32), filled(f32, {16, 16}, 0)};
+  for (int64_t i = 0; i < 16; ++i) factors[1].set(i * 17, Scalar::of(f32, 1));
+  const Schedule exact = derived(parse("matmul m=16 n=16 k=16 dtype=f32"), {});
+  EXPECT_EQ(exact.trace().find("mma<"), std::string::npos);
+  EXPECT_EQ(first_result(exact, factors, on_gpu), filled(f32, {16, 16}, kBeyondTf32));
+
+  const std::array ones{filled(e4m3, {8, 32768}, 1), filled(e4m3, {8, 32768}, 1)};
+  const Schedule promoted = with_wgmma("matmul m=8 n=8 k=32768 dtype=e4m3 out_dtype=f32 layout=nt");
+  EXPECT_EQ(first_result(promoted, ones, on_gpu), filled(f32, {8, 8}, 32768));
+}
+
+TEST(MatmulCases, SumsKeepTheirPrecisionUnlessAllowedNotTo) {
+  expect_full_precision(/*on_gpu=*/false);
+  EXPECT_NE(with_wgmma("matmul m=16 n=16 k=16 dtype=f32 allow=tf32 layout=nt").trace().find("<f32"),
+            std::string::npos);
+  EXPECT_EQ(with_wgmma("matmul m=8 n=8 k=512 dtype=e4m3 allow=fp8_sums").trace().find("rfactor"),
+            std::string::npos);
+}
+
+TEST(MatmulCasesGpu, SumsKeepTheirPrecision) {
+  if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
+  expect_full_precision(/*on_gpu=*/true);
+}
+
+TEST(MatmulCases, ASplitSumRunsItsEpilogueOnceAtTheEnd) {
+  // The first half of each sum is negative, so a ReLU or a bias in each part would show.
+  std::array inputs{filled(f16, {16, 512}, 1), filled(f16, {512, 16}, 2), filled(f16, {16}, 3)};
+  for (int64_t i = 0; i < int64_t{256} * 16; ++i) inputs[1].set(i, Scalar::of(f16, -1));
+  for (const char* through : {"cluster", "workspace"}) {
+    const Schedule schedule = with_wgmma("matmul m=16 n=16 k=512 epilogue=bias,relu",
+                                         {{"split", "4"}, {"split_through", through}});
+    EXPECT_EQ(first_result(schedule, inputs, /*on_gpu=*/false), filled(f16, {16, 16}, 259));
+  }
+}
+
+TEST(ConvolutionCases, TilesMaySpanRowsAndImages) {
+  for (const char* keys : {"n=1 pad=0", "n=1 pad=1 stride=2", "n=3 pad=1 stride=2"}) {
+    const Schedule schedule =
+        with_wgmma(fmt::format("conv2d h=10 w=10 c=64 k=64 r=3 s=3 {}", keys));
+    EXPECT_NE(schedule.trace().find("tma_load_im2col"), std::string::npos);
+    EXPECT_EQ(plan_of(schedule).kernels.size(), 1);
+    EXPECT_TRUE(is_right_in_simulator(schedule));
+  }
+}
+
+std::vector<Schedule> three_channels(int64_t side) {
+  const std::string line = fmt::format("conv2d n=1 h={0} w={0} c=3 k=96 r=11 s=11 stride=4", side);
+  return {with_wgmma(line, {{"repack_first", "no"}, {"repack_second", "no"}}),
+          with_wgmma(line, {{"fused_terms", "one"}})};
+}
+
+TEST(ConvolutionCases, ThreeChannelsReachTensorCoresUnpadded) {
+  for (const Schedule& schedule : three_channels(227)) EXPECT_FALSE(source_of(schedule).empty());
+  for (const Schedule& schedule : three_channels(27)) EXPECT_TRUE(is_right_in_simulator(schedule));
+}
+
+TEST(ConvolutionCasesGpu, ThreeChannelsAreRight) {
+  if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
+  for (const Schedule& schedule : three_channels(227)) EXPECT_TRUE(is_right_on_gpu(schedule));
+}
+
+TEST(ConvolutionCases, DepthwiseIsNotSentToTensorCores) {
+  const Workload depthwise = parse("conv2d n=1 h=6 w=6 c=16 k=16 r=3 s=3 pad=1 groups=16");
+  const Schedule schedule = derived(depthwise, {});
+  EXPECT_EQ(schedule.trace().find("tensorize"), std::string::npos);
+  EXPECT_TRUE(is_right_in_simulator(schedule));
+  const Program& program = depthwise.impl().program;
+  EXPECT_THAT(why_not_tiled(program, *blocks_of(program).at(0), tilings_for(hopper())),
+              ::testing::Contains(::testing::HasSubstr("wgmma: one factor has no iterator")));
 }
 
 TEST(MatmulCases, NoRowsMeanNoLaunch) {

@@ -6,7 +6,8 @@ namespace tilewright::worker {
 
 Card::Card(int device)
     : target(resolve_target(fmt::format("cuda:{}", device))),
-      compiling(std::async(std::launch::async, compile_cuda, ArrayKernels::source(), target.arch)),
+      compiling(std::async(std::launch::async, compile_cuda, ArrayKernels::source(), target.arch,
+                           SlowCode::kRefused)),
       context(device),
       current(context),
       stream(context),

@@ -1,0 +1,65 @@
+// Sums that are zeroed just before a straight run of MMAs need not be: the first MMA on each
+// register can overwrite it. That halves what threads do for sums that start anew at every step.
+
+#include <algorithm>
+
+#include "lower/passes.h"
+
+namespace tilewright::lowering {
+namespace {
+
+/// The register buffer that the node sets to zero, if that is all it does.
+std::optional<BufferId> zeroed_by(const Node& node) {
+  if (const auto* assign = node.as<Assign>()) {
+    const auto* value = assign->value.as<Scalar>();
+    if (value == nullptr || value->bits != 0) return std::nullopt;
+    return assign->target.buffer;
+  }
+  return node.body.size() == 1 ? zeroed_by(node.body[0]) : std::nullopt;
+}
+
+/// Has the MMAs under `node` overwrite `sums`, if they are sure to run and to cover all of it.
+bool overwrite(Draft& draft, Node& node, BufferId sums) {
+  std::vector<Var> loops;
+  Node* inner = &node;
+  for (; inner->body.size() == 1; inner = inner->body.data()) {
+    if (inner->mode<Unrolled>() != nullptr && inner->as<For>()->extent != 0) {
+      loops.push_back(inner->as<For>()->var);
+    } else if (inner->as<Team>() == nullptr || !inner->as<Team>()->guard.empty()) {
+      return false;
+    }
+  }
+  auto* issue = inner->as<Issue>();
+  if (issue == nullptr || !issue->intrinsic->can_overwrite) return false;
+  const Access& result = issue->operands[0].access;
+  int64_t covered = std::get<Fragment>(issue->intrinsic->operands[0]).registers();
+  Index earlier;
+  for (const Var& loop : loops) {
+    if (result.indices[0].mentions(loop)) {
+      covered *= loop.range().count();
+    } else {
+      earlier += loop;
+    }
+  }
+  if (result.buffer != sums || covered != draft.symbols.memory(sums)->elements) return false;
+  issue->accumulates = draft.symbols.condition(Guard().require(earlier - 1));
+  return true;
+}
+
+}  // namespace
+
+void overwrite_zeroed_sums(Draft& draft) {
+  for (Role& role : draft.roles) {
+    for_each_node(role.body, [&](Node& parent) {
+      Nodes& nodes = parent.body;
+      for (size_t i = nodes.size(); i-- > 1;) {
+        const std::optional<BufferId> sums = zeroed_by(nodes[i - 1]);
+        if (sums && overwrite(draft, nodes[i], *sums)) {
+          nodes.erase(nodes.begin() + static_cast<ptrdiff_t>(i) - 1);
+        }
+      }
+    });
+  }
+}
+
+}  // namespace tilewright::lowering
