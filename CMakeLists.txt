@@ -56,6 +56,7 @@ target_link_libraries(tilewright INTERFACE tilewright_search)
 add_subdirectory(cli)
 
 if(TILEWRIGHT_BUILD_TESTS)
+  add_subdirectory(benchmarks)
   add_subdirectory(examples)
   enable_testing()
   add_subdirectory(tests)

@@ -14,10 +14,19 @@ struct Limits {
   double l2 = 0;
   double latency = 0;
   double producer = 0;
+  double starts = 0;
+  double chain = 0;
   double epilogue = 0;
   double dram = 0;
+  double power = 0;
   double fixed = 0;
 };
+
+double join_limits(double sharpness, std::initializer_list<double> limits) {
+  double sum = 0;
+  for (const double limit : limits) sum += limit > 0 ? std::pow(limit, sharpness) : 0;
+  return std::pow(sum, 1 / sharpness);
+}
 
 class KernelModel {
  public:
@@ -27,110 +36,165 @@ class KernelModel {
         target_(target),
         costs_(costs),
         is_dependent_(kernel.is_dependent),
-        processors_(static_cast<double>(target.processors)),
         cluster_(static_cast<double>(resources_.cluster)),
-        resident_(std::ceil(work_.workers * cluster_ / processors_)),
-        teams_(static_cast<double>(resources_.threads.consumers) / kWarpgroupThreads) {
+        resident_(std::ceil(work_.workers * cluster_ / std::round(work_.processors))),
+        teams_(static_cast<double>(resources_.threads.consumers) / kWarpgroupThreads /
+               work_.turns) {
     if (resources_.pipelined) {
       const auto& ring = std::get<Pipelined>(resources_.pipelined->mode);
       depth_ = static_cast<double>(ring.depth);
       lag_ = static_cast<double>(ring.lag);
     }
     // A grid's CTAs start as others end, so only what one processor runs comes in whole numbers.
-    turns_ = std::ceil(work_.tiles * cluster_ / processors_);
+    jobs_ = std::ceil(work_.tiles * cluster_ / std::round(work_.processors));
     waves_ = std::ceil(work_.tiles / work_.workers);
-    if (!resources_.distribution) waves_ = (waves_ + std::max(1.0, turns_ / resident_)) / 2;
-    if (resources_.distribution) turns_ = std::max(turns_, waves_ * (resident_ + 1) / 2);
-    limit_main_loop();
+    if (!resources_.distribution) waves_ = (waves_ + std::max(1.0, jobs_ / resident_)) / 2;
+    if (resources_.distribution) jobs_ = std::max(jobs_, waves_ * (resident_ + 1) / 2);
+    limit_dram();
+    limit_units();
+    limit_power();
+    limit_latency();
     limit_the_rest();
+    const Limits& l = limits_;
+    const double main = join_limits(costs_.sharpness, {l.matrix, l.shared, l.issue, l.l2, l.latency,
+                                                       l.producer, l.starts, l.chain});
+    cycles_ = l.fixed + join_limits(costs_.dram_sharpness, {main + l.epilogue, l.dram, l.power});
   }
 
-  Estimate estimate() const {
+  double seconds() const { return cycles_ / target_.clock_hz; }
+
+  std::vector<Feature> features() const {
     const Limits& l = limits_;
-    const double main = join({l.matrix, l.shared, l.issue, l.l2, l.latency, l.producer});
-    const double cycles = l.fixed + join({main + l.epilogue, l.dram});
-    return {cycles / target_.clock_hz,
-            {
-                {"matrix_share", l.matrix / cycles},
-                {"shared_share", l.shared / cycles},
-                {"issue_share", l.issue / cycles},
-                {"l2_share", l.l2 / cycles},
-                {"latency_share", l.latency / cycles},
-                {"producer_share", l.producer / cycles},
-                {"epilogue_share", l.epilogue / cycles},
-                {"dram_share", l.dram / cycles},
-                {"launch_share", l.fixed / cycles},
-                {"dependent_share", is_dependent_ ? costs_.launch / cycles : 0},
-                {"cluster", std::log2(cluster_)},
-                {"shares_processor", resident_ > 1 ? 1.0 : 0.0},
-                {"last_wave", work_.tiles / std::max(waves_ * work_.workers, 1.0)},
-                {"busy_processors", work_.workers * cluster_ / resident_ / processors_},
-                {"single_team", teams_ <= 1 ? 1.0 : 0.0},
-                {"teams", teams_ / 4},
-                {"shallow_ring", 2 / std::max(depth_, 2.0)},
-                {"lag", lag_},
-                {"step_overhead", waves_ * work_.steps * costs_.drain / cycles},
-                {"ordinary_stores", waves_ * work_.rest.ordinary_passes / cycles},
-            }};
+    return {
+        {"matrix_share", l.matrix / cycles_},
+        {"shared_share", l.shared / cycles_},
+        {"issue_share", l.issue / cycles_},
+        {"l2_share", l.l2 / cycles_},
+        {"latency_share", l.latency / cycles_},
+        {"producer_share", l.producer / cycles_},
+        {"starts_share", l.starts / cycles_},
+        {"epilogue_share", l.epilogue / cycles_},
+        {"dram_share", l.dram / cycles_},
+        {"power_share", l.power / cycles_},
+        {"launch_share", l.fixed / cycles_},
+        {"dependent", is_dependent_ ? costs_.launch / cycles_ : 0},
+        {"cluster", std::log2(cluster_)},
+        {"shares_processor", resident_ > 1 ? 1.0 : 0.0},
+        {"last_wave", work_.tiles / std::max(waves_ * work_.workers, 1.0)},
+        {"busy_processors", work_.workers * cluster_ / resident_ / work_.processors},
+        {"single_team", teams_ <= 1 ? 1.0 : 0.0},
+        {"teams", teams_ / 4},
+        {"shallow_ring", 2 / std::max(depth_, 2.0)},
+        {"lag", lag_},
+        {"step_overhead", waves_ * work_.steps * costs_.drain / cycles_},
+        {"ordinary_stores", waves_ * work_.rest.global_passes / cycles_},
+    };
   }
 
  private:
-  double join(std::initializer_list<double> limits) const {
-    double sum = 0;
-    for (const double limit : limits) sum += std::pow(limit, costs_.sharpness);
-    return std::pow(sum, 1 / costs_.sharpness);
-  }
-
   double shared_cycles(const Phase& phase) const {
-    return phase.tile_passes * costs_.tile_pass + phase.ordinary_passes * costs_.ordinary_pass;
+    return phase.tile_passes * costs_.tile_pass + phase.warp_passes * costs_.warp_pass +
+           phase.shared_passes * costs_.shared_pass + phase.global_passes * costs_.global_pass;
   }
 
-  /// A processor has four schedulers, and a warp can issue to its own about every other cycle.
+  /// A processor has four schedulers, and each warpgroup gives every one of them a warp.
   double issue_cycles(const Phase& phase, double ctas) const {
-    return phase.instructions * costs_.instruction / std::min(1.0, ctas * teams_ / 2);
+    return (phase.instructions * costs_.instruction + phase.index_steps * costs_.index_step) *
+           std::max(1.0, costs_.lone_warp / (ctas * teams_));
   }
 
-  void limit_main_loop() {
+  /// The share of so many bytes that is still in L2 when they are read again.
+  double cached(double bytes) const {
+    const double cache = costs_.usable_l2 * static_cast<double>(target_.l2_bytes);
+    return 1 / join_limits(costs_.dram_sharpness, {1, bytes / cache});
+  }
+
+  void limit_dram() {
+    const double kept = cached(work_.read_bytes);
+    const double again =
+        std::max(0.0, work_.tiles / work_.workers * work_.wave_bytes - work_.read_bytes);
+    dram_bytes_ = work_.read_bytes - kept * work_.workspace_bytes + (1 - kept) * again +
+                  (1 - cached(work_.wave_bytes)) * work_.reread_bytes;
+    limits_.dram = (dram_bytes_ * costs_.dram_read + work_.written_bytes * costs_.dram_write) *
+                   target_.clock_hz / target_.dram_bytes_per_second;
+  }
+
+  void limit_units() {
     const Phase& main = work_.main;
     const bool has_producer = resources_.threads.producers != 0;
     const double steps = waves_ * work_.steps;
-    limits_.matrix =
-        turns_ * main.matrix_cycles * (has_producer ? costs_.warpgroup_matrix : costs_.warp_matrix);
-    limits_.matrix += steps * (costs_.step + (lag_ == 0 ? costs_.drain : 0)) / (resident_ * teams_);
-    limits_.shared = turns_ * shared_cycles(main);
-    limits_.issue = turns_ * issue_cycles(main, resident_);
-    // What threads do between batches of MMAs overlaps only with the other teams' batches.
-    if (has_producer) limits_.matrix += limits_.issue / (resident_ * teams_);
-
+    limits_.shared = jobs_ * shared_cycles(main);
+    limits_.issue = jobs_ * issue_cycles(main, resident_);
+    if (has_producer) {
+      // What threads do between batches of MMAs overlaps only with the other teams' batches.
+      const double between = steps * (costs_.step + (lag_ == 0 ? costs_.drain : 0)) + limits_.issue;
+      limits_.matrix =
+          jobs_ * main.matrix_cycles * costs_.warpgroup_matrix + between / (resident_ * teams_);
+    } else {
+      // A warp's instructions reach only its own scheduler's matrix unit.
+      limits_.matrix =
+          jobs_ * main.matrix_cycles * costs_.warp_matrix / std::min(1.0, resident_ * teams_) +
+          steps * costs_.barrier_step;
+    }
     const double bytes = main.loaded_bytes + main.stored_bytes;
-    limits_.l2 = std::max(turns_ * bytes * costs_.link_byte,
-                          work_.tiles * cluster_ / processors_ * bytes * costs_.l2_byte);
-    limits_.producer = turns_ * (main.box_rows * costs_.box_row) +
-                       waves_ * (main.boxes * costs_.box +
-                                 main.producer_instructions * costs_.producer_instruction);
-    // While one slot is read, the others are on their way.
-    const double refills = steps * costs_.refill + waves_ * bytes * costs_.link_byte;
-    limits_.latency = (steps == 0 ? 0 : refills / std::max(depth_ - 1, 1.0)) +
-                      waves_ * main.round_trips * costs_.round_trip;
+    limits_.l2 = std::max(jobs_ * bytes * costs_.link_byte,
+                          work_.tiles * cluster_ / work_.processors * bytes * costs_.l2_byte);
+    limits_.producer =
+        jobs_ * (main.box_lines * costs_.box_line + main.gathered_lines * costs_.gathered_line +
+                 main.producer_instructions * costs_.producer_instruction) +
+        waves_ * main.boxes * costs_.box;
+    if (resources_.distribution) return;
+    limits_.starts = jobs_ * (costs_.cta_start + (is_dependent_ ? costs_.dependent_cta_start : 0));
+  }
+
+  void limit_power() {
+    const Phase& main = work_.main;
+    const double energy = main.matrix_cycles * costs_.matrix_energy +
+                          (main.tile_passes + main.warp_passes) * costs_.pass_energy +
+                          main.loaded_bytes * costs_.l2_byte_energy;
+    limits_.power = (work_.tiles * cluster_ * energy +
+                     (dram_bytes_ + work_.written_bytes) * costs_.dram_byte_energy) /
+                    static_cast<double>(target_.processors);
+  }
+
+  /// A slot is filled, then read, then filled again; the ring's slots do so side by side. A CTA
+  /// with no ring is like one with a single slot.
+  void limit_latency() {
+    const Phase& main = work_.main;
+    const double asked = std::max(1.0, work_.tiles * cluster_ * main.loaded_bytes);
+    const double refill = costs_.refill + costs_.dram_refill * std::min(1.0, dram_bytes_ / asked);
+    const double filling = work_.steps * refill + main.loaded_bytes * costs_.link_byte;
+    const double reading =
+        std::max({main.matrix_cycles, shared_cycles(main), issue_cycles(main, 1)}) *
+        (costs_.slot_hold + lag_ * costs_.lag_hold);
+    limits_.latency =
+        waves_ * ((filling + reading) / depth_ + main.round_trips * costs_.round_trip +
+                  (resources_.distribution ? 0 : costs_.cta_life));
   }
 
   void limit_the_rest() {
-    const Phase& rest = work_.rest;
-    const double each = issue_cycles(rest, 1) + shared_cycles(rest) +
-                        rest.boxes * costs_.store_handover +
-                        std::min(rest.round_trips, 1.0) * costs_.round_trip + costs_.tile +
-                        (rest.stored_bytes + rest.loaded_bytes) * costs_.stored_byte;
-    const double exposed = resident_ > 1 ? 1 + costs_.exposed_epilogue * (turns_ - 1) : turns_;
-    limits_.epilogue = resources_.pipelined ? each * exposed : 0;
+    limits_.fixed = costs_.launch + (is_dependent_ ? 0 : costs_.plain_launch) +
+                    (cluster_ > 1 ? costs_.cluster_launch : 0);
+    if (!resources_.pipelined) return;
+    limits_.fixed += costs_.ring_start;
 
-    const double cache = costs_.usable_l2 * static_cast<double>(target_.l2_bytes);
-    const double cached = std::min(1.0, cache / std::max(work_.read_bytes, 1.0));
-    const double again = std::max(0.0, waves_ * work_.wave_bytes - work_.read_bytes);
-    const double read = work_.read_bytes - cached * work_.reread_bytes + (1 - cached) * again;
-    limits_.dram = (read + work_.written_bytes) * costs_.dram * target_.clock_hz /
-                   target_.dram_bytes_per_second;
-    limits_.fixed = (is_dependent_ ? costs_.dependent_launch : costs_.launch) +
-                    std::log2(cluster_) * costs_.cluster_launch;
+    const Phase& rest = work_.rest;
+    const double moving = (rest.stored_bytes + rest.loaded_bytes) * costs_.stored_byte +
+                          rest.mapped_stored_bytes * costs_.mapped_stored_byte +
+                          rest.box_lines * costs_.stored_line +
+                          rest.remote_bytes * costs_.remote_byte;
+    const double each = (issue_cycles(rest, 1) + shared_cycles(rest) + moving) / work_.turns +
+                        rest.boxes * costs_.store_handover + costs_.tile +
+                        std::min(rest.round_trips, 1.0) * costs_.round_trip +
+                        (rest.remote_bytes > 0 ? costs_.cluster_sum : 0);
+    const double epilogues = jobs_ * work_.turns;
+    double exposed = resident_ > 1 ? costs_.exposed_to_cta : 1;
+    if (work_.turns > 1) {
+      // However well its epilogues are hidden, a warpgroup must run them and its own main loops.
+      exposed = costs_.exposed_to_turn;
+      limits_.chain = limits_.matrix / work_.turns + (waves_ - 1) * each;
+    }
+    limits_.epilogue = each * (1 + exposed * (epilogues - 1));
   }
 
   const Resources& resources_;
@@ -138,23 +202,54 @@ class KernelModel {
   const Target& target_;
   const Costs& costs_;
   bool is_dependent_;
-  double processors_;
   double cluster_;
   double resident_;
-  /// The consumers, in warpgroups.
+  /// The consumers that work on one slot, in warpgroups.
   double teams_;
   double depth_ = 1;
   double lag_ = 0;
   /// The tiles that one CTA, or its place on a processor, runs in turn; and that a processor does.
   double waves_ = 1;
-  double turns_ = 1;
+  double jobs_ = 1;
+  double dram_bytes_ = 0;
   Limits limits_;
+  double cycles_ = 0;
 };
 
 }  // namespace
 
-Estimate time_of(const KernelProfile& kernel, const Target& target, const Costs& costs) {
-  return KernelModel(kernel, target, costs).estimate();
+std::vector<KernelProfile> profiles_of(const Program& program, const Target& target,
+                                       std::span<const int64_t> sizes) {
+  std::vector<KernelProfile> kernels;
+  for (size_t nest = 0; nest < program.body.size(); ++nest) {
+    Resources resources = resources_of(program, nest);
+    check_limits(resources, target);
+    const Work work = work_of(program, nest, resources, target, sizes);
+    kernels.push_back({std::move(resources), work, program.dependent_launch});
+  }
+  return kernels;
+}
+
+Estimate time_of(std::span<const KernelProfile> kernels, const Target& target) {
+  const Costs costs;
+  Estimate total;
+  double longest = 0;
+  for (const KernelProfile& kernel : kernels) {
+    const KernelModel model(kernel, target, costs);
+    total.seconds += model.seconds();
+    if (model.seconds() <= longest) continue;
+    longest = model.seconds();
+    total.features = model.features();
+  }
+  return total;
+}
+
+double seconds_of(std::span<const KernelProfile> kernels, const Target& target,
+                  const Costs& costs) {
+  double seconds = 0;
+  for (const KernelProfile& kernel : kernels)
+    seconds += KernelModel(kernel, target, costs).seconds();
+  return seconds;
 }
 
 }  // namespace tilewright

@@ -8,8 +8,6 @@
 namespace tilewright {
 namespace {
 
-constexpr int64_t kLineBytes = 128;
-constexpr int64_t kSectorBytes = 32;
 constexpr int64_t kWidestBytes = 16;
 
 double count_distinct(std::vector<int64_t> addresses, int64_t unit) {
@@ -77,7 +75,8 @@ WarpAccess warp_access(const Program& program, const BlockSite& block, const Acc
 
   const bool is_vector = block.tile || std::holds_alternative<Vectorized>(last.mode);
   const int64_t bytes =
-      is_vector && is_contiguous && offset.mentions(last.var)
+      is_vector && offset.mentions(last.var) &&
+              (!is_global || !(offset - Index(last.var) * element).mentions(last.var))
           ? std::min(last.var.range().count() * element, std::max(widest, element))
           : element;
   std::vector<int64_t> addresses;

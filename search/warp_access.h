@@ -7,6 +7,9 @@
 
 namespace tilewright {
 
+inline constexpr int64_t kLineBytes = 128;
+inline constexpr int64_t kSectorBytes = 32;
+
 struct WarpAccess {
   /// The elements that each lane takes at once.
   double width = 1;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
+#include <map>
+#include <numeric>
 
 #include "analysis/contraction.h"
 #include "analysis/loop_modes.h"
+#include "analysis/strides.h"
 #include "ir/intrinsic.h"
 #include "search/warp_access.h"
 
@@ -13,6 +15,11 @@ namespace tilewright {
 namespace {
 
 constexpr double kBytesPerPass = 128;
+/// A cluster lies within one group of processors. Pairs fill every group, but larger ones do not.
+constexpr double kShareForLargeClusters = 0.91;
+constexpr int64_t kMostResidentCtas = 32;
+/// What is left of an address's arithmetic once the compiler has moved it out of the loop.
+constexpr double kHoistedShare = 0.25;
 
 /// The instructions that one evaluation takes, besides its loads.
 double arithmetic_in(const Expr& expr) {
@@ -31,6 +38,13 @@ bool is_unrolled(const Loop& loop) {
          std::holds_alternative<Vectorized>(loop.mode);
 }
 
+/// What the threads that run one block do, whatever their role.
+struct Issued {
+  double instructions = 0;
+  double index_steps = 0;
+  double round_trips = 0;
+};
+
 class WorkCounter {
  public:
   WorkCounter(const Program& program, const Resources& resources, std::span<const int64_t> sizes)
@@ -38,10 +52,13 @@ class WorkCounter {
 
   Work count(size_t nest, const Target& target) {
     for (const LoopPtr& loop : resources_.grid_loops) work_.tiles *= value_of(loop->extent);
-    const int64_t room = target.processors * resources_.resident_ctas(target) / resources_.cluster;
-    work_.workers =
-        std::clamp(work_.tiles, 1.0,
-                   static_cast<double>(std::clamp<int64_t>(resources_.max_workers, 1, room)));
+    work_.processors = static_cast<double>(target.processors) *
+                       (resources_.cluster > 2 ? kShareForLargeClusters : 1);
+    const int64_t resident = std::min(resources_.resident_ctas(target), kMostResidentCtas);
+    const int64_t room = std::llround(work_.processors) * resident / resources_.cluster;
+    work_.workers = std::clamp(
+        work_.tiles, 1.0,
+        static_cast<double>(std::max<int64_t>(std::min(resources_.max_workers, room), 1)));
     for (const BlockSite& block : blocks_of(program_)) {
       if (block.nest == nest) add_block(block);
     }
@@ -76,6 +93,9 @@ class WorkCounter {
     if (in_ring) {
       work_.steps = iterations(
           block, [&](const Loop& loop) { return loop.id == ring->id || !contains(ring, loop.id); });
+      work_.turns = iterations(block, [&](const Loop& loop) {
+        return unit_of(loop) == Unit::kWarpgroup && !contains(ring, loop.id);
+      });
     }
     const Intrinsic* intrinsic = block.tile ? block.tile->intrinsic.get() : nullptr;
     const double issues =
@@ -85,27 +105,32 @@ class WorkCounter {
       const double each =
           factors_of(*block) ? 1 : arithmetic_in(block->value) + (block->combine ? 1 : 0);
       instructions = issues * each / kWarpThreads;
-    } else if (!uses_map(block)) {
+    } else if (map_of(block) == nullptr) {
       phase.matrix_cycles += issues * intrinsic->matrix_cycles;
       instructions = issues * static_cast<double>(threads_in(intrinsic->issuer)) / kWarpThreads;
     }
-    double round_trips = 0;
-    instructions += add_access(block, block->target, phase, round_trips);
-    for (const Access& load : loads_of(*block))
-      instructions += add_access(block, load, phase, round_trips);
+    Issued issued{.instructions = instructions};
+    add_access(block, block->target, phase, issued);
+    for (const Access& load : loads_of(*block)) add_access(block, load, phase, issued);
 
     const auto* pipeline = in_ring ? &std::get<Pipelined>(ring->mode) : nullptr;
-    const bool fills = in_ring && std::ranges::count(pipeline->fills, block->id) != 0;
-    (fills && pipeline->producer ? phase.producer_instructions : phase.instructions) +=
-        instructions;
-    if (intrinsic == nullptr) phase.round_trips += round_trips;
+    if (in_ring && pipeline->producer && std::ranges::count(pipeline->fills, block->id) != 0) {
+      phase.producer_instructions += issued.instructions + issued.index_steps;
+    } else {
+      const bool is_hoisted = in_ring && issued.round_trips <= work_.steps;
+      phase.instructions += issued.instructions;
+      phase.index_steps += issued.index_steps * (is_hoisted ? kHoistedShare : 1);
+    }
+    if (intrinsic == nullptr) phase.round_trips += issued.round_trips;
   }
 
-  static bool uses_map(const BlockSite& block) {
-    return block.tile && block.tile->intrinsic &&
-           std::ranges::any_of(block.tile->intrinsic->operands, [](const OperandKind& kind) {
-             return std::holds_alternative<Mapped>(kind);
-           });
+  /// The tensor map that the block's intrinsic uses, if any.
+  static const Mapped* map_of(const BlockSite& block) {
+    if (!block.tile || !block.tile->intrinsic) return nullptr;
+    for (const OperandKind& kind : block.tile->intrinsic->operands) {
+      if (const auto* map = std::get_if<Mapped>(&kind)) return map;
+    }
+    return nullptr;
   }
 
   /// Whether a loop's variable takes part in an access.
@@ -115,41 +140,66 @@ class WorkCounter {
     };
   }
 
-  /// Returns the instructions that it takes.
-  double add_access(const BlockSite& block, const Access& access, Phase& phase,
-                    double& round_trips) {
+  static bool is_own(const Loop& loop) { return !std::holds_alternative<Multicast>(loop.mode); }
+
+  void add_access(const BlockSite& block, const Access& access, Phase& phase, Issued& issued) {
     const Buffer& buffer = program_.buffer(access.buffer);
-    if (buffer.scope == Scope::kRegister) return 0;
+    if (buffer.scope == Scope::kRegister) return;
     const auto moves = movers_of(block, access);
     const auto element = static_cast<double>(byte_size(buffer.type));
     const bool is_global = buffer.scope == Scope::kGlobal;
     const bool writes = access.buffer == block->target.buffer;
-    const auto is_own = [](const Loop& loop) {
-      return !std::holds_alternative<Multicast>(loop.mode);
-    };
     const double bytes =
         element * iterations(block, [&](const Loop& loop) { return moves(loop) && is_own(loop); });
-    if (is_global) add_footprint(block, access, element * iterations(block, moves), moves);
-    if (is_global) (writes ? phase.stored_bytes : phase.loaded_bytes) += bytes;
-
-    const bool is_whole_tile = block.tile && block.tile->intrinsic &&
-                               (uses_map(block) || block.tile->intrinsic->issuer != Unit::kThread);
-    if (is_whole_tile && is_global && uses_map(block)) {
-      const auto in_turn = [&](const Loop& loop) {
-        return !is_in_tile(block, loop) && !unit_of(loop);
-      };
-      phase.boxes +=
-          iterations(block, [&](const Loop& loop) { return in_turn(loop) && is_own(loop); });
-      phase.box_rows += bytes / element / value_of(block.loops.back()->extent);
+    if (is_global) add_footprint(block, access, moves);
+    if (is_global && map_of(block) != nullptr) {
+      add_boxes(block, access, bytes, phase);
+      return;
     }
-    if (is_whole_tile) {
+    if (is_global) (writes ? phase.stored_bytes : phase.loaded_bytes) += bytes;
+    if (buffer.scope == Scope::kCluster && !writes) phase.remote_bytes += bytes;
+
+    const Intrinsic* intrinsic = block.tile ? block.tile->intrinsic.get() : nullptr;
+    if (intrinsic != nullptr && (map_of(block) != nullptr || intrinsic->issuer != Unit::kThread)) {
       const auto is_read = [&](const Loop& loop) {
         return !is_in_tile(block, loop) || moves(loop);
       };
-      if (!is_global) phase.tile_passes += element * iterations(block, is_read) / kBytesPerPass;
-      return 0;
+      const bool is_warps = map_of(block) == nullptr && intrinsic->issuer == Unit::kWarp;
+      (is_global  ? phase.global_passes
+       : is_warps ? phase.warp_passes
+                  : phase.tile_passes) += element * iterations(block, is_read) / kBytesPerPass;
+      return;
     }
+    add_requests(block, access, bytes, moves, phase, issued);
+  }
 
+  /// A row that does not start on a line touches one more, and is moved in whole sectors.
+  void add_boxes(const BlockSite& block, const Access& access, double bytes, Phase& phase) const {
+    const Buffer& buffer = program_.buffer(access.buffer);
+    const int64_t element = byte_size(buffer.type);
+    const auto row = static_cast<int64_t>(value_of(block.loops.back()->extent)) * element;
+    int64_t alignment = row;
+    for (const Stride& stride : strides_of(buffer)) {
+      int64_t pitch = stride.factor;
+      for (const Index& size : stride.sizes) pitch *= static_cast<int64_t>(value_of(size));
+      if (pitch > 1) alignment = std::gcd(alignment, pitch * element);
+    }
+    const auto touched = [&](int64_t unit) {
+      return bytes / static_cast<double>(row) *
+             static_cast<double>(row + unit - std::gcd(alignment, unit));
+    };
+    const bool writes = access.buffer == block->target.buffer;
+    (writes ? phase.mapped_stored_bytes : phase.loaded_bytes) += touched(kSectorBytes);
+    (map_of(block)->im2col ? phase.gathered_lines : phase.box_lines) +=
+        touched(kLineBytes) / kLineBytes;
+    phase.boxes += iterations(block, [&](const Loop& loop) {
+      return !is_in_tile(block, loop) && !unit_of(loop) && is_own(loop);
+    });
+  }
+
+  void add_requests(const BlockSite& block, const Access& access, double bytes,
+                    const std::function<bool(const Loop&)>& moves, Phase& phase,
+                    Issued& issued) const {
     // Loops that pick registers are unrolled, and the compiler then loads an element but once.
     const bool fills_registers = program_.buffer(block->target.buffer).scope == Scope::kRegister;
     const auto picks = movers_of(block, block->target);
@@ -165,20 +215,26 @@ class WorkCounter {
     const double requests =
         iterations(block, [&](const Loop& loop) { return moves(loop) || !is_straight(loop); }) /
         (warp.width * kWarpThreads);
-    phase.ordinary_passes += requests * warp.passes;
-    if (is_global && writes) phase.stored_bytes += bytes * (warp.waste - 1);
-    if (is_global && !writes) {
-      round_trips = std::max(round_trips, iterations(block, [&](const Loop& loop) {
-                               return !is_straight(loop) && !unit_of(loop);
-                             }));
+    if (program_.buffer(access.buffer).scope != Scope::kGlobal) {
+      phase.shared_passes += requests * warp.passes;
+      issued.instructions += requests;
+      return;
     }
-    constexpr double kInstructionsPerIndexStep = 3;
-    return requests * (is_global ? 2 + kInstructionsPerIndexStep * warp.index_work : 1);
+    phase.global_passes += requests * warp.passes;
+    issued.instructions += 2 * requests;
+    issued.index_steps += requests * warp.index_work;
+    if (access.buffer == block->target.buffer) {
+      phase.stored_bytes += bytes * (warp.waste - 1);
+      return;
+    }
+    const auto waits = [&](const Loop& loop) { return !is_straight(loop) && !unit_of(loop); };
+    issued.round_trips = std::max(issued.round_trips, iterations(block, waits));
   }
 
-  void add_footprint(const BlockSite& block, const Access& access, double bytes_of_tile,
+  void add_footprint(const BlockSite& block, const Access& access,
                      const std::function<bool(const Loop&)>& moves) {
-    if (!counted_.insert(access.buffer).second) return;
+    const auto [first, is_new] = first_users_.emplace(access.buffer, block->id);
+    if (!is_new && first->second == block->id) return;
     const Buffer& buffer = program_.buffer(access.buffer);
     auto bytes = static_cast<double>(byte_size(buffer.type));
     for (const Index& extent : buffer.shape) bytes *= value_of(extent);
@@ -186,13 +242,17 @@ class WorkCounter {
       work_.written_bytes += bytes;
       return;
     }
+    if (!is_new) {
+      work_.reread_bytes += bytes;
+      return;
+    }
     work_.read_bytes += bytes;
-    work_.wave_bytes += std::min(bytes, bytes_of_tile * distinct_in_wave(moves));
-    if (buffer.role == BufferRole::kTemporary) work_.reread_bytes += bytes;
+    work_.wave_bytes += bytes * share_in_wave(moves);
+    if (buffer.role == BufferRole::kTemporary) work_.workspace_bytes += bytes;
   }
 
-  /// How many different tiles of a buffer the CTAs that run together read.
-  double distinct_in_wave(const std::function<bool(const Loop&)>& moves) const {
+  /// The share of a buffer that the CTAs which run together read.
+  double share_in_wave(const std::function<bool(const Loop&)>& moves) const {
     std::vector<LoopPtr> order = resources_.grid_loops;
     double left = work_.workers;
     double distinct = 1;
@@ -210,17 +270,17 @@ class WorkCounter {
       if (moves(*order[i])) distinct *= taken;
       left = std::ceil(left / taken);
     }
-    for (const LoopPtr& loop : resources_.cluster_loops) {
-      if (moves(*loop)) distinct *= value_of(loop->extent);
+    for (const LoopPtr& loop : order) {
+      if (moves(*loop)) distinct /= std::max(value_of(loop->extent), 1.0);
     }
-    return distinct;
+    return std::min(distinct, 1.0);
   }
 
   const Program& program_;
   const Resources& resources_;
   std::span<const int64_t> sizes_;
   Work work_;
-  std::set<BufferId> counted_;
+  std::map<BufferId, NodeId> first_users_;
 };
 
 }  // namespace

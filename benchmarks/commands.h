@@ -1,0 +1,22 @@
+// Each prints its report to standard output. README.md says what they measure.
+#pragma once
+
+#include "benchmarks/recording.h"
+#include "search/budget.h"
+
+namespace tilewright::benchmarks {
+
+/// Times a sample of the workload's space on the GPU, for about so long.
+void record(const Workload& workload, Seconds time);
+
+/// How well the built-in costs rank the records; with `each_record`, a line for every one.
+void judge(std::span<const Recording> recordings, bool each_record);
+/// Fits the costs to all the records. With 2 or more `folds`, first judges fits on workloads that
+/// were held out from them.
+void fit(std::span<const Recording> recordings, size_t folds);
+
+void replay_searches(std::span<const Recording> recordings);
+/// What the host's stages cost, and how near the default schedule is to the model's best.
+void time_stages(std::span<const Recording> recordings);
+
+}  // namespace tilewright::benchmarks

@@ -1,0 +1,42 @@
+#include <CLI/CLI.hpp>
+
+#include "benchmarks/commands.h"
+
+int main(int argc, char** argv) try {
+  using namespace tilewright;              // NOLINT(google-build-using-namespace)
+  using namespace tilewright::benchmarks;  // NOLINT(google-build-using-namespace)
+  CLI::App app("Benchmarks of the cost model and the search");
+  app.require_subcommand(1);
+
+  std::vector<std::string> workloads;
+  double seconds = 15;
+  app.add_subcommand("record", "Time a sample of each workload's space on the GPU")->callback([&] {
+    for (const std::string& text : workloads) record(parse(text), Seconds(seconds));
+  });
+  CLI::App* recorder = app.get_subcommand("record");
+  recorder->add_option("workloads", workloads, "Preset lines, or programs")->required();
+  recorder->add_option("--time", seconds, "Seconds for each")->check(CLI::PositiveNumber);
+
+  std::vector<std::filesystem::path> files;
+  const auto add_reader = [&](const char* name, const char* help, auto run) {
+    CLI::App* command = app.add_subcommand(name, help);
+    command->add_option("files", files, "Recordings")->required();
+    return command->callback([&files, run] { run(read_recordings(files)); });
+  };
+  bool each_record = false;
+  size_t folds = 4;
+  add_reader("judge", "Rank the records by the built-in costs", [&](const auto& recordings) {
+    judge(recordings, each_record);
+  })->add_flag("--each", each_record, "Print every record");
+  add_reader("fit", "Fit the costs to the records", [&](const auto& recordings) {
+    fit(recordings, folds);
+  })->add_option("--folds", folds, "Groups of workloads to hold out in turn");
+  add_reader("replay", "Count the trials that searches need", replay_searches);
+  add_reader("stages", "Time the host's stages", time_stages);
+
+  CLI11_PARSE(app, argc, argv);
+  return 0;
+} catch (const std::exception& error) {
+  fmt::print(stderr, "search_bench: {}\n", error.what());
+  return 1;
+}

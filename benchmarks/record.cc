@@ -1,0 +1,94 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <deque>
+#include <future>
+
+#include "benchmarks/commands.h"
+#include "search/contest.h"
+#include "search/mutators.h"
+#include "search/parallel.h"
+#include "search/search.h"
+
+namespace tilewright::benchmarks {
+namespace {
+
+constexpr double kPointsDrawnPerSecond = 1000;
+/// Most points are hopeless. So only one in so many is taken as it comes, and the others are the
+/// physics' favourites among those drawn.
+constexpr size_t kStrangerEvery = 4;
+
+/// Distinct points, in the order in which to measure them.
+std::vector<Decisions> sample_points(const DesignSpace& space, size_t draws, int threads) {
+  Rejections unused;
+  Evolution evolution(space, unused);
+  std::vector<const Member*> drawn(draws);
+  in_parallel(draws, threads,
+              [&](size_t i) { drawn[i] = evolution.visit(completing({}, Random(i).next())); });
+  std::erase(drawn, nullptr);
+  std::vector<const Member*> ranked = drawn;
+  std::ranges::stable_sort(ranked, {}, [](const Member* m) { return m->traits.log_microseconds; });
+
+  std::vector<Decisions> points;
+  for (size_t i = 0; i < ranked.size(); ++i) {
+    if (evolution.take(*ranked[i])) points.push_back(ranked[i]->decisions);
+    if (i % (kStrangerEvery - 1) == 0 && evolution.take(*drawn[i])) {
+      points.push_back(drawn[i]->decisions);
+    }
+  }
+  return points;
+}
+
+/// A contest stores its trials, which nobody wants afterwards.
+struct ScratchFolder {
+  ScratchFolder() { std::filesystem::create_directory(path); }
+  ~ScratchFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+  }
+
+  std::filesystem::path path =
+      std::filesystem::temp_directory_path() / fmt::format("search_bench-{}", getpid());
+};
+
+}  // namespace
+
+void record(const Workload& workload, Seconds time) {
+  const auto end = std::chrono::steady_clock::now() + time;
+  const DesignSpace space = design_space(workload, measurable_target("auto"));
+  const int threads = compile_threads();
+  const ScratchFolder scratch;
+  Store store(scratch.path / "trials.db");
+  Rejections rejections;
+  const std::unique_ptr<Measurer> measurer = make_measurer(space.target);
+  Contest contest(space, store, *measurer, rejections);
+
+  const std::vector<Decisions> points =
+      sample_points(space, static_cast<size_t>(kPointsDrawnPerSecond * time.count()), threads);
+  const auto build = [&](const Decisions& decisions) {
+    std::optional<Candidate> candidate = try_lower(space, decisions, rejections);
+    if (candidate && !try_compile(space, *candidate, rejections)) candidate.reset();
+    return candidate;
+  };
+  Recording recording{workload};
+  std::deque<std::future<std::optional<Candidate>>> building;
+  for (size_t i = 0; i < points.size() && std::chrono::steady_clock::now() < end; ++i) {
+    while (std::ssize(building) < 2 * threads && i + building.size() < points.size()) {
+      building.push_back(std::async(std::launch::async, build, points[i + building.size()]));
+    }
+    std::optional<Candidate> candidate = building.front().get();
+    building.pop_front();
+    if (!candidate) continue;
+    if (const auto steady = contest.enter(std::move(*candidate), nullptr)) {
+      recording.records.push_back({points[i], steady->microseconds});
+    }
+  }
+  fmt::print("# {}. `search_bench record --time {}`\n{}\n", space.target.card, time.count(),
+             to_string(recording));
+  std::fflush(stdout);
+  fmt::print(stderr, "{}: {} records{}\n", label_of(workload), recording.records.size(),
+             to_string(rejections.counted()));
+}
+
+}  // namespace tilewright::benchmarks

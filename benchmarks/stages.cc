@@ -1,0 +1,64 @@
+#include <algorithm>
+#include <cmath>
+
+#include "benchmarks/commands.h"
+#include "search/evolution.h"
+#include "search/mutators.h"
+#include "search/unmeasured.h"
+
+namespace tilewright::benchmarks {
+namespace {
+
+constexpr size_t kPointsTimed = 8;
+/// The long look for the model's best climbs from so many records, and breeds so many children.
+constexpr size_t kClimbs = 4;
+constexpr int64_t kChildrenOfLongLook = 1000;
+
+/// Of the processor, so that other programs do not count.
+template <typename Stage>
+double milliseconds_of(const Stage& stage) {
+  const std::clock_t start = std::clock();
+  stage();
+  return 1e3 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+}
+
+/// The estimate of `pick`, over the least that a far longer look finds.
+double shortfall_of(const Decisions& pick, const DesignSpace& space, const Recording& recording) {
+  Rejections unused;
+  Evolution evolution(space, unused);
+  const Member* picked = evolution.visit(keeping(pick));
+  for (size_t i = 0; i < kClimbs; ++i) {
+    const Record& record = recording.records[i * recording.records.size() / kClimbs];
+    if (const Member* start = evolution.visit(keeping(record.decisions))) evolution.climb(*start);
+  }
+  for (const Record& record : recording.records) evolution.visit(keeping(record.decisions));
+  Random random(1);
+  evolution.breed({}, kChildrenOfLongLook, random);
+  return std::exp(picked->traits.log_microseconds - evolution.best({})->traits.log_microseconds);
+}
+
+}  // namespace
+
+void time_stages(std::span<const Recording> recordings) {
+  fmt::print("{:<60} rank ms lower ms default ms shortfall\n", "workload");
+  for (const Recording& recording : recordings) {
+    const DesignSpace space = space_of(recording.workload);
+    Rejections unused;
+    double ranking = 0;
+    double lowering = 0;
+    for (size_t i = 0; i < kPointsTimed; ++i) {
+      const Record& record = recording.records[i * recording.records.size() / kPointsTimed];
+      ranking +=
+          milliseconds_of([&] { Evolution(space, unused).visit(keeping(record.decisions)); });
+      lowering += milliseconds_of([&] { try_lower(space, record.decisions, unused); });
+    }
+    std::optional<Decisions> pick;
+    const double picking = milliseconds_of([&] { pick = top_pick(space); });
+    if (!pick) refuse_as_nothing_valid(space, unused.counted());
+    fmt::print("{:<60} {:7.2f} {:8.1f} {:10.0f} {:9.3f}\n", label_of(recording.workload),
+               ranking / kPointsTimed, lowering / kPointsTimed, picking,
+               shortfall_of(*pick, space, recording));
+  }
+}
+
+}  // namespace tilewright::benchmarks
