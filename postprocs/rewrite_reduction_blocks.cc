@@ -2,6 +2,7 @@
 
 #include "analysis/dataflow.h"
 #include "analysis/loop_modes.h"
+#include "analysis/resources.h"
 #include "ir/intrinsic.h"
 #include "postprocs/postprocs.h"
 #include "schedule/queries.h"
@@ -47,7 +48,7 @@ void vectorize_init(Schedule& schedule, BlockRef init) {
 
 void rewrite_reduction_blocks(Schedule& schedule) {
   for (const BlockSite& block : blocks_of(program_of(schedule))) {
-    if (!block->init || reduces_across_threads(block)) continue;
+    if (!block->init || (reduces_across_threads(block) && !may_skip_init(block))) continue;
     const auto outermost = std::ranges::find_if(
         block.loops, [&](const LoopPtr& loop) { return feeds_reduction(*loop, *block); });
     const BlockRef handle = handle_of(schedule, block->id);

@@ -61,6 +61,11 @@ Allocation allocate(const Program& program, const std::vector<BlockSite>& blocks
                to_string(buffer.scope), writer->name, block->name);
       }
       const std::vector<LoopPtr> inner = block.loops_inside(allocation.loops.back()->id);
+      if (buffer.scope != Scope::kCluster &&
+          std::ranges::any_of(inner, [](const LoopPtr& loop) { return spans_ctas(*loop); })) {
+        refuse("{} passes from one CTA to another, so its scope must be cluster, not {}",
+               buffer.name, to_string(buffer.scope));
+      }
       include(allocation.region, region_of(*block, access, inner), buffer);
     }
   }

@@ -100,6 +100,18 @@ BlockPtr reduction_across_threads(const Loop& loop) {
   return reduces && unit_of(loop) == Unit::kThread ? *block : nullptr;
 }
 
+bool may_skip_init(const BlockSite& block) {
+  // Threads combine their terms even if none has one.
+  const auto is_across_threads = [&](const Iterator& iterator) {
+    return !block.loops.empty() && reduction_across_threads(*block.loops.back()) &&
+           iterator.binding == block.loops.back()->var;
+  };
+  return block->init && std::ranges::any_of(block->iterators, [&](const Iterator& iterator) {
+           return iterator.reduces && iterator.extent.range().min < 1 &&
+                  !is_across_threads(iterator);
+         });
+}
+
 RegisterBudget ThreadRoles::budget(int64_t resident) const {
   const int64_t warps = ceil_div(resident * ceil_div(total(), kWarpThreads), kSchedulers);
   const int64_t share = Target::kRegistersPerProcessor / (kSchedulers * warps * kWarpThreads);

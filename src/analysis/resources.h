@@ -41,6 +41,10 @@ inline constexpr int64_t kExchangeBytes = 128;
 /// The reduction that the loop holds, if the loop spreads its terms over threads; else null.
 BlockPtr reduction_across_threads(const Loop& loop);
 
+/// Whether the block, at some sizes, skips the first term of its reduction, where its init is
+/// taken.
+bool may_skip_init(const BlockSite& block);
+
 struct Resources {
   /// The loops bound to the grid, or else the distributed ones; and those bound to the cluster.
   std::vector<LoopPtr> grid_loops;

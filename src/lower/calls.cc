@@ -61,8 +61,10 @@ kir::TensorMap add_map(Draft& draft, const TileOperand& operand, kir::TensorMapI
   }
   map.name = buffer.name + "_map";
   map.memory = draft.symbols.memory(operand.access.buffer);
-  for (const Index& extent : operand.view->extents)
-    map.extents.push_back(draft.symbols.value(extent));
+  for (const Index& extent : operand.view->extents) {
+    const kir::Expr value = draft.symbols.value(extent);
+    map.extents.push_back(extent.range().min > 0 ? value : value + 1 - kir::min(value, 1));
+  }
   for (const Stride& stride : operand.view->strides)
     map.strides.push_back(draft.symbols.value(stride));
   return draft.kernel.maps.emplace_back(std::make_shared<const kir::TensorMapInfo>(std::move(map)));
@@ -70,6 +72,16 @@ kir::TensorMap add_map(Draft& draft, const TileOperand& operand, kir::TensorMapI
 
 kir::Expr coordinate_value(Draft& draft, const Index& index) {
   return kir::resize(DType::kI32, draft.symbols.value(index));
+}
+
+/// A map cannot have an empty axis. Such an axis gets one element, and every box starts past it.
+void add_corner(Draft& draft, const MapView& view, const Index& index, kir::MappedTile& tile) {
+  const Index& extent = view.extents[tile.corner.size()];
+  kir::Expr corner = coordinate_value(draft, index);
+  if (extent.range().min < 1) {
+    corner = kir::select(kir::equal(draft.symbols.value(extent), 0), kMapAlignment, corner);
+  }
+  tile.corner.push_back(std::move(corner));
 }
 
 PlacedOperand place_box(Draft& draft, const TileOperand& operand, int64_t swizzle) {
@@ -81,7 +93,7 @@ PlacedOperand place_box(Draft& draft, const TileOperand& operand, int64_t swizzl
     for (size_t i = 0; i < operand.coordinates.size(); ++i) {
       if (along == operand.coordinates[i]) tile.axes[i] = static_cast<int>(map.box.size());
     }
-    tile.corner.push_back(coordinate_value(draft, corner));
+    add_corner(draft, *operand.view, corner, tile);
     map.box.push_back(along.range().count());
     dense = dense * map.box.back() + along;
   }
@@ -97,8 +109,11 @@ PlacedOperand place_pixels(Draft& draft, const TileOperand& operand, int64_t swi
   kir::MappedTile tile;
   const size_t rank = operand.view->extents.size();
   for (const Index& index : at_first(operand.access.indices)) {
-    (tile.corner.size() < rank ? tile.corner : tile.offsets)
-        .push_back(coordinate_value(draft, index));
+    if (tile.corner.size() < rank) {
+      add_corner(draft, *operand.view, index, tile);
+    } else {
+      tile.offsets.push_back(coordinate_value(draft, index));
+    }
   }
   const PixelWalk& walk = *operand.view->im2col;
   kir::TensorMapInfo map{.box = std::vector<int64_t>(rank, 1), .swizzle = swizzle};

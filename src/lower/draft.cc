@@ -11,6 +11,12 @@ Guard among_first(const Index& place, int64_t count) {
   return Guard().require_less(place, kWarpThreads).require_less(place % kWarpThreads, count);
 }
 
+bool holds_in_thread(const Guard& guard, int64_t thread) {
+  return std::ranges::all_of(guard.conditions(), [&](const Index& condition) {
+    return evaluate(condition, [&](const Var&) { return thread; }) >= 0;
+  });
+}
+
 const Allocation* Draft::allocation(BufferId id) const {
   const auto found = std::ranges::find(resources.allocations, id, &Allocation::buffer);
   return found == resources.allocations.end() ? nullptr : &*found;

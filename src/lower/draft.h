@@ -14,6 +14,8 @@ namespace tilewright::lowering {
 
 /// Holds where `place`, which counts threads, is less than `count`.
 Guard among_first(const Index& place, int64_t count);
+/// Evaluates a guard whose only variable is a thread's place in its role.
+bool holds_in_thread(const Guard& guard, int64_t thread);
 
 /// Consecutive warps of the CTA, and the nest that they run.
 struct Role {
@@ -50,13 +52,13 @@ struct Draft {
   /// The slot of the ring that a thread is at.
   std::optional<Var> slot;
 
-  /// What every thread runs before its role, what the CTA's first thread does meanwhile, and what
-  /// every thread runs at the end.
+  /// What every thread runs before its role, and what the CTA's first thread does meanwhile.
   kir::Body entry;
   kir::Body setup;
-  kir::Body exit;
   /// Who must meet before any role may rely on the set-up.
   std::optional<kir::Barrier> setup_barrier;
+  /// Whether other CTAs reach this one's shared memory, so that it may not end before they do.
+  bool outlives_cluster = false;
 
   /// Passes fill in its parameters and shared arrays, and the last its body.
   kir::Kernel kernel;

@@ -154,7 +154,9 @@ void expand(Draft& draft) {
   if (draft.setup_barrier) body.push_back({*draft.setup_barrier});
   if (kernel.dependent_launch) body.push_back({kir::AwaitPreviousKernel{}});
   extend(body, std::move(roles));
-  extend(body, std::move(draft.exit));
+  if (draft.outlives_cluster) {
+    body.push_back({kir::Barrier{.kind = kir::Barrier::Kind::kCluster, .relaxed = true}});
+  }
 }
 
 }  // namespace tilewright::lowering

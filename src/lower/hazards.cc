@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <set>
 
-#include "analysis/loop_modes.h"
 #include "lower/batches.h"
 #include "lower/passes.h"
 
@@ -35,7 +34,7 @@ void add_effects(const Draft& draft, const Node& node, Effects& effects) {
   for (const Access& access : accesses) {
     const BufferId id = access.buffer;
     const Scope scope = draft.buffer(id).scope;
-    if (scope == Scope::kRegister || scope == Scope::kCluster || draft.is_in_ring(id)) continue;
+    if (scope == Scope::kRegister || draft.is_in_ring(id)) continue;
     const bool is_result = &access == accesses.data();
     (is_result ? effects.writes : effects.reads).insert(id);
     if (is_store) (is_result ? effects.late_writes : effects.lasting_reads).insert(id);
@@ -43,6 +42,13 @@ void add_effects(const Draft& draft, const Node& node, Effects& effects) {
       effects.proxy_reads.insert(id);
     }
   }
+}
+
+bool is_cluster_meeting(const Node& node) {
+  const auto* statement = node.as<kir::Stmt>();
+  const auto* barrier =
+      statement != nullptr ? std::get_if<kir::Barrier>(&statement->kind) : nullptr;
+  return barrier != nullptr && barrier->kind == kir::Barrier::Kind::kCluster && !barrier->relaxed;
 }
 
 /// What must stand before a statement.
@@ -111,7 +117,7 @@ class HazardScan {
                      overlap(earlier.writes, later.writes))) {
           needed.barrier = true;
         }
-        met = met || precautions[i].barrier;
+        met = met || precautions[i].barrier || is_cluster_meeting(nodes[i]);
         fenced = fenced || precautions[i].proxy_fence;
       }
     }
@@ -131,41 +137,9 @@ class HazardScan {
   const Role& role_;
 };
 
-/// Sibling loops on the cluster run one after the other, with the whole cluster meeting between
-/// them. A producer has only the first to run, and attends the meetings when it is done.
-void separate_cluster_stages(Draft& draft) {
-  const std::vector<LoopPtr>& later = draft.resources.later_cluster_loops;
-  const auto is_shared_by_cluster = [&](const Allocation& allocation) {
-    return draft.buffer(allocation.buffer).scope == Scope::kCluster;
-  };
-  if (later.empty()) {
-    if (std::ranges::none_of(draft.resources.allocations, is_shared_by_cluster)) return;
-    refuse("a cluster buffer must be read in a later loop on the cluster than it is written in");
-  }
-  const LoopSite first = locate<Loop>(draft.program, draft.resources.cluster_loops[0]->id);
-  const LoopPtr& ring = draft.resources.pipelined;
-  if (!std::ranges::all_of(first.loops,
-                           [](const LoopPtr& loop) { return unit_of(*loop).has_value(); }) ||
-      (ring && !contains(first.node, ring->id))) {
-    refuse("sibling loops on the cluster must run once, and only the first may hold a pipeline");
-  }
-  const kir::Barrier meeting{kir::Barrier::Kind::kCluster};
-  rewrite_nodes(draft.roles.front().body, [&](Node node) -> Nodes {
-    if (node.as<For>() == nullptr || !is_index_of(later)(node.as<For>()->var)) {
-      return {std::move(node)};
-    }
-    return {final_node(meeting), std::move(node)};
-  });
-  if (draft.roles.size() > 1)
-    append(draft.roles.back().body, Nodes(later.size(), final_node(meeting)));
-  // A CTA must outlive the others' reads of its memory.
-  draft.exit = {{kir::Barrier{.kind = meeting.kind, .relaxed = true}}};
-}
-
 }  // namespace
 
 void resolve_hazards(Draft& draft) {
-  separate_cluster_stages(draft);
   for (Role& role : draft.roles) {
     HazardScan(draft, role).resolve(role.body, role.threads, /*repeats=*/false);
   }

@@ -24,6 +24,7 @@ constexpr std::array kPasses{
     lowering::skew_ring,
     lowering::build_ring,
     lowering::close_batches,
+    lowering::separate_cluster_stages,
     lowering::resolve_hazards,
     lowering::widen_accesses,
     lowering::expand,

@@ -74,6 +74,9 @@ class Outliner {
   /// What the block does, with `value` for its own.
   Assign assignment(const Block& block, Expr value, Guard guard) const {
     const Expr target = program_.load(block.target);
+    if (may_skip_init(locate<Block>(program_, block.id))) {
+      refuse("block {} may have no terms, so it needs decompose_reduction", block.name);
+    }
     if (block.combine) {
       Guard is_first;
       for (const Iterator& iterator : block.iterators) {

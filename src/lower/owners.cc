@@ -117,12 +117,6 @@ class Owners {
     return best.has_value();
   }
 
-  bool runs(const Statement& statement, int64_t thread) const {
-    return std::ranges::all_of(statement.runners().conditions(), [&](const Index& condition) {
-      return evaluate(condition, [&](const Var&) { return thread; }) >= 0;
-    });
-  }
-
   /// A thread that has skipped the writing of a register must not read it.
   void check_replicas() const {
     for (const Statement& writer : statements_) {
@@ -136,7 +130,10 @@ class Owners {
           continue;
         }
         for (int64_t thread = 0; thread < role_.threads; ++thread) {
-          if (runs(reader, thread) && !runs(writer, thread)) refuse_owner(written);
+          if (holds_in_thread(reader.runners(), thread) &&
+              !holds_in_thread(writer.runners(), thread)) {
+            refuse_owner(written);
+          }
         }
       }
     }

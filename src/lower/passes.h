@@ -28,6 +28,8 @@ void skew_ring(Draft& draft);
 void build_ring(Draft& draft);
 /// Groups asynchronous instructions into batches, and awaits all but the stores.
 void close_batches(Draft& draft);
+/// Has the cluster meet between sibling loops that are bound to it.
+void separate_cluster_stages(Draft& draft);
 /// Orders conflicting accesses outside the ring, with barriers, proxy fences and waits.
 void resolve_hazards(Draft& draft);
 /// Widens the memory accesses of vectorized loops.

@@ -18,15 +18,34 @@ int64_t result_bytes(const Intrinsic& intrinsic) {
 
 bool signals(const Node& node) { return issues(node, Completion::kMbarrier); }
 
-/// The bytes that asynchronous copies bring in while the node runs, other CTAs' shares included.
-int64_t copied_bytes(const Node& node) {
+/// What must hold for the body of a branch or a team to run. Empty for other nodes.
+Guard guard_of(const Node& node) {
+  if (const auto* branch = node.as<When>()) return branch->guard;
+  const auto* team = node.as<Team>();
+  return team != nullptr ? team->guard : Guard();
+}
+
+bool has_dynamic_extent(const Node& node) {
+  return node.as<For>() != nullptr && !node.as<For>()->extent.as_constant();
+}
+
+/// The bytes that one thread's copies bring in while the node runs, other CTAs' shares included.
+/// Only the thread decides whether a copy runs.
+int64_t copied_bytes(const Node& node, int64_t thread) {
   if (signals(node)) return result_bytes(*node.as<Issue>()->intrinsic);
+  if (!any_node(node, signals) || !holds_in_thread(guard_of(node), thread)) return 0;
   int64_t bytes = 0;
-  for (const Node& child : node.body) bytes += copied_bytes(child);
-  if (const auto* team = node.as<Team>()) return bytes * team->count;
+  for (const Node& child : node.body) bytes += copied_bytes(child, thread);
   const auto* loop = node.as<For>();
-  if (loop != nullptr && loop->extent.as_constant()) return bytes * *loop->extent.as_constant();
-  return bytes;
+  return loop != nullptr ? bytes * *loop->extent.as_constant() : bytes;
+}
+
+/// Whether every warpgroup that runs the loop issues MMAs in each iteration, and does nothing else.
+bool all_issue_mmas(const Node& loop) {
+  const auto may_skip = [&](const Node& node) {
+    return &node != &loop && (!guard_of(node).empty() || has_dynamic_extent(node));
+  };
+  return issues_only(loop, Completion::kMmaGroup) && !any_node(loop, may_skip);
 }
 
 class Ring {
@@ -56,8 +75,7 @@ class Ring {
     draft_.setup.push_back({kir::Fence{kir::Fence::Kind::kMbarrierInit}});
     const kir::Barrier cluster{.kind = kir::Barrier::Kind::kCluster, .relaxed = true};
     draft_.setup_barrier = sharers_ > 1 ? cluster : kir::Barrier{kir::Barrier::Kind::kCta};
-    // A CTA must outlive the arrivals that the others send to it.
-    if (sharers_ > 1) draft_.exit.push_back({cluster});
+    if (sharers_ > 1) draft_.outlives_cluster = true;
   }
 
  private:
@@ -84,13 +102,14 @@ class Ring {
   // ---- The producer ----
 
   Nodes produce(const Role& role, Node loop) {
+    const bool is_alone = !draft_.resources.threads.plain_fills;
+    const int64_t threads = is_alone ? 1 : role.threads;
     int64_t bytes = 0;
     for (const Node& fill : loop.body) {
       require_unconditional(fill, role);
-      bytes += copied_bytes(fill);
+      for (int64_t thread = 0; thread < threads; ++thread) bytes += copied_bytes(fill, thread);
     }
     const bool stores = any_node(loop, [](const Node& n) { return n.is_leaf() && !signals(n); });
-    const bool is_alone = !draft_.resources.threads.plain_fills;
 
     // A new barrier counts as having completed the phase before its first.
     Nodes body{final_node(kir::MbarrierWait{{empty_, slot_}, phase_ ^ kir::Expr(1)})};
@@ -107,10 +126,11 @@ class Ring {
       return {std::move(node)};
     });
     append(body, std::move(loop.body));
-    if (stores) {
-      body.push_back(final_node(kir::Fence{kir::Fence::Kind::kAsyncProxy}));
+    if (stores) body.push_back(final_node(kir::Fence{kir::Fence::Kind::kAsyncProxy}));
+    // A thread that waited but did not arrive could fall a whole lap behind, and miss its phase.
+    if (stores || !is_alone) {
       body.push_back(final_node(kir::MbarrierArrive{{full_, slot_}}));
-      fillers_ += is_alone ? 1 : role.threads;
+      fillers_ += threads;
     }
     append(body, advance());
     loop.body = std::move(body);
@@ -120,10 +140,8 @@ class Ring {
   static void require_unconditional(const Node& fill, const Role& role) {
     const auto is_data = [&](const Var& var) { return var != role.thread; };
     const bool varies = any_node(fill, [&](const Node& node) {
-      const bool is_guarded =
-          node.as<When>() != nullptr && node.as<When>()->guard.mentions(is_data);
-      const bool is_dynamic = node.as<For>() != nullptr && !node.as<For>()->extent.as_constant();
-      return (is_guarded || is_dynamic) && any_node(node, signals);
+      return (guard_of(node).mentions(is_data) || has_dynamic_extent(node)) &&
+             any_node(node, signals);
     });
     if (varies) refuse("a slot must receive the same bytes each time; pad the block that fills it");
   }
@@ -161,8 +179,7 @@ class Ring {
 
   Nodes consume(const Role& role, Node loop) {
     // A warpgroup's MMAs complete together, so one of its threads can speak for all.
-    const int64_t team =
-        issues_only(loop, Completion::kMmaGroup) ? kWarpgroupThreads : kWarpThreads;
+    const int64_t team = all_issue_mmas(loop) ? kWarpgroupThreads : kWarpThreads;
     const LoopPtr& turns = draft_.resources.turn_loop;
     readers_ = ceil_div(turns ? kWarpgroupThreads : role.threads, team) * sharers_;
     if (any_node(loop, [&](const Node& node) { return stores_from_ring(node); })) {

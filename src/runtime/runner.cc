@@ -45,7 +45,6 @@ CUtensorMapSwizzle map_swizzle(int64_t bytes) {
   }
 }
 
-/// Leaves `map` as it is for an empty tensor, which the driver refuses and no tile touches.
 void encode(CUtensorMap& map, const kir::TensorMapInfo& recipe, void* address,
             const kir::Plan& plan, std::span<const int64_t> sizes) {
   constexpr size_t kMaxRank = 5;
@@ -59,7 +58,6 @@ void encode(CUtensorMap& map, const kir::TensorMapInfo& recipe, void* address,
   for (size_t i = 0; i < rank; ++i) {
     const size_t axis = rank - 1 - i;
     extents[i] = plan.evaluate(recipe.extents[axis], sizes);
-    if (extents[i] == 0) return;
     pitches[i] = plan.evaluate(recipe.strides[axis], sizes) * byte_size(recipe.memory->type);
     box[i] = static_cast<cuuint32_t>(recipe.box[axis]);
   }
