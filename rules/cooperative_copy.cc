@@ -10,30 +10,8 @@
 namespace tilewright {
 namespace {
 
-constexpr int64_t kLongestVectorBytes = 16;
 /// The most rounds of a copy that are unrolled, which is how many loads a thread has in flight.
 constexpr int64_t kUnrolledRounds = 16;
-
-bool is_one_vector(const Buffer& buffer, const Access& access, const Guard& guard,
-                   const Iterator& iterator, int64_t length) {
-  const Var within = Var::below("within", length);
-  const Substitution in_vectors(
-      iterator.var, Var::below("vector", ceil_div(iterator.extent, length)) * length + within);
-  const std::vector<Stride> strides = strides_of(buffer);
-  Index start = Index(within) * -1;
-  for (size_t axis = 0; axis < strides.size(); ++axis) {
-    const Index index = in_vectors(access.indices[axis]);
-    if (const auto stride = strides[axis].as_constant()) {
-      start += index * *stride;
-    } else if (index.mentions(within) || strides[axis].divisor() % length != 0) {
-      return false;
-    }
-  }
-  return !start.mentions(within) && start.divisor() % length == 0 &&
-         std::ranges::none_of(guard.conditions(), [&](const Index& condition) {
-           return (in_vectors(condition) / length).mentions(within);
-         });
-}
 
 }  // namespace
 
@@ -43,9 +21,12 @@ int64_t longest_vector(const Program& program, const Block& block, size_t iterat
     const Buffer& buffer = program.buffer(access.buffer);
     if (buffer.scope != Scope::kGlobal) return;
     const Guard guard = Guard(own).require_all(block.guard);
-    for (int64_t length = kLongestVectorBytes / byte_size(buffer.type); length > longest;
+    const Access flat = flattened(program, access);
+    const std::vector<Stride> strides = flattened_strides(buffer);
+    for (int64_t length = kWidestAccessBytes / byte_size(buffer.type); length > longest;
          length /= 2) {
-      if (is_one_vector(buffer, access, guard, block.iterators[iterator], length)) longest = length;
+      if (is_one_vector(flat, strides, guard, block.iterators[iterator].var, length))
+        longest = length;
     }
   };
   consider(block.target, {});

@@ -9,8 +9,6 @@
 namespace tilewright {
 namespace {
 
-constexpr int64_t kVectorBytes = 16;
-
 /// The points of the block at which the access differs.
 double reach_of(const Block& block, const Access& access) {
   double reach = 1;
@@ -32,7 +30,7 @@ int64_t run_alignment(const Buffer& buffer, const std::vector<Index>& indices, c
   }
   if (start.mentions(lane)) return 0;
   const int64_t elements = std::gcd(start.divisor(), lane.range().count());
-  return std::gcd(elements * byte_size(buffer.type), kVectorBytes);
+  return std::gcd(elements * byte_size(buffer.type), kWidestAccessBytes);
 }
 
 }  // namespace
@@ -75,7 +73,7 @@ int64_t widest_vector(const Program& program, const Block& block, const Iterator
   int64_t widest = 1;
   for (const Access& access : global_accesses(program, block)) {
     if (!runs_along_memory(program, access, iterator)) continue;
-    widest = std::max(widest, kVectorBytes / byte_size(program.buffer(access.buffer).type));
+    widest = std::max(widest, kWidestAccessBytes / byte_size(program.buffer(access.buffer).type));
   }
   return widest;
 }

@@ -1,5 +1,6 @@
 #include "analysis/strides.h"
 
+#include <algorithm>
 #include <numeric>
 
 namespace tilewright {
@@ -53,6 +54,21 @@ std::vector<Stride> flattened_strides(const Buffer& buffer) {
   return strides;
 }
 
+bool is_one_vector(const Access& flat, const std::vector<Stride>& strides, const Guard& guard,
+                   const Var& var, int64_t width) {
+  const Var within = Var::below("within", width);
+  const Var vector = Var::below("vector", ceil_div(var.range().count(), width));
+  const Substitution in_vectors(var, vector * width + within);
+  for (size_t i = 0; i < flat.indices.size(); ++i) {
+    Index start = in_vectors(flat.indices[i]);
+    if (strides[i].as_constant() == 1) start = start - within;
+    if (start.mentions(within) || start.divisor() * strides[i].divisor() % width != 0) return false;
+  }
+  return std::ranges::none_of(guard.conditions(), [&](const Index& condition) {
+    return (in_vectors(condition) / width).mentions(within);
+  });
+}
+
 std::optional<size_t> contiguous_axis(const Buffer& buffer) {
   const std::vector<Stride> strides = strides_of(buffer);
   for (size_t axis = strides.size(); axis-- > 0;) {
@@ -66,7 +82,7 @@ int64_t row_alignment(const Buffer& buffer) {
   const std::optional<size_t> contiguous = contiguous_axis(buffer);
   if (!contiguous) return element;
   const std::vector<Stride> strides = strides_of(buffer);
-  int64_t bytes = 16;
+  int64_t bytes = kWidestAccessBytes;
   for (size_t axis = 0; axis < strides.size(); ++axis) {
     if (axis == *contiguous || buffer.shape[axis] == 1) continue;
     bytes = std::gcd(bytes, strides[axis].divisor() * element);

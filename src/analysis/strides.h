@@ -8,6 +8,9 @@
 
 namespace tilewright {
 
+/// The most that a thread loads or stores with one instruction.
+inline constexpr int64_t kWidestAccessBytes = 16;
+
 /// A stride in elements: `factor`, times each of `sizes`.
 struct Stride {
   int64_t factor = 1;
@@ -27,10 +30,15 @@ Access flattened(const Program& program, const Access& access);
 /// The stride of each index of such an access.
 std::vector<Stride> flattened_strides(const Buffer& buffer);
 
+/// Whether each run of `width` values of `var` is one vector of a flattened access: contiguous,
+/// aligned if the buffer is, and all inside the guard or all outside it.
+bool is_one_vector(const Access& flat, const std::vector<Stride>& strides, const Guard& guard,
+                   const Var& var, int64_t width);
+
 /// The last axis with a stride of one, if there is any.
 std::optional<size_t> contiguous_axis(const Buffer& buffer);
 
-/// The widest access, up to 16 bytes, for which every row of the buffer is aligned if its first is.
+/// The bytes of the widest access for which every row of the buffer is aligned if its first is.
 int64_t row_alignment(const Buffer& buffer);
 
 }  // namespace tilewright
