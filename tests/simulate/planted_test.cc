@@ -164,8 +164,14 @@ TEST_F(Planted, NoMmaFence) {
   expect(Fault::kRace, "no MMA fence has named Sum since it was written");
 }
 
-TEST_F(Planted, NoFenceAfterTheSetUp) {
+TEST_F(Planted, NoFenceBeforeTheRelaxedBarrierOfTheSetUp) {
   drop_fence(Fence::Kind::kMbarrierInit);
+  expect(Fault::kProtocol, "with no synchronisation after its initialisation");
+}
+
+TEST_F(Planted, NoFenceBeforeAFullBarrierAfterTheSetUp) {
+  drop_fence(Fence::Kind::kMbarrierInit);
+  change<Barrier>([](Barrier& barrier) { barrier.relaxed = false; });
   expect(Fault::kProtocol, "ran no fence to publish its initialisation");
 }
 
@@ -283,8 +289,10 @@ TEST_F(Planted, TheProducerKeepsItsRegisters) {
 /// TMA takes none of these pitches, so threads fill the ring and write the output.
 struct PlantedWithoutTma : Spoilable {
   PlantedWithoutTma()
-      : Spoilable(testing::derived(parse("matmul m=100 n=91 k=75 layout=nt"),
-                                   testing::choosing({{"store", "coalesced"}}))) {}
+      : Spoilable(testing::derived(
+            parse("matmul m=100 n=91 k=75 layout=nt"),
+            testing::choosing(
+                {{"repack_first", "no"}, {"repack_second", "no"}, {"store", "coalesced"}}))) {}
 };
 
 TEST_F(PlantedWithoutTma, Nothing) { EXPECT_EQ(simulate(plan, inputs), evaluate(program, inputs)); }
