@@ -6,7 +6,6 @@
 #include "cli/output.h"
 #include "frontend/text_file.h"
 #include "frontend/workload.h"
-#include "frontend/workload_file.h"
 #include "runtime/device.h"
 #include "search/program_facts.h"
 #include "search/stored.h"
@@ -21,8 +20,7 @@ constexpr size_t kMaxTraceFileBytes = size_t{1} << 26;
 /// A 1024-cubed matmul, which takes about a minute.
 constexpr double kLongSimulation = 0x1p31;
 
-std::vector<DesignSpace> read_spaces(const Options& options) {
-  const std::vector<Task> tasks = read_workloads(options.workload);
+std::vector<DesignSpace> spaces_of(const std::vector<Task>& tasks, const Options& options) {
   const Target target = resolve_target(options.tuning.target);
   std::vector<DesignSpace> spaces;
   spaces.reserve(tasks.size());
@@ -35,7 +33,10 @@ std::vector<DesignSpace> read_spaces(const Options& options) {
 }  // namespace
 
 Request::Request(const Options& options)
-    : options_(&options), spaces_(read_spaces(options)), store_(options.database) {
+    : options_(&options),
+      tasks_(read_workloads(options.workload)),
+      spaces_(spaces_of(tasks_, options)),
+      store_(options.database) {
   if (options.trace) trace_ = read_trace_file(*options.trace);
   for (const DesignSpace& space : spaces_) traced(space);
 }

@@ -8,6 +8,7 @@
 
 #include "cli/options.h"
 #include "database/store.h"
+#include "frontend/workload_file.h"
 #include "search/load.h"
 
 namespace tilewright::cli {
@@ -25,6 +26,8 @@ class Request {
   explicit Request(const Options& options);
 
   const std::vector<DesignSpace>& spaces() const { return spaces_; }
+  /// How often the command names the workload of one of those.
+  int64_t count_of(const DesignSpace& space) const { return tasks_[&space - spaces_.data()].count; }
   Store& store() { return store_; }
 
   /// The trace of `--trace`, applied. Throws InputError, naming a step that does not apply.
@@ -39,6 +42,7 @@ class Request {
 
  private:
   const Options* options_;
+  std::vector<Task> tasks_;
   std::vector<DesignSpace> spaces_;
   Store store_;
   std::optional<SavedTrace> trace_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 #include <utility>
 
 #include "cli/commands.h"
@@ -13,6 +14,7 @@
 #include "search/program_facts.h"
 #include "search/search.h"
 #include "search/stored.h"
+#include "search/unmeasured.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -64,12 +66,12 @@ class Tuner {
   }
 
   Exit tune_all() {
-    int64_t left = std::ssize(request_.spaces());
+    plan_searches([](const DesignSpace&) { return true; });
     return request_.for_each_space([&](const DesignSpace& space) {
       const Clock::time_point began = Clock::now();
       std::optional<Candidate> given = request_.given(space);
       const Outcome outcome = given ? submit(space, request_.store(), *measurer_, std::move(*given))
-                                    : search_with_progress(space, left--);
+                                    : search_with_progress(space);
       print_tuned(space, outcome, Clock::now() - began);
       exit_if_interrupted();
       return Exit::kDone;
@@ -78,15 +80,14 @@ class Tuner {
 
   Exit bench_all() {
     Store& store = request_.store();
-    int64_t left = std::ranges::count_if(
-        request_.spaces(), [&](const DesignSpace& space) { return !best_record(space, store); });
+    plan_searches([&](const DesignSpace& space) { return !best_record(space, store); });
     return request_.for_each_space([&](const DesignSpace& space) {
       if (std::optional<Candidate> given = request_.given(space)) {
         print_compared(space, bench_candidate(space, store, *measurer_, *given));
         return Exit::kDone;
       }
       const auto tune = [&] {
-        Outcome outcome = search_with_progress(space, std::max<int64_t>(left--, 1));
+        Outcome outcome = search_with_progress(space);
         exit_if_interrupted();
         return outcome;
       };
@@ -96,14 +97,27 @@ class Tuner {
   }
 
  private:
-  /// Takes an equal share of the time that is left for this many searches.
-  Outcome search_with_progress(const DesignSpace& space, int64_t searches_left) {
-    constexpr Seconds kLeastShare{1e-3};
-    TuneOptions limits = options_->tuning;
-    if (limits.time) {
-      const Seconds left = *limits.time - (Clock::now() - start_);
-      limits.time = std::max(kLeastShare, left / static_cast<double>(searches_left));
+  void plan_searches(const std::function<bool(const DesignSpace&)>& is_searched) {
+    if (!options_->tuning.time || request_.spaces().size() < 2) return;
+    for (const DesignSpace& space : request_.spaces()) {
+      if (!is_searched(space)) continue;
+      stakes_[&space] = rough_seconds(space) * static_cast<double>(request_.count_of(space));
     }
+  }
+
+  /// Its share of the time that is left for it and the later searches.
+  Seconds time_for(const DesignSpace& space, Seconds limit) {
+    constexpr Seconds kLeastShare{1e-3};
+    std::vector<double> stakes{stakes_[&space]};
+    for (auto later = stakes_.upper_bound(&space); later != stakes_.end(); ++later) {
+      stakes.push_back(later->second);
+    }
+    return std::max(kLeastShare, share_of_first(limit - (Clock::now() - start_), stakes));
+  }
+
+  Outcome search_with_progress(const DesignSpace& space) {
+    TuneOptions limits = options_->tuning;
+    if (limits.time) limits.time = time_for(space, *limits.time);
     log(LogLevel::kInfo, "tuning {} on {}", title_of(space.workload), space.target.card);
     ProgressLine progress(space.workload);
     limits.on_progress = [&](const Progress& now) { return progress.update(now); };
@@ -185,6 +199,8 @@ class Tuner {
   const Options* options_;
   Request request_;
   std::unique_ptr<Measurer> measurer_;
+  /// For each workload that shares a time limit, in order: its estimated time, times its count.
+  std::map<const DesignSpace*, double> stakes_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "support/error.h"
 
@@ -12,11 +13,12 @@ namespace {
 /// A smaller gain is within the noise of a timing.
 constexpr double kImprovement = 0.99;
 
-// A search has converged after so many trials without an improvement. Where trials are slow, its
-// patience runs down between these two times, and past the second it runs only the fewest trials.
-constexpr double kPatientTrials = 150;
-constexpr Seconds kPatienceWanes{5};
-constexpr Seconds kPatienceEnds{7.5};
+// A search has converged after so many trials without an improvement, unless the model expects
+// one. Where trials are slow, its patience runs down between two times, and later so does its hope.
+constexpr double kPatientTrials = 100;
+constexpr Seconds kPatienceWanes{2.4};
+constexpr Seconds kPatienceEnds{3.4};
+constexpr Seconds kHopeEnds{7};
 constexpr int64_t kFewestTrials = 24;
 
 // A race takes a fixed time, and checks each entrant again. A time limit keeps that much back, but
@@ -26,6 +28,9 @@ constexpr double kTimingsInFinal = 6;
 constexpr double kTimingsInHeat = 20;
 constexpr double kLargestReserve = 0.6;
 constexpr double kLargestReserveWithHeat = 0.35;
+
+/// Time for the race, and for the model's first picks.
+constexpr Seconds kUsefulSearch{2.5};
 
 }  // namespace
 
@@ -44,6 +49,13 @@ void check_limits(const TuneOptions& options) {
   }
 }
 
+Seconds share_of_first(Seconds time, std::span<const double> stakes) {
+  const auto count = static_cast<double>(stakes.size());
+  const double total = std::reduce(stakes.begin(), stakes.end());
+  if (time <= kUsefulSearch * count || total <= 0) return time / count;
+  return kUsefulSearch + (time - kUsefulSearch * count) * stakes.front() / total;
+}
+
 void Budget::note(std::optional<double> microseconds, Seconds took) {
   ++done_;
   ++since_improvement_;
@@ -59,20 +71,22 @@ Seconds Budget::racing_time(bool with_heat) const {
   return with_heat ? final + kRaceOverhead + (full_timing_ * kTimingsInHeat) : final;
 }
 
-bool Budget::affords_heat() const {
-  return !time_ || racing_time(true) <= *time_ * kLargestReserveWithHeat;
+bool Budget::wants_heat(bool is_card_unsteady) const {
+  return time_ ? racing_time(true) <= *time_ * kLargestReserveWithHeat : is_card_unsteady;
 }
 
-std::optional<Ending> Budget::ending(Seconds elapsed) const {
+std::optional<Ending> Budget::ending(Seconds elapsed,
+                                     const std::function<bool()>& expects_gain) const {
   if (trials_ && done_ >= *trials_) return Ending::kTrials;
   if (time_) {
-    const Seconds reserve = std::min(*time_ * kLargestReserve, racing_time(affords_heat()));
+    const Seconds reserve = std::min(*time_ * kLargestReserve, racing_time(wants_heat(true)));
     if (elapsed + (races_ ? reserve : Seconds()) >= *time_) return Ending::kTime;
   }
   if (time_ || trials_ || done_ < kFewestTrials) return std::nullopt;
   const double left = std::min(1.0, (kPatienceEnds - elapsed) / (kPatienceEnds - kPatienceWanes));
-  if (static_cast<double>(since_improvement_) >= kPatientTrials * left) return Ending::kConverged;
-  return std::nullopt;
+  if (static_cast<double>(since_improvement_) < kPatientTrials * left) return std::nullopt;
+  if (elapsed < kHopeEnds && expects_gain && expects_gain()) return std::nullopt;
+  return Ending::kConverged;
 }
 
 }  // namespace tilewright

@@ -2,7 +2,9 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "tilewright/tune.h"
@@ -18,6 +20,10 @@ std::string_view to_string(Ending ending);
 /// Throws InputError unless the limits that are set are above zero.
 void check_limits(const TuneOptions& options);
 
+/// The part of `time` for the first of some searches, given what each could save. Each gets what a
+/// useful search needs, if there is that much, and the rest goes by their `stakes`.
+Seconds share_of_first(Seconds time, std::span<const double> stakes);
+
 /// Decides when to stop. It reads no clock of its own.
 class Budget {
  public:
@@ -27,10 +33,12 @@ class Budget {
 
   /// Notes a trial: its time if it was right, and how long it kept the GPU.
   void note(std::optional<double> microseconds, Seconds took);
-  /// Nothing while the search should go on.
-  std::optional<Ending> ending(Seconds elapsed) const;
-  /// Whether the time limit leaves room for a heat before the final race.
-  bool affords_heat() const;
+  /// Nothing while the search should go on. Once it would converge, it asks `expects_gain`.
+  std::optional<Ending> ending(Seconds elapsed,
+                               const std::function<bool()>& expects_gain = {}) const;
+  /// Whether to hold a heat before the final race: if a time limit leaves room for it; and with no
+  /// such limit, if the card is so unsteady that lone timings say little.
+  bool wants_heat(bool is_card_unsteady) const;
 
  private:
   Seconds racing_time(bool with_heat) const;

@@ -20,6 +20,7 @@ constexpr size_t kFinalistsWithoutHeat = 6;
 constexpr double kOutOfReach = 1.2;
 
 constexpr int64_t kTrialsPerYardstick = 8;
+constexpr double kSteadyDrift = 0.04;
 /// A yardstick that the leader beats by this factor is held back by other things than the leader,
 /// and drifts otherwise. It is not replaced sooner, as each replacement adds its noise for good.
 constexpr double kUnlikeTheLeader = 1.2;
@@ -43,6 +44,8 @@ Contest::Contest(const DesignSpace& space, Store& store, Measurer& measurer, Rej
 std::optional<double> Contest::best_microseconds() const {
   return leaders_.empty() ? std::nullopt : std::optional(leaders_.front().microseconds());
 }
+
+bool Contest::is_card_unsteady() const { return widest_drift_ > kSteadyDrift; }
 
 std::optional<RecordedTime> Contest::enter(Candidate candidate, const Traits* traits) {
   if (trials_ % kTrialsPerYardstick == 0) follow_drift();
@@ -80,7 +83,12 @@ void Contest::follow_drift() {
   if (!yardstick_ || yardstick_->microseconds() <= 0) return;
   const Measurement again = measurer_->measure(yardstick_->candidate, std::nullopt);
   if (again.timing) {
-    slowdown_ = again.timing->microseconds / yardstick_->microseconds();
+    // At its power limit a card's speed also jumps about, so the median of three timings is used.
+    const double latest = again.timing->microseconds / yardstick_->microseconds();
+    const auto [least, most] = std::minmax(last_slowdowns_[0], last_slowdowns_[1]);
+    slowdown_ = std::clamp(latest, least, most);
+    last_slowdowns_ = {last_slowdowns_[1], latest};
+    widest_drift_ = std::max(widest_drift_, std::abs(slowdown_ - 1));
     log(LogLevel::kDebug, "the yardstick now takes {:.3f} times as long", slowdown_);
     return;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <future>
 #include <optional>
 #include <set>
@@ -32,6 +33,8 @@ class Contest {
 
   int64_t trials() const { return trials_; }
   int64_t failed() const { return failed_; }
+  /// Whether the yardstick's times have differed by more than good kernels do.
+  bool is_card_unsteady() const;
   /// The least steady time of the candidates that were entered.
   std::optional<double> best_microseconds() const;
 
@@ -70,8 +73,10 @@ class Contest {
   /// The fastest few, in order.
   Entrants leaders_;
   std::optional<Entrant> yardstick_;
-  /// The yardstick's latest time over its steady one.
+  /// The yardstick's recent times over its steady one; and the furthest that has been from 1.
   double slowdown_ = 1;
+  double widest_drift_ = 0;
+  std::array<double, 2> last_slowdowns_{1, 1};
   /// The best of earlier searches, compiled meanwhile.
   std::future<Entrants> defenders_;
 };

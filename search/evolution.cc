@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "search/mutators.h"
@@ -55,12 +56,18 @@ const Member* Evolution::enter(const std::string& branch) {
 }
 
 const Member& Evolution::climb(const Member& start) {
+  return *std::ranges::min({climb_one_way(start, false), climb_one_way(start, true)}, {},
+                           physics_of);
+}
+
+const Member* Evolution::climb_one_way(const Member& start, bool backwards) {
   const Member* best = &start;
   const Member* before = nullptr;
   for (int round = 0; round < kClimbingRounds && best != before; ++round) {
     before = best;
-    for (size_t i = 0; i < best->decisions.size(); ++i) {
+    for (size_t step = 0; step < best->decisions.size(); ++step) {
       Path path = path_of(*best);
+      const size_t i = backwards ? path.size() - 1 - step : step;
       if (path[i].name == kBranchDecision) continue;
       for (path[i].position = 0; path[i].position < path[i].options.size(); ++path[i].position) {
         const Member* other = visit(keeping(decisions_of(path)));
@@ -68,7 +75,7 @@ const Member& Evolution::climb(const Member& start) {
       }
     }
   }
-  return *best;
+  return best;
 }
 
 void Evolution::climb_each_branch() {
@@ -127,6 +134,17 @@ bool Evolution::take(const Member& member) {
 const Member* Evolution::best(const Ranking& ranking) const {
   const std::vector<Ranked> first = best_members(ranking, 1);
   return first.empty() ? nullptr : first.front().member;
+}
+
+double Evolution::promise(const Ranking& ranking) const {
+  const std::scoped_lock lock(mutex_);
+  double taken = std::numeric_limits<double>::max();
+  double waiting = taken;
+  for (const Member& member : members_) {
+    double& least = taken_[member.number] ? taken : waiting;
+    least = std::min(least, ranking.cost(member.traits));
+  }
+  return taken - waiting;
 }
 
 int64_t Evolution::size() const {

@@ -31,7 +31,8 @@ class Evolution {
   /// too.
   const Member* enter(const std::string& branch);
   /// Changes one decision at a time, but never the branch, for as long as the physics gains by it.
-  /// Returns where it ends.
+  /// Returns where it ends. It goes through the decisions forwards, and from the same start
+  /// backwards: an early change can take away a later option, as small tiles do a split.
   const Member& climb(const Member& start);
   /// Climbs in each branch that does not start far behind.
   void climb_each_branch();
@@ -46,6 +47,8 @@ class Evolution {
 
   /// The best of all members, handed out or not. Null if there is none.
   const Member* best(const Ranking& ranking) const;
+  /// By how much the best member that is waiting costs less than the best that was handed out.
+  double promise(const Ranking& ranking) const;
   /// The number of members.
   int64_t size() const;
 
@@ -58,6 +61,7 @@ class Evolution {
     auto operator<=>(const Ranked&) const = default;
   };
 
+  const Member* climb_one_way(const Member& start, bool backwards);
   std::vector<Ranked> best_members(const Ranking& ranking, size_t count) const;
   const Member* take_best_waiting(const Ranking& ranking);
   Path path_of(const Member& member) const;

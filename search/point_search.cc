@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "search/contest.h"
+#include "search/hints.h"
 #include "support/log.h"
 
 namespace tilewright {
@@ -42,7 +43,8 @@ class Search {
       Random unused(0);
       outcome.best = outcome.ending == Ending::kCancelled
                          ? best_record(*space_, *store_)
-                         : contest_.decide(model_->draw(0, unused), budget_.affords_heat());
+                         : contest_.decide(model_->draw(0, unused),
+                                           budget_.wants_heat(contest_.is_card_unsteady()));
     }
     outcome.ranked = proposer_.ranked();
     outcome.trials = contest_.trials();
@@ -65,7 +67,9 @@ class Search {
       if (options_->on_progress && !options_->on_progress(progress)) return Ending::kCancelled;
       const bool may_end =
           resumed_ || progress.trials > 0 || proposer_.fruitless() >= kFruitlessInOvertime;
-      if (const auto ending = budget_.ending(progress.elapsed); ending && may_end) return *ending;
+      const auto ending =
+          budget_.ending(progress.elapsed, [&] { return proposer_.expects_gain(); });
+      if (ending && may_end) return *ending;
       if (pipeline.drained()) return Ending::kExhausted;
     }
   }
@@ -112,7 +116,8 @@ class Search {
 Outcome search_at_largest(const DesignSpace& space, Store& store, Measurer& measurer,
                           const TuneOptions& options, int threads) {
   CostModel model;
-  return Search(space, store, measurer, options, {&model}, /*races=*/true).run(threads);
+  const Experience experience{&model, hints_from_other_workloads(space, store)};
+  return Search(space, store, measurer, options, experience, /*races=*/true).run(threads);
 }
 
 Outcome explore_at_largest(const DesignSpace& space, Store& store, Measurer& measurer,

@@ -28,6 +28,11 @@ constexpr std::array kBoldness{0.0, 0.3, 0.6, 0.15, 1.0, 0.3, 0.0, 0.6, 0.15, 2.
 constexpr int64_t kTrialsPerBranch = 3;
 constexpr double kFarBehind = 2;
 
+/// A gain is likely if most of so many opinions, of this boldness, see one of this size.
+constexpr int kOpinions = 3;
+constexpr double kBoldnessOfOpinions = 0.15;
+constexpr double kWorthwhileGain = 0.015;
+
 constexpr int64_t kFruitlessLimit = 200;
 /// After each run of so many fruitless attempts, the next look one step further afield.
 constexpr double kFruitlessPerBoldness = 25;
@@ -101,6 +106,15 @@ std::optional<Proposal> Proposer::attempt(int64_t number, const std::stop_token&
 }
 
 bool Proposer::spent() const { return exhausted_ || fruitless_ >= kFruitlessLimit; }
+
+bool Proposer::expects_gain() const {
+  Random random(seed_);
+  int hopeful = 0;
+  for (int i = 0; i < kOpinions; ++i) {
+    if (evolution_.promise(model_->draw(kBoldnessOfOpinions, random)) > kWorthwhileGain) ++hopeful;
+  }
+  return 2 * hopeful > kOpinions;
+}
 
 const Member* Proposer::pick(int64_t number) {
   if (number == 0) {

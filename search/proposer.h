@@ -35,6 +35,8 @@ class Proposer {
 
   /// Whether further attempts are pointless: no point is left, or a long run of them gave nothing.
   bool spent() const;
+  /// Whether a point that has not been tried is likely to beat all those that have.
+  bool expects_gain() const;
   /// The attempts since the last that gave something new.
   int64_t fruitless() const { return fruitless_; }
   /// Null until the first attempt has found it.

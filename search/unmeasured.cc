@@ -1,6 +1,7 @@
 #include "search/unmeasured.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "frontend/workload.h"
@@ -43,6 +44,15 @@ std::optional<Decisions> top_pick(const DesignSpace& space) {
   Random random(0);
   const Member* member = take_top_pick(evolution, random);
   return member == nullptr ? std::nullopt : std::optional(member->decisions);
+}
+
+double rough_seconds(const DesignSpace& space) {
+  if (is_empty(space.workload.impl().program)) return 0;
+  Rejections rejections;
+  Evolution evolution(space, rejections);
+  for (const std::string& branch : branches_of(space)) evolution.enter(branch);
+  const Member* best = evolution.best({});
+  return best == nullptr ? 0 : std::exp(best->traits.log_microseconds) / 1e6;
 }
 
 Candidate default_candidate(const DesignSpace& space) {

@@ -11,6 +11,9 @@ namespace tilewright {
 /// The point that the physics likes best, of a few hundred. It has not been built.
 std::optional<Decisions> top_pick(const DesignSpace& space);
 
+/// The physics' seconds for the best of the branches' first points, or 0. It takes milliseconds.
+double rough_seconds(const DesignSpace& space);
+
 /// The physics' top pick, or the next best that builds; compiled. Throws ScheduleError, with the
 /// count for each reason, if none does.
 Candidate default_candidate(const DesignSpace& space);

@@ -16,9 +16,9 @@ namespace {
 
 TEST(Budget, ConvergesAfterALongRunWithoutAGainBeyondTheNoise) {
   Budget budget({});
-  for (int i = 0; i < 140; ++i) budget.note(100, {});
+  for (int i = 0; i < 90; ++i) budget.note(100, {});
   budget.note(90, {});
-  for (int i = 0; i < 140; ++i) budget.note(89.9, {});
+  for (int i = 0; i < 90; ++i) budget.note(89.9, {});
   EXPECT_FALSE(budget.ending(Seconds(2)));
   for (int i = 0; i < 10; ++i) budget.note(std::nullopt, {});
   EXPECT_EQ(budget.ending(Seconds(2)), Ending::kConverged);
@@ -29,17 +29,38 @@ TEST(Budget, EndsInSecondsEvenWhileImprovingButNotBeforeAFewTrials) {
   for (int i = 1; i <= 10; ++i) budget.note(1000.0 / i, {});
   EXPECT_FALSE(budget.ending(Seconds(60)));
   for (int i = 11; i <= 30; ++i) budget.note(1000.0 / i, {});
-  EXPECT_FALSE(budget.ending(Seconds(7)));
-  EXPECT_EQ(budget.ending(Seconds(8)), Ending::kConverged);
+  EXPECT_FALSE(budget.ending(Seconds(3)));
+  EXPECT_EQ(budget.ending(Seconds(3.5)), Ending::kConverged);
+}
+
+TEST(Budget, GoesOnForAWhileIfTheModelExpectsAGain) {
+  Budget budget({});
+  for (int i = 0; i < 200; ++i) budget.note(100, {});
+  EXPECT_EQ(budget.ending(Seconds(1), [] { return false; }), Ending::kConverged);
+  EXPECT_FALSE(budget.ending(Seconds(6), [] { return true; }));
+  EXPECT_EQ(budget.ending(Seconds(8), [] { return true; }), Ending::kConverged);
+}
+
+TEST(Budget, WithNoLimitOnlyAnUnsteadyCardGetsAHeat) {
+  EXPECT_TRUE(Budget({}).wants_heat(true));
+  EXPECT_FALSE(Budget({}).wants_heat(false));
+}
+
+TEST(Budget, TimeBeyondWhatEachSearchNeedsGoesByTheStakes) {
+  const std::vector<double> stakes{3, 1};
+  EXPECT_DOUBLE_EQ(share_of_first(Seconds(4), stakes).count(), 2);
+  EXPECT_DOUBLE_EQ(share_of_first(Seconds(45), stakes).count(), 32.5);
+  EXPECT_DOUBLE_EQ(share_of_first(Seconds(45), std::span(stakes).last(1)).count(), 45);
+  EXPECT_DOUBLE_EQ(share_of_first(Seconds(45), std::vector<double>{0, 0}).count(), 22.5);
 }
 
 TEST(Budget, RunsToATimeLimitLessWhatTheRacesNeed) {
   Budget ample({.time = Seconds(15)});
   for (int i = 0; i < 1000; ++i) ample.note(100, {});
-  EXPECT_TRUE(ample.affords_heat());
+  EXPECT_TRUE(ample.wants_heat(false));
   EXPECT_FALSE(ample.ending(Seconds(12)));
   EXPECT_EQ(ample.ending(Seconds(13)), Ending::kTime);
-  EXPECT_FALSE(Budget({.time = Seconds(2)}).affords_heat());
+  EXPECT_FALSE(Budget({.time = Seconds(2)}).wants_heat(true));
 }
 
 TEST(Mutators, AChoiceThatIsNoLongerOfferedBecomesTheNearest) {

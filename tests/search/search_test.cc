@@ -68,6 +68,31 @@ TEST_F(SearchTest, LearnsWhatThePhysicsMisses) {
   EXPECT_DOUBLE_EQ(toy_truth(winner()), kToyOptimum);
 }
 
+TEST_F(SearchTest, TriesWhatWonForAnotherWorkloadRightAfterTheDefault) {
+  submit(space, store, card, candidate_with({{"rows", "192"}, {"band", "16"}, {"lag", "1"}}));
+  const Decisions won = decisions_of(stored().at(0));
+  space.workload = parse("matmul m=64 n=64 k=128");
+  tune({.trials = 2});
+  EXPECT_EQ(decisions_of(stored().at(1)), won);
+}
+
+TEST_F(SearchTest, ExpectsAGainOnlyWhileAGoodPointIsUntried) {
+  CostModel model;
+  Rejections rejections;
+  // The stored trial makes the best point known, and the hint is a worse one.
+  submit(space, store, card, candidate_with({{"rows", "128"}, {"columns", "256"}, {"depth", "4"}}));
+  const std::vector<Decisions> hints{{{"rows", "64"}}};
+  Proposer proposer(space, model, rejections, stored(), 0, hints);
+  ASSERT_TRUE(proposer.attempt(1, {}));
+  EXPECT_TRUE(proposer.expects_gain());
+  for (int64_t number = 2; number < 60; ++number) {
+    if (const std::optional<Proposal> proposal = proposer.attempt(number, {})) {
+      model.learn_time(proposal->member->traits, toy_truth(proposal->candidate.schedule));
+    }
+  }
+  EXPECT_FALSE(proposer.expects_gain());
+}
+
 TEST_F(SearchTest, StartsWithTheDefaultScheduleAndKeepsItsTime) {
   tune({.trials = 3});
   const Candidate by_default = default_candidate(space);
