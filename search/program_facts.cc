@@ -1,6 +1,7 @@
 #include "search/program_facts.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "analysis/contraction.h"
@@ -32,11 +33,17 @@ std::vector<int64_t> largest_sizes(const Program& program) {
 }
 
 int64_t round_size_within(Interval sizes) {
-  constexpr int64_t kRound = 8;
-  const int64_t middle =
-      std::llround(std::sqrt(static_cast<double>(sizes.min) * static_cast<double>(sizes.max)));
-  const int64_t round = (middle + kRound / 2) / kRound * kRound;
-  return sizes.min <= round && round <= sizes.max ? round : middle;
+  const auto at = [&](double share) {
+    const double ratio = static_cast<double>(sizes.max) / static_cast<double>(sizes.min);
+    return static_cast<double>(sizes.min) * std::pow(ratio, share);
+  };
+  const auto largest = static_cast<int64_t>(std::bit_floor(static_cast<std::uint64_t>(sizes.max)));
+  for (int64_t unit = largest; unit > 1; unit /= 2) {
+    const int64_t round = std::llround(at(0.5) / static_cast<double>(unit)) * unit;
+    if (at(0.3) <= static_cast<double>(round) && static_cast<double>(round) <= at(0.7))
+      return round;
+  }
+  return std::llround(at(0.5));
 }
 
 bool is_empty(const Program& program) {

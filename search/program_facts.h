@@ -11,8 +11,8 @@ namespace tilewright {
 /// The greatest value of each dynamic size.
 std::vector<int64_t> largest_sizes(const Program& program);
 
-/// A size to measure at: near the geometric middle of positive `sizes`, and a multiple of 8 if one
-/// is.
+/// A size to measure at: near the geometric middle of positive `sizes`, and a multiple of as large
+/// a power of two as is there.
 int64_t round_size_within(Interval sizes);
 
 /// Whether no output has an element, at any sizes.

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <map>
 
 #include "frontend/ranges.h"
 #include "frontend/workload.h"
+#include "schedule/queries.h"
 #include "search/lineup.h"
 #include "search/point_search.h"
 #include "search/program_facts.h"
@@ -14,8 +16,8 @@
 namespace tilewright {
 namespace {
 
-// The sizes that are searched at are "anchors". With no limit, they take about 20 s together.
-constexpr int64_t kMostAnchors = 13;
+// The sizes that are searched at are "anchors". With no limit, they take about 25 s together.
+constexpr int64_t kMostAnchors = 16;
 constexpr int64_t kTrialsPerAnchor = 36;
 constexpr Seconds kLongestAnchor{1.8};
 /// With limits, each anchor gets at least this much of them.
@@ -24,11 +26,11 @@ constexpr Seconds kShortestAnchor{1.5};
 /// A time limit's searches end at the first of these shares of it, and its probes at the second.
 constexpr double kSearchingShare = 0.68;
 constexpr double kProbingShare = 0.93;
-constexpr Seconds kUsualTime{30};
+constexpr Seconds kUsualTime{40};
 constexpr int64_t kProbesPerAnchor = 2;
 
-/// Between sizes that take equally long, kernels differ only this much, by the logarithms.
-constexpr double kWeightOfSize = 0.2;
+/// The lag that the physics may miss, for each logarithm of the ratio of two anchors.
+constexpr double kWeightOfSize = 0.05;
 
 /// Each anchor sends its fastest kernel, and so many more if they are nearly as fast and would
 /// behave otherwise at other sizes.
@@ -98,6 +100,8 @@ class RangeSearch {
     /// Nothing if no kernel was right there.
     std::optional<double> microseconds;
     Decisions best;
+    /// That kernel, on the whole range.
+    std::optional<Schedule> winner;
   };
 
   Seconds elapsed() const { return std::chrono::steady_clock::now() - start_; }
@@ -107,7 +111,31 @@ class RangeSearch {
   /// A narrowed range keeps two values.
   int64_t first_anchor() const { return range_.min + 1; }
 
-  /// The middle of the gap between anchors over which the time changes most.
+  /// The time at `size` of the best of the anchors' winners, by the physics and each one's time.
+  double foreseen_at(int64_t size) const {
+    double best = std::numeric_limits<double>::infinity();
+    for (const auto& [home, anchor] : anchors_) {
+      if (!anchor.winner || !anchor.microseconds) continue;
+      best = std::min(best, *anchor.microseconds * physics_at(*anchor.winner, size) /
+                                physics_at(*anchor.winner, home));
+    }
+    return best;
+  }
+
+  /// How far the known kernels fall behind the line between two anchors' times, as a logarithm.
+  double lag_between(Interval sizes, double low, double high) const {
+    constexpr int kPoints = 8;
+    double squares = 0;
+    for (int i = 1; i < kPoints; ++i) {
+      const int64_t size = sizes.min + (sizes.max - sizes.min) * i / kPoints;
+      const double lag = std::log(foreseen_at(size) / std::lerp(low, high, 1.0 * i / kPoints));
+      if (std::isfinite(lag) && lag > 0) squares += lag * lag;
+    }
+    return std::sqrt(squares / (kPoints - 1));
+  }
+
+  /// The middle of the gap between anchors that the known kernels serve worst. Large sizes seldom
+  /// need one, since several waves of a smaller size's kernel fit them.
   std::optional<int64_t> next_anchor() const {
     const bool has_time = elapsed() + kShortestAnchor / 2 < allowed() * kSearchingShare;
     if (std::ssize(anchors_) == planned_ || !has_time) return std::nullopt;
@@ -119,7 +147,7 @@ class RangeSearch {
       double gap =
           kWeightOfSize * std::log(static_cast<double>(size) / static_cast<double>(below + 1));
       if (time_below > 0 && anchor.microseconds > 0) {
-        gap += std::abs(std::log(anchor.microseconds.value() / time_below.value()));
+        gap += lag_between({below, size}, time_below.value(), anchor.microseconds.value());
       }
       if (size - below > 1 && gap > widest) {
         widest = gap;
@@ -177,18 +205,31 @@ class RangeSearch {
     const std::vector<Trial> trials = fastest_trials(part, *store_);
     if (trials.empty()) return;
     anchor = {trials.front().time.value().microseconds, decisions_of(trials.front())};
+    try {
+      anchor.winner = on_whole_range(trials.front());
+    } catch (const Error& error) {
+      log(LogLevel::kDebug, "a winner does not apply to the whole range: {}", error.what());
+    }
     add_entrants(trials, size);
+  }
+
+  /// Throws if it does not apply there, or does not fit the target.
+  Schedule on_whole_range(const Trial& trial) const {
+    Schedule schedule = replay(parse_trace(trial.trace).steps, space_->workload, space_->target);
+    physics_at(schedule, range_.max);
+    return schedule;
+  }
+
+  double physics_at(const Schedule& schedule, int64_t size) const {
+    std::vector<int64_t> sizes = largest_sizes(program_of(schedule));
+    sizes[axis_] = std::clamp(size, first_anchor(), range_.max);
+    return space_->estimate(schedule, sizes).seconds;
   }
 
   /// The logarithms of the physics' times a little below and above `size`, over that at `size`.
   std::pair<double, double> behaviour_of(const Trial& trial, int64_t size) const {
-    const Schedule schedule =
-        replay(parse_trace(trial.trace).steps, space_->workload, space_->target);
-    std::vector<int64_t> sizes = largest_sizes(space_->workload.impl().program);
-    const auto at = [&](int64_t value) {
-      sizes[axis_] = std::clamp(value, first_anchor(), range_.max);
-      return std::log(space_->estimate(schedule, sizes).seconds);
-    };
+    const Schedule schedule = on_whole_range(trial);
+    const auto at = [&](int64_t value) { return std::log(physics_at(schedule, value)); };
     return {at(size * 7 / 10) - at(size), at(size * 13 / 10) - at(size)};
   }
 
