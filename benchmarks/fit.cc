@@ -35,6 +35,7 @@ constexpr std::array kParameters{
     Parameter{"l2_byte", &Costs::l2_byte},
     Parameter{"stored_byte", &Costs::stored_byte},
     Parameter{"mapped_stored_byte", &Costs::mapped_stored_byte},
+    Parameter{"awaited_byte", &Costs::awaited_byte},
     Parameter{"remote_byte", &Costs::remote_byte},
     Parameter{"box_line", &Costs::box_line},
     Parameter{"gathered_line", &Costs::gathered_line},
@@ -65,7 +66,7 @@ constexpr std::array kParameters{
     Parameter{"cluster_launch", &Costs::cluster_launch},
     Parameter{"cluster_sum", &Costs::cluster_sum},
     Parameter{"sharpness", &Costs::sharpness},
-    Parameter{"dram_sharpness", &Costs::dram_sharpness},
+    Parameter{"card_sharpness", &Costs::card_sharpness},
 };
 static_assert(sizeof(Costs) == kParameters.size() * sizeof(double), "every cost is listed");
 

@@ -15,6 +15,7 @@ struct Limits {
   double latency = 0;
   double producer = 0;
   double starts = 0;
+  /// What one warpgroup does in turn, where several take turns.
   double chain = 0;
   double epilogue = 0;
   double dram = 0;
@@ -56,9 +57,10 @@ class KernelModel {
     limit_latency();
     limit_the_rest();
     const Limits& l = limits_;
-    const double main = join_limits(costs_.sharpness, {l.matrix, l.shared, l.issue, l.l2, l.latency,
-                                                       l.producer, l.starts, l.chain});
-    cycles_ = l.fixed + join_limits(costs_.dram_sharpness, {main + l.epilogue, l.dram, l.power});
+    const double joined = join_limits(costs_.sharpness, {l.matrix, l.shared, l.issue, l.l2,
+                                                         l.latency, l.producer, l.starts, l.chain});
+    const double main = std::max(joined, jobs_ * work_.main.matrix_cycles);
+    cycles_ = l.fixed + join_limits(costs_.card_sharpness, {main + l.epilogue, l.dram, l.power});
   }
 
   double seconds() const { return cycles_ / target_.clock_hz; }
@@ -106,7 +108,7 @@ class KernelModel {
   /// The share of so many bytes that is still in L2 when they are read again.
   double cached(double bytes) const {
     const double cache = costs_.usable_l2 * static_cast<double>(target_.l2_bytes);
-    return 1 / join_limits(costs_.dram_sharpness, {1, bytes / cache});
+    return 1 / join_limits(costs_.card_sharpness, {1, bytes / cache});
   }
 
   void limit_dram() {
@@ -179,14 +181,18 @@ class KernelModel {
     limits_.fixed += costs_.ring_start;
 
     const Phase& rest = work_.rest;
-    const double moving = (rest.stored_bytes + rest.loaded_bytes) * costs_.stored_byte +
+    const double moving = rest.stored_bytes * costs_.stored_byte +
                           rest.mapped_stored_bytes * costs_.mapped_stored_byte +
                           rest.box_lines * costs_.stored_line +
                           rest.remote_bytes * costs_.remote_byte;
-    const double each = (issue_cycles(rest, 1) + shared_cycles(rest) + moving) / work_.turns +
-                        rest.boxes * costs_.store_handover + costs_.tile +
-                        std::min(rest.round_trips, 1.0) * costs_.round_trip +
-                        (rest.remote_bytes > 0 ? costs_.cluster_sum : 0);
+    const double waiting = rest.loaded_bytes / work_.turns * costs_.awaited_byte +
+                           rest.boxes * costs_.store_handover + costs_.tile +
+                           std::min(rest.round_trips, 1.0) * costs_.round_trip +
+                           (rest.remote_bytes > 0 ? costs_.cluster_sum : 0);
+    // CTAs that share a processor wait at the same time.
+    const double each =
+        (issue_cycles(rest, resident_) + shared_cycles(rest) + moving) / work_.turns +
+        waiting / resident_;
     const double epilogues = jobs_ * work_.turns;
     double exposed = resident_ > 1 ? costs_.exposed_to_cta : 1;
     if (work_.turns > 1) {
