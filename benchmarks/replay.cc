@@ -1,7 +1,7 @@
 // Searches whose space is the recorded points, and whose card is the recorded times.
 
 #include <algorithm>
-#include <cmath>
+#include <array>
 #include <deque>
 #include <map>
 
@@ -101,6 +101,9 @@ double trials_of_search(const Pool& pool, double goal, std::uint64_t seed) {
 void replay_searches(std::span<const Recording> recordings) {
   constexpr auto kRow = "{:<60} {:>7} {:>6.1f} {:>7.1f} {:>6.1f}\n";
   fmt::print("{:<60} records search physics random\n", "trials to come within 2% of the best");
+  std::array<double, 3> sums{};
+  size_t records = 0;
+  double count = 0;
   for (const Recording& recording : recordings) {
     const Pool pool = pool_of(recording);
     if (pool.empty()) continue;
@@ -112,13 +115,18 @@ void replay_searches(std::span<const Recording> recordings) {
     double search = 0;
     for (int seed = 0; seed < kSeeds; ++seed) search += trials_of_search(pool, goal, seed) / kSeeds;
     std::ranges::stable_sort(points, {}, [](const Known& known) { return known.estimate.seconds; });
-    const auto physics = std::ranges::find_if(points, is_near) - points.begin() + 1;
+    const auto physics =
+        static_cast<double>(std::ranges::find_if(points, is_near) - points.begin() + 1);
     // The mean of drawing without replacement.
     const double random = static_cast<double>(points.size() + 1) /
                           static_cast<double>(std::ranges::count_if(points, is_near) + 1);
-    fmt::print(kRow, label_of(recording.workload), points.size(), search,
-               static_cast<double>(physics), random);
+    fmt::print(kRow, label_of(recording.workload), points.size(), search, physics, random);
+    sums = {sums[0] + search, sums[1] + physics, sums[2] + random};
+    records += points.size();
+    ++count;
   }
+  if (records == 0) fail<InputError>("no record is left");
+  fmt::print(kRow, "mean", records, sums[0] / count, sums[1] / count, sums[2] / count);
 }
 
 }  // namespace tilewright::benchmarks

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <ctime>
 
 #include "benchmarks/commands.h"
 #include "search/evolution.h"

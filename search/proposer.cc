@@ -30,7 +30,7 @@ constexpr double kFarBehind = 2;
 
 /// A gain is likely if most of so many opinions, of this boldness, see one of this size.
 constexpr int kOpinions = 3;
-constexpr double kBoldnessOfOpinions = 0.15;
+constexpr double kBoldnessOfOpinions = 0.4;
 constexpr double kWorthwhileGain = 0.015;
 
 constexpr int64_t kFruitlessLimit = 200;
