@@ -115,14 +115,14 @@ std::vector<Table> tables_of(std::span<const Recording> recordings) {
   size_t skipped = 0;
   for (const Recording& recording : recordings) {
     const DesignSpace space = space_of(recording.workload);
-    const std::vector<int64_t> sizes = largest_sizes(recording.workload.impl().program);
+    const std::vector<int64_t> sizes = largest_sizes(impl_of(recording.workload).program);
     Table table{&recording, space.target};
     for (const Record& record : recording.records) {
       const std::optional<Schedule> schedule = schedule_of(space, record);
       if (!schedule) continue;
       try {
         table.points.push_back(
-            {&record, profiles_of(schedule->state().program, space.target, sizes)});
+            {&record, profiles_of(state_of(*schedule).program, space.target, sizes)});
       } catch (const ScheduleError&) {
         continue;
       }

@@ -100,7 +100,7 @@ std::optional<Schedule> schedule_of(const DesignSpace& space, const Record& reco
   } catch (const ScheduleError&) {
     return std::nullopt;
   }
-  const Decisions taken = decisions_of(schedule.state().trace);
+  const Decisions taken = decisions_of(state_of(schedule).trace);
   for (const Decision& recorded : record.decisions) {
     if (std::ranges::count(taken, recorded) == 0) return std::nullopt;
   }

@@ -28,12 +28,12 @@ using Pool = std::map<std::string, Known>;
 
 Pool pool_of(const Recording& recording) {
   const DesignSpace space = space_of(recording.workload);
-  const std::vector<int64_t> sizes = largest_sizes(recording.workload.impl().program);
+  const std::vector<int64_t> sizes = largest_sizes(impl_of(recording.workload).program);
   Pool pool;
   for (const Record& record : recording.records) {
     const std::optional<Schedule> schedule = schedule_of(space, record);
     if (!schedule) continue;
-    const Decisions decisions = decisions_of(schedule->state().trace);
+    const Decisions decisions = decisions_of(state_of(*schedule).trace);
     pool.emplace(to_string(decisions),
                  Known{decisions, space.estimate(*schedule, sizes), record.microseconds});
   }
@@ -59,10 +59,10 @@ void choose_recorded(Schedule& schedule, const Pool& pool) {
 }
 
 DesignSpace recorded_space(const Pool& pool) {
-  const auto text_of = [](const Schedule& s) { return to_string(decisions_of(s.state().trace)); };
+  const auto text_of = [](const Schedule& s) { return to_string(decisions_of(state_of(s).trace)); };
   DesignSpace space = space_of(parse("matmul m=1 n=1 k=1"));
   space.rules = {[&pool](Schedule& schedule, BlockRef) {
-    if (decisions_of(schedule.state().trace).empty()) choose_recorded(schedule, pool);
+    if (decisions_of(state_of(schedule).trace).empty()) choose_recorded(schedule, pool);
   }};
   space.estimate = [&pool, text_of](const Schedule& schedule, std::span<const int64_t>) {
     return pool.at(text_of(schedule)).estimate;

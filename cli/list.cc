@@ -4,7 +4,9 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/request.h"
+#include "frontend/workload.h"
 #include "runtime/device.h"
+#include "search/program_facts.h"
 #include "search/stored.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -54,7 +56,7 @@ Exit list_command(const Options& options) {
     if (pieces.size() < 2) continue;
     for (const Piece& piece : pieces) {
       rows.push_back({"  " + describe_served(workload, piece),
-                      "at " + describe_sizes(workload, piece.sizes),
+                      "at " + describe_sizes(impl_of(workload).program, piece.sizes),
                       describe_time(workload, piece.time.microseconds, piece.sizes), "", "",
                       intrinsics_text(piece.trial)});
     }

@@ -27,8 +27,8 @@ std::string with_four_digits(double value) {
 
 Object::Object(const Workload& workload) {
   set("workload", workload.text());
-  if (!workload.impl().op.empty()) set("op", workload.impl().op);
-  for (const PresetKey& key : workload.impl().keys) {
+  if (!impl_of(workload).op.empty()) set("op", impl_of(workload).op);
+  for (const PresetKey& key : impl_of(workload).keys) {
     set(key.name, match(key.value, [](const auto& value) { return Member(value); }));
   }
 }
@@ -36,7 +36,7 @@ Object::Object(const Workload& workload) {
 Object::Object(const Workload& workload, const Piece& piece) {
   std::vector<std::string> serves(piece.serves.size());
   std::ranges::transform(piece.serves, serves.begin(), range_text);
-  set("size", workload.impl().program.sizes.at(piece.axis).name());
+  set("size", impl_of(workload).program.sizes.at(piece.axis).name());
   set("serves", serves);
   set("timed_at", piece.sizes.at(piece.axis));
   set("best_us", piece.time.microseconds);
@@ -65,7 +65,7 @@ Object& Object::set_standing(const Subject& subject, const TrialCounts& counts,
 }
 
 Object& Object::set_pieces(const Workload& workload, const std::vector<Piece>& pieces) {
-  if (workload.impl().program.sizes.empty()) return *this;
+  if (impl_of(workload).program.sizes.empty()) return *this;
   std::vector<Object> objects;
   objects.reserve(pieces.size());
   for (const Piece& piece : pieces) objects.emplace_back(workload, piece);
@@ -101,8 +101,8 @@ void print_error(std::string_view message) {
 }
 
 std::string title_of(const Workload& workload) {
-  if (!workload.impl().op.empty()) return workload.text();
-  const Program& program = workload.impl().program;
+  if (!impl_of(workload).op.empty()) return workload.text();
+  const Program& program = impl_of(workload).program;
   const auto tensors = [&](BufferRole role) {
     return join(program.with_role(role), ", ", [&](BufferId id) {
       const Buffer& buffer = program.buffer(id);
@@ -121,27 +121,21 @@ std::string name_of_target(std::string_view card, std::string_view architecture)
 std::string describe_time(const Workload& workload, double microseconds,
                           const std::vector<int64_t>& sizes) {
   std::string time = with_four_digits(microseconds) + " us";
-  const Program& program = workload.impl().program;
+  const Program& program = impl_of(workload).program;
   if (microseconds <= 0 || !has_sum_of_products(program)) return time;
   const double operations =
       count_operations(program, sizes.empty() ? largest_sizes(program) : sizes);
   return fmt::format("{}, {} TFLOP/s", time, with_four_digits(operations / microseconds / 1e6));
 }
 
-std::string describe_sizes(const Workload& workload, const std::vector<int64_t>& sizes) {
-  auto value = sizes.begin();
-  return join(workload.impl().program.sizes, " ",
-              [&](const Var& size) { return fmt::format("{}={}", size.name(), *value++); });
-}
-
 std::string describe_served(const Workload& workload, const Piece& piece) {
-  return fmt::format("{} in {}", workload.impl().program.sizes.at(piece.axis).name(),
+  return fmt::format("{} in {}", impl_of(workload).program.sizes.at(piece.axis).name(),
                      join(piece.serves, ", ", range_text));
 }
 
 std::string describe_piece(const Workload& workload, const Piece& piece) {
   return fmt::format("{}: at {}, {}", describe_served(workload, piece),
-                     describe_sizes(workload, piece.sizes),
+                     describe_sizes(impl_of(workload).program, piece.sizes),
                      describe_time(workload, piece.time.microseconds, piece.sizes));
 }
 

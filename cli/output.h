@@ -55,8 +55,6 @@ std::string name_of_target(std::string_view card, std::string_view architecture)
 /// Such as "181.3 us, 758 TFLOP/s". With no `sizes`, the time is that at the largest.
 std::string describe_time(const Workload& workload, double microseconds,
                           const std::vector<std::int64_t>& sizes = {});
-/// Such as "M=512 K=64".
-std::string describe_sizes(const Workload& workload, const std::vector<std::int64_t>& sizes);
 /// Such as "M in 1..64, 129..192".
 std::string describe_served(const Workload& workload, const Piece& piece);
 /// That, and its time.

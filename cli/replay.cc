@@ -49,7 +49,7 @@ class Replayer {
                        architecture);
     }
     const Subject subject = subject_of(saved.workload, gpu.value_or(saved.target));
-    const std::vector<int64_t> sizes = largest_sizes(saved.workload.impl().program);
+    const std::vector<int64_t> sizes = largest_sizes(impl_of(saved.workload).program);
     Object object(saved.workload);
     object.set_standing(subject, store_.counts(subject), std::nullopt)
         .set("intrinsics", intrinsics_of(saved.steps));
@@ -135,7 +135,7 @@ class Replayer {
       return {.status = "does not build", .message = error.what(), .failed = true};
     }
     if (!gpu) warn_if_long_to_simulate(saved.workload, sizes);
-    const Measurement result = audit(*candidate, sizes, gpu ? &measurer_on(*gpu) : nullptr);
+    const Measurement result = audit_up_to(*candidate, sizes, gpu ? &measurer_on(*gpu) : nullptr);
     return {std::string(to_string(status_of(result.verdict))), result.message, result.timing,
             source_hash(*candidate), result.verdict != Verdict::kRight};
   }

@@ -120,7 +120,7 @@ bool is_selected(const Options& options, const Subject& subject) {
 }
 
 void warn_if_long_to_simulate(const Workload& workload, std::span<const int64_t> sizes) {
-  const double operations = count_operations(workload.impl().program, sizes);
+  const double operations = count_operations(impl_of(workload).program, sizes);
   if (operations < kLongSimulation) return;
   log(LogLevel::kWarning, "simulating {:.2g} operations will take long; smaller sizes are quicker",
       operations);

@@ -25,22 +25,14 @@ std::optional<Target> gpu_to_run_on(const Options& options, const Target& target
   return gpu;
 }
 
-/// Checks each kernel on inputs of our own, at the largest sizes that it serves. Returns the last
-/// one's time, if it has one.
+/// Checks each kernel on inputs of our own. Returns the last one's time, if it has one.
 std::optional<double> check_each(const Loaded& kernels, const std::optional<Target>& gpu) {
   const std::unique_ptr<Measurer> measurer = gpu ? make_measurer(*gpu) : nullptr;
-  std::optional<double> microseconds;
-  for (const Loaded::Part& part : kernels.parts) {
-    const std::vector<int64_t> sizes = kernels.sizes_of(part);
-    const Measurement result = audit(part.candidate, sizes, measurer.get());
-    if (result.verdict != Verdict::kRight) {
-      const std::string place = describe_sizes(part.candidate.schedule.workload(), sizes);
-      refuse("{}{}{}: {}", to_string(status_of(result.verdict)), place.empty() ? "" : " at ", place,
-             result.message);
-    }
-    if (result.timing) microseconds = result.timing->microseconds;
+  const Measurement result = kernels.audit(measurer.get());
+  if (result.verdict != Verdict::kRight) {
+    refuse("{}: {}", to_string(status_of(result.verdict)), result.message);
   }
-  return microseconds;
+  return result.timing ? std::optional(result.timing->microseconds) : std::nullopt;
 }
 
 std::vector<Tensor> compute(const Candidate& candidate, const Inputs& inputs,
@@ -51,7 +43,7 @@ std::vector<Tensor> compute(const Candidate& candidate, const Inputs& inputs,
 }
 
 Exit run_one(const Options& options, const Request& request, const DesignSpace& space) {
-  const Program& program = space.workload.impl().program;
+  const Program& program = impl_of(space.workload).program;
   const bool checks = options.inputs.empty();
   const auto files = output_files(program, options.outputs);
   Inputs inputs =
@@ -85,7 +77,7 @@ Exit run_one(const Options& options, const Request& request, const DesignSpace& 
                    ? Object(space.workload)
                          .set("target", space.target.arch_name())
                          .set("origin", chosen.origin)
-                         .set("intrinsics", intrinsics_of(candidate.schedule.state().trace))
+                         .set("intrinsics", intrinsics_of(state_of(candidate.schedule).trace))
                          .set("checked", checks)
                          .set("time_us", microseconds)
                          .line()

@@ -28,7 +28,7 @@ Candidate shown(const Request& request, const DesignSpace& space) {
 }
 
 std::string text_of(Stage stage, const Request& request, const DesignSpace& space) {
-  if (stage == Stage::kProgram) return space.workload.impl().source;
+  if (stage == Stage::kProgram) return impl_of(space.workload).source;
   if (stage == Stage::kSpace) return to_string(survey(space));
   if (stage == Stage::kPtx) return shown(request, space).binary.ptx;
   // A user's trace is taken only as far as the stage, so that one which fails later can be read.

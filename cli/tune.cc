@@ -49,8 +49,8 @@ std::string comparison_rows(const Workload& workload, const Comparison& result) 
   if (result.vendor_timing) {
     // Only a preset has a vendor who does its arithmetic. Any other program is raced with a copy.
     const double microseconds = result.vendor_timing->microseconds;
-    text += row(result.vendor, workload.impl().op.empty() ? fmt::format("{:.2f} us", microseconds)
-                                                          : time(microseconds));
+    text += row(result.vendor, impl_of(workload).op.empty() ? fmt::format("{:.2f} us", microseconds)
+                                                            : time(microseconds));
   }
   if (const auto speedup = speedup_of(result))
     text += row("speedup", fmt::format("{:.3f}x", *speedup));
@@ -138,7 +138,7 @@ class Tuner {
       return;
     }
     std::string text = title_of(space.workload);
-    if (is_empty(space.workload.impl().program)) {
+    if (is_empty(impl_of(space.workload).program)) {
       print_result(text + "\n  it is empty, so there is nothing to tune");
       return;
     }
@@ -175,7 +175,7 @@ class Tuner {
       for (const Comparison& result : results) {
         if (results.size() > 1) {
           text += fmt::format("\n {}; at {}", describe_served(workload, result.ours),
-                              describe_sizes(workload, result.ours.sizes));
+                              describe_sizes(impl_of(workload).program, result.ours.sizes));
         }
         text += comparison_rows(workload, result);
       }

@@ -4,10 +4,7 @@
 //
 //     extend [DATABASE]
 
-#include <tilewright/extension.h>
-#include <tilewright/queries.h>
-#include <tilewright/tilewright.h>
-#include <tilewright/user_intrinsic.h>
+#include <tilewright/scheduling.h>
 
 #include <chrono>
 #include <cstdint>

@@ -3,7 +3,7 @@
 //
 //     hand_schedule [TRACE.json [DATABASE]]
 
-#include <tilewright/tilewright.h>
+#include <tilewright/scheduling.h>
 
 #include <chrono>
 #include <exception>

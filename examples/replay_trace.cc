@@ -3,7 +3,7 @@
 //     tilewright show matmul m=200 n=256 k=128 --as json > trace.json
 //     replay_trace trace.json
 
-#include <tilewright/tilewright.h>
+#include <tilewright/scheduling.h>
 
 #include <exception>
 #include <fstream>

@@ -5,6 +5,7 @@
 #include "intrinsics/assembly.h"
 #include "intrinsics/intrinsics.h"
 #include "intrinsics/meanings.h"
+#include "ir/target.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -27,7 +28,7 @@ void check_box(DType type, const TilePlacement& shared, const TilePlacement& box
     refuse("a TMA box has rows of {} bytes; they must fill the swizzle, or else 16-byte units",
            row_bytes);
   }
-  const int64_t alignment = std::max(kBoxAlignment, 8 * layout.swizzle);
+  const int64_t alignment = std::max(kBoxAlignment, swizzle_period(layout.swizzle));
   if (shared.origin.divisor() * byte_size(type) % alignment != 0) {
     refuse("a TMA box must start at a multiple of {} bytes in shared memory", alignment);
   }

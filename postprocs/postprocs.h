@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "tilewright/extension.h"
+#include "tilewright/schedule.h"
 
 namespace tilewright {
 

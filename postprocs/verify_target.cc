@@ -5,6 +5,8 @@
 namespace tilewright {
 
 // Lowering is the one judge of what a target can run, so nothing is restated here.
-void verify_target(Schedule& schedule) { lower(schedule.state().program, schedule.state().target); }
+void verify_target(Schedule& schedule) {
+  lower(state_of(schedule).program, state_of(schedule).target);
+}
 
 }  // namespace tilewright

@@ -140,7 +140,7 @@ class Binder {
     const int64_t widest = std::gcd(widest_lanes(), divisor);
     std::vector<int64_t> lanes;
     // Narrower vectors make more threads, which matters only to a reduction that has few.
-    const int64_t scarce = kBusyResults * schedule_.state().target.processors;
+    const int64_t scarce = kBusyResults * state_of(schedule_).target.processors;
     const int64_t narrowest = reduces_ && results_of(*anchor_.site) < scarce ? 1 : (widest + 1) / 2;
     for (int64_t n = widest; n >= narrowest; n /= 2) lanes.push_back(n);
     // An odd side has no wide access, but its windows still overlap.
@@ -165,7 +165,7 @@ class Binder {
     std::vector<int64_t> teams{256, 128, 64, kWarpThreads};
     std::erase_if(teams, [&](int64_t n) { return n > kWarpThreads && n >= 2 * boxes; });
     const int64_t threads = sample_if_several("threads", teams);
-    const bool repeats = !reduces_ && boxes > threads * schedule_.state().target.processors;
+    const bool repeats = !reduces_ && boxes > threads * state_of(schedule_).target.processors;
     return {repeats ? schedule_.sample_categorical("repeats", {1, 2, 4}) : 1, threads};
   }
 

@@ -5,6 +5,7 @@
 #include "analysis/contraction.h"
 #include "intrinsics/intrinsics.h"
 #include "ir/tree.h"
+#include "rules/contraction_map.h"
 
 namespace tilewright {
 namespace {
@@ -143,15 +144,11 @@ bool takes_types(const CheckedGroup& group, const Block& product) {
 
 std::optional<std::string> why_not_computed(const CheckedGroup& group, const Program& program,
                                             const Block& product) {
-  if (!takes_types(group, product)) {
-    const std::array<Expr, 2> factors = *factors_of(product);
-    return fmt::format("it does not multiply {} by {}", to_string(factors[0].type()),
-                       to_string(factors[1].type()));
-  }
+  if (!takes_types(group, product)) return lacks_types_of(product);
   if (!group.compute) return std::nullopt;
   const Intrinsic& compute = *group.compute;
-  if (!compute.is_allowed_by(program.allow)) {
-    return fmt::format("it needs allow={}", compute.needs.tf32 ? "tf32" : "f16_sums");
+  if (const auto missing = compute.missing_allowance(program.allow)) {
+    return fmt::format("it needs allow={}", *missing);
   }
   if (compute.exact_terms != 0 && !program.allow.fp8_sums) return "it needs allow=fp8_sums";
   if (compute.needs.f16_sums &&

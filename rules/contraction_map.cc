@@ -171,7 +171,13 @@ class ContractionMapper {
 
 }  // namespace
 
-std::optional<std::string> why_no_contraction(const Block& block, DType a, DType b) {
+std::string lacks_types_of(const Block& block) {
+  const std::array<Expr, 2> factors = *factors_of(block);
+  return fmt::format("it does not multiply {} by {} into {}", to_string(factors[0].type()),
+                     to_string(factors[1].type()), to_string(block.value.type()));
+}
+
+std::optional<std::string> why_no_contraction(const Block& block, DType a, DType b, DType sum) {
   const auto factors = factors_of(block);
   if (!factors) return "it is no sum of products";
   const DType first = (*factors)[0].type();
@@ -181,9 +187,11 @@ std::optional<std::string> why_no_contraction(const Block& block, DType a, DType
   };
   const bool is_mixed =
       a == b && ((first == a && converts(second, b)) || (second == b && converts(first, a)));
-  if (!is_mixed && (first != a || second != b)) {
-    return fmt::format("it does not multiply {} by {}", to_string(first), to_string(second));
-  }
+  const auto is_small_integer = [](DType type) { return type == i8 || type == u8; };
+  const bool are_widened =
+      a == f16 && b == f16 && is_small_integer(first) && is_small_integer(second);
+  const bool takes_factors = (first == a && second == b) || is_mixed || are_widened;
+  if (!takes_factors || is_float(sum) != is_float(block.value.type())) return lacks_types_of(block);
   if (!has_class(block, IteratorClass::kReduced))
     return "no reducing iterator indexes both factors";
   if (!has_class(block, IteratorClass::kFirst) || !has_class(block, IteratorClass::kSecond)) {

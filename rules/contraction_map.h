@@ -18,9 +18,12 @@ struct Contraction {
   size_t terms = 0;
 };
 
-/// Why the block cannot be a product of an `a` by a `b`; nothing if it can. Of two factors of
-/// different types, the narrower may be converted to the other's, if that is exact.
-std::optional<std::string> why_no_contraction(const Block& block, DType a, DType b);
+/// Why the block cannot sum products of an `a` by a `b` in `sum`; nothing if it can. Of two factors
+/// of different types, the narrower may be converted to the other's, if that is exact. Two integers
+/// of 8 bits whose products are summed as floats may become f16.
+std::optional<std::string> why_no_contraction(const Block& block, DType a, DType b, DType sum);
+/// The reason of an instruction that does not have the types of this sum of products.
+std::string lacks_types_of(const Block& block);
 
 /// The reducing iterator that makes the best terms: the longest of those that slide no window.
 size_t best_terms(const Block& block);

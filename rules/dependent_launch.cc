@@ -7,9 +7,8 @@ namespace tilewright {
 
 void choose_launch(Schedule& schedule, BlockRef /*block*/) {
   constexpr std::string_view kName = "launch";
-  constexpr int kFirstArchitecture = 90;
-  const std::vector<Decision> taken = decisions_of(schedule.state().trace);
-  if (schedule.state().target.arch < kFirstArchitecture ||
+  const std::vector<Decision> taken = decisions_of(state_of(schedule).trace);
+  if (!state_of(schedule).target.has_dependent_launch() ||
       std::ranges::count(taken, kName, &Decision::name) != 0) {
     return;
   }

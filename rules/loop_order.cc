@@ -8,7 +8,7 @@ namespace tilewright {
 namespace {
 
 LoopSite site_of_loop(const Schedule& schedule, LoopRef loop) {
-  return locate<Loop>(program_of(schedule), schedule.state().node(loop));
+  return locate<Loop>(program_of(schedule), state_of(schedule).node(loop));
 }
 
 }  // namespace

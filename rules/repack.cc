@@ -5,6 +5,7 @@
 #include "analysis/contraction.h"
 #include "analysis/strides.h"
 #include "analysis/tile_match.h"
+#include "ir/target.h"
 #include "rules/contraction_map.h"
 #include "schedule/queries.h"
 
@@ -42,7 +43,7 @@ void arrange(Schedule& schedule, BlockRef copy, const std::vector<size_t>& last)
   const int64_t element = byte_size(buffer.type);
   const int64_t row = buffer.shape.back().range().max * element;
   // Long rows are read much faster from the starts of whole cache lines.
-  const int64_t pitch = round_up(row, row > 256 ? 128 : 16);
+  const int64_t pitch = round_up(row, row > 256 ? 128 : kWidestAccessBytes);
   if (pitch != row) schedule.storage_align(copy, kResult, (pitch - row) / element);
 }
 
@@ -65,7 +66,8 @@ void offer_repacked_image(Schedule& schedule, BlockRef product, int64_t factor) 
   const auto channels = static_cast<size_t>(
       std::ranges::find_if(indices, [&](const Index& index) { return index.mentions(terms); }) -
       indices.begin());
-  const bool is_fine = contiguous_axis(image) == channels && row_alignment(image) == 16;
+  const bool is_fine =
+      contiguous_axis(image) == channels && row_alignment(image) == kWidestAccessBytes;
   if (channels == indices.size() || channels == 0 || is_fine || !has_fixed_pitch(image.shape) ||
       !is_wanted(schedule, factor)) {
     return;

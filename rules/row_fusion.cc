@@ -165,7 +165,7 @@ class RowScheduler {
     // A small team takes many steps in turn, which only many rows can make up for.
     while (teams.size() > kFewestTeams && steps_for(teams[0]) > kFairSteps &&
            results_of(*anchor_.site) * teams[0] <
-               kBusyThreads * schedule_.state().target.processors) {
+               kBusyThreads * state_of(schedule_).target.processors) {
       teams.erase(teams.begin());
     }
     const auto fair = std::ranges::find_if(
@@ -315,7 +315,7 @@ void fuse_rows(Schedule& schedule, BlockRef block) {
   }
   const bool is_along = reduces_along_memory(program_of(schedule), reduction);
   const int64_t results = results_of(reduction);
-  const int64_t bearable = kMostScatteredTerms * schedule.state().target.processors;
+  const int64_t bearable = kMostScatteredTerms * state_of(schedule).target.processors;
   if (!is_along && results >= kWarpThreads && results * terms_of(reduction) > bearable) return;
   const bool is_evident = is_along && terms_of(reduction) >= kLongRow;
   if (is_evident || schedule.sample_branch("reduce", {"across_threads", "in_thread"}) == 0) {

@@ -6,6 +6,7 @@
 
 #include "ir/target.h"
 #include "tilewright/extension.h"
+#include "tilewright/schedule.h"
 
 namespace tilewright {
 

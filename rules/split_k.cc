@@ -23,7 +23,7 @@ int64_t partial_bytes(const TileChoice& tile) {
 
 Split choose_split(Schedule& schedule, const TileChoice& tile, int64_t tiles, int64_t steps,
                    bool can_pad) {
-  const Target& target = schedule.state().target;
+  const Target& target = state_of(schedule).target;
   if (tile.turns > 1) return {};
   const int64_t room = target.processors * tile.resident / tiles;
   std::vector<int64_t> counts{1, 2, 3, 4, 6, 8, 9, 12, 16, 32, 64, 128};

@@ -35,8 +35,8 @@ void split_reduction(Schedule& schedule, BlockRef block) {
   const int64_t length = longest->extent.range().max;
   const SplitLimits limits =
       reduces_along_memory(program_of(schedule), *site) ? kSplitAlongMemory : kSplitAcrossMemory;
-  const int64_t wanted =
-      limits.results * schedule.state().target.processors / std::max<int64_t>(results_of(*site), 1);
+  const int64_t wanted = limits.results * state_of(schedule).target.processors /
+                         std::max<int64_t>(results_of(*site), 1);
   const int64_t most = std::min({kMostParts, length, terms_of(*site) / limits.terms, wanted});
   std::vector<int64_t> options{1};
   for (int64_t parts = 4; parts <= most; parts *= 2) options.push_back(parts);

@@ -56,14 +56,14 @@ int64_t shared_budget(const Target& target, int64_t resident) {
 
 TileChoice choose_tile(Schedule& schedule, const IntrinsicGroup& group,
                        const TileProblem& problem) {
-  const Target& target = schedule.state().target;
+  const Target& target = state_of(schedule).target;
   const IntrinsicPtr instruction = find_intrinsic(group.compute(group.widths.back()));
   const std::vector<Index>& unit = instruction->meaning.buffers.at(1)->shape;
   TileChoice tile{
       .unit_rows = *unit[0].as_constant(),
       .unit_terms = *unit[1].as_constant(),
       .element_bytes = byte_size(group.a),
-      .promotes = instruction->exact_terms != 0 && !schedule.state().program.allow.fp8_sums,
+      .promotes = instruction->exact_terms != 0 && !state_of(schedule).program.allow.fp8_sums,
   };
 
   const int64_t units = ceil_div(problem.rows, tile.unit_rows);

@@ -5,12 +5,12 @@
 
 #include "analysis/strides.h"
 #include "analysis/tile_match.h"
+#include "ir/target.h"
 #include "schedule/queries.h"
 
 namespace tilewright {
 namespace {
 
-constexpr int64_t kUnitBytes = 16;
 constexpr int64_t kMaxBoxRows = 256;
 /// A swizzle pattern has this many rows, and a box must start on one.
 constexpr int64_t kPatternRows = 8;
@@ -31,7 +31,7 @@ std::optional<MapKind> first_map_for(const Program& program, const std::vector<I
                                      const ZeroPaddedLoad& global, const TileShape& shape,
                                      bool writes) {
   const int64_t element = byte_size(program.buffer(global.access.buffer).type);
-  if (shape.row_length * element % kUnitBytes != 0) return std::nullopt;
+  if (shape.row_length * element % kMapUnitBytes != 0) return std::nullopt;
   GlobalTile tile{.access = global.access, .writes = writes};
   for (const auto& [position, extent] :
        {std::pair{shape.across, shape.rows}, std::pair{shape.along, shape.row_length}}) {
@@ -121,17 +121,17 @@ Transfer::Transfer(Schedule& schedule, BlockRef copy, const TileShape& shape)
 
   // A row of an odd number of 16-byte units needs no swizzle to spread a column over the banks.
   const int64_t swizzle = std::gcd<int64_t>(shape.row_length * byte_size(type_), 128);
-  if (swizzle > kUnitBytes) panel_ = swizzle / byte_size(type_);
+  if (swizzle > kMapUnitBytes) panel_ = swizzle / byte_size(type_);
   const int64_t shared = is_load_ ? kResult : 0;
   const std::vector<int64_t> order = order_ending_in(loops.size(), {shape.across, shape.along});
   if (panel_ != shape.row_length || !std::ranges::is_sorted(order)) {
     schedule.transform_layout(copy, shared, order, panel_ == shape.row_length ? 0 : panel_);
   }
-  if (swizzle > kUnitBytes) schedule.swizzle(copy, shared, swizzle);
+  if (swizzle > kMapUnitBytes) schedule.swizzle(copy, shared, swizzle);
 }
 
 void Transfer::by_tensor_map(MapKind kind, std::optional<LoopRef> rank) {
-  schedule_.assume_aligned(copy_, is_load_ ? 0 : kResult, kUnitBytes);
+  schedule_.assume_aligned(copy_, is_load_ ? 0 : kResult, kMapUnitBytes);
   const int64_t ranks = rank ? extent_of(schedule_, *rank) : 1;
   const int64_t panels = shape_.row_length / panel_;
   const int64_t panel_shares = panels % ranks == 0 ? ranks : 1;

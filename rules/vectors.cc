@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "analysis/strides.h"
+#include "ir/target.h"
 #include "schedule/queries.h"
 
 namespace tilewright {

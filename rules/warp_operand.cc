@@ -106,7 +106,7 @@ std::optional<IntrinsicName> WarpOperand::asynchronous_copy(int64_t length) cons
     return std::nullopt;
   }
   IntrinsicName name{"cp_async", {type_}, {length}};
-  if (!find_intrinsic(name)->runs_on(schedule_.state().target)) return std::nullopt;
+  if (!find_intrinsic(name)->runs_on(state_of(schedule_).target)) return std::nullopt;
   return name;
 }
 

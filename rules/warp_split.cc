@@ -20,7 +20,8 @@ size_t split_sum(Schedule& schedule, BlockRef product, size_t terms) {
   for (const Iterator& iterator : block->iterators) {
     if (!iterator.reduces) results = checked_mul(results, iterator.extent.range().max);
   }
-  const int64_t room = schedule.state().target.processors / ceil_div(results, kResultsPerProcessor);
+  const int64_t room =
+      state_of(schedule).target.processors / ceil_div(results, kResultsPerProcessor);
   const int64_t length = block->iterators[terms].extent.as_constant().value_or(0);
   std::vector<int64_t> options{1};
   for (int64_t parts = 2; parts <= room && parts * kLeastPartTerms <= length; parts *= 2) {

@@ -77,7 +77,7 @@ class WarpTileChooser {
     if (group_.is_per_thread()) options = {16, 8, 32};
     if (group_.is_per_thread() && group_.compute) options = {32, 64, 16};
     const int64_t least = std::max(std::ranges::min(options), group_.unit_terms);
-    const int64_t room = schedule_.state().target.shared_bytes_per_cta / 2;
+    const int64_t room = state_of(schedule_).target.shared_bytes_per_cta / 2;
     tile_.terms = sample_fitting(schedule_, "terms", options, [&](int64_t terms) {
       const int64_t bytes =
           (tile_.extent(0) + tile_.extent(1)) * (terms * element + kRowPaddingBytes);

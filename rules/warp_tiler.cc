@@ -220,12 +220,12 @@ void LevelTiler::fetch(BySide<WarpOperand>& operands) {
 int64_t LevelTiler::choose_depth(const BySide<WarpOperand>& operands) {
   const Program& program = program_of(schedule_);
   int64_t slot = 0;
-  int64_t room = schedule_.state().target.shared_bytes_per_cta;
+  int64_t room = state_of(schedule_).target.shared_bytes_per_cta;
   for (const Allocation& allocation : allocations_of(program, site_of(schedule_, product_).nest)) {
     const Buffer& buffer = program.buffer(allocation.buffer);
     if (buffer.scope != Scope::kShared) continue;
     const int64_t bytes = footprint_of(buffer, allocation).bytes();
-    if (allocation.loops.back()->id == schedule_.state().node(per_slot_)) {
+    if (allocation.loops.back()->id == state_of(schedule_).node(per_slot_)) {
       slot += bytes;
     } else {
       room -= bytes;

@@ -44,7 +44,8 @@ class Variants {
   std::optional<std::string> why_not(const Program& program, const Block& product) const {
     if (best_for(program, product) != nullptr) {
       const std::array<Expr, 2> factors = *factors_of(product);
-      return why_no_contraction(product, factors[0].type(), factors[1].type());
+      return why_no_contraction(product, factors[0].type(), factors[1].type(),
+                                product.value.type());
     }
     // One that takes the types has the more useful reason.
     const auto nearest = std::ranges::find_if(
@@ -107,7 +108,7 @@ Rule warp_tiling(const std::vector<ProductGroup>& groups, const TilingSettings& 
   return all_or_nothing([tilings, computes](Schedule& schedule, BlockRef block) {
     std::vector<Tiling> present;
     for (size_t i = 0; i < tilings.size(); ++i) {
-      if (computes[i]->runs_on(schedule.state().target)) present.push_back(tilings[i]);
+      if (computes[i]->runs_on(state_of(schedule).target)) present.push_back(tilings[i]);
     }
     tile_products(std::move(present))(schedule, block);
   });

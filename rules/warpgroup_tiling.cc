@@ -39,7 +39,7 @@ class WarpgroupTiler {
   WarpgroupTiler(Schedule& schedule, BlockRef product, const IntrinsicGroup& group,
                  const Contraction& contraction)
       : schedule_(schedule),
-        target_(schedule.state().target),
+        target_(state_of(schedule).target),
         product_(product),
         group_(group),
         terms_(contraction.terms),
@@ -185,7 +185,7 @@ class WarpgroupTiler {
     const std::vector<LoopRef> loops = schedule_.get_loops(product_);
     std::vector<LoopRef> slots;
     const auto is_dynamic = [&](LoopRef loop) {
-      return !locate<Loop>(program_of(schedule_), schedule_.state().node(loop))
+      return !locate<Loop>(program_of(schedule_), state_of(schedule_).node(loop))
                   ->extent.as_constant();
     };
     for (size_t i = 0; i < loops.size(); ++i) {
@@ -246,7 +246,7 @@ class WarpgroupTiler {
       const Buffer& buffer = program.buffer(allocation.buffer);
       if (!is_shared_memory(buffer.scope)) continue;
       const int64_t bytes = footprint_of(buffer, allocation).bytes();
-      const bool is_in_slot = allocation.loops.back()->id == schedule_.state().node(per_slot_);
+      const bool is_in_slot = allocation.loops.back()->id == state_of(schedule_).node(per_slot_);
       slot += is_in_slot ? bytes : 0;
       room -= is_in_slot ? 0 : bytes;
     }
@@ -320,8 +320,9 @@ std::vector<Tiling> wgmma_tilings(const Target& target) {
   for (const IntrinsicGroup& group : intrinsic_groups(target)) {
     const IntrinsicPtr instruction = find_intrinsic(group.compute(group.widths.back()));
     const auto why_not = [=](const Program& program, const Block& block) {
-      std::optional<std::string> reason = why_no_contraction(block, group.a, group.b);
-      if (!reason && !instruction->is_allowed_by(program.allow)) reason = "it needs allow=tf32";
+      std::optional<std::string> reason = why_no_contraction(block, group.a, group.b, group.sum);
+      const auto missing = instruction->missing_allowance(program.allow);
+      if (!reason && missing) reason = fmt::format("it needs allow={}", *missing);
       const auto is_open = [](const Iterator& it) {
         return it.reduces && !it.extent.as_constant();
       };

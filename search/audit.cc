@@ -73,7 +73,7 @@ std::optional<Target> find_gpu(const Target& target) {
 
 Measurement audit(const Candidate& candidate, std::span<const int64_t> sizes, Measurer* measurer) {
   const Workload& workload = candidate.schedule.workload();
-  const Program& program = workload.impl().program;
+  const Program& program = impl_of(workload).program;
   if (measurer == nullptr || is_empty(program)) {
     const auto failure = check_in_simulator(program, candidate.plan, sizes, 0);
     return {failure ? Verdict::kWrong : Verdict::kRight, failure.value_or("")};
@@ -82,9 +82,24 @@ Measurement audit(const Candidate& candidate, std::span<const int64_t> sizes, Me
   return race_alone(candidate, *measurer, false).ours.at(0);
 }
 
+Measurement audit_up_to(const Candidate& candidate, std::span<const int64_t> largest,
+                        Measurer* measurer) {
+  const Program& program = impl_of(candidate.schedule.workload()).program;
+  std::vector<std::vector<int64_t>> all = edge_sizes(program, largest);
+  all.emplace_back(largest.begin(), largest.end());
+  Measurement result;
+  for (const std::vector<int64_t>& sizes : all) {
+    result = audit(candidate, sizes, measurer);
+    if (result.verdict == Verdict::kRight) continue;
+    if (!sizes.empty()) result.message += fmt::format(" (at {})", describe_sizes(program, sizes));
+    break;
+  }
+  return result;
+}
+
 std::vector<Comparison> bench(const DesignSpace& space, Store& store, Measurer& measurer,
                               const std::function<Outcome()>& tune) {
-  if (is_empty(space.workload.impl().program)) return {};
+  if (is_empty(impl_of(space.workload).program)) return {};
   std::vector<Comparison> results = race_each(space, best_pieces(space, store), store, measurer);
   if (!results.empty()) return results;
   const Outcome outcome = tune();
@@ -95,7 +110,7 @@ std::vector<Comparison> bench(const DesignSpace& space, Store& store, Measurer& 
 
 std::vector<Comparison> bench_candidate(const DesignSpace& space, Store& store, Measurer& measurer,
                                         const Candidate& candidate) {
-  const Program& program = space.workload.impl().program;
+  const Program& program = impl_of(space.workload).program;
   if (is_empty(program)) return {};
   submit(space, store, measurer, candidate);
   const Piece piece{.trial = stored_trial(space, store, source_hash(candidate)),

@@ -17,6 +17,10 @@ std::optional<Target> find_gpu(const Target& target);
 /// winner's. With no measurer it is simulated, and gets no time; nor does an empty workload.
 Measurement audit(const Candidate& candidate, std::span<const int64_t> sizes, Measurer* measurer);
 
+/// The same at `largest`, after checks at the `edge_sizes` of a range. A failure names its sizes.
+Measurement audit_up_to(const Candidate& candidate, std::span<const int64_t> largest,
+                        Measurer* measurer);
+
 struct Comparison {
   /// With its time in this race, which was at its sizes.
   Piece ours;

@@ -35,7 +35,7 @@ Contest::Contest(const DesignSpace& space, Store& store, Measurer& measurer, Rej
       subject_(subject_of(space)) {
   store.prepare_to_write();
   measurer.prepare(space.whole.value_or(space.workload),
-                   largest_sizes(space.workload.impl().program));
+                   largest_sizes(impl_of(space.workload).program));
   std::vector<Trial> holders = title_holders();
   for (const Trial& holder : holders) met_.insert(holder.id);
   defenders_ = std::async(std::launch::async, &Contest::rebuilt, this, std::move(holders));

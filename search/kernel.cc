@@ -10,7 +10,6 @@
 #include "search/audit.h"
 #include "search/load.h"
 #include "search/overlap.h"
-#include "search/program_facts.h"
 #include "search/unmeasured.h"
 
 namespace tilewright {
@@ -18,8 +17,8 @@ namespace tilewright {
 struct Kernel::Impl {
   explicit Impl(Loaded compiled)
       : loaded(std::move(compiled)),
-        overlaps(loaded.largest().schedule.workload().impl().program),
-        gpu(find_gpu(loaded.largest().schedule.state().target)) {
+        overlaps(impl_of(loaded.largest().schedule.workload()).program),
+        gpu(find_gpu(state_of(loaded.largest().schedule).target)) {
     for (const auto& [candidate, serves] : loaded.parts) {
       workspace_bytes = std::max(workspace_bytes, tilewright::workspace_bytes(candidate.plan));
       // Now rather than at the first launch, which may be under a graph's capture.
@@ -41,7 +40,7 @@ struct Kernel::Impl {
 
   [[noreturn]] void fail_for_want_of_gpu() const {
     fail<InputError>("this kernel is for {}, and this machine has no such GPU",
-                     loaded.largest().schedule.state().target.arch_name());
+                     state_of(loaded.largest().schedule).target.arch_name());
   }
 
   Loaded loaded;
@@ -52,6 +51,14 @@ struct Kernel::Impl {
   /// One for each part.
   std::deque<Runner> runners;
 };
+
+namespace {
+
+Kernel make_kernel(Loaded loaded) {
+  return detail::Internals::make<Kernel>(std::make_shared<const Kernel::Impl>(std::move(loaded)));
+}
+
+}  // namespace
 
 Origin Kernel::origin() const { return impl_->loaded.origin; }
 std::size_t Kernel::workspace_bytes() const { return impl_->workspace_bytes; }
@@ -80,37 +87,34 @@ void Kernel::operator()(const std::vector<Argument>& tensors, const LaunchOption
 }
 
 Kernel load(const Workload& workload, const Database& database, const LoadOptions& options) {
-  return Kernel(std::make_shared<const Kernel::Impl>(
-      load_best(design_space(workload, resolve_target(options.target)), database.store())));
+  return make_kernel(
+      load_best(design_space(workload, resolve_target(options.target)), store_of(database)));
 }
 
 Kernel build(Schedule schedule) {
   for (const Postproc& postproc : default_postprocs()) postproc(schedule);
   Candidate candidate = make_candidate(std::move(schedule));
   compile(candidate);
-  return Kernel(
-      std::make_shared<const Kernel::Impl>(Loaded::of(std::move(candidate), Origin::kGiven)));
+  return make_kernel(Loaded::of(std::move(candidate), Origin::kGiven));
 }
 
 Kernel sample(const Workload& workload, const SampleOptions& options) {
-  const DesignSpace space =
-      design_space(workload, resolve_target(options.target), {}, options.extensions);
-  return Kernel(std::make_shared<const Kernel::Impl>(
-      Loaded::of(sample_candidate(space, options.seed), Origin::kGiven)));
+  const DesignSpace space = design_space(workload, resolve_target(options.target),
+                                         options.intrinsics, options.extensions);
+  return make_kernel(Loaded::of(sample_candidate(space, options.seed), Origin::kGiven));
 }
 
 CheckResult check(const Kernel& kernel, const CheckOptions& options) {
-  const Kernel::Impl& impl = kernel.impl();
-  const std::vector<int64_t> sizes =
-      options.sizes.empty() ? largest_sizes(kernel.schedule().workload().impl().program)
-                            : options.sizes;
-  const Candidate& candidate = impl.serving(sizes);
+  const Kernel::Impl& impl = detail::Internals::impl(kernel);
+  const Candidate& candidate = impl.serving(options.sizes);
   std::unique_ptr<Measurer> measurer;
   if (!options.simulate) {
     if (!impl.gpu) impl.fail_for_want_of_gpu();
     measurer = make_measurer(*impl.gpu);
   }
-  const Measurement measured = audit(candidate, sizes, measurer.get());
+  const Measurement measured = options.sizes.empty()
+                                   ? impl.loaded.audit(measurer.get())
+                                   : audit(candidate, options.sizes, measurer.get());
   if (measured.verdict != Verdict::kRight) return {.failure = measured.message};
   if (!measured.timing) return {};
   return {.microseconds = measured.timing->microseconds};

@@ -32,7 +32,7 @@ Lineup::Lineup(const DesignSpace& space, size_t axis, Store& store, Measurer& me
       rejections_(&rejections) {}
 
 std::vector<int64_t> Lineup::sizes_at(int64_t size) const {
-  std::vector<int64_t> sizes = largest_sizes(space_->workload.impl().program);
+  std::vector<int64_t> sizes = largest_sizes(impl_of(space_->workload).program);
   sizes[axis_] = size;
   return sizes;
 }
@@ -46,6 +46,7 @@ std::optional<Lineup::Contender> Lineup::widened(const Trial& trial) const {
           parse_trace(trial.trace).steps, up_to(space_->workload, axis_, reach), space_->target));
       if (reach > nearby && workspace_bytes(candidate.plan) > 0) continue;
       space_->compile(candidate);
+      refuse_if_slow(candidate.binary);
       Forecast forecast(
           [this, schedule = candidate.schedule](int64_t size) {
             return 1e6 * space_->estimate(schedule, sizes_at(size)).seconds;

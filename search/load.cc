@@ -6,6 +6,7 @@
 
 #include "frontend/ranges.h"
 #include "frontend/workload.h"
+#include "search/audit.h"
 #include "search/parallel.h"
 #include "search/pipeline.h"
 #include "search/program_facts.h"
@@ -27,7 +28,7 @@ struct Donor {
 
 std::optional<Donor> as_donor(const DesignSpace& space, const Store& store,
                               const Subject& subject) {
-  const bool is_same = subject.canonical == space.workload.impl().canonical;
+  const bool is_same = subject.canonical == impl_of(space.workload).canonical;
   const bool may_have_ranges = subject.workload.find("..") != std::string::npos;
   if (subject.architecture != space.target.arch_name() || !(is_same || may_have_ranges)) {
     return std::nullopt;
@@ -56,7 +57,7 @@ std::vector<Donor> donors_in_order(const DesignSpace& space, const Store& store)
   // Of two ranges, the faster at its end is most likely the narrower, and so the better fit.
   std::ranges::stable_sort(donors, {}, [&](const Donor& donor) {
     return std::tuple(donor.subject.card != space.target.card,
-                      donor.subject.canonical != space.workload.impl().canonical,
+                      donor.subject.canonical != impl_of(space.workload).canonical,
                       donor.pieces.back().time.microseconds);
   });
   return donors;
@@ -79,7 +80,8 @@ Loaded load_from(const DesignSpace& space, Donor donor) {
   const bool is_own_card = donor.subject.card == space.target.card;
   Loaded loaded{.origin = is_own_card ? Origin::kTuned : Origin::kOtherCard,
                 .card = donor.subject.card};
-  if (donor.subject.canonical != space.workload.impl().canonical) loaded.tuned_as = donor.workload;
+  if (donor.subject.canonical != impl_of(space.workload).canonical)
+    loaded.tuned_as = donor.workload;
   if (donor.pieces.size() > 1) {
     const size_t axis = donor.pieces.front().axis;
     clip(donor.pieces, donor.wanted.at(axis));
@@ -119,10 +121,15 @@ size_t Loaded::part_for(std::span<const int64_t> sizes) const {
   return position;
 }
 
-std::vector<int64_t> Loaded::sizes_of(const Part& part) const {
-  std::vector<int64_t> sizes = largest_sizes(largest().schedule.workload().impl().program);
-  if (parts.size() > 1) sizes[axis] = part.serves.back().max;
-  return sizes;
+Measurement Loaded::audit(Measurer* measurer) const {
+  std::vector<int64_t> sizes = largest_sizes(impl_of(largest().schedule.workload()).program);
+  Measurement result;
+  for (const Part& part : parts) {
+    if (parts.size() > 1) sizes[axis] = part.serves.back().max;
+    result = audit_up_to(part.candidate, sizes, measurer);
+    if (result.verdict != Verdict::kRight) break;
+  }
+  return result;
 }
 
 Loaded load_best(const DesignSpace& space, const Store& store) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "database/store.h"
+#include "search/measure/measurer.h"
 #include "search/space.h"
 #include "tilewright/kernel.h"
 
@@ -25,8 +26,9 @@ struct Loaded {
   const Candidate& largest() const { return parts.back().candidate; }
   /// A position in `parts`. The sizes must be within their ranges.
   size_t part_for(std::span<const int64_t> sizes) const;
-  /// The largest sizes that a part serves.
-  std::vector<int64_t> sizes_of(const Part& part) const;
+  /// Audits each part up to the largest sizes that it serves. Gives the first failure, or else the
+  /// last part's time.
+  Measurement audit(Measurer* measurer) const;
 
   std::vector<Part> parts;
   size_t axis = 0;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "ir/tree.h"
+#include "analysis/in_place.h"
 
 namespace tilewright {
 namespace {
@@ -21,25 +21,6 @@ struct ByteRange {
   }
 };
 
-/// Directly, or through temporaries.
-bool feeds_only_own_element(const Program& program, BufferId source, BufferId output) {
-  bool holds = true;
-  for (const BlockSite& block : blocks_of(program)) {
-    const BufferId result = block->target.buffer;
-    for_each_load(block->value, [&](const Access& load, const Guard&) {
-      if (load.buffer != source) return;
-      holds = holds && !block->combine && load.indices == block->target.indices &&
-              (result == output || (program.buffer(result).role == BufferRole::kTemporary &&
-                                    feeds_only_own_element(program, result, output)));
-    });
-  }
-  return holds;
-}
-
-bool are_laid_out_alike(const Buffer& a, const Buffer& b) {
-  return byte_size(a.type) == byte_size(b.type) && a.shape == b.shape && a.strides == b.strides;
-}
-
 }  // namespace
 
 OverlapRule::OverlapRule(const Program& program) {
@@ -50,8 +31,7 @@ OverlapRule::OverlapRule(const Program& program) {
 
   for (size_t input = 0; input < inputs_; ++input) {
     for (size_t output = inputs_; output < buffers.size(); ++output) {
-      if (are_laid_out_alike(program.buffer(buffers[input]), program.buffer(buffers[output])) &&
-          feeds_only_own_element(program, buffers[input], buffers[output])) {
+      if (may_run_in_place(program, buffers[input], buffers[output])) {
         in_place_.emplace_back(input, output);
       }
     }

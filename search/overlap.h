@@ -9,8 +9,7 @@
 namespace tilewright {
 
 /// Which of a launch's tensors may share memory. Inputs may overlap as they like. An output may be
-/// the very memory of an input whose elements are each read only to compute that same element of
-/// the output, since no schedule can then write one before reading it. Nothing else may overlap.
+/// the very memory of an input where `may_run_in_place` says so. Nothing else may overlap.
 class OverlapRule {
  public:
   /// Takes the unscheduled program.

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "analysis/contraction.h"
 #include "ir/tree.h"
+#include "support/text.h"
 
 namespace tilewright {
 namespace {
@@ -30,6 +32,26 @@ std::vector<int64_t> largest_sizes(const Program& program) {
   sizes.reserve(program.sizes.size());
   for (const Var& size : program.sizes) sizes.push_back(size.range().max);
   return sizes;
+}
+
+std::vector<std::vector<int64_t>> edge_sizes(const Program& program,
+                                             std::span<const int64_t> largest) {
+  std::vector<int64_t> least;
+  std::vector<int64_t> ragged;
+  for (size_t i = 0; i < largest.size(); ++i) {
+    least.push_back(program.sizes[i].range().min);
+    ragged.push_back(std::min(std::midpoint(least[i], largest[i]) / 2 * 2 + 1, largest[i]));
+  }
+  std::vector<std::vector<int64_t>> all{least};
+  if (ragged != least) all.push_back(std::move(ragged));
+  std::erase_if(all, [&](const auto& sizes) { return std::ranges::equal(sizes, largest); });
+  return all;
+}
+
+std::string describe_sizes(const Program& program, std::span<const int64_t> sizes) {
+  auto value = sizes.begin();
+  return join(program.sizes, " ",
+              [&](const Var& size) { return fmt::format("{}={}", size.name(), *value++); });
 }
 
 int64_t round_size_within(Interval sizes) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "ir/program.h"
@@ -10,6 +11,14 @@ namespace tilewright {
 
 /// The greatest value of each dynamic size.
 std::vector<int64_t> largest_sizes(const Program& program);
+
+/// The sizes below `largest` at which a kernel for a range is most likely wrong: the least, and odd
+/// ones that fill no tile. None for fixed sizes.
+std::vector<std::vector<int64_t>> edge_sizes(const Program& program,
+                                             std::span<const int64_t> largest);
+
+/// Such as "M=64 K=128".
+std::string describe_sizes(const Program& program, std::span<const int64_t> sizes);
 
 /// A size to measure at: near the geometric middle of positive `sizes`, and a multiple of as large
 /// a power of two as is there.

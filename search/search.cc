@@ -14,8 +14,8 @@ namespace tilewright {
 Outcome search(const DesignSpace& space, Store& store, Measurer& measurer,
                const TuneOptions& options, int threads) {
   check_limits(options);
-  if (is_empty(space.workload.impl().program)) return {};
-  const bool has_ranges = !space.workload.impl().program.sizes.empty();
+  if (is_empty(impl_of(space.workload).program)) return {};
+  const bool has_ranges = !impl_of(space.workload).program.sizes.empty();
   Outcome outcome =
       (has_ranges ? search_range : search_at_largest)(space, store, measurer, options, threads);
   if (!outcome.best && outcome.ending != Ending::kCancelled) {
@@ -25,14 +25,14 @@ Outcome search(const DesignSpace& space, Store& store, Measurer& measurer,
 }
 
 Outcome submit(const DesignSpace& space, Store& store, Measurer& measurer, Candidate candidate) {
-  if (is_empty(space.workload.impl().program)) return {};
+  if (is_empty(impl_of(space.workload).program)) return {};
   Rejections rejections;
   Contest contest(space, store, measurer, rejections);
   Outcome outcome{.ending = Ending::kTrials, .trials = 1};
   const std::uint64_t hash = source_hash(candidate);
   if (contest.enter(std::move(candidate), nullptr)) outcome.best = contest.decide({}, false);
   if (contest.failed() > 0) refuse("a kernel failed its check:{}", to_string(rejections.counted()));
-  if (!space.workload.impl().program.sizes.empty()) {
+  if (!impl_of(space.workload).program.sizes.empty()) {
     offer_to_pieces(space, store, measurer, stored_trial(space, store, hash));
     outcome.pieces = best_pieces(space, store);
     if (!outcome.pieces.empty()) outcome.best = as_winner(subject_of(space), outcome.pieces.back());
@@ -56,7 +56,7 @@ TuneResult tune(const Workload& workload, Database& database, const TuneOptions&
   check_limits(options);
   const DesignSpace space = design_space(workload, measurable_target(options.target),
                                          options.intrinsics, options.extensions);
-  const Outcome outcome = search(space, database.store(), *make_measurer(space.target), options);
+  const Outcome outcome = search(space, store_of(database), *make_measurer(space.target), options);
   TuneResult result{.trials = outcome.trials, .failed = outcome.failed};
   if (outcome.best) {
     result.microseconds = outcome.best->time.microseconds;

@@ -60,7 +60,7 @@ DesignSpace design_space(const Workload& workload, const Target& target,
       .rules = extensions.rules,
       .estimate =
           [cost = extensions.cost](const Schedule& schedule, std::span<const int64_t> sizes) {
-            Estimate found = estimate(schedule.state().program, schedule.state().target, sizes);
+            Estimate found = estimate(state_of(schedule).program, state_of(schedule).target, sizes);
             if (cost) found.seconds = cost(found);
             return found;
           },
@@ -95,7 +95,7 @@ Derivation derive(const DesignSpace& space, const Chooser& chooser, Rejections& 
   };
   failure_of(rejections, [&] {
     derivation.estimate =
-        space.estimate(run_rules(space, recording), largest_sizes(space.workload.impl().program));
+        space.estimate(run_rules(space, recording), largest_sizes(impl_of(space.workload).program));
   });
   return derivation;
 }
@@ -113,8 +113,11 @@ std::optional<Candidate> try_lower(const DesignSpace& space, const Decisions& de
 }
 
 bool try_compile(const DesignSpace& space, Candidate& candidate, Rejections& rejections) {
-  const auto failure = failure_of(rejections, [&] { space.compile(candidate); });
-  if (failure) log_dropped(decisions_of(candidate.schedule.state().trace), *failure);
+  const auto failure = failure_of(rejections, [&] {
+    space.compile(candidate);
+    refuse_if_slow(candidate.binary);
+  });
+  if (failure) log_dropped(decisions_of(state_of(candidate.schedule).trace), *failure);
   return !failure;
 }
 

@@ -31,7 +31,7 @@ std::vector<Piece> as_pieces(const std::optional<Winner>& winner, const Workload
   if (!winner) return {};
   Piece piece{.trial = winner->trial,
               .source_hash = winner->trial.source_hash,
-              .sizes = largest_sizes(workload.impl().program),
+              .sizes = largest_sizes(impl_of(workload).program),
               .time = winner->time};
   if (!piece.sizes.empty()) {
     piece.serves = {ranges_of(workload).front()};
@@ -47,7 +47,7 @@ bool lists(const std::vector<std::string>& words, std::string_view word) {
 }  // namespace
 
 Subject subject_of(const Workload& workload, const Target& target) {
-  return {workload.impl().canonical, workload.text(), target.arch_name(), target.card};
+  return {impl_of(workload).canonical, workload.text(), target.arch_name(), target.card};
 }
 
 Subject subject_of(const DesignSpace& space) {
@@ -63,7 +63,7 @@ Workload workload_of(const Subject& subject) {
 }
 
 std::string timed_sizes(const Workload& workload) {
-  return join(largest_sizes(workload.impl().program), ",");
+  return join(largest_sizes(impl_of(workload).program), ",");
 }
 
 Status status_of(Verdict verdict) {
@@ -103,13 +103,13 @@ Trial trial_of(const Candidate& candidate, const Measurement& measurement) {
       .size_range = size_range_of(schedule.workload()),
       .sizes = timed_sizes(schedule.workload()),
       .source_hash = source_hash(candidate),
-      .intrinsics = intrinsics_of(schedule.state().trace),
+      .intrinsics = intrinsics_of(state_of(schedule).trace),
       .trace = schedule.to_json(),
   };
   if (trial.status == Status::kRight && measurement.timing) {
     trial.time = recorded(*measurement.timing);
   }
-  for (const auto& [name, choice] : decisions_of(schedule.state().trace)) {
+  for (const auto& [name, choice] : decisions_of(state_of(schedule).trace)) {
     trial.decisions.emplace_back(name, choice);
   }
   return trial;
@@ -134,7 +134,7 @@ std::vector<int64_t> sizes_of(const Trial& trial) {
 }
 
 bool is_allowed(const DesignSpace& space, const std::vector<std::string>& intrinsics) {
-  if (space.families.empty() || !has_sum_of_products(space.workload.impl().program)) return true;
+  if (space.families.empty() || !has_sum_of_products(impl_of(space.workload).program)) return true;
   std::vector<std::string> used;
   for (const std::string& intrinsic : intrinsics) {
     // The word `wmma` stands for wmma_mma, wmma_fill and the others.
@@ -195,7 +195,7 @@ std::vector<Piece> standing_pieces(const Subject& subject, const Workload& workl
                                    const Store& store) {
   std::vector<Piece> pieces = store.pieces(subject);
   for (const Piece& piece : pieces) {
-    const size_t count = workload.impl().program.sizes.size();
+    const size_t count = impl_of(workload).program.sizes.size();
     if (piece.axis >= count || piece.sizes.size() != count || piece.serves.empty()) {
       fail<InputError>("the database is damaged: a piece does not suit its workload's sizes");
     }

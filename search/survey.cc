@@ -66,7 +66,7 @@ Survey::Branch survey_branch(const DesignSpace& space, const std::string& name, 
 std::vector<std::string> unmatched_groups(const DesignSpace& space) {
   Schedule schedule = make_schedule(space.workload, space.target);
   apply_rules(schedule, {auto_inline});
-  const Program& program = schedule.state().program;
+  const Program& program = state_of(schedule).program;
   const std::vector<Tiling> tilings = tilings_for(space.target, space.families);
   std::vector<std::string> lines;
   for (const BlockSite& block : blocks_of(program)) {

@@ -33,7 +33,7 @@ std::optional<Candidate> try_build(const DesignSpace& space, const Decisions& de
 
 /// With nothing to compute, there is nothing to decide.
 Candidate plain_candidate(const DesignSpace& space) {
-  return rebuild(space, reference_schedule(space.workload, space.target).state().trace);
+  return rebuild(space, state_of(reference_schedule(space.workload, space.target)).trace);
 }
 
 }  // namespace
@@ -47,7 +47,7 @@ std::optional<Decisions> top_pick(const DesignSpace& space) {
 }
 
 double rough_seconds(const DesignSpace& space) {
-  if (is_empty(space.workload.impl().program)) return 0;
+  if (is_empty(impl_of(space.workload).program)) return 0;
   Rejections rejections;
   Evolution evolution(space, rejections);
   for (const std::string& branch : branches_of(space)) evolution.enter(branch);
@@ -56,7 +56,7 @@ double rough_seconds(const DesignSpace& space) {
 }
 
 Candidate default_candidate(const DesignSpace& space) {
-  if (is_empty(space.workload.impl().program)) return plain_candidate(space);
+  if (is_empty(impl_of(space.workload).program)) return plain_candidate(space);
   Rejections rejections;
   Evolution evolution(space, rejections);
   Random random(0);
@@ -74,7 +74,7 @@ Candidate default_candidate(const DesignSpace& space) {
 }
 
 Candidate sample_candidate(const DesignSpace& space, std::uint64_t seed) {
-  if (is_empty(space.workload.impl().program)) return plain_candidate(space);
+  if (is_empty(impl_of(space.workload).program)) return plain_candidate(space);
   Rejections rejections;
   DecisionTree tree;
   Random random(seed);

@@ -4,11 +4,10 @@
 
 #include "analysis/loop_modes.h"
 #include "analysis/strides.h"
+#include "ir/target.h"
 
 namespace tilewright {
 namespace {
-
-constexpr int64_t kWidestBytes = 16;
 
 double count_distinct(std::vector<int64_t> addresses, int64_t unit) {
   for (int64_t& address : addresses) address = floor_div(address, unit);
@@ -60,7 +59,7 @@ WarpAccess warp_access(const Program& program, const BlockSite& block, const Acc
   const Loop& last = *block.loops.back();
   const bool is_contiguous = !is_global || at(last.var, 1) - at(last.var, 0) == element;
   const int64_t widest =
-      is_global ? std::clamp(buffer.alignment, element, kWidestBytes) : kWidestBytes;
+      is_global ? std::clamp(buffer.alignment, element, kWidestAccessBytes) : kWidestAccessBytes;
   const auto lanes = std::ranges::find(block.loops, std::optional(Unit::kThread),
                                        [](const LoopPtr& loop) { return unit_of(*loop); });
   if (lanes == block.loops.end()) {

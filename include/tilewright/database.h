@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <memory>
 
-namespace tilewright {
+#include "tilewright/detail.h"
 
-class Store;
+namespace tilewright {
 
 /// A file of measured schedules (docs/database.md). Any number of processes may share the file, but
 /// one object serves one thread at a time.
@@ -18,11 +18,11 @@ class Database {
   Database& operator=(Database&& other) noexcept;
   ~Database();
 
-  Store& store() { return *store_; }
-  const Store& store() const { return *store_; }
-
  private:
-  std::unique_ptr<Store> store_;
+  friend struct detail::Internals;
+  struct Impl;
+
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace tilewright

@@ -5,7 +5,7 @@
 namespace tilewright {
 
 /// The base of every exception that Tilewright throws. Thrown as such when the machine fails us:
-/// the driver, the compiler or the disk.
+/// the driver, the compiler or the disk. A bug that Tilewright finds in itself is one too.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

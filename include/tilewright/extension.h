@@ -2,12 +2,13 @@
 #pragma once
 
 #include <functional>
-#include <string_view>
+#include <string>
 #include <vector>
 
-#include "tilewright/schedule.h"
-
 namespace tilewright {
+
+class Schedule;
+enum class BlockRef : int;
 
 /// Schedules `block`, or leaves the schedule untouched if the rule is not for it. It throws
 /// ScheduleError if its decisions lead nowhere.
@@ -17,7 +18,7 @@ using Rule = std::function<void(Schedule& schedule, BlockRef block)>;
 using Postproc = std::function<void(Schedule& schedule)>;
 
 struct Feature {
-  std::string_view name;
+  std::string name;
   double value = 0;
 };
 

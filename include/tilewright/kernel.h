@@ -8,11 +8,13 @@
 #include <vector>
 
 #include "tilewright/database.h"
+#include "tilewright/detail.h"
 #include "tilewright/extension.h"
-#include "tilewright/schedule.h"
 #include "tilewright/workload.h"
 
 namespace tilewright {
+
+class Schedule;
 
 /// Where a kernel's schedule came from.
 enum class Origin : std::uint8_t {
@@ -63,10 +65,11 @@ class Kernel {
   void operator()(const std::vector<Argument>& tensors, const LaunchOptions& options = {}) const;
 
   struct Impl;
-  explicit Kernel(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
-  const Impl& impl() const { return *impl_; }
 
  private:
+  friend struct detail::Internals;
+  explicit Kernel(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+
   std::shared_ptr<const Impl> impl_;
 };
 
@@ -88,6 +91,8 @@ struct SampleOptions {
   std::uint64_t seed = 0;
   /// As in LoadOptions.
   std::string target = "auto";
+  /// As in TuneOptions.
+  std::vector<std::string> intrinsics;
   Extensions extensions;
 };
 
@@ -98,7 +103,8 @@ Kernel sample(const Workload& workload, const SampleOptions& options = {});
 struct CheckOptions {
   /// Runs on the host, thread by thread, which also finds races and deadlocks, but gives no time.
   bool simulate = false;
-  /// A value for each ranged size. If empty, their maxima.
+  /// A value for each ranged size. If empty, each schedule is checked at the least sizes, at odd
+  /// ones and at its largest, and the time is that at the maxima.
   std::vector<std::int64_t> sizes;
 };
 

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "tilewright/detail.h"
 #include "tilewright/hardware.h"
 #include "tilewright/intrinsic_name.h"
 #include "tilewright/workload.h"
@@ -21,7 +23,7 @@ enum class LoopRef : int {};
 enum class TileRef : int {};
 
 /// As a factor of `split`: as many as are needed.
-inline constexpr std::int64_t kRest = 0;
+inline constexpr std::int64_t kRest = std::numeric_limits<std::int64_t>::min();
 
 /// As an operand of a block: what it writes. Its loads count from 0, left to right.
 inline constexpr std::int64_t kResult = -1;
@@ -186,10 +188,11 @@ class Schedule {
   void dependent_launch();
 
   struct State;
-  explicit Schedule(State state);
-  const State& state() const { return *state_; }
 
  private:
+  friend struct detail::Internals;
+  explicit Schedule(State state);
+
   std::unique_ptr<State> state_;
 };
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tilewright/extension.h"
+#include "tilewright/schedule.h"
 
 namespace tilewright {
 

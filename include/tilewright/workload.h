@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tilewright/detail.h"
 #include "tilewright/dtype.h"
 
 namespace tilewright {
@@ -17,10 +18,10 @@ struct Range {
   std::int64_t max = 0;
 };
 
-/// A number, or a Range.
+/// A number, or a Range. It has no default, so keys that leave one out do not compile.
 struct Size {
-  Size(std::int64_t value = -1) : range{value, value} {}  // NOLINT(google-explicit-constructor)
-  Size(Range values) : range(values) {}                   // NOLINT(google-explicit-constructor)
+  Size(std::int64_t value) : range{value, value} {}  // NOLINT(google-explicit-constructor)
+  Size(Range values) : range(values) {}              // NOLINT(google-explicit-constructor)
 
   Range range;
 };
@@ -32,10 +33,11 @@ class Workload {
   const std::string& text() const;
 
   struct Impl;
-  explicit Workload(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
-  const Impl& impl() const { return *impl_; }
 
  private:
+  friend struct detail::Internals;
+  explicit Workload(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+
   std::shared_ptr<const Impl> impl_;
 };
 

@@ -8,7 +8,7 @@
 namespace tilewright {
 
 Candidate make_candidate(Schedule schedule) {
-  kir::Plan plan = lower(schedule.state().program, schedule.state().target);
+  kir::Plan plan = lower(state_of(schedule).program, state_of(schedule).target);
   std::string source = print_cuda(plan);
   return {.schedule = std::move(schedule), .plan = std::move(plan), .source = std::move(source)};
 }
@@ -17,10 +17,14 @@ void compile(Candidate& candidate) {
   candidate.binary = compile_cuda(candidate.source, candidate.plan.arch);
 }
 
+void refuse_if_slow(const Binary& binary) {
+  if (binary.slowness) refuse("{}", *binary.slowness);
+}
+
 Candidate make_reference(const Workload& workload, const Target& target) {
   try {
     Candidate reference = make_candidate(reference_schedule(workload, target));
-    reference.binary = compile_cuda(reference.source, target.arch, SlowCode::kAccepted);
+    compile(reference);
     return reference;
   } catch (const ScheduleError& error) {
     // As a ScheduleError, it would be taken for one candidate's fault.

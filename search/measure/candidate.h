@@ -22,6 +22,8 @@ struct Candidate {
 Candidate make_candidate(Schedule schedule);
 /// Throws as `compile_cuda` does.
 void compile(Candidate& candidate);
+/// Throws ScheduleError for code that is not worth a search's time to measure.
+void refuse_if_slow(const Binary& binary);
 
 /// The kernels that every candidate is checked against, compiled.
 Candidate make_reference(const Workload& workload, const Target& target);

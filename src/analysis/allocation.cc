@@ -4,6 +4,7 @@
 
 #include "analysis/dataflow.h"
 #include "analysis/loop_modes.h"
+#include "ir/target.h"
 
 namespace tilewright {
 namespace {
@@ -115,7 +116,7 @@ SharedFootprint footprint_of(const Buffer& buffer, const Allocation& allocation)
       footprint.instances *= loop->var.range().count();
   }
   footprint.turns = allocation.ring != nullptr ? allocation.ring->depth : buffer.layout.copies;
-  footprint.alignment = std::max(kSharedAlignment, 8 * buffer.layout.swizzle);
+  footprint.alignment = std::max(kSharedAlignment, swizzle_period(buffer.layout.swizzle));
   int64_t bytes = byte_size(buffer.type);
   const std::vector<AxisDigit> axes = physical_axes(buffer.layout, allocation.region.size());
   for (const int64_t extent : physical_extents(axes, buffer.layout, allocation.region)) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/target.h"
+
 namespace tilewright {
 
 std::optional<int64_t> Stride::as_constant() const {

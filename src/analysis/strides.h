@@ -5,11 +5,9 @@
 #include <vector>
 
 #include "ir/program.h"
+#include "ir/target.h"
 
 namespace tilewright {
-
-/// The most that a thread loads or stores with one instruction.
-inline constexpr int64_t kWidestAccessBytes = 16;
 
 /// A stride in elements: `factor`, times each of `sizes`.
 struct Stride {

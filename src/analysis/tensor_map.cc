@@ -5,13 +5,10 @@
 #include <utility>
 
 #include "ir/kernel.h"
+#include "ir/target.h"
 
 namespace tilewright {
 namespace {
-
-constexpr size_t kMaxMapRank = 5;
-/// A map counts addresses and strides in units of this many bytes.
-constexpr int64_t kMapUnit = 16;
 
 using Obstacle = std::optional<std::string_view>;
 
@@ -42,7 +39,7 @@ class Mapper {
     return separate(tile_.bindings(index), [this](const Var& var) { return is_coordinate(var); });
   }
   bool fills_units(int64_t elements) const {
-    return elements * byte_size(buffer_.type) % kMapUnit == 0;
+    return elements * byte_size(buffer_.type) % kMapUnitBytes == 0;
   }
 
   void order_axes() {
@@ -97,7 +94,7 @@ class Mapper {
       if (!std::in_range<std::int32_t>(reach)) return "its coordinates pass 32 bits";
       if (axis + 1 == indices_.size()) break;
       // The stride of a single row is never taken, but must be a valid one.
-      if (view_.extents[axis] == 1) view_.strides[axis] = {kMapUnit};
+      if (view_.extents[axis] == 1) view_.strides[axis] = {kMapUnitBytes};
       if (!fills_units(view_.strides[axis].divisor()))
         return "its pitch is no multiple of 16 bytes";
     }

@@ -128,9 +128,8 @@ TileMatch match_tile(const Program& program, const BlockSite& block, const Intri
   const BlockPtr meaning = blocks_of(intrinsic.meaning).at(0).node;
   const std::vector<LoopPtr> loops = matching_loops(block, *meaning);
   if (block->init) refuse("the reduction still holds its initial value; decompose it first");
-  if (!intrinsic.is_allowed_by(program.allow)) {
-    refuse("{} needs allow={}", to_string(intrinsic.name),
-           intrinsic.needs.tf32 ? "tf32" : "f16_sums");
+  if (const auto missing = intrinsic.missing_allowance(program.allow)) {
+    refuse("{} needs allow={}", to_string(intrinsic.name), *missing);
   }
 
   TileMatch result;

@@ -86,7 +86,7 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
     // that writes what they read.
     return fmt::format("{}{}*{}", global->role == BufferRole::kInput ? "const " : "",
                        cuda_element_type(memory->type),
-                       kernel_.dependent_launch ? "" : " __restrict__");
+                       kernel_.dependent_launch || global->may_alias ? "" : " __restrict__");
   }
 
   /// A shared array has two names: its memory's, for a pointer, and its own, for its address.

@@ -7,6 +7,7 @@
 
 #include "database/records.h"
 #include "database/sqlite.h"
+#include "tilewright/database.h"
 
 namespace tilewright {
 
@@ -56,5 +57,8 @@ class Store {
   mutable std::optional<sql::Connection> connection_;
   bool writable_ = false;
 };
+
+Store& store_of(Database& database);
+const Store& store_of(const Database& database);
 
 }  // namespace tilewright

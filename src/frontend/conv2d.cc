@@ -202,7 +202,7 @@ Workload conv2d(const Conv2d& keys) {
                                   {"k", keys.k},
                                   {"r", keys.r},
                                   {"s", keys.s}}) {
-    check_required_size(key, size);
+    check_size(key, size);
     shown.push_back({size_key(key, size)});
   }
   ContractionTypes types{keys.dtype, keys.w_dtype.value_or(keys.dtype), keys.out_dtype};
@@ -232,7 +232,7 @@ Workload conv2d(const Conv2d& keys) {
                              {{"allow", full.allow}}});
   Workload::Impl impl = make_preset("conv2d", shown, conv2d_program(full, rows, columns, types));
   impl.conv2d = std::move(full);
-  return Workload(std::make_shared<const Workload::Impl>(std::move(impl)));
+  return make_workload(std::move(impl));
 }
 
 Workload parse_conv2d(std::span<const std::string> words) {
@@ -255,7 +255,7 @@ Workload parse_conv2d(std::span<const std::string> words) {
                  .dtype = types.first,
                  .w_dtype = types.second,
                  .out_dtype = types.out,
-                 .layout = given.text("layout").value_or(Conv2d().layout),
+                 .layout = given.text("layout").value_or(Conv2d{0, 0, 0, 0, 0, 0, 0}.layout),
                  .epilogue = given.list("epilogue"),
                  .allow = given.list("allow")});
 }

@@ -112,7 +112,7 @@ std::string matmul_program(const Matmul& keys, const std::array<Matrix, 3>& matr
 
 Workload matmul(const Matmul& keys) {
   for (const auto& [key, size] : {std::pair{"m", keys.m}, {"n", keys.n}, {"k", keys.k}}) {
-    check_required_size(key, size);
+    check_size(key, size);
   }
   if (keys.batch) check_size("batch", *keys.batch);
   ContractionTypes types{keys.dtype, keys.b_dtype.value_or(keys.dtype), keys.out_dtype};
@@ -146,7 +146,7 @@ Workload matmul(const Matmul& keys) {
        {{"allow", full.allow}}},
       matmul_program(full, matrices, types));
   impl.matmul = std::move(full);
-  return Workload(std::make_shared<const Workload::Impl>(std::move(impl)));
+  return make_workload(std::move(impl));
 }
 
 Workload parse_matmul(std::span<const std::string> words) {
@@ -162,7 +162,7 @@ Workload parse_matmul(std::span<const std::string> words) {
                  .dtype = types.first,
                  .b_dtype = types.second,
                  .out_dtype = types.out,
-                 .layout = given.text("layout").value_or(Matmul().layout),
+                 .layout = given.text("layout").value_or(Matmul{0, 0, 0}.layout),
                  .lda = given.number("lda"),
                  .ldb = given.number("ldb"),
                  .ldc = given.number("ldc"),

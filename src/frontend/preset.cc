@@ -132,11 +132,6 @@ void check_size(std::string_view key, const Size& size) {
   }
 }
 
-void check_required_size(std::string_view key, const Size& size) {
-  if (size.range.max == Size().range.max) fail<InputError>("{} is not set, or is negative", key);
-  check_size(key, size);
-}
-
 std::string size_definition(const Size& size) {
   return (size.range.min == size.range.max ? "= " : "in ") + size_text(size.range);
 }

@@ -39,8 +39,6 @@ std::pair<std::string, std::string> split_key(std::string_view word);
 Size parse_size(std::string_view key, std::string_view text);
 /// Requires a size that is neither negative, nor too large, nor an empty range.
 void check_size(std::string_view key, const Size& size);
-/// Likewise, for a field that a caller may have left unset.
-void check_required_size(std::string_view key, const Size& size);
 /// What follows a size's name in its statement: `= 4096` or `in 1..4096`.
 std::string size_definition(const Size& size);
 PresetKey size_key(std::string name, const std::optional<Size>& size);

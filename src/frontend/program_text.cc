@@ -65,7 +65,7 @@ Workload parse_program(std::string text, std::span<const std::string> overrides)
   impl.source = text;
   impl.text = std::move(text);
   impl.canonical = canonical_text(impl.program);
-  return Workload(std::make_shared<const Workload::Impl>(std::move(impl)));
+  return make_workload(std::move(impl));
 }
 
 }  // namespace tilewright

@@ -5,6 +5,7 @@
 #include "frontend/preset.h"
 #include "frontend/program_text.h"
 #include "frontend/text_file.h"
+#include "frontend/workload.h"
 #include "support/bisect.h"
 
 namespace tilewright {
@@ -33,7 +34,7 @@ Interval values_giving(const Index& extent, const Var& size, Interval wanted) {
 }  // namespace
 
 std::vector<Interval> ranges_of(const Workload& workload) {
-  const std::vector<Var>& sizes = workload.impl().program.sizes;
+  const std::vector<Var>& sizes = impl_of(workload).program.sizes;
   std::vector<Interval> ranges(sizes.size());
   std::ranges::transform(sizes, ranges.begin(), &Var::range);
   return ranges;
@@ -45,10 +46,10 @@ std::string range_text(Interval range) {
 }
 
 Workload with_ranges(const Workload& workload, std::span<const Interval> ranges) {
-  const std::vector<Var>& sizes = workload.impl().program.sizes;
+  const std::vector<Var>& sizes = impl_of(workload).program.sizes;
   ensure(ranges.size() == sizes.size(), "each ranged size gets a range");
   if (std::ranges::equal(ranges, ranges_of(workload))) return workload;
-  if (workload.impl().op.empty()) {
+  if (impl_of(workload).op.empty()) {
     std::vector<std::string> overrides;
     overrides.reserve(sizes.size());
     for (size_t i = 0; i < sizes.size(); ++i) {
@@ -75,14 +76,14 @@ Workload up_to(const Workload& workload, size_t axis, int64_t last) {
 
 std::optional<std::vector<Interval>> ranges_within(const Workload& part, const Workload& whole) {
   std::vector<Interval> ranges = ranges_of(whole);
-  if (part.impl().canonical == whole.impl().canonical) return ranges;
-  const std::vector<Index> wanted = argument_extents(part.impl().program);
-  const std::vector<Index> extents = argument_extents(whole.impl().program);
+  if (impl_of(part).canonical == impl_of(whole).canonical) return ranges;
+  const std::vector<Index> wanted = argument_extents(impl_of(part).program);
+  const std::vector<Index> extents = argument_extents(impl_of(whole).program);
   if (wanted.size() != extents.size()) return std::nullopt;
 
   // The tensors' shapes give a guess, and the canonical text is the proof.
   for (size_t i = 0; i < ranges.size(); ++i) {
-    const Var& size = whole.impl().program.sizes[i];
+    const Var& size = impl_of(whole).program.sizes[i];
     const auto is_another = [&](const Var& var) { return var != size; };
     for (size_t axis = 0; axis < extents.size(); ++axis) {
       if (!extents[axis].mentions(size) || extents[axis].mentions(is_another)) continue;
@@ -91,7 +92,7 @@ std::optional<std::vector<Interval>> ranges_within(const Workload& part, const W
     }
     if (ranges[i].min > ranges[i].max) return std::nullopt;
   }
-  if (with_ranges(whole, ranges).impl().canonical != part.impl().canonical) return std::nullopt;
+  if (impl_of(with_ranges(whole, ranges)).canonical != impl_of(part).canonical) return std::nullopt;
   return ranges;
 }
 

@@ -6,6 +6,10 @@
 
 namespace tilewright {
 
+Workload make_workload(Workload::Impl impl) {
+  return detail::Internals::make<Workload>(std::make_shared<const Workload::Impl>(std::move(impl)));
+}
+
 const std::string& Workload::text() const { return impl_->text; }
 
 Workload parse(std::string_view text) {

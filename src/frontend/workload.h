@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/program.h"
+#include "support/internals.h"
 #include "tilewright/workload.h"
 
 namespace tilewright {
@@ -32,5 +33,10 @@ struct Workload::Impl {
   std::optional<Matmul> matmul;
   std::optional<Conv2d> conv2d;
 };
+
+inline const Workload::Impl& impl_of(const Workload& workload) {
+  return detail::Internals::impl(workload);
+}
+Workload make_workload(Workload::Impl impl);
 
 }  // namespace tilewright

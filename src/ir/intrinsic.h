@@ -103,8 +103,11 @@ struct Intrinsic {
   bool runs_on(const Target& target) const {
     return target.arch >= archs.min && target.arch <= archs.max;
   }
-  bool is_allowed_by(const Allowances& allow) const {
-    return (allow.tf32 || !needs.tf32) && (allow.f16_sums || !needs.f16_sums);
+  /// The name of an allowance that it needs and `allow` lacks, if there is one.
+  std::optional<std::string_view> missing_allowance(const Allowances& allow) const {
+    if (needs.tf32 && !allow.tf32) return "tf32";
+    if (needs.f16_sums && !allow.f16_sums) return "f16_sums";
+    return std::nullopt;
   }
 };
 

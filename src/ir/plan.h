@@ -47,6 +47,8 @@ struct Global {
   std::vector<Expr> strides;
   /// The bytes that must divide its address.
   int64_t alignment = 1;
+  /// As in Buffer.
+  bool may_alias = false;
 };
 
 struct Size {

@@ -72,6 +72,9 @@ struct Buffer {
   Layout layout;
   /// For a global buffer: the bytes that the schedule assumes to divide its address.
   int64_t alignment = 1;
+  /// For an input or an output: whether a launch may pass the same memory for one of the other
+  /// role.
+  bool may_alias = false;
 };
 
 // ---- Statements ----

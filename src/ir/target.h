@@ -8,6 +8,15 @@
 
 namespace tilewright {
 
+/// The most bytes that a thread loads or stores at once.
+inline constexpr int64_t kWidestAccessBytes = 16;
+/// A tensor map counts its address and its strides in units of this many bytes.
+inline constexpr int64_t kMapUnitBytes = 16;
+inline constexpr size_t kMaxMapRank = 5;
+
+/// The bytes after which a swizzle of that width repeats: 8 of its rows.
+constexpr int64_t swizzle_period(int64_t swizzle) { return 8 * swizzle; }
+
 /// The machine that a schedule is made for.
 struct Target {
   /// The compute capability whose instructions may be used, times ten: 90 for Hopper.
@@ -35,6 +44,10 @@ struct Target {
 
   /// Such as "sm_90".
   std::string arch_name() const;
+  /// Whether a kernel may start while the one before it ends.
+  bool has_dependent_launch() const { return arch >= 90; }
+  /// Whether an mbarrier can count bytes, as the ring of a separate producer needs.
+  bool has_transaction_barriers() const { return arch >= 90; }
   /// Shared memory that the system keeps for each resident CTA.
   int64_t reserved_shared_bytes() const {
     return shared_bytes_per_processor - shared_bytes_per_cta;

@@ -4,13 +4,11 @@
 #include <numeric>
 
 #include "analysis/strides.h"
+#include "ir/target.h"
 #include "support/overloaded.h"
 
 namespace tilewright::lowering {
 namespace {
-
-/// A tensor map's address and strides are multiples of this many bytes.
-constexpr int64_t kMapAlignment = 16;
 
 struct PlacedOperand {
   kir::Operand operand;
@@ -55,9 +53,9 @@ PlacedOperand place_addressed(Draft& draft, const TileOperand& operand) {
 /// Completes the map from the operand's view, and makes it a parameter of the kernel.
 kir::TensorMap add_map(Draft& draft, const TileOperand& operand, kir::TensorMapInfo map) {
   const Buffer& buffer = draft.buffer(operand.access.buffer);
-  if (buffer.alignment < kMapAlignment) {
+  if (buffer.alignment < kMapUnitBytes) {
     refuse("a tensor map needs {} aligned to {} bytes; say so with assume_aligned", buffer.name,
-           kMapAlignment);
+           kMapUnitBytes);
   }
   map.name = buffer.name + "_map";
   map.memory = draft.symbols.memory(operand.access.buffer);
@@ -79,7 +77,7 @@ void add_corner(Draft& draft, const MapView& view, const Index& index, kir::Mapp
   const Index& extent = view.extents[tile.corner.size()];
   kir::Expr corner = coordinate_value(draft, index);
   if (extent.range().min < 1) {
-    corner = kir::select(kir::equal(draft.symbols.value(extent), 0), kMapAlignment, corner);
+    corner = kir::select(kir::equal(draft.symbols.value(extent), 0), kMapUnitBytes, corner);
   }
   tile.corner.push_back(std::move(corner));
 }

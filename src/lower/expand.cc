@@ -81,8 +81,8 @@ class Expander {
   kir::Expr local_offset(const Buffer& buffer, const Index& offset) {
     const int64_t swizzle = buffer.layout.swizzle;
     if (swizzle == 0) return symbols_.value(offset);
-    // The swizzle repeats every 8 rows, so whole patterns can be added after it.
-    const int64_t pattern = 8 * swizzle / byte_size(buffer.type);
+    // Whole periods of the swizzle can be added after it.
+    const int64_t pattern = swizzle_period(swizzle) / byte_size(buffer.type);
     return symbols_.value(offset / pattern * pattern) +
            kir::swizzled(symbols_.value(offset % pattern), buffer.type, swizzle);
   }
@@ -133,7 +133,7 @@ void expand(Draft& draft) {
   kernel.cluster = draft.resources.cluster;
   kernel.threads = draft.resources.threads.total();
   kernel.dependent_launch = draft.program.dependent_launch;
-  if (kernel.dependent_launch && draft.target.arch < 90) {
+  if (kernel.dependent_launch && !draft.target.has_dependent_launch()) {
     refuse("a dependent launch needs sm_90, not {}", draft.target.arch_name());
   }
   kir::Body roles = expand_roles(draft);

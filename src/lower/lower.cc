@@ -57,6 +57,7 @@ kir::Global describe_global(const Program& program, BufferId id, Symbols& symbol
   for (const Index& extent : buffer.shape) global.shape.push_back(symbols.value(extent));
   for (const Stride& stride : strides_of(buffer)) global.strides.push_back(symbols.value(stride));
   global.alignment = std::max(buffer.alignment, byte_size(buffer.type));
+  global.may_alias = buffer.may_alias;
   return global;
 }
 

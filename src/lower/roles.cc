@@ -59,7 +59,7 @@ void split_roles(Draft& draft) {
     add_role(draft, {}, threads.consumers, std::move(draft.body));
     return;
   }
-  if (draft.target.arch < 90) {
+  if (!draft.target.has_transaction_barriers()) {
     refuse("a producer of its own needs sm_90, not {}", draft.target.arch_name());
   }
   Nodes fills = share_of(draft, /*fills=*/true);

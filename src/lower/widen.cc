@@ -5,12 +5,11 @@
 #include <numeric>
 
 #include "analysis/strides.h"
+#include "ir/target.h"
 #include "lower/passes.h"
 
 namespace tilewright::lowering {
 namespace {
-
-constexpr int64_t kWidestAccessBytes = 16;
 
 class Widener {
  public:

@@ -59,21 +59,22 @@ int64_t largest_figure(std::string_view log, std::string_view unit) {
   return largest;
 }
 
-void refuse_slow_code(std::string_view log) {
-  if (largest_figure(log, " bytes spill stores") > 0) refuse("the kernel spills registers");
-  if (largest_figure(log, " bytes stack frame") > 0) refuse("the kernel uses local memory");
+std::optional<std::string> slowness_in(std::string_view log) {
+  if (largest_figure(log, " bytes spill stores") > 0) return "the kernel spills registers";
+  if (largest_figure(log, " bytes stack frame") > 0) return "the kernel uses local memory";
 
   // ptxas says this when it serialises wgmma, and when it ignores setmaxnreg.
   constexpr std::string_view kLoss = "Performance Loss: ";
   if (const size_t found = log.find(kLoss); found != std::string_view::npos) {
     const std::string_view rest = log.substr(found + kLoss.size());
-    refuse("ptxas: {}", rest.substr(0, rest.find('\n')));
+    return fmt::format("ptxas: {}", rest.substr(0, rest.find('\n')));
   }
+  return std::nullopt;
 }
 
 }  // namespace
 
-Binary compile_cuda(const std::string& source, int arch, SlowCode slow) {
+Binary compile_cuda(const std::string& source, int arch) {
   nvrtcProgram created = nullptr;
   check_nvrtc(nvrtcCreateProgram(&created, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
   const NvrtcProgram program(created);
@@ -90,12 +91,12 @@ Binary compile_cuda(const std::string& source, int arch, SlowCode slow) {
   if (result != NVRTC_SUCCESS) {
     fail<Error>("NVRTC failed for {}: {}\n{}", target, nvrtcGetErrorString(result), log);
   }
-  if (slow == SlowCode::kRefused) refuse_slow_code(log);
 
   return {.image = fetch(program.get(), nvrtcGetCUBINSize, nvrtcGetCUBIN),
           .ptx = without_terminator(fetch(program.get(), nvrtcGetPTXSize, nvrtcGetPTX)),
           .registers = largest_figure(log, " registers"),
-          .arch = arch};
+          .arch = arch,
+          .slowness = slowness_in(log)};
 }
 
 bool runs_on(int arch, int capability) {

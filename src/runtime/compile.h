@@ -1,6 +1,7 @@
 // CUDA source to machine code, by NVRTC. Needs no GPU, and is safe to call from many threads.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "support/math.h"
@@ -16,14 +17,12 @@ struct Binary {
   int64_t registers = 0;
   /// As Target::arch.
   int arch = 0;
+  /// Says so if a kernel spills, uses local memory or has its wgmma serialised.
+  std::optional<std::string> slowness;
 };
 
-/// What becomes of a kernel that spills, uses local memory or has its wgmma serialised.
-enum class SlowCode : bool { kRefused, kAccepted };
-
-/// Compiles for Target::arch. Throws ScheduleError to refuse slow code, and Bug, with the
-/// compiler's log, if the source does not compile.
-Binary compile_cuda(const std::string& source, int arch, SlowCode slow = SlowCode::kRefused);
+/// Compiles for Target::arch. Throws Bug, with the compiler's log, if the source does not compile.
+Binary compile_cuda(const std::string& source, int arch);
 
 /// Whether code for `arch` runs on a card whose compute capability, times ten, is `capability`.
 bool runs_on(int arch, int capability);

@@ -8,6 +8,7 @@
 #include <bit>
 #include <memory_resource>
 
+#include "ir/target.h"
 #include "runtime/driver.h"
 
 namespace tilewright {
@@ -47,21 +48,20 @@ CUtensorMapSwizzle map_swizzle(int64_t bytes) {
 
 void encode(CUtensorMap& map, const kir::TensorMapInfo& recipe, void* address,
             const kir::Plan& plan, std::span<const int64_t> sizes) {
-  constexpr size_t kMaxRank = 5;
   const size_t rank = recipe.extents.size();
-  ensure(rank >= 1 && rank <= kMaxRank, "a tensor map has one to five axes");
+  ensure(rank >= 1 && rank <= kMaxMapRank, "a tensor map has one to five axes");
 
   // The driver's lists run from the innermost axis, and its pitches leave that one out.
-  std::array<cuuint64_t, kMaxRank> extents{};
-  std::array<cuuint64_t, kMaxRank> pitches{};
-  std::array<cuuint32_t, kMaxRank> box{};
+  std::array<cuuint64_t, kMaxMapRank> extents{};
+  std::array<cuuint64_t, kMaxMapRank> pitches{};
+  std::array<cuuint32_t, kMaxMapRank> box{};
   for (size_t i = 0; i < rank; ++i) {
     const size_t axis = rank - 1 - i;
     extents[i] = plan.evaluate(recipe.extents[axis], sizes);
     pitches[i] = plan.evaluate(recipe.strides[axis], sizes) * byte_size(recipe.memory->type);
     box[i] = static_cast<cuuint32_t>(recipe.box[axis]);
   }
-  std::array<cuuint32_t, kMaxRank> steps{1, 1, 1, 1, 1};
+  std::array<cuuint32_t, kMaxMapRank> steps{1, 1, 1, 1, 1};
   const auto encode_by = [&](const auto& function, auto... shape) {
     function(&map, map_type(recipe.memory->type), static_cast<cuuint32_t>(rank), address,
              extents.data(), &pitches[1], shape..., steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
@@ -71,8 +71,8 @@ void encode(CUtensorMap& map, const kir::TensorMapInfo& recipe, void* address,
   const auto call = [&] {
     if (!recipe.im2col) return encode_by(driver().cuTensorMapEncodeTiled, box.data());
     const kir::Im2col& im2col = *recipe.im2col;
-    std::array<int, kMaxRank> lower{};
-    std::array<int, kMaxRank> upper{};
+    std::array<int, kMaxMapRank> lower{};
+    std::array<int, kMaxMapRank> upper{};
     for (size_t i = 0; i + 2 < rank; ++i) {
       const size_t axis = rank - 3 - i;
       lower[i] = static_cast<int>(im2col.lower.at(axis));

@@ -49,12 +49,12 @@ BlockInfo describe(const Schedule& schedule, BlockRef block) {
 }
 
 LoopInfo describe(const Schedule& schedule, LoopRef loop) {
-  const LoopSite site = locate<Loop>(program_of(schedule), schedule.state().node(loop));
+  const LoopSite site = locate<Loop>(program_of(schedule), state_of(schedule).node(loop));
   return {site->extent.range().max, !site->extent.as_constant(), unit_of(*site)};
 }
 
 TargetInfo describe_target(const Schedule& schedule) {
-  const Target& target = schedule.state().target;
+  const Target& target = state_of(schedule).target;
   return {target.arch, target.processors, target.shared_bytes_per_cta};
 }
 

@@ -7,6 +7,9 @@
 namespace tilewright {
 namespace {
 
+/// How a trace spells kRest.
+constexpr int64_t kRestInTrace = 0;
+
 /// Hands each condition to the innermost of `loops` that it mentions.
 void place_guard(std::vector<Loop>& loops, const Guard& guard) {
   for (const Index& condition : guard.conditions()) {
@@ -30,7 +33,7 @@ bool stops_by_itself(const Block& block, const Loop& loop) {
 }
 
 std::vector<Index> split_extents(const Loop& loop, const std::vector<int64_t>& factors) {
-  const auto rests = std::ranges::count(factors, kRest);
+  const auto rests = std::ranges::count(factors, kRestInTrace);
   if (factors.empty() || rests > 1 || std::ranges::min(factors) < 0) {
     refuse("the factors must be positive, but for at most one that takes the rest");
   }
@@ -40,13 +43,13 @@ std::vector<Index> split_extents(const Loop& loop, const std::vector<int64_t>& f
     refuse("the factors multiply to {}, but loop {} has {} iterations", product, loop.var.name(),
            to_string(loop.extent));
   }
-  if (!loop.extent.as_constant() && factors[0] != kRest) {
+  if (!loop.extent.as_constant() && factors[0] != kRestInTrace) {
     refuse("loop {} has a dynamic extent, so its first factor must take the rest", loop.var.name());
   }
   std::vector<Index> extents;
   extents.reserve(factors.size());
   for (const int64_t factor : factors) {
-    extents.push_back(factor == kRest ? ceil_div(loop.extent, product) : factor);
+    extents.push_back(factor == kRestInTrace ? ceil_div(loop.extent, product) : factor);
   }
   return extents;
 }
@@ -153,7 +156,11 @@ constinit const Primitive kFuse = declare<fuse_loops>("fuse", {"loops"});
 constinit const Primitive kReorder = declare<reorder_loops>("reorder", {"loops"});
 
 std::vector<LoopRef> Schedule::split(LoopRef loop, const std::vector<int64_t>& factors) {
-  return record(*state_, kSplit, loop, factors);
+  if (std::ranges::count(factors, kRestInTrace) != 0)
+    refuse("split: a factor is 0; the rest is kRest");
+  std::vector<int64_t> recorded = factors;
+  std::ranges::replace(recorded, kRest, kRestInTrace);
+  return record(*state_, kSplit, loop, recorded);
 }
 
 LoopRef Schedule::fuse(const std::vector<LoopRef>& loops) { return record(*state_, kFuse, loops); }

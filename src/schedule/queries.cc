@@ -7,15 +7,15 @@
 namespace tilewright {
 
 BlockSite site_of(const Schedule& schedule, BlockRef block) {
-  return locate<Block>(program_of(schedule), schedule.state().node(block));
+  return locate<Block>(program_of(schedule), state_of(schedule).node(block));
 }
 
 int64_t extent_of(const Schedule& schedule, LoopRef loop) {
-  return locate<Loop>(program_of(schedule), schedule.state().node(loop))->extent.range().max;
+  return locate<Loop>(program_of(schedule), state_of(schedule).node(loop))->extent.range().max;
 }
 
 BlockRef handle_of(Schedule& schedule, NodeId block) {
-  const std::vector<NodeId>& results = schedule.state().results;
+  const std::vector<NodeId>& results = state_of(schedule).results;
   const auto earlier = std::ranges::find(results, block);
   if (earlier != results.end()) return static_cast<BlockRef>(earlier - results.begin());
   const std::vector<BlockSite> blocks = blocks_of(program_of(schedule));

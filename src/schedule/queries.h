@@ -9,7 +9,7 @@
 
 namespace tilewright {
 
-inline const Program& program_of(const Schedule& schedule) { return schedule.state().program; }
+inline const Program& program_of(const Schedule& schedule) { return state_of(schedule).program; }
 BlockSite site_of(const Schedule& schedule, BlockRef block);
 int64_t extent_of(const Schedule& schedule, LoopRef loop);
 

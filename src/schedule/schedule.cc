@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/in_place.h"
 #include "frontend/workload.h"
 #include "ir/print.h"
 #include "schedule/primitives.h"
@@ -11,7 +12,7 @@ namespace tilewright {
 namespace {
 
 Schedule::State initial_state(const Workload& workload, const Target& target) {
-  return {workload, target, workload.impl().program};
+  return {workload, target, with_aliases_marked(impl_of(workload).program)};
 }
 
 Target named_architecture(std::string_view name) {
@@ -74,7 +75,7 @@ Schedule Schedule::from_json(std::string_view json) {
 Schedule make_schedule(const Workload& workload, const Target& target, Chooser chooser) {
   Schedule::State state = initial_state(workload, target);
   state.chooser = std::move(chooser);
-  return Schedule(std::move(state));
+  return detail::Internals::make<Schedule>(std::move(state));
 }
 
 Schedule replay(const Trace& trace, const Workload& workload, const Target& target) {
@@ -88,7 +89,7 @@ Schedule replay(const Trace& trace, const Workload& workload, const Target& targ
       fail<InputError>("step {} ({}): {}", i + 1, trace[i].primitive, error.what());
     }
   }
-  return Schedule(std::move(state));
+  return detail::Internals::make<Schedule>(std::move(state));
 }
 
 }  // namespace tilewright

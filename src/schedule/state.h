@@ -9,6 +9,7 @@
 #include "ir/program.h"
 #include "ir/target.h"
 #include "schedule/trace.h"
+#include "support/internals.h"
 #include "tilewright/schedule.h"
 
 namespace tilewright {
@@ -32,6 +33,10 @@ struct Schedule::State {
     return results.at(static_cast<size_t>(handle));
   }
 };
+
+inline const Schedule::State& state_of(const Schedule& schedule) {
+  return detail::Internals::state(schedule);
+}
 
 Schedule make_schedule(const Workload& workload, const Target& target, Chooser chooser = {});
 

@@ -51,7 +51,7 @@ void require_plain_operands(const Program& parsed, const Block& block) {
 
 /// With the output as buffer 0, and then the inputs as declared.
 Program meaning_from_text(const std::string& text) {
-  const Program parsed = parse(text).impl().program;
+  const Program parsed = impl_of(parse(text)).program;
   Block block = working_block(parsed);
   require_plain_operands(parsed, block);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/target.h"
 #include "simulate/report.h"
 #include "simulate/tensor_map.h"
 #include "support/overloaded.h"
@@ -165,9 +166,9 @@ class AddressedOperand final : public StoredOperand {
              array().element_name(first), alignment_);
     }
     // The asynchronous proxy swizzles by the bits of the address itself, eight lines at a time.
-    if (issue.unit && swizzle_ != 0 && !array().is_aligned(0, 8 * swizzle_)) {
+    if (issue.unit && swizzle_ != 0 && !array().is_aligned(0, swizzle_period(swizzle_))) {
       report(Fault::kMisaligned, "{} starts at byte {}, within a swizzle pattern of {} bytes",
-             array().memory->name, array().byte_offset, 8 * swizzle_);
+             array().memory->name, array().byte_offset, swizzle_period(swizzle_));
     }
     for (const int64_t step : steps_) {
       offsets.push_back(kir::swizzled(first + step, array().memory->type, swizzle_));

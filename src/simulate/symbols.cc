@@ -1,5 +1,6 @@
 #include "simulate/symbols.h"
 
+#include "ir/target.h"
 #include "simulate/report.h"
 
 namespace tilewright::simulator {
@@ -34,9 +35,8 @@ size_t Symbols::slot(const kir::Variable& variable) const {
 }
 
 const Array& Symbols::declare(const kir::Memory& registers) {
-  constexpr int64_t kWidestMove = 16;
   const Array array{registers, registers->elements, byte_size(registers->type), register_arrays_,
-                    0,         kWidestMove};
+                    0,         kWidestAccessBytes};
   const auto [entry, added] = arrays_.emplace(registers, array);
   if (added) ++register_arrays_;
   return entry->second;

@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <iterator>
 
+#include "ir/target.h"
 #include "simulate/report.h"
 
 namespace tilewright::simulator {
 namespace {
 
-constexpr int64_t kMapUnit = 16;
-constexpr size_t kMaxMapRank = 5;
 constexpr int64_t kMaxBox = 256;
 constexpr int64_t kMaxMapExtent = int64_t{1} << 32;
 constexpr int64_t kMapStrideLimit = int64_t{1} << 40;
@@ -27,18 +26,18 @@ void require_legal_axis(const EncodedMap& map, size_t axis) {
   const int64_t bytes = map.strides[axis] * map.array.width;
   if (axis + 1 == map.strides.size()) {
     ensure(map.strides[axis] == 1, "a tensor map's innermost stride is 1");
-  } else if (bytes < 0 || bytes >= kMapStrideLimit || bytes % kMapUnit != 0) {
+  } else if (bytes < 0 || bytes >= kMapStrideLimit || bytes % kMapUnitBytes != 0) {
     report(Fault::kMisaligned, "the map {} has a stride of {} bytes; it must be a multiple of {}",
-           name, bytes, kMapUnit);
+           name, bytes, kMapUnitBytes);
   }
 }
 
 void require_legal_row(const EncodedMap& map) {
   const kir::TensorMapInfo& recipe = *map.recipe;
   const int64_t bytes = recipe.box.back() * map.array.width;
-  if (bytes % kMapUnit != 0) {
+  if (bytes % kMapUnitBytes != 0) {
     report(Fault::kMisaligned, "the map {} has an inner box of {} bytes, no multiple of {}",
-           recipe.name, bytes, kMapUnit);
+           recipe.name, bytes, kMapUnitBytes);
   }
   const int64_t swizzle = recipe.swizzle;
   if (swizzle != 0 && (bytes > swizzle || (swizzle != 32 && swizzle != 64 && swizzle != 128))) {
@@ -84,9 +83,9 @@ EncodedMap encode(const kir::TensorMap& recipe, const Symbols& symbols) {
            kMaxMapRank);
   }
   EncodedMap map{recipe, symbols.array(recipe->memory)};
-  if (!map.array.is_aligned(0, kMapUnit)) {
+  if (!map.array.is_aligned(0, kMapUnitBytes)) {
     report(Fault::kMisaligned, "the map {} needs {} aligned to {} bytes, but the plan assumes {}",
-           recipe->name, recipe->memory->name, kMapUnit, map.array.base_alignment);
+           recipe->name, recipe->memory->name, kMapUnitBytes, map.array.base_alignment);
   }
   for (const kir::Expr& extent : recipe->extents) map.extents.push_back(launch.evaluate(extent));
   for (const kir::Expr& stride : recipe->strides) map.strides.push_back(launch.evaluate(stride));
@@ -98,9 +97,9 @@ EncodedMap encode(const kir::TensorMap& recipe, const Symbols& symbols) {
 
 std::vector<int64_t> EncodedMap::offsets(std::span<const int64_t> corner,
                                          std::span<const int> axes) const {
-  if (corner.back() * array.width % kMapUnit != 0) {
+  if (corner.back() * array.width % kMapUnitBytes != 0) {
     report(Fault::kMisaligned, "a box of the map {} starts {} bytes into a row, no multiple of {}",
-           recipe->name, corner.back() * array.width, kMapUnit);
+           recipe->name, corner.back() * array.width, kMapUnitBytes);
   }
   std::vector<int64_t> offsets{0};
   const auto extend = [&](int axis) {

@@ -225,7 +225,7 @@ class CliPieces : public CliArrays {
     Store store(folder.path() / "tilewright.db");
     const auto piece = [&](int64_t found_at, std::vector<Interval> serves, int64_t reach) {
       const Candidate found = sample_candidate(narrowed(space, 0, found_at), found_at);
-      const Trace& trace = found.schedule.state().trace;
+      const Trace& trace = state_of(found.schedule).trace;
       Trial trial = trial_of(found, {.verdict = Verdict::kRight, .timing = Timing{3, 0}});
       trial.id = store.add(subject_of(space), trial);
       traces.push_back(found.schedule.trace());

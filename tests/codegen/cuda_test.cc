@@ -20,7 +20,11 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::ThrowsMessage;
 
-Binary compiled(const Plan& plan) { return compile_cuda(print_cuda(plan), plan.arch); }
+Binary compiled(const Plan& plan) {
+  Binary binary = compile_cuda(print_cuda(plan), plan.arch);
+  EXPECT_EQ(binary.slowness, std::nullopt);
+  return binary;
+}
 
 /// A dynamic size, a shared array, a loop and a branch.
 Plan small_plan() {

@@ -77,11 +77,11 @@ TEST(Conv2dPreset, RandomKeysConvolve) {
       sizes = {keys.n.range.max, keys.h.range.max, keys.w.range.max};
     }
     const Workload workload = conv2d(keys);
-    const std::vector<Tensor> inputs = small_inputs(workload.impl().program, sizes);
+    const std::vector<Tensor> inputs = small_inputs(impl_of(workload).program, sizes);
     EXPECT_EQ(output_of(workload, inputs, sizes),
               convolve(keys, numbers_in(inputs[0]), numbers_in(inputs[1])))
         << workload.text();
-    EXPECT_EQ(parse(workload.text()).impl().canonical, workload.impl().canonical);
+    EXPECT_EQ(impl_of(parse(workload.text())).canonical, impl_of(workload).canonical);
   }
 }
 
@@ -151,7 +151,6 @@ TEST(Conv2dPreset, NamesWhatIsWrong) {
     const std::string line = "conv2d n=2 h=9 w=8 k=6 s=1 " + keys;
     EXPECT_THAT([&] { parse(line); }, rejected_with(message)) << line;
   }
-  EXPECT_THAT([] { conv2d({.n = 1}); }, rejected_with("h is not set"));
 }
 
 TEST(Conv2dPreset, ReadsTheSampleLists) {

@@ -140,7 +140,7 @@ TEST(ProgramErrors, ADamagedProgramIsWellFormedOrRejectedWithAPlace) {
       const int64_t at = anywhere();
       text.replace(at, random.chance(0.1) ? whole.size() : random.below(4), piece);
       try {
-        verify(parse_program(text).impl().program);
+        verify(impl_of(parse_program(text)).program);
       } catch (const InputError& error) {
         ASSERT_THAT(error.what(), testing::StartsWith("line ")) << text;
         ++rejected;

@@ -26,7 +26,8 @@ double value_of(const std::string& expression, const std::string& type = "f32") 
 
 std::vector<std::string> block_names(const std::string& text) {
   std::vector<std::string> names;
-  for (const BlockSite& block : blocks_of(parse(text).impl().program)) names.push_back(block->name);
+  for (const BlockSite& block : blocks_of(impl_of(parse(text)).program))
+    names.push_back(block->name);
   return names;
 }
 
@@ -189,7 +190,7 @@ TEST(Language, ArgumentsKeepTheirDeclaredOrder) {
       input X: f32[]
       output Second: f32[i: N] = First[i] + X[] * Fixed
       allow atomics, tf32)");
-  const Program& program = workload.impl().program;
+  const Program& program = impl_of(workload).program;
   const std::vector<Tensor> outputs = evaluate(
       program, std::vector{Tensor::zeros(i8, {5}), tensor_of(f32, {}, {2})}, {{int64_t{2}, 5}});
   EXPECT_THAT(numbers_in(outputs.at(0)), ElementsAre(0, 1));
@@ -215,7 +216,7 @@ TEST(LoopNests, WhatNoOutputNeedsIsLeftOut) {
 }
 
 TEST(LoopNests, UnitExtentsKeepTheirLoopsAndIndices) {
-  EXPECT_EQ(to_string(parse("matmul m=1 n=1 k=1 dtype=u8,i8 layout=nt").impl().program),
+  EXPECT_EQ(to_string(impl_of(parse("matmul m=1 n=1 k=1 dtype=u8,i8 layout=nt")).program),
             R"(input A: u8[1, 1]
 input B: i8[1, 1]
 output C: i32[1, 1]

@@ -20,7 +20,7 @@ TEST(MatmulPreset, EveryLayoutAndBatchMultiplies) {
       Matmul keys{.m = Range{1, 8}, .n = kN, .k = kK, .layout = layout};
       if (batch > 1) keys.batch = batch;
       const Workload workload = matmul(keys);
-      const std::vector<Tensor> inputs = small_inputs(workload.impl().program, {{kM}});
+      const std::vector<Tensor> inputs = small_inputs(impl_of(workload).program, {{kM}});
       const std::vector<double> a = numbers_in(inputs[0]);
       const std::vector<double> b = numbers_in(inputs[1]);
       std::vector<double> c(batch * kM * kN);
@@ -47,7 +47,7 @@ TEST(MatmulPreset, EpiloguesApplyInOrder) {
                                               {"residual", tensor_of(f32, {2, 2}, {1, 2, 3, 4})}};
   const auto with = [&](const std::string& epilogue) {
     const Workload workload = parse("matmul m=2 n=2 k=1 dtype=f32 epilogue=" + epilogue);
-    const Program& program = workload.impl().program;
+    const Program& program = impl_of(workload).program;
     EXPECT_EQ(blocks_of(program).size(), 2);
     std::vector<Tensor> inputs;
     for (const BufferId id : program.with_role(BufferRole::kInput)) {
@@ -84,7 +84,7 @@ TEST(MatmulPreset, TakesEmptySizes) {
 }
 
 TEST(MatmulPreset, IsASumOfWidenedProductsAndOneMoreBlock) {
-  const Program program = parse("matmul m=3 n=4 k=5 batch=2 dtype=bf16").impl().program;
+  const Program program = impl_of(parse("matmul m=3 n=4 k=5 batch=2 dtype=bf16")).program;
   const std::vector<BlockSite> blocks = blocks_of(program);
   ASSERT_EQ(blocks.size(), 2);
   EXPECT_EQ(program.body.size(), 2);
@@ -139,11 +139,11 @@ TEST(MatmulPreset, HasOneLineHoweverItIsWritten) {
 
 TEST(MatmulPreset, FillsInEveryDefault) {
   const Workload workload = matmul({.m = Range{1, 8}, .n = 4, .k = 5, .layout = "nt"});
-  EXPECT_EQ(join(workload.impl().keys, " ", &PresetKey::name),
+  EXPECT_EQ(join(impl_of(workload).keys, " ", &PresetKey::name),
             "m n k batch dtype out_dtype layout lda ldb ldc epilogue allow");
-  EXPECT_EQ(std::get<std::string>(workload.impl().keys[0].value), "1..8");
-  EXPECT_EQ(std::get<int64_t>(workload.impl().keys[8].value), 5);
-  const Matmul& full = workload.impl().matmul.value();
+  EXPECT_EQ(std::get<std::string>(impl_of(workload).keys[0].value), "1..8");
+  EXPECT_EQ(std::get<int64_t>(impl_of(workload).keys[8].value), 5);
+  const Matmul& full = impl_of(workload).matmul.value();
   EXPECT_EQ(full.out_dtype, f16);
   EXPECT_THAT((std::vector{full.lda, full.ldb, full.ldc}), ElementsAre(5, 5, 4));
 }
@@ -180,7 +180,7 @@ TEST(MatmulPreset, NamesWhatIsWrong) {
   }
   EXPECT_THAT([] { parse("matmul m=2000000 n=2000000 k=1"); }, rejected_with("C is too large"));
   EXPECT_THAT([] { parse("gemm m=1"); }, rejected_with("unknown preset 'gemm'"));
-  EXPECT_THAT([] { matmul({.m = 1, .n = 1}); }, rejected_with("k is not set"));
+  static_assert(!std::is_default_constructible_v<Size>, "a size that is left out does not compile");
 }
 
 TEST(WorkloadKey, DiffersWithAnythingThatIsComputedOrStored) {

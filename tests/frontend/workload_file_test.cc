@@ -36,15 +36,15 @@ TEST(Samples, EveryProgramAndMatmulListIsRead) {
   }
   for (const std::string& path : paths) {
     for (const Task& task : read_workloads({&path, 1})) {
-      verify(task.workload.impl().program);
-      EXPECT_EQ(parse(task.workload.text()).impl().canonical, task.workload.impl().canonical);
+      verify(impl_of(task.workload).program);
+      EXPECT_EQ(impl_of(parse(task.workload.text())).canonical, impl_of(task.workload).canonical);
     }
   }
 }
 
 TEST(Samples, MaxPoolAgreesWithPlainLoops) {
   const Workload workload = sample("max_pool.tw", {"B=1", "H=3", "C=1"});
-  const std::vector<Tensor> inputs = small_inputs(workload.impl().program, {});
+  const std::vector<Tensor> inputs = small_inputs(impl_of(workload).program, {});
   std::vector<double> expected(9, -100);
   for (int y = 0; y < 6; ++y) {
     for (int x = 0; x < 6; ++x) {
@@ -59,7 +59,7 @@ TEST(Samples, MaxPoolAgreesWithPlainLoops) {
 
 TEST(Samples, TransposedConvolutionAgreesWithScattering) {
   const Workload workload = sample("conv_transposed.tw", {"B=1", "H=3", "C=1", "K=1"});
-  const std::vector<Tensor> inputs = small_inputs(workload.impl().program, {});
+  const std::vector<Tensor> inputs = small_inputs(impl_of(workload).program, {});
   std::vector<double> expected(36);
   for (int pixel = 0; pixel < 9; ++pixel) {
     for (int tap = 0; tap < 16; ++tap) {

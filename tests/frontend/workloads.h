@@ -36,13 +36,13 @@ inline std::vector<Tensor> small_inputs(const Program& program, std::span<const 
 /// The first output of a workload.
 inline std::vector<double> output_of(const Workload& workload, const std::vector<Tensor>& inputs,
                                      const std::vector<int64_t>& sizes = {}) {
-  verify(workload.impl().program);
-  return numbers_in(evaluate(workload.impl().program, inputs, sizes).at(0));
+  verify(impl_of(workload).program);
+  return numbers_in(evaluate(impl_of(workload).program, inputs, sizes).at(0));
 }
 
 /// The inputs and then the outputs, as `A: f16[3, 5]`.
 inline std::string signature_of(const std::string& line) {
-  const Program program = parse(line).impl().program;
+  const Program program = impl_of(parse(line)).program;
   std::vector<std::string> parts;
   for (const BufferRole role : {BufferRole::kInput, BufferRole::kOutput}) {
     for (const BufferId id : program.with_role(role)) {
@@ -56,7 +56,7 @@ inline std::string signature_of(const std::string& line) {
   return join(parts, "; ");
 }
 
-inline std::string key_of(const std::string& text) { return parse(text).impl().canonical; }
+inline std::string key_of(const std::string& text) { return impl_of(parse(text)).canonical; }
 
 /// A test with an empty folder of its own.
 class FileTest : public testing::Test {

@@ -34,7 +34,11 @@ class Intrinsics : public ::testing::TestWithParam<ExerciseSet> {
 };
 using IntrinsicsGpu = Intrinsics;
 
-Binary binary_of(const Plan& plan) { return compile_cuda(print_cuda(plan), plan.arch); }
+Binary binary_of(const Plan& plan) {
+  Binary binary = compile_cuda(print_cuda(plan), plan.arch);
+  EXPECT_EQ(binary.slowness, std::nullopt);
+  return binary;
+}
 
 ::testing::AssertionResult is_expected(const Exercise& exercise, const Tensor& result) {
   std::string wrong;

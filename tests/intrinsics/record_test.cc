@@ -89,11 +89,11 @@ TEST(IntrinsicRecord, TilesThatTheHardwareCannotReachAreRefused) {
 
 TEST(IntrinsicRecord, LooserNumbersMustBeAllowed) {
   const IntrinsicPtr half_sums = find_intrinsic({"wmma_mma", {f16, f16}, {0, 0}});
-  EXPECT_FALSE(half_sums->is_allowed_by({.tf32 = true}));
-  EXPECT_TRUE(half_sums->is_allowed_by({.f16_sums = true}));
+  EXPECT_EQ(half_sums->missing_allowance({.tf32 = true}), "f16_sums");
+  EXPECT_EQ(half_sums->missing_allowance({.f16_sums = true}), std::nullopt);
   for (const IntrinsicName& name : {IntrinsicName{"wgmma", {f32}, {8}}, {"mma", {f32}, {8, 8}}}) {
-    EXPECT_FALSE(find_intrinsic(name)->is_allowed_by({}));
-    EXPECT_TRUE(find_intrinsic(name)->is_allowed_by({.tf32 = true}));
+    EXPECT_EQ(find_intrinsic(name)->missing_allowance({}), "tf32");
+    EXPECT_EQ(find_intrinsic(name)->missing_allowance({.tf32 = true}), std::nullopt);
   }
   EXPECT_EQ(find_intrinsic({"wgmma", {e4m3, e5m2}, {8}})->exact_terms, 128);
   EXPECT_EQ(find_intrinsic({"wgmma", {i8}, {8}})->exact_terms, 0);

@@ -15,7 +15,7 @@ TEST(PrintProgram, ShowsEveryConversionAndGuard) {
       let Top: f32[i: M] = amax(k: 8) pad(X[i, k - 1], 0)
       output Y: f16[i: M] = relu(Top[i] - 0.5) * (i + 1)
       allow tf32)");
-  EXPECT_EQ(to_string(workload.impl().program), R"(size M in 1..64
+  EXPECT_EQ(to_string(impl_of(workload).program), R"(size M in 1..64
 input X: f16[M, 8] strides [16, 1]
 output Y: f16[M]
 allow tf32

@@ -40,7 +40,7 @@ TEST(HopperSchedule, GetsItsLaunchFromTheLoops) {
 }
 
 TEST(HopperSchedule, CompilesWithoutSpills) {
-  EXPECT_EQ(compile_cuda(source_of(hopper_schedule(parse(kDynamicRows))), 90).registers, 168);
+  EXPECT_EQ(fast_binary(plan_of(hopper_schedule(parse(kDynamicRows)))).registers, 168);
 }
 
 TEST(HopperSchedule, IsRightOnRaggedEdgesAndSeveralTiles) {

@@ -78,7 +78,7 @@ TEST(Lowering, NeedsTheTargetToHaveEachInstruction) {
   const Schedule schedule = hopper_schedule(parse("matmul m=256 n=256 k=64 layout=nt"));
   Target older = hopper();
   older.arch = 89;
-  EXPECT_THAT([&] { lower(schedule.state().program, older); },
+  EXPECT_THAT([&] { lower(state_of(schedule).program, older); },
               ThrowsMessage<ScheduleError>(HasSubstr("sm_89 has no tma_load<f16, 128, 64>")));
 }
 

@@ -15,7 +15,7 @@ namespace {
 using testing::HasSubstr;
 using testing::Optional;
 
-Program program_in(std::string_view text) { return parse(text).impl().program; }
+Program program_in(std::string_view text) { return impl_of(parse(text)).program; }
 
 std::vector<float> floats_of(const Tensor& tensor) {
   std::vector<float> values(tensor.elements());

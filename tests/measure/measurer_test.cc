@@ -28,7 +28,7 @@ TEST(Reference, CompilesAndAgreesWithTheEvaluatorInTheSimulator) {
   for (const char* text : kReferenceWorkloads) {
     const Workload workload = parse(text);
     const Candidate reference = make_reference(workload, resolve_target("sm_90"));
-    EXPECT_EQ(check_in_simulator(workload.impl().program, reference.plan, kReferenceSizes, 1),
+    EXPECT_EQ(check_in_simulator(impl_of(workload).program, reference.plan, kReferenceSizes, 1),
               std::nullopt)
         << text;
   }
@@ -151,7 +151,7 @@ TEST_F(MeasurerGpu, TheReferenceAgreesWithTheEvaluatorAndPassesItsOwnCheck) {
   for (const char* text : kReferenceWorkloads) {
     SCOPED_TRACE(text);
     const Workload workload = parse(text);
-    const Program& program = workload.impl().program;
+    const Program& program = impl_of(workload).program;
     const Candidate reference = make_reference(workload, target);
     const std::vector<Tensor> inputs = check_inputs(program, kReferenceSizes, 1);
     EXPECT_EQ(compare_outputs(

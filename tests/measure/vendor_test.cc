@@ -229,7 +229,7 @@ TEST(Vendor, OurDeclarationsAgreeWithCudnns) {
 std::vector<worker::dnn::Operations> described(const std::string& keys, int64_t extra_rows = 0) {
   const Workload workload = parse("conv2d n=2 h=9 w=12 c=8 k=16 r=3 s=2 " + keys);
   const kir::Plan plan = make_candidate(reference_schedule(workload, resolve_target("sm_90"))).plan;
-  const Conv2d& conv = workload.impl().conv2d.value();
+  const Conv2d& conv = impl_of(workload).conv2d.value();
   worker::VendorProblem problem{Placement::of(plan, BufferRole::kInput, {}),
                                 Placement::of(plan, BufferRole::kOutput, {}).at(0), conv.epilogue};
   problem.output.shape[2] += extra_rows;
@@ -259,7 +259,7 @@ TEST(Vendor, TheLoneEpilogueIsRightAndMovesWholeVectors) {
   const auto build = [](DType sums, const Placement& output, size_t channel_axis) {
     Candidate kernel = worker::lone_epilogue({"scale", "bias", "residual", "silu"}, sums, output,
                                              channel_axis, resolve_target("sm_90"));
-    EXPECT_EQ(check_in_simulator(kernel.schedule.workload().impl().program, kernel.plan, {}, 0),
+    EXPECT_EQ(check_in_simulator(impl_of(kernel.schedule.workload()).program, kernel.plan, {}, 0),
               std::nullopt);
     return kernel.binary.ptx;
   };

@@ -38,6 +38,14 @@ TEST(MatmulCases, TheTailOfKIsNotLost) {
   }
 }
 
+TEST(MatmulCases, BytesThatAreSummedAsFloatsGoThroughF16) {
+  const Schedule schedule = with_wgmma(
+      "input A: i8[64, 64]\ninput B: i8[64, 64]\n"
+      "output C: f32[i: 64, j: 64] = sum(k: 64) f32(A[i, k]) * f32(B[j, k])");
+  EXPECT_THAT(schedule.trace(), ::testing::HasSubstr("wgmma<f16"));
+  EXPECT_TRUE(is_right_in_simulator(schedule));
+}
+
 TEST(MatmulCases, TheLastColumnsAreWrittenByAnyNumberOfWarps) {
   for (const char* warpgroups : {"1", "2", "3", "4"}) {
     EXPECT_TRUE(is_right_in_simulator(
@@ -94,7 +102,7 @@ TEST(MatmulCases, WarpgroupsTakeTurnsOverSumsOfAnyLength) {
 Tensor first_result(const Schedule& schedule, std::span<const Tensor> inputs, bool on_gpu) {
   const kir::Plan plan = plan_of(schedule);
   if (!on_gpu) return simulate(plan, inputs).at(0);
-  return run_on_device(plan, compile_cuda(print_cuda(plan), plan.arch), inputs).at(0);
+  return run_on_device(plan, fast_binary(plan), inputs).at(0);
 }
 
 void expect_full_precision(bool on_gpu) {
@@ -165,7 +173,7 @@ TEST(ConvolutionCases, DepthwiseIsNotSentToTensorCores) {
   const Schedule schedule = derived(depthwise, {});
   EXPECT_EQ(schedule.trace().find("tensorize"), std::string::npos);
   EXPECT_TRUE(is_right_in_simulator(schedule));
-  const Program& program = depthwise.impl().program;
+  const Program& program = impl_of(depthwise).program;
   EXPECT_THAT(why_not_tiled(program, *blocks_of(program).at(0), tilings_for(hopper())),
               ::testing::Contains(::testing::HasSubstr("wgmma: one factor has no iterator")));
 }
@@ -202,9 +210,8 @@ TEST(MatmulCases, ReluKeepsANanInItsRow) {
 
 TEST(MatmulCasesGpu, ReluKeepsANanInItsRow) {
   if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
-  expect_nan_in_row_three_alone([](const auto& plan, auto inputs) {
-    return run_on_device(plan, compile_cuda(print_cuda(plan), plan.arch), inputs);
-  });
+  expect_nan_in_row_three_alone(
+      [](const auto& plan, auto inputs) { return run_on_device(plan, fast_binary(plan), inputs); });
 }
 
 TEST(MatmulCases, AnOddWidthInAWidePitchIsRight) {

@@ -26,7 +26,7 @@ Workload sample_file(const std::string& name, std::vector<std::string> sizes = {
 /// Also fails if a named decision is never asked.
 Schedule derived_with(const Workload& workload, const Choices& choices = {}) {
   Schedule schedule = derived(workload, choosing(choices));
-  const std::vector<Decision> taken = decisions_of(schedule.state().trace);
+  const std::vector<Decision> taken = decisions_of(state_of(schedule).trace);
   for (const auto& [name, choice] : choices) {
     EXPECT_EQ(std::ranges::count(taken, name, &Decision::name), 1) << name;
   }
@@ -155,7 +155,7 @@ std::string after_inlining(const std::string& text, const Choices& choices = {})
   apply_rules(schedule, {auto_inline});
   std::string names;
   for (const BlockSite& block : blocks_of(program_of(schedule))) names += block->name + " ";
-  for (const Decision& taken : decisions_of(schedule.state().trace)) names += taken.name + "?";
+  for (const Decision& taken : decisions_of(state_of(schedule).trace)) names += taken.name + "?";
   return names;
 }
 

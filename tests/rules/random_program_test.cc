@@ -52,7 +52,7 @@ TEST(RandomPrograms, AreRightInTheSimulator) {
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
     try {
       const auto [schedule, sizes] = random_case(seed);
-      verify(schedule.state().program);
+      verify(state_of(schedule).program);
       EXPECT_TRUE(is_right_in_simulator(schedule, sizes)) << "\nseed " << seed;
     } catch (const Error& error) {
       ADD_FAILURE() << error.what() << "\nseed " << seed;
@@ -64,7 +64,7 @@ TEST(RandomPrograms, ReachEveryRule) {
   const Seeds seeds(400);
   std::map<std::string, int64_t> reached;
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
-    for (const auto& [name, choice] : decisions_of(random_case(seed).schedule.state().trace)) {
+    for (const auto& [name, choice] : decisions_of(state_of(random_case(seed).schedule).trace)) {
       ++reached[name + "=" + choice];
     }
   }
@@ -101,7 +101,7 @@ TEST(RandomPrograms, Compile) {
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
     const kir::Plan plan = plan_of(random_case(seed).schedule);
     try {
-      EXPECT_FALSE(compile_cuda(print_cuda(plan), plan.arch).image.empty());
+      EXPECT_FALSE(fast_binary(plan).image.empty());
     } catch (const ScheduleError& error) {
       std::cout << "seed " << seed << ": " << error.what() << "\n";
       ++rejected;

@@ -93,7 +93,7 @@ TEST_P(RandomSchedules, AreRightInTheSimulator) {
   const Seeds seeds(40);
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
     const Schedule schedule = draw(seed, 200);
-    verify(schedule.state().program);
+    verify(state_of(schedule).program);
     EXPECT_TRUE(is_right_in_simulator(schedule, sizes())) << "seed " << seed;
   }
 }
@@ -112,7 +112,7 @@ TEST_P(RandomSchedules, Compile) {
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
     const Schedule schedule = draw(seed, 2000);
     try {
-      EXPECT_FALSE(compile_cuda(source_of(schedule), 90).image.empty());
+      EXPECT_FALSE(fast_binary(plan_of(schedule)).image.empty());
     } catch (const ScheduleError& error) {
       std::cout << summary_of(schedule) << ": " << error.what() << "\n";
       ++rejected;

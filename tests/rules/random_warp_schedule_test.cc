@@ -89,7 +89,7 @@ WarpCase random_warp_case(int64_t seed, int64_t largest) {
     try {
       apply_rules(schedule, {auto_inline, tile_products({tiling})});
       // The target may lack the instruction for these types.
-      if (decisions_of(schedule.state().trace).empty()) continue;
+      if (decisions_of(state_of(schedule).trace).empty()) continue;
       apply_rules(schedule, {auto_bind});
       for (const Postproc& postproc : default_postprocs()) postproc(schedule);
     } catch (const ScheduleError& error) {
@@ -105,7 +105,7 @@ TEST(RandomWarpSchedules, AreRightInTheSimulator) {
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
     SCOPED_TRACE(seed);
     const auto [schedule, sizes] = random_warp_case(seed, 90);
-    verify(schedule.state().program);
+    verify(state_of(schedule).program);
     EXPECT_TRUE(is_right_in_simulator(schedule, sizes));
   }
 }
@@ -125,7 +125,7 @@ TEST(RandomWarpSchedules, CompileForTheirTargets) {
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
     const Schedule schedule = random_warp_case(seed, 150).schedule;
     try {
-      EXPECT_FALSE(compile_cuda(source_of(schedule), schedule.state().target.arch).image.empty());
+      EXPECT_FALSE(fast_binary(plan_of(schedule)).image.empty());
     } catch (const ScheduleError& error) {
       EXPECT_THAT(error.what(), ::testing::HasSubstr("spill")) << summary_of(schedule);
       ++spilled;

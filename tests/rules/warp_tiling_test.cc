@@ -214,7 +214,7 @@ TEST(WarpTiling, RefusesMalformedSettings) {
 TEST(Tilings, CompeteWhereTheyMatchAndElseSayWhy) {
   const auto branches = [](const std::string& keys, const char* arch) {
     const Workload workload = parse("matmul m=64 n=64 k=64 " + keys);
-    const Program& program = workload.impl().program;
+    const Program& program = impl_of(workload).program;
     std::vector<Tiling> tilings = tilings_for(*architecture(arch));
     std::erase_if(tilings, [&](const Tiling& tiling) {
       return tiling.why_not(program, *blocks_of(program).front()).has_value();
@@ -238,7 +238,7 @@ TEST(Tilings, CompeteWhereTheyMatchAndElseSayWhy) {
 TEST(Tilings, GiveOneReasonForEachBranchThatIsMissing) {
   const auto reasons = [](const char* keys) {
     const Workload workload = parse(std::string("matmul m=64 n=64 k=64 ") + keys);
-    const Program& program = workload.impl().program;
+    const Program& program = impl_of(workload).program;
     return why_not_tiled(program, *blocks_of(program).front(),
                          tilings_for(hopper(), {"wgmma", "dp4a"}));
   };

@@ -44,30 +44,32 @@ TEST(Nvrtc, NamesAnArchitectureThatItLacks) {
   EXPECT_THAT([] { compile_cuda("", 11); }, throws_with<Error>("NVRTC failed for -arch=sm_11"));
 }
 
-TEST(Nvrtc, RefusesAKernelThatSpills) {
+TEST(Nvrtc, ReportsAKernelThatSpills) {
   const std::string source = R"(
 extern "C" __global__ void __launch_bounds__(1024, 2) kernel(volatile float* data) {
   float held[64];
   _Pragma("unroll") for (int i = 0; i < 64; ++i) held[i] = data[i];
   _Pragma("unroll") for (int i = 0; i < 64; ++i) data[i] = held[63 - i];
 })";
-  EXPECT_THAT([&] { compile_cuda(source, 90); }, throws_with<ScheduleError>("spills registers"));
+  EXPECT_THAT(compile_cuda(source, 90).slowness, testing::Optional(HasSubstr("spills registers")));
 }
 
-TEST(Nvrtc, RefusesAnArrayThatIsNotInRegisters) {
+TEST(Nvrtc, ReportsAnArrayThatIsNotInRegisters) {
   const std::string source = R"(
 extern "C" __global__ void kernel(int* data) {
   int counts[100] = {};
   for (int i = 0; i < data[0]; ++i) ++counts[data[i]];
   data[0] = counts[data[1]];
 })";
-  EXPECT_THAT([&] { compile_cuda(source, 90); }, throws_with<ScheduleError>("uses local memory"));
+  EXPECT_THAT(compile_cuda(source, 90).slowness, testing::Optional(HasSubstr("uses local memory")));
 }
 
-TEST(Nvrtc, RefusesWgmmaOnlyWhenItIsSerialised) {
-  EXPECT_THAT(compile_cuda(wgmma_source(""), 90).ptx, HasSubstr("wgmma.mma_async"));
-  EXPECT_THAT([] { compile_cuda(wgmma_source("d[0] *= out[0];"), 90); },
-              throws_with<ScheduleError>("instructions are serialized"));
+TEST(Nvrtc, ReportsWgmmaOnlyWhenItIsSerialised) {
+  const Binary batched = compile_cuda(wgmma_source(""), 90);
+  EXPECT_THAT(batched.ptx, HasSubstr("wgmma.mma_async"));
+  EXPECT_EQ(batched.slowness, std::nullopt);
+  EXPECT_THAT(compile_cuda(wgmma_source("d[0] *= out[0];"), 90).slowness,
+              testing::Optional(HasSubstr("instructions are serialized")));
 }
 
 TEST(Architectures, LaterCardsRunAllButHopperCode) {

@@ -38,7 +38,7 @@ inline Program with_loops_reversed(Program program) {
 class Meaning {
  public:
   explicit Meaning(const Workload& workload, std::uint64_t seed = 1) {
-    const Program& program = workload.impl().program;
+    const Program& program = impl_of(workload).program;
     Random random(seed);
     for (const Var& size : program.sizes) {
       sizes_.push_back(random.between(size.range().min, size.range().max));

@@ -109,7 +109,7 @@ class RandomSteps {
   BlockRef after(const std::vector<LoopRef>& loops) { return neighbour(loops[0], 1); }
   BlockRef neighbour(LoopRef loop, int step) {
     const Program& program = program_of(s_);
-    const size_t nest = locate<Loop>(program, s_.state().node(loop)).nest + step;
+    const size_t nest = locate<Loop>(program, state_of(s_).node(loop)).nest + step;
     const std::vector<BlockSite> blocks = blocks_of(program);
     const auto found = std::ranges::find(blocks, nest, &BlockSite::nest);
     return found == blocks.end() ? block() : handle_of(s_, (*found)->id);

@@ -60,7 +60,7 @@ TEST(RandomSteps, EveryPrimitiveIsSavedAndReloaded) {
     const Schedule reloaded = Schedule::from_json(schedule.to_json());
     ASSERT_EQ(reloaded.ir(), schedule.ir());
     ASSERT_EQ(reloaded.to_json(), schedule.to_json());
-    for (const Step& step : schedule.state().trace) saved.insert(step.primitive);
+    for (const Step& step : state_of(schedule).trace) saved.insert(step.primitive);
   }
   for (const Primitive* primitive : kPrimitives) {
     EXPECT_TRUE(saved.contains(std::string(primitive->name))) << primitive->name;

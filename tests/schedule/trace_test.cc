@@ -38,7 +38,7 @@ annotate(tile: %8, intrinsic: wgmma<f16, 8>)
 TEST(Trace, AppliesToOtherSizesWithItsInnerTilesKept) {
   const Schedule original = short_schedule();
   const Schedule other =
-      replay(original.state().trace, parse("matmul m=21 n=3 k=8"), original.state().target);
+      replay(state_of(original).trace, parse("matmul m=21 n=3 k=8"), state_of(original).target);
   EXPECT_THAT(other.ir(), HasSubstr("for i0 < 6  on grid\n  for i1 < 4\n"));
   EXPECT_TRUE(keeps_its_meaning(other));
 }
@@ -46,8 +46,9 @@ TEST(Trace, AppliesToOtherSizesWithItsInnerTilesKept) {
 TEST(Trace, NamesTheStepThatDoesNotApply) {
   const Schedule original = short_schedule();
   const auto applied_to = [&](const char* workload) {
-    return
-        [&, workload] { replay(original.state().trace, parse(workload), original.state().target); };
+    return [&, workload] {
+      replay(state_of(original).trace, parse(workload), state_of(original).target);
+    };
   };
   EXPECT_THAT(
       applied_to("matmul m=8 n=8 k=9"),
@@ -125,7 +126,7 @@ TEST(Trace, KeepsEachDecisionUnderANameOfItsOwn) {
   const LoopRef rows = s.get_loops(s.get_block(0))[0];
   EXPECT_EQ(s.sample_perfect_tile("i", rows, 3, 5), (std::vector<int64_t>{1, 24, 1}));
   EXPECT_EQ(
-      decisions_of(s.state().trace),
+      decisions_of(state_of(s).trace),
       (std::vector<Decision>{{"depth", "3"}, {"depth#2", "deep"}, {"i.2", "1"}, {"i.1", "24"}}));
 
   Schedule by_hand = Schedule::from_json(s.to_json());

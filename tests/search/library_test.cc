@@ -7,9 +7,10 @@
 
 #include "runtime/device.h"
 #include "runtime/gpu.h"
+#include "search/audit.h"
 #include "search/stored.h"
 #include "tests/support/scratch_folder.h"
-#include "tilewright/tilewright.h"
+#include "tilewright/scheduling.h"
 
 namespace tilewright {
 namespace {
@@ -30,6 +31,63 @@ TEST(Library, LoadsTheDefaultScheduleWithoutMeasuringAndRebuildsItFromItsTrace) 
   const Kernel rebuilt = build(Schedule::from_json(kernel.schedule().to_json()));
   EXPECT_EQ(rebuilt.origin(), Origin::kGiven);
   EXPECT_EQ(rebuilt.source(), kernel.source());
+}
+
+/// A thread for each row.
+Schedule by_rows(std::string_view program) {
+  Schedule schedule(parse(program), "sm_90");
+  schedule.bind(schedule.get_loops(schedule.get_block(0))[0], Unit::kThread);
+  return schedule;
+}
+
+TEST(Library, RestrictsOnlyPointersThatCannotAlias) {
+  const std::string source = build(by_rows("input X: f32[32]\ninput W: f32[32]\n"
+                                           "output Y: f32[i: 32] = X[i] + W[31 - i]"))
+                                 .source();
+  EXPECT_THAT(source, HasSubstr("float* __restrict__ W"));
+  EXPECT_THAT(source, HasSubstr("float* X"));
+  EXPECT_THAT(source, HasSubstr("float* Y"));
+}
+
+TEST(Library, BuildsAHandScheduleThatTheSearchWouldDropAsSlow) {
+  // Each thread picks a register by a number that only the launch knows.
+  Schedule schedule = by_rows(
+      "size N in 1..64\ninput X: f32[32, 64]\n"
+      "output Y: f32[i: 32, j: N] = X[i, j] + X[i, 63 - j]");
+  const BlockRef sum = schedule.get_block(0);
+  schedule.compute_at(schedule.cache_read(sum, 0, Scope::kRegister), schedule.get_loops(sum)[0]);
+  EXPECT_THAT(compile_cuda(build(schedule).source(), 90).slowness,
+              testing::Optional(HasSubstr("local memory")));
+}
+
+TEST(Library, AnAuditOfARangeFindsAKernelThatIsRightOnlyAtSomeSizes) {
+  const auto failure = [](const std::string& factor) {
+    const std::string program =
+        "size N in 0..64\ninput X: f32[32, N]\nlet S: f32[i: 32] = sum(j: N) X[i, j]\n"
+        "output Y: f32[i: 32] = S[i] + ";
+    const auto plain = [](const std::string& text) {
+      return make_reference(parse(text), *architecture("sm_90"));
+    };
+    Candidate candidate = plain(program + "1");
+    candidate.plan = plain(program + factor).plan;
+    return audit_up_to(candidate, std::array<int64_t, 1>{64}, nullptr).message;
+  };
+  EXPECT_EQ(failure("1"), "");
+  EXPECT_THAT(failure("f32(N) / 64"), HasSubstr("(at N=0)"));
+  EXPECT_THAT(failure("1 + f32(N) * (64 - f32(N))"), HasSubstr("(at N=33)"));
+}
+
+TEST(Library, SamplesOnlyTheFamiliesAskedFor) {
+  const Kernel kernel =
+      sample(parse("matmul m=32 n=32 k=32"), {.target = "sm_90", .intrinsics = {"wmma"}});
+  EXPECT_THAT(kernel.schedule().trace(), HasSubstr("wmma_mma"));
+}
+
+TEST(Library, DoesNotTakeAFactorOfZeroForTheRest) {
+  Schedule schedule(parse("matmul m=32 n=32 k=32"), "sm_90");
+  const LoopRef rows = schedule.get_loops(schedule.get_block(0))[0];
+  EXPECT_THAT(([&] { schedule.split(rows, {0, 8}); }),
+              ThrowsMessage<ScheduleError>(HasSubstr("a factor is 0")));
 }
 
 TEST(Library, RefusesABadLaunchBeforeItReachesTheDevice) {
@@ -83,7 +141,7 @@ TEST(Library, AScheduleIsAllowedByItsOwnFamilyAndByNoOther) {
   for (const std::string own : {"wgmma", "mma", "wmma", "dp4a", "none"}) {
     Schedule schedule = make_schedule(workload, target);
     apply_rules(schedule, default_rules(target, {own}));
-    const std::vector<std::string> intrinsics = intrinsics_of(schedule.state().trace);
+    const std::vector<std::string> intrinsics = intrinsics_of(state_of(schedule).trace);
     for (const std::string& word : product_families()) {
       EXPECT_EQ(is_allowed(design_space(workload, target, {word}), intrinsics), word == own)
           << own << " under " << word;

@@ -81,7 +81,7 @@ TEST(Mutators, AMutationAlwaysChangesSomethingAndCanReachEveryOption) {
 TEST(DecisionTree, VisitsEachPointOnceWhereLaterDecisionsDependOnEarlierOnes) {
   DesignSpace space = toy_space();
   space.rules = {[](Schedule& schedule, BlockRef) {
-    if (!decisions_of(schedule.state().trace).empty()) return;
+    if (!decisions_of(state_of(schedule).trace).empty()) return;
     const int64_t count = schedule.sample_categorical("count", {0, 1, 2, 3});
     for (int64_t i = 0; i < count; ++i) schedule.sample_categorical("bit", {0, 1});
   }};

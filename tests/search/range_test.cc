@@ -52,7 +52,7 @@ class RangeTest : public testing::Test {
     space.workload = parse("matmul m=0..4096 n=64 k=64");
     // As the real rules do, it offers no tile that is wider than the largest size.
     space.rules = {[](Schedule& schedule, BlockRef) {
-      if (!decisions_of(schedule.state().trace).empty()) return;
+      if (!decisions_of(state_of(schedule).trace).empty()) return;
       const std::vector<Interval> ranges = ranges_of(schedule.workload());
       std::vector<int64_t> widths;
       for (int64_t width = 256; width > 0; width -= 16) {

@@ -39,13 +39,13 @@ class SearchTest : public testing::Test {
   Candidate candidate_with(Decisions decisions) const {
     Schedule schedule = make_schedule(space.workload, space.target, keeping(std::move(decisions)));
     apply_rules(schedule, space.rules);
-    return rebuild(space, schedule.state().trace);
+    return rebuild(space, state_of(schedule).trace);
   }
 
   /// Leaves the 40 points of one tile and two depths.
   void shrink_space() {
     space.rules = {[](Schedule& schedule, BlockRef) {
-      if (!decisions_of(schedule.state().trace).empty()) return;
+      if (!decisions_of(state_of(schedule).trace).empty()) return;
       schedule.sample_categorical("rows", {128});
       schedule.sample_categorical("columns", {256});
       schedule.sample_categorical("depth", {3, 4});
@@ -320,7 +320,7 @@ class BranchTest : public SearchTest {
  protected:
   BranchTest() {
     space.rules = {[](Schedule& schedule, BlockRef) {
-      if (!decisions_of(schedule.state().trace).empty()) return;
+      if (!decisions_of(state_of(schedule).trace).empty()) return;
       if (schedule.sample_branch("group", {"new", "old", "plain"}) == 2) {
         schedule.sample_categorical("threads", {64, 128, 256});
       } else {
@@ -338,7 +338,7 @@ class BranchTest : public SearchTest {
   }
 
   static std::string branch_of(const Schedule& schedule) {
-    return decisions_of(schedule.state().trace).at(0).choice;
+    return decisions_of(state_of(schedule).trace).at(0).choice;
   }
 };
 

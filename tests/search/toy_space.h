@@ -13,7 +13,7 @@
 namespace tilewright {
 
 inline int64_t choice_of(const Schedule& schedule, std::string_view name) {
-  const Decisions decisions = decisions_of(schedule.state().trace);
+  const Decisions decisions = decisions_of(state_of(schedule).trace);
   return std::stoll(std::ranges::find(decisions, name, &Decision::name)->choice);
 }
 
@@ -32,7 +32,7 @@ inline void toy_decisions(Schedule& schedule) {
 }
 
 inline void toy_rule(Schedule& schedule, BlockRef /*block*/) {
-  if (decisions_of(schedule.state().trace).empty()) toy_decisions(schedule);
+  if (decisions_of(state_of(schedule).trace).empty()) toy_decisions(schedule);
 }
 
 /// In microseconds. It is least for a tile of 128 x 256 at depth 4.
@@ -63,7 +63,7 @@ inline DesignSpace toy_space(std::string card = "Toy") {
                      std::span<const int64_t>) { return Estimate{toy_physics(schedule) * 1e-6}; },
       .lower =
           [](Schedule schedule) {
-            std::string source = to_string(decisions_of(schedule.state().trace));
+            std::string source = to_string(decisions_of(state_of(schedule).trace));
             return Candidate{.schedule = std::move(schedule), .source = std::move(source)};
           },
       .compile = [](Candidate& candidate) { candidate.binary.image = "cubin"; },

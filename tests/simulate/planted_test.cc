@@ -46,7 +46,7 @@ bool is_in(const Address& address, std::string_view array) { return address.memo
 class Spoilable : public ::testing::Test {
  protected:
   explicit Spoilable(const Schedule& schedule)
-      : program(schedule.workload().impl().program), plan(testing::plan_of(schedule)) {
+      : program(impl_of(schedule.workload()).program), plan(testing::plan_of(schedule)) {
     Random random(1);
     for (const BufferId id : program.with_role(BufferRole::kInput)) {
       inputs.push_back(small_integers(f16, shape_of(program, id, {}), random));

@@ -17,6 +17,7 @@
 #include "runtime/compile.h"
 #include "runtime/run_on_device.h"
 #include "schedule/state.h"
+#include "search/measure/candidate.h"
 #include "search/measure/check.h"
 #include "support/random.h"
 
@@ -25,14 +26,21 @@ namespace tilewright::testing {
 inline Target hopper() { return *architecture("sm_90"); }
 
 inline kir::Plan plan_of(const Schedule& schedule) {
-  return lower(schedule.state().program, schedule.state().target);
+  return lower(state_of(schedule).program, state_of(schedule).target);
 }
 
 inline std::string source_of(const Schedule& schedule) { return print_cuda(plan_of(schedule)); }
 
+/// Throws ScheduleError for slow code, as a search would.
+inline Binary fast_binary(const kir::Plan& plan) {
+  Binary binary = compile_cuda(print_cuda(plan), plan.arch);
+  refuse_if_slow(binary);
+  return binary;
+}
+
 inline Schedule saved_and_replayed(const Schedule& schedule) {
   const SavedTrace saved = parse_trace(schedule.to_json());
-  return replay(saved.steps, saved.workload, schedule.state().target);
+  return replay(saved.steps, saved.workload, state_of(schedule).target);
 }
 
 /// Runs the rules and the postprocessors.
@@ -66,7 +74,7 @@ inline Chooser at_random(Random& random) {
 /// The workload and the decisions, for a failure's message.
 inline std::string summary_of(const Schedule& schedule) {
   std::string text = schedule.workload().text() + "\n";
-  for (const auto& [name, choice] : decisions_of(schedule.state().trace)) {
+  for (const auto& [name, choice] : decisions_of(state_of(schedule).trace)) {
     text += fmt::format(" {}={}", name, choice);
   }
   return text;
@@ -80,16 +88,16 @@ inline ::testing::AssertionResult verdict(const Schedule& schedule,
 
 inline ::testing::AssertionResult is_right_in_simulator(const Schedule& schedule,
                                                         const std::vector<int64_t>& sizes = {}) {
-  const Program& program = schedule.workload().impl().program;
+  const Program& program = impl_of(schedule.workload()).program;
   return verdict(schedule, check_in_simulator(program, plan_of(schedule), sizes, 1));
 }
 
 /// Throws ScheduleError if the compiler rejects the kernel, as a search would.
 inline ::testing::AssertionResult is_right_on_gpu(const Schedule& schedule,
                                                   const std::vector<int64_t>& sizes = {}) {
-  const Program& program = schedule.workload().impl().program;
+  const Program& program = impl_of(schedule.workload()).program;
   const kir::Plan plan = plan_of(schedule);
-  const Binary binary = compile_cuda(print_cuda(plan), plan.arch);
+  const Binary binary = fast_binary(plan);
   const std::vector<Tensor> inputs = check_inputs(program, sizes, 1);
   try {
     return verdict(schedule, compare_outputs(program, run_on_device(plan, binary, inputs, sizes),

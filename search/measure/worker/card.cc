@@ -6,8 +6,7 @@ namespace tilewright::worker {
 
 Card::Card(int device)
     : target(resolve_target(fmt::format("cuda:{}", device))),
-      compiling(std::async(std::launch::async, compile_cuda, ArrayKernels::source(), target.arch,
-                           SlowCode::kRefused)),
+      compiling(std::async(std::launch::async, compile_cuda, ArrayKernels::source(), target.arch)),
       context(device),
       current(context),
       stream(context),

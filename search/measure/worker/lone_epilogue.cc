@@ -1,6 +1,7 @@
 #include "search/measure/worker/lone_epilogue.h"
 
 #include "frontend/contraction.h"
+#include "ir/target.h"
 #include "schedule/state.h"
 #include "support/text.h"
 
@@ -33,17 +34,16 @@ Workload epilogue_workload(const std::vector<std::string>& steps, DType sum_type
 Candidate lone_epilogue(const std::vector<std::string>& steps, DType sum_type,
                         const Placement& output, size_t channel_axis, const Target& target) {
   constexpr int64_t kThreads = 256;
-  constexpr int64_t kAccessBytes = 16;
   Schedule schedule =
       make_schedule(epilogue_workload(steps, sum_type, output, channel_axis), target);
   const BlockRef block = schedule.get_block(0);
-  const auto inputs = std::ssize(schedule.state().program.with_role(BufferRole::kInput));
+  const auto inputs = std::ssize(state_of(schedule).program.with_role(BufferRole::kInput));
   for (int64_t operand = kResult; operand < inputs; ++operand) {
-    schedule.assume_aligned(block, operand, kAccessBytes);
+    schedule.assume_aligned(block, operand, kWidestAccessBytes);
   }
   const std::vector<LoopRef> parts =
       schedule.split(schedule.fuse(schedule.get_loops(block)),
-                     {kRest, kThreads, kAccessBytes / byte_size(output.type)});
+                     {kRest, kThreads, kWidestAccessBytes / byte_size(output.type)});
   schedule.bind(parts[0], Unit::kGrid);
   schedule.bind(parts[1], Unit::kThread);
   schedule.vectorize(parts[2]);

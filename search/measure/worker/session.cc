@@ -61,7 +61,7 @@ Session::Session(Card& card, const protocol::Setup& setup, Announce announce)
 }
 
 Judge Session::make_judge(const protocol::Entry& reference) const {
-  const Program& program = workload_.impl().program;
+  const Program& program = impl_of(workload_).program;
   announce_({Step::kWorker, limit_for_reference(program)});
   return {card_, program, sizes_, Runner(card_.context, reference.plan, reference.binary)};
 }

@@ -94,7 +94,7 @@ VendorCall device_copy(const Card& card, int64_t moved_bytes, int64_t copies) {
 VendorCalls vendor_calls(const Card& card, const Workload& workload,
                          const std::vector<Placement>& inputs,
                          const std::vector<Placement>& outputs, int64_t copies) {
-  const Workload::Impl& impl = workload.impl();
+  const Workload::Impl& impl = impl_of(workload);
   if (!impl.matmul && !impl.conv2d) {
     int64_t bytes = 0;
     for (const std::vector<Placement>* tensors : {&inputs, &outputs}) {
