@@ -14,6 +14,7 @@ constexpr size_t kParents = 12;
 constexpr double kChanceOfStranger = 0.1;
 constexpr double kChanceOfCrossing = 0.15;
 constexpr int kClimbingRounds = 4;
+constexpr int kForksRetaken = 2;
 constexpr int kEntrancesTried = 24;
 /// Climbing does not make up for a start that is so many times slower than another branch's.
 constexpr double kHopelessStart = 5;
@@ -60,7 +61,8 @@ const Member& Evolution::climb(const Member& start) {
                            physics_of);
 }
 
-const Member* Evolution::climb_one_way(const Member& start, bool backwards) {
+const Member* Evolution::climb_one_way(const Member& start, bool backwards,
+                                       std::string_view pinned) {
   const Member* best = &start;
   const Member* before = nullptr;
   for (int round = 0; round < kClimbingRounds && best != before; ++round) {
@@ -68,7 +70,7 @@ const Member* Evolution::climb_one_way(const Member& start, bool backwards) {
     for (size_t step = 0; step < best->decisions.size(); ++step) {
       Path path = path_of(*best);
       const size_t i = backwards ? path.size() - 1 - step : step;
-      if (path[i].name == kBranchDecision) continue;
+      if (path[i].name == kBranchDecision || path[i].name == pinned) continue;
       for (path[i].position = 0; path[i].position < path[i].options.size(); ++path[i].position) {
         const Member* other = visit(keeping(decisions_of(path)));
         if (other != nullptr && physics_of(other) < physics_of(best)) best = other;
@@ -76,6 +78,23 @@ const Member* Evolution::climb_one_way(const Member& start, bool backwards) {
     }
   }
   return best;
+}
+
+/// An early decision with two options, such as which factor gives the rows, changes what the later
+/// ones mean. Its other side looks bad until they have all been taken again.
+void Evolution::climb_other_side(const Member& top) {
+  Path path = path_of(top);
+  const auto branch = std::ranges::find(path, kBranchDecision, &Choice::name);
+  int forks = 0;
+  for (auto choice = branch; choice != path.end() && forks < kForksRetaken; ++choice) {
+    if (choice == branch || choice->options.size() != 2) continue;
+    ++forks;
+    Path other(path.begin(), choice + 1);
+    other.back().position = 1 - choice->position;
+    if (const Member* start = visit(keeping(decisions_of(other)))) {
+      climb_one_way(*start, false, choice->name);
+    }
+  }
 }
 
 void Evolution::climb_each_branch() {
@@ -87,6 +106,7 @@ void Evolution::climb_each_branch() {
   for (const Member* start : starts) {
     if (physics_of(start) - physics_of(starts.front()) < std::log(kHopelessStart)) climb(*start);
   }
+  if (!starts.empty()) climb_other_side(*best({}));
 }
 
 void Evolution::breed(const Ranking& ranking, int64_t children, Random& random) {

@@ -34,7 +34,7 @@ class Evolution {
   /// Returns where it ends. It goes through the decisions forwards, and from the same start
   /// backwards: an early change can take away a later option, as small tiles do a split.
   const Member& climb(const Member& start);
-  /// Climbs in each branch that does not start far behind.
+  /// Climbs in each branch that does not start far behind, and once more from beside the best.
   void climb_each_branch();
   /// Visits this many children of the best members, each of which may in turn become a parent.
   void breed(const Ranking& ranking, int64_t children, Random& random);
@@ -61,7 +61,9 @@ class Evolution {
     auto operator<=>(const Ranked&) const = default;
   };
 
-  const Member* climb_one_way(const Member& start, bool backwards);
+  /// It leaves the branch as it is, and the decision named `pinned`.
+  const Member* climb_one_way(const Member& start, bool backwards, std::string_view pinned = {});
+  void climb_other_side(const Member& top);
   std::vector<Ranked> best_members(const Ranking& ranking, size_t count) const;
   const Member* take_best_waiting(const Ranking& ranking);
   Path path_of(const Member& member) const;
