@@ -82,8 +82,7 @@ struct Barrier {
   Expr id;
   int64_t threads = 0;
   /// For kCluster: publishes no write but the mbarrier initialisations that a fence has, which
-  /// makes it far cheaper. It still lets a CTA exit that the others have read or signalled before
-  /// it.
+  /// makes it far cheaper.
   bool relaxed = false;
 };
 

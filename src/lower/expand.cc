@@ -154,9 +154,8 @@ void expand(Draft& draft) {
   if (draft.setup_barrier) body.push_back({*draft.setup_barrier});
   if (kernel.dependent_launch) body.push_back({kir::AwaitPreviousKernel{}});
   extend(body, std::move(roles));
-  if (draft.outlives_cluster) {
-    body.push_back({kir::Barrier{.kind = kir::Barrier::Kind::kCluster, .relaxed = true}});
-  }
+  // Not a relaxed one: an arrival could then still be on its way to a CTA that has ended.
+  if (draft.outlives_cluster) body.push_back({kir::Barrier{kir::Barrier::Kind::kCluster}});
 }
 
 }  // namespace tilewright::lowering

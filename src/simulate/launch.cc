@@ -106,7 +106,7 @@ class ClusterRun {
   /// A CTA lives until its last thread exits, so it is enough that one of them knows.
   void require_clean_exit(Cta& cta) const {
     if (cta.obligations.size() == 0) return;
-    Clock known = cluster_.finished;
+    Clock known;
     for (Warp& warp : cta.warps) warp.release(warp.lanes, known);
     const Agents& agents = cluster_.launch->agents;
     for (Agent agent = 0; agent < cta.obligations.size(); ++agent) {

@@ -135,9 +135,7 @@ struct Cluster {
   std::int32_t index = 0;
   std::deque<Cta> ctas;
   Meeting barrier;
-  /// All that came before the barrier, and the part that arrivals have published. The rest is over,
-  /// but no thread may rely on its effects.
-  Clock finished;
+  /// What the arrivals at the barrier have published.
   Clock released;
 
   /// Reports a fault if there is none.

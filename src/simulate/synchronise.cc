@@ -71,7 +71,6 @@ void run_cluster_barrier(Warp& warp, int64_t threads, bool relaxed) {
   if (!relaxed) warp.release(warp.lanes, cluster.released);
   const std::vector<Warp*> warps = meet(warp, cluster.barrier, threads, "the cluster's barrier");
   if (warps.empty()) return;
-  for (Warp* each : warps) each->release(each->lanes, cluster.finished);
   for (Warp* each : warps) each->acquire(each->lanes, cluster.released);
   for (Cta& cta : cluster.ctas) {
     for (auto& [offset, mbarrier] : cta.mbarriers)

@@ -124,7 +124,8 @@ Exercise exercise_im2col(const std::vector<Window>& windows, int64_t first, int6
           when(leads, MbarrierInit{landed, 1}, Fence{Fence::Kind::kMbarrierInit}), meet,
           when(leads, MbarrierArrive{landed, 2 * kPixels * kTaken}, when(equal(cta_id(), 0), copy)),
           MbarrierWait{landed, 0},
-          when(equal(cta_id(), cluster - 1), write_out(builder, out, staged, 64)), meet),
+          when(equal(cta_id(), cluster - 1), write_out(builder, out, staged, 64)),
+          Barrier{meet.kind}),
       {input},
       expected};
 }
@@ -187,7 +188,7 @@ Exercise exercise_remote_reads() {
                    Barrier{Barrier::Kind::kCluster},
                    Move{{out, own + (lane_id() * 4)}, {staged, lane_id() * 4, partner}, 4},
                    Store{{out, own + lane_id() + 128}, load({staged, lane_id() + 128, partner})},
-                   Barrier{.kind = Barrier::Kind::kCluster, .relaxed = true}),
+                   Barrier{Barrier::Kind::kCluster}),
       {tabulated(f32, {2, 160}, std::identity{})},
       tabulated(f32, {2, 160}, [](int64_t position) { return (position + 160) % 320; })};
 }

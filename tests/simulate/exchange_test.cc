@@ -130,10 +130,10 @@ struct RemoteReads : ::testing::Test {
 };
 
 TEST_F(RemoteReads, OnlyAFullBarrierPublishesAWrite) {
-  EXPECT_EQ(simulate(builder.with(put, barrier, take, relaxed), {}),
+  EXPECT_EQ(simulate(builder.with(put, barrier, take, barrier), {}),
             std::vector{tabulated(i32, {64}, [](int64_t at) { return 1 - (at / 32); })});
   EXPECT_TRUE(reports(Fault::kRace, R"(reads cells\[0\] with no synchronisation after the write)",
-                      builder.with(put, relaxed, take, relaxed)));
+                      builder.with(put, relaxed, take, barrier)));
 }
 
 TEST_F(RemoteReads, TheOwnerNeitherExitsNorOverwritesMeanwhile) {
@@ -150,7 +150,10 @@ TEST(RelaxedBarrier, PublishesOnlyAnMbarrierThatIsFencedBeforeIt) {
   const Fence fence{Fence::Kind::kMbarrierInit};
   const Barrier relaxed{.kind = Barrier::Kind::kCluster, .relaxed = true};
   const MbarrierArrive greet{mbarrier, 0, cta_id() ^ 1};
-  EXPECT_NO_THROW(simulate(builder.with(init, fence, relaxed, greet, relaxed), {}));
+  const Barrier full{Barrier::Kind::kCluster};
+  EXPECT_NO_THROW(simulate(builder.with(init, fence, relaxed, greet, full), {}));
+  EXPECT_TRUE(reports(Fault::kProtocol, "may exit while an arrival",
+                      builder.with(init, fence, relaxed, greet, relaxed)));
   EXPECT_TRUE(reports(Fault::kProtocol, "no synchronisation after its initialisation",
                       builder.with(init, relaxed, fence, greet, relaxed)));
 }
