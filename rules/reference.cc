@@ -1,7 +1,11 @@
 // The schedule that every candidate is checked against. It takes no decision, fuses nothing, and
 // shares no rule with the candidates.
 
+#include <algorithm>
+
 #include "analysis/contraction.h"
+#include "analysis/dataflow.h"
+#include "analysis/resources.h"
 #include "rules/loop_order.h"
 #include "rules/rules.h"
 #include "schedule/queries.h"
@@ -57,11 +61,23 @@ void bind_plainly(Schedule& schedule, BlockRef block) {
       store, reuses ? bind_squares(schedule, loops) : bind_points(schedule, loops));
 }
 
+/// A sum over a range that has 0 still stores its initial value.
+void split_off_skipped_init(Schedule& schedule, const BlockSite& block) {
+  const auto outermost = std::ranges::find_if(
+      block.loops, [&](const LoopPtr& loop) { return feeds_reduction(*loop, *block); });
+  if (!may_skip_init(block) || outermost == block.loops.end()) return;
+  const BlockRef handle = handle_of(schedule, block->id);
+  schedule.decompose_reduction(handle, schedule.get_loops(handle)[outermost - block.loops.begin()]);
+}
+
 }  // namespace
 
 Schedule reference_schedule(const Workload& workload, const Target& target) {
   Schedule schedule = make_schedule(workload, target);
   apply_rules(schedule, {bind_plainly});
+  for (const BlockSite& block : blocks_of(program_of(schedule))) {
+    split_off_skipped_init(schedule, block);
+  }
   return schedule;
 }
 

@@ -50,6 +50,20 @@ TEST(EmptySum, AcrossThreadsStillStoresItsInit) {
   for (const int64_t size : {0, 70}) EXPECT_TRUE(is_right_in_simulator(s, {size}));
 }
 
+TEST(EmptySum, IsRightInTheReference) {
+  for (const auto& [text, most] : std::map<std::string, int64_t>{
+           {"matmul m=5 n=6 k=0..20", 20},
+           {"matmul m=5 n=6 k=0..1", 1},
+           {"size N in 0..9\ninput X: f32[N]\noutput S: f32[] = sum(j: N) X[j]", 9}}) {
+    const Schedule schedule = reference_schedule(parse(text), hopper());
+    for (const int64_t size : {int64_t{0}, most})
+      EXPECT_TRUE(is_right_in_simulator(schedule, {size}));
+  }
+  for (const char* text : {"matmul m=5 n=6 k=0", "matmul m=0 n=6 k=0"}) {
+    EXPECT_TRUE(is_right_in_simulator(reference_schedule(parse(text), hopper())));
+  }
+}
+
 /// Each of six steps brings in three boxes, which are spread over that many of four warps.
 Schedule boxes_over_warps(int64_t warps) {
   Schedule s(parse("input A: f16[144, 64]\noutput C: f16[i: 144, j: 64] = A[i, j] + 1"), "sm_90");

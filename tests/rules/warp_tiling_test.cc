@@ -242,7 +242,7 @@ TEST(Tilings, GiveOneReasonForEachBranchThatIsMissing) {
     return why_not_tiled(program, *blocks_of(program).front(),
                          tilings_for(hopper(), {"wgmma", "dp4a"}));
   };
-  EXPECT_THAT(reasons("dtype=f16"), ElementsAre("dp4a: it does not multiply f16 by f16"));
+  EXPECT_THAT(reasons("dtype=f16"), ElementsAre("dp4a: it does not multiply f16 by f16 into f32"));
   EXPECT_THAT(reasons("dtype=f32"), ElementsAre("wgmma: it needs allow=tf32", HasSubstr("dp4a")));
 }
 
