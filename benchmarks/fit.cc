@@ -39,6 +39,7 @@ constexpr std::array kParameters{
     Parameter{"remote_byte", &Costs::remote_byte},
     Parameter{"box_line", &Costs::box_line},
     Parameter{"gathered_line", &Costs::gathered_line},
+    Parameter{"outside_row", &Costs::outside_row},
     Parameter{"stored_line", &Costs::stored_line},
     Parameter{"box", &Costs::box},
     Parameter{"store_handover", &Costs::store_handover},
@@ -114,7 +115,7 @@ std::vector<Table> tables_of(std::span<const Recording> recordings) {
   std::vector<Table> tables;
   size_t skipped = 0;
   for (const Recording& recording : recordings) {
-    const DesignSpace space = space_of(recording.workload);
+    const DesignSpace space = design_space(recording.workload, recording.target);
     const std::vector<int64_t> sizes = largest_sizes(impl_of(recording.workload).program);
     Table table{&recording, space.target};
     for (const Record& record : recording.records) {
@@ -268,10 +269,12 @@ void fit(std::span<const Recording> recordings, size_t folds) {
       return Random(stable_hash(table.recording->workload.text())).next() % folds;
     };
     std::vector<Costs> fits;
+    fits.reserve(folds);
     for (size_t fold = 0; fold < folds; ++fold) {
       fits.push_back(fitted_without([&](const Table& table) { return fold_of(table) == fold; }));
     }
     std::vector<Costs> costs;
+    costs.reserve(tables.size());
     for (const Table& table : tables) costs.push_back(fits[fold_of(table)]);
     fmt::print("\nEach workload, by a fit that did not see it:\n");
     print_errors(tables, costs);

@@ -71,7 +71,7 @@ void record(const Workload& workload, Seconds time) {
     if (candidate && !try_compile(space, *candidate, rejections)) candidate.reset();
     return candidate;
   };
-  Recording recording{workload};
+  Recording recording{workload, space.target};
   std::deque<std::future<std::optional<Candidate>>> building;
   for (size_t i = 0; i < points.size() && std::chrono::steady_clock::now() < end; ++i) {
     while (std::ssize(building) < 2 * threads && i + building.size() < points.size()) {

@@ -39,6 +39,7 @@ void read_file(const std::filesystem::path& path, std::vector<Recording>& record
   const size_t earlier = recordings.size();
   std::string program;
   std::vector<std::string> names;
+  Target target = architecture("sm_90").value_or(Target{});
   int number = 1;
   try {
     for (std::string line; std::getline(file, line); ++number) {
@@ -46,10 +47,14 @@ void read_file(const std::filesystem::path& path, std::vector<Recording>& record
       const std::string keyword = line.substr(0, line.find(' '));
       if (keyword == "workload") {
         program += line.substr(std::min(line.size(), keyword.size() + 1)) + "\n";
+      } else if (keyword == "bandwidth") {
+        double& rate = target.dram_bytes_per_second;
+        if (!(std::istringstream(line.substr(keyword.size())) >> rate) || rate <= 0)
+          fail<InputError>("a bandwidth must be above 0");
       } else if (keyword == "decisions") {
         names = words_of(line.substr(keyword.size()));
       } else {
-        if (!program.empty()) recordings.push_back({parse(std::exchange(program, {}))});
+        if (!program.empty()) recordings.push_back({parse(std::exchange(program, {})), target});
         if (recordings.size() == earlier) fail<InputError>("a record comes before any workload");
         recordings.back().records.push_back(record_of(names, line));
       }
@@ -68,7 +73,7 @@ std::vector<Recording> read_recordings(std::span<const std::filesystem::path> fi
 }
 
 std::string to_string(const Recording& recording) {
-  std::string text;
+  std::string text = fmt::format("bandwidth {:.3g}\n", recording.target.dram_bytes_per_second);
   std::istringstream program(recording.workload.text());
   for (std::string line; std::getline(program, line);) {
     if (!line.empty() && !line.starts_with('#')) text += "workload " + line + "\n";
@@ -87,10 +92,6 @@ std::string label_of(const Workload& workload) {
   std::string text = workload.text();
   if (const size_t last = text.rfind("output "); last != std::string::npos) text.erase(0, last);
   return text.substr(0, std::min(kLongest, text.find('\n')));
-}
-
-DesignSpace space_of(const Workload& workload) {
-  return design_space(workload, architecture("sm_90").value_or(Target{}));
 }
 
 std::optional<Schedule> schedule_of(const DesignSpace& space, const Record& record) {

@@ -16,6 +16,8 @@ struct Record {
 /// The records of one workload, from one run on one card.
 struct Recording {
   Workload workload;
+  /// A typical sm_90 card, with the bandwidth of that one.
+  Target target;
   std::vector<Record> records;
 };
 
@@ -25,9 +27,6 @@ std::string to_string(const Recording& recording);
 
 /// A short name for a table's row.
 std::string label_of(const Workload& workload);
-
-/// The space of a recorded workload.
-DesignSpace space_of(const Workload& workload);
 
 /// The schedule of a record, before its postprocessors; or nothing if the rules no longer offer its
 /// choices. A decision that is newer than the record takes its first option.

@@ -27,7 +27,7 @@ struct Known {
 using Pool = std::map<std::string, Known>;
 
 Pool pool_of(const Recording& recording) {
-  const DesignSpace space = space_of(recording.workload);
+  const DesignSpace space = design_space(recording.workload, recording.target);
   const std::vector<int64_t> sizes = largest_sizes(impl_of(recording.workload).program);
   Pool pool;
   for (const Record& record : recording.records) {
@@ -60,7 +60,8 @@ void choose_recorded(Schedule& schedule, const Pool& pool) {
 
 DesignSpace recorded_space(const Pool& pool) {
   const auto text_of = [](const Schedule& s) { return to_string(decisions_of(state_of(s).trace)); };
-  DesignSpace space = space_of(parse("matmul m=1 n=1 k=1"));
+  DesignSpace space =
+      design_space(parse("matmul m=1 n=1 k=1"), architecture("sm_90").value_or(Target{}));
   space.rules = {[&pool](Schedule& schedule, BlockRef) {
     if (decisions_of(state_of(schedule).trace).empty()) choose_recorded(schedule, pool);
   }};

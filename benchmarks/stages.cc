@@ -43,7 +43,7 @@ double shortfall_of(const Decisions& pick, const DesignSpace& space, const Recor
 void time_stages(std::span<const Recording> recordings) {
   fmt::print("{:<60} rank ms lower ms default ms shortfall\n", "workload");
   for (const Recording& recording : recordings) {
-    const DesignSpace space = space_of(recording.workload);
+    const DesignSpace space = design_space(recording.workload, recording.target);
     Rejections unused;
     double ranking = 0;
     double lowering = 0;

@@ -144,7 +144,7 @@ class KernelModel {
     limits_.producer =
         jobs_ * (main.box_lines * costs_.box_line + main.gathered_lines * costs_.gathered_line +
                  main.producer_instructions * costs_.producer_instruction) +
-        waves_ * main.boxes * costs_.box;
+        waves_ * main.boxes * costs_.box + work_.outside_rows * costs_.outside_row;
     if (resources_.distribution) return;
     limits_.starts = jobs_ * (costs_.cta_start + (is_dependent_ ? costs_.dependent_cta_start : 0));
   }

@@ -15,6 +15,10 @@ using Clock = std::chrono::steady_clock;
 constexpr Seconds kProgressInterval{0.05};
 /// Past its time, a search with nothing to show goes on until so many candidates have not built.
 constexpr int64_t kFruitlessInOvertime = 16;
+constexpr int64_t kTrialsForConfidence = 80;
+/// Kernels this long hold a card at its power limit, where they rank otherwise than when timed
+/// alone.
+constexpr double kLongKernelMicroseconds = 100;
 
 class Search {
  public:
@@ -41,10 +45,12 @@ class Search {
     store_default_time();
     if (races_) {
       Random unused(0);
-      outcome.best = outcome.ending == Ending::kCancelled
-                         ? best_record(*space_, *store_)
-                         : contest_.decide(model_->draw(0, unused),
-                                           budget_.wants_heat(contest_.is_card_unsteady()));
+      const bool is_unsteady =
+          contest_.is_card_unsteady() || contest_.best_microseconds() > kLongKernelMicroseconds;
+      outcome.best =
+          outcome.ending == Ending::kCancelled
+              ? best_record(*space_, *store_)
+              : contest_.decide(model_->draw(0, unused), budget_.wants_heat(is_unsteady));
     }
     outcome.ranked = proposer_.ranked();
     outcome.trials = contest_.trials();
@@ -67,11 +73,15 @@ class Search {
       if (options_->on_progress && !options_->on_progress(progress)) return Ending::kCancelled;
       const bool may_end =
           resumed_ || progress.trials > 0 || proposer_.fruitless() >= kFruitlessInOvertime;
-      const auto ending =
-          budget_.ending(progress.elapsed, [&] { return proposer_.expects_gain(); });
+      const auto ending = budget_.ending(progress.elapsed, [this] { return may_gain(); });
       if (ending && may_end) return *ending;
       if (pipeline.drained()) return Ending::kExhausted;
     }
+  }
+
+  /// With few trials behind it, the model cannot tell that nothing is left to gain.
+  bool may_gain() const {
+    return contest_.trials() < kTrialsForConfidence || proposer_.expects_gain();
   }
 
   void measure(Proposal proposal) {

@@ -174,7 +174,7 @@ class WorkCounter {
   }
 
   /// A row that does not start on a line touches one more, and is moved in whole sectors.
-  void add_boxes(const BlockSite& block, const Access& access, double bytes, Phase& phase) const {
+  void add_boxes(const BlockSite& block, const Access& access, double bytes, Phase& phase) {
     const Buffer& buffer = program_.buffer(access.buffer);
     const int64_t element = byte_size(buffer.type);
     const auto row = static_cast<int64_t>(value_of(block.loops.back()->extent)) * element;
@@ -195,6 +195,33 @@ class WorkCounter {
     phase.boxes += iterations(block, [&](const Loop& loop) {
       return !is_in_tile(block, loop) && !unit_of(loop) && is_own(loop);
     });
+    if (!writes && !map_of(block)->im2col)
+      add_outside_rows(block, access, bytes / static_cast<double>(row));
+  }
+
+  /// A tensor map fills rows that lie beyond the tensor with zeros, far more slowly than it loads.
+  /// The tiles at a ragged edge have such rows in every step.
+  void add_outside_rows(const BlockSite& block, const Access& access, double rows) {
+    const std::vector<Index> indices = bindings_of(*block)(access.indices);
+    const auto last_value = [&](const Var& var) {
+      const auto loop = std::ranges::find(block.loops, var, &Loop::var);
+      return loop == block.loops.end() ? size_of(var) : std::llround(value_of((*loop)->extent)) - 1;
+    };
+    for (size_t axis = 0; axis < indices.size(); ++axis) {
+      const auto moves = [&](const Loop& loop) { return indices[axis].mentions(loop.var); };
+      if (moves(*block.loops.back()) || (resources_.pipelined && moves(*resources_.pipelined)))
+        continue;
+      const double beyond = static_cast<double>(evaluate(indices[axis], last_value)) + 1 -
+                            value_of(program_.buffer(access.buffer).shape[axis]);
+      if (beyond <= 0) continue;
+      const double span =
+          iterations(block, [&](const Loop& loop) { return moves(loop) && is_own(loop); });
+      double edge_tiles = work_.tiles / work_.workers;
+      for (const LoopPtr& loop : resources_.grid_loops) {
+        if (moves(*loop)) edge_tiles /= std::max(value_of(loop->extent), 1.0);
+      }
+      work_.outside_rows += std::ceil(edge_tiles) * rows * std::min(1.0, beyond / span);
+    }
   }
 
   void add_requests(const BlockSite& block, const Access& access, double bytes,

@@ -47,6 +47,8 @@ struct Work {
   /// The iterations of the pipelined loop in one tile, and the warpgroups that run them in turn.
   double steps = 0;
   double turns = 1;
+  /// The rows of boxes that lie beyond their tensors, in all the tiles of the unluckiest CTA.
+  double outside_rows = 0;
   /// The size of the global buffers that it reads and writes, and what one wave reads of them.
   double read_bytes = 0;
   double written_bytes = 0;

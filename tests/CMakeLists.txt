@@ -40,6 +40,6 @@ endforeach()
 
 # The built-in costs must still pick well among recorded times: a mean regret under 1.10.
 add_test(NAME Benchmarks.judge
-  COMMAND search_bench judge ${PROJECT_SOURCE_DIR}/benchmarks/h100/longer_searches.txt)
+  COMMAND search_bench judge ${PROJECT_SOURCE_DIR}/benchmarks/recordings/h200_searches.txt)
 set_tests_properties(Benchmarks.judge PROPERTIES
   PASS_REGULAR_EXPRESSION "\nmean +[0-9][0-9][0-9][0-9]+ +[0-9.]+ +[0-9.]+ +1\\.0[0-9]+\n")
