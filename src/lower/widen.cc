@@ -91,29 +91,12 @@ class Widener {
     if (buffer.scope == Scope::kGlobal) {
       width = std::gcd(width, std::max<int64_t>(buffer.alignment / byte_size(buffer.type), 1));
     }
-    while (width > 1 && !is_whole_at(width, access, guard)) width /= 2;
+    // The offset of a shared access comes first, and its other indices choose a whole copy.
+    std::vector<Stride> strides(access.indices.size(), Stride{0});
+    strides.front() = Stride{1};
+    if (buffer.scope == Scope::kGlobal) strides = flattened_strides(buffer);
+    while (width > 1 && !is_one_vector(access, strides, guard, loop_.var, width)) width /= 2;
     return width;
-  }
-
-  /// Whether each run of `width` iterations is contiguous, aligned, and all in or all out.
-  bool is_whole_at(int64_t width, const Access& access, const Guard& guard) const {
-    const Var piece = Var::below("piece", count() / width);
-    const Var within = Var::below("within", width);
-    const Substitution in_pieces(loop_.var, piece * width + within);
-
-    // A global access ends with its offset, and a shared one starts with it.
-    const Buffer& buffer = draft_.buffer(access.buffer);
-    const bool is_global = buffer.scope == Scope::kGlobal;
-    const size_t offset = is_global ? access.indices.size() - 1 : 0;
-    for (size_t i = 0; i < access.indices.size(); ++i) {
-      const Index start = in_pieces(access.indices[i]) - (i == offset ? Index(within) : 0);
-      const int64_t stride =
-          i == offset ? 1 : (is_global ? flattened_strides(buffer)[i].divisor() : 0);
-      if (start.mentions(within) || start.divisor() * stride % width != 0) return false;
-    }
-    return std::ranges::all_of(guard.conditions(), [&](const Index& condition) {
-      return !(in_pieces(condition) / width).mentions(within);
-    });
   }
 
   Draft& draft_;
