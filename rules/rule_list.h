@@ -1,12 +1,6 @@
 // The built-in rules. Each has a file of its own.
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "intrinsics/groups.h"
-#include "ir/tree.h"
 #include "rules/rules.h"
 
 namespace tilewright {
@@ -15,11 +9,6 @@ namespace tilewright {
 void choose_launch(Schedule& schedule, BlockRef block);
 /// Folds an elementwise temporary into its readers. Where that repeats work, it is a decision.
 void auto_inline(Schedule& schedule, BlockRef block);
-
-/// Tiles a sum of products for each of `groups` that matches it, as one branch of the space each.
-Rule tensor_core_tiling(std::vector<IntrinsicGroup> groups);
-/// Why that rule cannot give the block to the group; nothing if it can.
-std::optional<std::string> why_not_tiled(const Block& block, const IntrinsicGroup& group);
 
 /// Cuts a reduction that has few results into parts, which a second block combines.
 void split_reduction(Schedule& schedule, BlockRef block);

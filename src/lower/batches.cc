@@ -50,10 +50,9 @@ class Batcher {
     }
     // A skewed ring awaits its own copies.
     if (is_batch_of(node, Completion::kCopyGroup)) {
-      const bool is_awaited =
-          draft_.roles.size() == 1 && any_node(node, [&](const Node& part) {
-            return part.is_leaf() && draft_.is_in_ring(accesses_of(part)[0].buffer);
-          });
+      const bool is_awaited = draft_.roles.size() == 1 && any_node(node, [&](const Node& part) {
+                                return draft_.fills_ring(part);
+                              });
       closed.push_back(std::move(node));
       if (is_awaited) return;
       closed.push_back(final_node(kir::Commit{kir::Queue::kCopy}));

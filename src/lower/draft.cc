@@ -27,6 +27,10 @@ bool Draft::is_in_ring(BufferId id) const {
   return found != nullptr && found->ring != nullptr;
 }
 
+bool Draft::fills_ring(const Node& node) const {
+  return node.is_leaf() && is_in_ring(accesses_of(node).front().buffer);
+}
+
 kir::Barrier Draft::barrier(const Role& role, int64_t team) {
   // Named barriers 1 to 8 are the warpgroups', and those that follow the roles'.
   constexpr int64_t kFirstRoleBarrier = 9;

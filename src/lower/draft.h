@@ -67,6 +67,8 @@ struct Draft {
   /// Null for a global buffer.
   const Allocation* allocation(BufferId id) const;
   bool is_in_ring(BufferId id) const;
+  /// Whether the node is a leaf that writes a buffer of the ring.
+  bool fills_ring(const Node& node) const;
   /// Where a team of that many of the role's threads meets.
   kir::Barrier barrier(const Role& role, int64_t team);
   /// Makes the buffer a parameter of the kernel, if it is not yet one.

@@ -12,7 +12,7 @@ Nodes share_of(const Draft& draft, bool fills) {
   rewrite_nodes(nodes, [&](Node node) -> Nodes {
     bool kept = !node.body.empty();
     if (node.is_leaf()) {
-      kept = draft.is_in_ring(accesses_of(node).front().buffer) == fills;
+      kept = draft.fills_ring(node) == fills;
     } else if (const auto* declare = node.as<Declare>()) {
       kept = !fills && !draft.is_in_ring(declare->buffer);
     } else if (node.as<kir::Stmt>() != nullptr || node.as<Exchange>() != nullptr) {

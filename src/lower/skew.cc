@@ -17,9 +17,7 @@ class Skewer {
         counter_(*loop.as<For>()),
         depth_(loop.mode<Pipelined>()->depth),
         barrier_(final_node(draft.barrier(draft.roles.front(), draft.roles.front().threads))) {
-    const auto fills = [&](const Node& node) {
-      return node.is_leaf() && draft.is_in_ring(accesses_of(node).front().buffer);
-    };
+    const auto fills = [&](const Node& node) { return draft.fills_ring(node); };
     const auto works = [&](const Node& node) { return node.is_leaf() && !fills(node); };
     for (Node& node : loop.body) {
       if (any_node(node, fills) && any_node(node, works)) {
