@@ -29,13 +29,15 @@ Pipeline::Pipeline(Proposer& proposer, int threads, std::optional<int64_t> quota
   }
 }
 
+bool Pipeline::has_ended() const { return closed_ || proposer_->spent(); }
+
 bool Pipeline::has_room() const {
   const int64_t coming = building_ + std::ssize(ready_);
   return coming + (measuring_ ? 1 : 0) < window_ && (!quota_ || handed_out_ + coming < *quota_);
 }
 
 bool Pipeline::may_build() const {
-  return !error_ && !proposer_->spent() && has_room() && !(shares_cores_ && in_batch_);
+  return !error_ && !has_ended() && has_room() && !(shares_cores_ && in_batch_);
 }
 
 bool Pipeline::may_measure() const {
@@ -70,7 +72,7 @@ std::optional<Proposal> Pipeline::next(Seconds wait) {
   if (ready_.empty()) in_batch_ = false;
   changed_.notify_all();
   changed_.wait_for(lock, wait, [this] {
-    return error_ || may_measure() || (building_ == 0 && proposer_->spent());
+    return error_ || may_measure() || (building_ == 0 && has_ended());
   });
   if (error_) std::rethrow_exception(error_);
   if (!may_measure()) return std::nullopt;
@@ -90,7 +92,12 @@ bool Pipeline::owes_first() const {
 
 bool Pipeline::drained() const {
   const std::scoped_lock lock(mutex_);
-  return !error_ && ready_.empty() && building_ == 0 && proposer_->spent();
+  return !error_ && ready_.empty() && building_ == 0 && has_ended();
+}
+
+void Pipeline::close() {
+  const std::scoped_lock lock(mutex_);
+  closed_ = true;
 }
 
 void Pipeline::stop() {

@@ -33,12 +33,15 @@ class Pipeline {
   bool owes_first() const;
   /// Whether no more will come.
   bool drained() const;
+  /// No more are begun, but those that have been still come.
+  void close();
   /// A compiler cannot be interrupted, so this waits for the threads only if they share the
   /// caller's cores. The destructor always does.
   void stop();
 
  private:
   void work(const std::stop_token& stop);
+  bool has_ended() const;
   bool has_room() const;
   bool may_build() const;
   bool may_measure() const;
@@ -56,6 +59,7 @@ class Pipeline {
   int64_t attempts_ = 0;
   int64_t building_ = 0;
   int64_t handed_out_ = 0;
+  bool closed_ = false;
   bool owes_first_ = true;
   /// Then it is at the front of `ready_`.
   bool first_is_ready_ = false;

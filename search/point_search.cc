@@ -71,7 +71,10 @@ class Search {
   }
 
  private:
+  /// A compiler cannot be interrupted. So with no race to hold while the last candidates compile,
+  /// they are measured too.
   Ending measure_until_done(Pipeline& pipeline) {
+    std::optional<Ending> reached;
     while (true) {
       if (auto proposal = pipeline.next(kProgressInterval)) measure(std::move(*proposal));
       const Progress progress{contest_.trials(), contest_.failed(), contest_.best_microseconds(),
@@ -81,8 +84,12 @@ class Search {
       const bool may_end = resumed_ || (progress.trials > 0 && !pipeline.owes_first()) ||
                            proposer_.fruitless() >= kFruitlessInOvertime;
       const auto ending = budget_.ending(progress.elapsed, [this] { return may_gain(); });
-      if (ending && may_end) return *ending;
-      if (pipeline.drained()) return Ending::kExhausted;
+      if (ending && may_end) {
+        if (races_) return *ending;
+        reached = ending;
+        pipeline.close();
+      }
+      if (pipeline.drained()) return reached.value_or(Ending::kExhausted);
     }
   }
 

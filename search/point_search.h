@@ -16,7 +16,8 @@ struct Experience {
   std::vector<Decisions> hints;
 };
 
-/// Only stores its trials: there is no race, and the outcome has no best.
+/// Only stores its trials: there is no race, and the outcome has no best. What is being built when
+/// the time ends is still measured.
 Outcome explore_at_largest(const DesignSpace& space, Store& store, Measurer& measurer,
                            const TuneOptions& options, int threads, const Experience& experience);
 

@@ -10,6 +10,7 @@
 #include "frontend/ranges.h"
 #include "frontend/workload.h"
 #include "schedule/queries.h"
+#include "search/anchors.h"
 #include "search/lineup.h"
 #include "search/point_search.h"
 #include "search/program_facts.h"
@@ -18,22 +19,19 @@
 namespace tilewright {
 namespace {
 
-// The sizes that are searched at are "anchors". With no limit, they take about 40 s together.
+// With no limit, the searches at the anchors take about 45 s together.
 constexpr int64_t kMostAnchors = 16;
-constexpr int64_t kTrialsPerAnchor = 36;
-/// The kernels that compile slowest, those of wide balanced tiles, take most of this.
-constexpr Seconds kLongestAnchor{2.2};
+constexpr int64_t kTrialsPerAnchor = 64;
+/// No candidate is begun after this. Those of wide balanced tiles may take as long again to compile.
+constexpr Seconds kLongestAnchor{2};
 /// With limits, each anchor gets at least this much of them.
 constexpr int64_t kFewestTrialsPerAnchor = 16;
 constexpr Seconds kShortestAnchor{1.5};
 /// A time limit's searches end at the first of these shares of it, and its probes at the second.
-constexpr double kSearchingShare = 0.68;
+constexpr double kSearchingShare = 0.72;
 constexpr double kProbingShare = 0.93;
 constexpr Seconds kUsualTime{60};
 constexpr int64_t kProbesPerAnchor = 2;
-
-/// The lag that the physics may miss, for each logarithm of the ratio of two anchors.
-constexpr double kWeightOfSize = 0.05;
 
 /// Each anchor sends its fastest kernel. Of those that are nearly as fast, it also sends the one
 /// that should be fastest at each of these sets of sizes, in parts of its own.
@@ -78,13 +76,16 @@ class RangeSearch {
     if (planned_ == 1) return with_standing(search_once());
     if (options_->time) total_.ending = Ending::kTime;
     if (options_->trials) total_.ending = Ending::kTrials;
-    for (std::optional<int64_t> size = range_.max; size; size = next_anchor()) {
+    for (std::optional<int64_t> size = range_.max; size; size = next_size()) {
       search_at(*size);
       if (total_.ending == Ending::kCancelled || !anchors_.at(range_.max).microseconds) {
         return with_standing(std::move(total_));
       }
     }
-    arrange(std::ssize(anchors_) * kProbesPerAnchor);
+    for (const auto& [size, found] : findings_) {
+      std::ranges::copy(found.entrants, std::back_inserter(entrants_));
+    }
+    arrange(searches_ * kProbesPerAnchor);
     return with_standing(std::move(total_));
   }
 
@@ -96,11 +97,9 @@ class RangeSearch {
   }
 
  private:
-  struct Anchor {
-    /// Nothing if no kernel was right there.
-    std::optional<double> microseconds;
-    /// Those of its entrants.
-    std::vector<Decisions> hints;
+  /// Of one anchor.
+  struct Findings {
+    std::vector<Trial> entrants;
     /// Those of them that apply to the whole range, there, and their times at the anchor.
     std::vector<std::pair<Schedule, double>> kernels;
   };
@@ -127,53 +126,25 @@ class RangeSearch {
   /// The time at `size` of the best of the anchors' kernels, by the physics and each one's time.
   double foreseen_at(int64_t size) const {
     double best = std::numeric_limits<double>::infinity();
-    for (const auto& [home, anchor] : anchors_) {
-      for (const auto& [kernel, microseconds] : anchor.kernels) {
+    for (const auto& [home, found] : findings_) {
+      for (const auto& [kernel, microseconds] : found.kernels) {
         best = std::min(best, microseconds * physics_at(kernel, size) / physics_at(kernel, home));
       }
     }
     return best;
   }
 
-  /// How far the known kernels fall behind the line between two anchors' times, as a logarithm.
-  double lag_between(Interval sizes, double low, double high) const {
-    constexpr int kPoints = 8;
-    double squares = 0;
-    for (int i = 1; i < kPoints; ++i) {
-      const int64_t size = sizes.min + (sizes.max - sizes.min) * i / kPoints;
-      const double lag = std::log(foreseen_at(size) / std::lerp(low, high, 1.0 * i / kPoints));
-      if (std::isfinite(lag) && lag > 0) squares += lag * lag;
-    }
-    return std::sqrt(squares / (kPoints - 1));
-  }
-
-  /// The middle of the gap between anchors that the known kernels serve worst. Large sizes seldom
-  /// need one, since several waves of a smaller size's kernel fit them.
-  std::optional<int64_t> next_anchor() const {
+  std::optional<int64_t> next_size() {
     const bool has_time = elapsed() + kShortestAnchor / 2 < allowed() * kSearchingShare;
-    if (std::ssize(anchors_) == planned_ || !has_time) return std::nullopt;
-    std::optional<int64_t> next;
-    double widest = 0;
-    int64_t below = first_anchor() - 1;
-    std::optional<double> time_below;
-    for (const auto& [size, anchor] : anchors_) {
-      double gap =
-          kWeightOfSize * std::log(static_cast<double>(size) / static_cast<double>(below + 1));
-      if (time_below > 0 && anchor.microseconds > 0) {
-        gap += lag_between({below, size}, time_below.value(), anchor.microseconds.value());
-      }
-      if (size - below > 1 && gap > widest) {
-        widest = gap;
-        next = round_size_within({below + 1, size - 1});
-      }
-      below = size;
-      time_below = anchor.microseconds;
-    }
+    if (searches_ == planned_ || !has_time) return std::nullopt;
+    const std::optional<int64_t> next =
+        next_anchor(anchors_, first_anchor(), [this](int64_t size) { return foreseen_at(size); });
+    if (!next) total_.ending = Ending::kConverged;
     return next;
   }
 
   TuneOptions limits_of_next_anchor() {
-    const int64_t left = planned_ - std::ssize(anchors_);
+    const int64_t left = planned_ - searches_;
     TuneOptions limits = *options_;
     if (options_->trials)
       limits.trials = std::max<int64_t>((*options_->trials - total_.trials) / left, 1);
@@ -197,19 +168,25 @@ class RangeSearch {
          elapsed()});
   }
 
+  /// The entrants of the anchors on either side.
+  std::vector<Decisions> hints_for(int64_t size) const {
+    std::vector<const Findings*> neighbours;
+    const auto [here, above] = findings_.equal_range(size);
+    if (above != findings_.end()) neighbours.push_back(&above->second);
+    if (here != findings_.begin()) neighbours.push_back(&std::prev(here)->second);
+    std::vector<Decisions> hints;
+    for (size_t rank = 0; rank < kHintsPerNeighbour; ++rank) {
+      for (const Findings* found : neighbours) {
+        if (rank < found->entrants.size()) hints.push_back(decisions_of(found->entrants[rank]));
+      }
+    }
+    return hints;
+  }
+
   void search_at(int64_t size) {
     log(LogLevel::kDebug, "searching at the size {}, after {:.1f} s", size, elapsed().count());
     const DesignSpace part = narrowed(*space_, axis_, size);
-    Experience experience{&model_};
-    const auto above = anchors_.upper_bound(size);
-    for (size_t rank = 0; rank < kHintsPerNeighbour; ++rank) {
-      const auto hint_from = [&](const Anchor& neighbour) {
-        if (rank < neighbour.hints.size()) experience.hints.push_back(neighbour.hints[rank]);
-      };
-      if (above != anchors_.end()) hint_from(above->second);
-      if (above != anchors_.begin()) hint_from(std::prev(above)->second);
-    }
-
+    const Experience experience{&model_, hints_for(size)};
     const Outcome outcome = explore_at_largest(part, *store_, *measurer_, limits_of_next_anchor(),
                                                threads_, experience);
     model_.turn_to_other_sizes();
@@ -219,15 +196,16 @@ class RangeSearch {
     if (anchors_.empty()) total_.rejections = outcome.rejections;
     if (outcome.ending == Ending::kCancelled) total_.ending = outcome.ending;
 
+    ++searches_;
     Anchor& anchor = anchors_[size];
+    ++anchor.searches;
     const std::vector<Trial> trials = fastest_trials(part, *store_);
     if (trials.empty()) return;
     anchor.microseconds = trials.front().time.value().microseconds;
-    for (const Trial& entrant : entrants_among(trials, size)) {
-      entrants_.push_back(entrant);
-      anchor.hints.push_back(decisions_of(entrant));
+    Findings& found = findings_[size] = {entrants_among(trials, size)};
+    for (const Trial& entrant : found.entrants) {
       try {
-        anchor.kernels.emplace_back(on_whole_range(entrant), entrant.time.value().microseconds);
+        found.kernels.emplace_back(on_whole_range(entrant), entrant.time.value().microseconds);
       } catch (const Error& error) {
         log(LogLevel::kDebug, "a winner does not apply to the whole range: {}", error.what());
       }
@@ -338,7 +316,9 @@ class RangeSearch {
   int64_t planned_;
 
   CostModel model_;
+  int64_t searches_ = 0;
   std::map<int64_t, Anchor> anchors_;
+  std::map<int64_t, Findings> findings_;
   std::vector<Trial> entrants_;
   Outcome total_{.ending = Ending::kConverged};
   std::vector<Piece> pieces_;

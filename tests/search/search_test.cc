@@ -2,12 +2,14 @@
 
 #include <gmock/gmock.h>
 
+#include <atomic>
 #include <set>
 
 #include "search/audit.h"
 #include "search/contest.h"
 #include "search/load.h"
 #include "search/mutators.h"
+#include "search/point_search.h"
 #include "search/stored.h"
 #include "search/survey.h"
 #include "search/unmeasured.h"
@@ -235,6 +237,19 @@ TEST_F(SearchTest, TheShortestTimeLimitStillRunsOneCandidate) {
   const Outcome outcome = tune({.time = Seconds(1e-9)});
   EXPECT_EQ(outcome.ending, Ending::kTime);
   EXPECT_EQ(outcome.trials, 1);
+}
+
+TEST_F(SearchTest, AnExplorationMeasuresAllThatItBeganToCompile) {
+  std::atomic<int64_t> compiled = 0;
+  space.compile = [&, compile = space.compile](Candidate& candidate) {
+    ++compiled;
+    compile(candidate);
+  };
+  CostModel model;
+  const Outcome outcome =
+      explore_at_largest(space, store, card, {.time = Seconds(1e-6)}, 4, {&model});
+  EXPECT_EQ(outcome.ending, Ending::kTime);
+  EXPECT_EQ(outcome.trials, compiled);
 }
 
 TEST_F(SearchTest, OneThreadAndOneSeedRepeatASearch) {
