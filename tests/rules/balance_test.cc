@@ -231,27 +231,35 @@ TEST(Balance, IsADecisionOnlyWhereTheColumnsAreARange) {
   EXPECT_THAT(trace_of("512", "second"), Not(HasSubstr("balance")));
 }
 
-TEST(BalanceGpu, IsRightAtEveryWidth) {
-  if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
-  const auto expect_right = [](const Schedule& schedule, int64_t step, int64_t last) {
-    const Program& program = impl_of(schedule.workload()).program;
-    const kir::Plan plan = plan_of(schedule);
-    const Binary binary = fast_binary(plan);
-    for (std::vector<int64_t> sizes{1}; sizes[0] <= last; sizes[0] += step) {
-      const std::vector<Tensor> inputs = check_inputs(program, sizes, 1);
-      EXPECT_TRUE(
-          verdict(schedule, compare_outputs(program, run_on_device(plan, binary, inputs, sizes),
-                                            evaluate(program, inputs, sizes))))
-          << sizes[0];
-    }
-  };
-  for (const Schedule& schedule : varied_schedules()) expect_right(schedule, 15, 200);
-  for (const char* keys : {"layout=nt", "layout=tn lda=1200", "layout=nt dtype=i8"}) {
-    expect_right(balanced(fmt::format("matmul m=1..1200 n=128 k=256 {}", keys), 4,
-                          {{"warpgroups", "2"}, {"width", "256"}}),
-                 29, 1200);
+void expect_right_on_device(const Schedule& schedule, int64_t step, int64_t last) {
+  const Program& program = impl_of(schedule.workload()).program;
+  const kir::Plan plan = plan_of(schedule);
+  const Binary binary = fast_binary(plan);
+  for (std::vector<int64_t> sizes{1}; sizes[0] <= last; sizes[0] += step) {
+    const std::vector<Tensor> inputs = check_inputs(program, sizes, 1);
+    EXPECT_TRUE(
+        verdict(schedule, compare_outputs(program, run_on_device(plan, binary, inputs, sizes),
+                                          evaluate(program, inputs, sizes))))
+        << sizes[0];
   }
 }
+
+TEST(BalanceGpu, IsRightAtEveryWidth) {
+  if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
+  for (const Schedule& schedule : varied_schedules()) expect_right_on_device(schedule, 15, 200);
+}
+
+class WideBalanceGpu : public ::testing::TestWithParam<const char*> {};
+
+TEST_P(WideBalanceGpu, IsRightAtEveryWidth) {
+  if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
+  expect_right_on_device(balanced(fmt::format("matmul m=1..1200 n=128 k=256 {}", GetParam()), 4,
+                                  {{"warpgroups", "2"}, {"width", "256"}}),
+                         29, 1200);
+}
+
+INSTANTIATE_TEST_SUITE_P(Layouts, WideBalanceGpu,
+                         ::testing::Values("layout=nt", "layout=tn lda=1200", "layout=nt dtype=i8"));
 
 /// Each thread sums a row, and a tile is 32 rows.
 class BalanceByHand : public ::testing::Test {
