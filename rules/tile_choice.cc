@@ -9,8 +9,6 @@ namespace {
 
 /// Registers for the part of the result that is on its way out.
 constexpr int64_t kEpilogueRegisters = 16;
-/// ptxas wants one instruction's sums, and this many more, within the registers at launch.
-constexpr int64_t kInstructionRegisters = 26;
 /// What is left of shared memory for staging the result, at the least, when a ring is sized.
 constexpr int64_t kLeastStagingBytes = 4096;
 

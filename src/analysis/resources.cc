@@ -98,6 +98,13 @@ int64_t registers_for(const Buffer& buffer, const Allocation& allocation, int64_
   return buffer.layout.copies * ceil_div(bytes, 4 * owners);
 }
 
+int64_t registers_at_launch(const Position& block) {
+  if (!block.tile || !block.tile->intrinsic) return 0;
+  const Intrinsic& intrinsic = *block.tile->intrinsic;
+  if (intrinsic.completion != Completion::kMmaGroup) return 0;
+  return std::get<Fragment>(intrinsic.operands.front()).registers() + kInstructionRegisters;
+}
+
 }  // namespace
 
 BlockPtr reduction_across_threads(const Loop& loop) {
@@ -138,7 +145,10 @@ int64_t Resources::resident_ctas(const Target& target) const {
       target.shared_bytes_per_processor /
           std::max<int64_t>(shared_bytes + target.reserved_shared_bytes(), 1),
   });
-  while (resident > 1 && threads.budget(resident).consumer < registers) --resident;
+  const auto has_registers = [&](const RegisterBudget& budget) {
+    return registers <= budget.consumer && registers_at_launch <= budget.at_launch;
+  };
+  while (resident > 1 && !has_registers(threads.budget(resident))) --resident;
   return std::max<int64_t>(resident, 1);
 }
 
@@ -150,7 +160,11 @@ Resources resources_of(const Program& program, size_t nest) {
   Resources resources;
   walk(program, [&](const Stmt& stmt, const Position& position) {
     if (position.nest != nest) return;
-    if (const auto* block = std::get_if<BlockPtr>(&stmt)) add_block(resources, **block, position);
+    if (const auto* block = std::get_if<BlockPtr>(&stmt)) {
+      add_block(resources, **block, position);
+      resources.registers_at_launch =
+          std::max(resources.registers_at_launch, registers_at_launch(position));
+    }
     const auto* loop = std::get_if<LoopPtr>(&stmt);
     if (loop == nullptr) return;
     if (reduction_across_threads(**loop)) resources.shared_bytes += kExchangeBytes;
@@ -204,6 +218,8 @@ void check_limits(const Resources& resources, const Target& target) {
   check(resources.cluster, target.max_cluster, "CTAs in a cluster");
   check(checked_mul(resources.max_workers, resources.cluster), Target::kMaxGrid, "CTAs in a grid");
   check(resources.registers, resources.threads.budget(1).consumer, "registers in a thread");
+  check(resources.registers_at_launch, resources.threads.budget(1).at_launch,
+        "registers in a thread at its launch");
 }
 
 }  // namespace tilewright

@@ -31,6 +31,8 @@ struct ThreadRoles {
 
 /// What a thread needs for addresses, counters and temporaries, besides its register buffers.
 inline constexpr int64_t kWorkingRegisters = 24;
+/// ptxas wants one wgmma's sums, and this many more, within the registers at launch.
+inline constexpr int64_t kInstructionRegisters = 26;
 /// The bytes of a ring's two barriers, for each slot.
 inline constexpr int64_t kBarrierBytesPerSlot = 16;
 
@@ -70,6 +72,8 @@ struct Resources {
   int64_t shared_bytes = 0;
   /// An estimate, for each consumer.
   int64_t registers = 0;
+  /// What the widest instruction needs each thread to have from the start.
+  int64_t registers_at_launch = 0;
 
   /// How many CTAs fit on one processor, up to as many as the grid has for it.
   int64_t resident_ctas(const Target& target) const;

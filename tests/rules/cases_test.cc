@@ -99,6 +99,22 @@ TEST(MatmulCases, WarpgroupsTakeTurnsOverSumsOfAnyLength) {
   }
 }
 
+TEST(MatmulCases, AShallowRingDoesNotLaunchWithFewerRegistersThanAnMmaNeeds) {
+  // Shared memory has room for two such CTAs, but each thread would start with 80 registers.
+  const Schedule schedule = with_wgmma("matmul m=512 n=512 k=256 layout=nt",
+                                       {{"warpgroups", "1"},
+                                        {"turns", "2"},
+                                        {"repeats", "1"},
+                                        {"width", "128"},
+                                        {"cluster", "4x1"},
+                                        {"store", "direct"},
+                                        {"depth", "3"}},
+                                       /*processors=*/2);
+  const kir::Plan plan = plan_of(schedule);
+  EXPECT_EQ(plan.kernels.back().resident_ctas, 1);
+  EXPECT_FALSE(fast_binary(plan).image.empty());
+}
+
 Tensor first_result(const Schedule& schedule, std::span<const Tensor> inputs, bool on_gpu) {
   const kir::Plan plan = plan_of(schedule);
   if (!on_gpu) return simulate(plan, inputs).at(0);
