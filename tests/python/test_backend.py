@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from torch import nn
+from torch._inductor.utils import run_and_get_code
 from torch.nn import functional
 
 import tilewright as tw
@@ -242,6 +243,17 @@ def test_inductors_cuda_graphs_replay_our_kernels(database, gpu, launches):
         if len(counts) == 2:
             compiled(lambda images: model(images), database)(x)
     assert counts[1:] == [3, 0, 0], "the second call records, and later ones replay"
+
+
+def test_one_kernel_folds_all_the_normalisations(database, gpu):
+    layers = [each for k in (16, 24) for each in (nn.LazyConv2d(k, 1), nn.BatchNorm2d(k))]
+    model = nn.Sequential(*layers).eval().to("cuda", torch.float16)
+    x = torch.randn(2, 8, 4, 4).to("cuda", torch.float16)
+    expected = model(x)
+    result, (code,) = run_and_get_code(compiled(model, database), x)
+    torch.testing.assert_close(result, expected, rtol=5e-3, atol=5e-3)
+    assert code.count("= torch.ops.tilewright.call") == 2
+    assert code.count(".run(") == 1
 
 
 def test_a_race_on_a_gpu_gives_two_times(database, gpu, caplog):

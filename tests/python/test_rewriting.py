@@ -13,7 +13,7 @@ from torch.nn import functional
 from tilewright.torch._calls import CALLS
 from tilewright.torch._inductor import compile_with
 from tilewright.torch._operators import Registered
-from tilewright.torch._rewriting import Rewriter
+from tilewright.torch._rewriting import rewrite
 
 ACTIVATIONS = [torch.relu, torch.sigmoid, torch.tanh, functional.silu, functional.gelu]
 BINARY = [
@@ -83,24 +83,22 @@ def random_model(chance):
     return model, tensors
 
 
-def rewritten_results(model, tensors, steps_seen):
-    graphs = []
-
-    def rewrite(graph, matches, _):
-        rewriter = Rewriter(graph)
+def rewritten_results(model, tensors, steps_seen, graphs):
+    def replace_all(graph, matches, _):
+        calls = []
         for match in matches:
             steps_seen.update(match.keys["epilogue"])
             call = CALLS[match.chain.anchor.op](match.keys, kernel=None)
             call.ours = call.theirs
-            rewriter.replace(match, Registered(call, ""))
+            calls.append((match, Registered(call, "")))
+        rewrite(graph, calls)
         graphs.append(graph)
         raise RuntimeError("it is rewritten")
 
     def backend(module, inputs):
         with pytest.raises(Exception, match="it is rewritten"):
-            compile_with(rewrite, module, inputs, {})
-        (graph,) = graphs
-        return torch.fx.Interpreter(graph.owning_module, graph=graph).run
+            compile_with(replace_all, module, inputs, {})
+        return torch.fx.Interpreter(graphs[-1].owning_module, graph=graphs[-1]).run
 
     torch.compiler.reset()
     return torch.compile(model, backend=backend, fullgraph=True)(*tensors)
@@ -112,10 +110,23 @@ def test_random_graphs_keep_their_results():
         torch.manual_seed(seed)
         model, tensors = random_model(random.Random(seed))
         torch.testing.assert_close(
-            rewritten_results(model, tensors, steps_seen),
+            rewritten_results(model, tensors, steps_seen, []),
             model(*tensors),
             rtol=1e-4,
             atol=1e-4,
             msg=lambda text, seed=seed: f"seed {seed}: {text}",
         )
     assert set(steps_seen) >= {"scale", "bias", "residual", "relu", "silu", "gelu"}
+
+
+def test_vectors_are_computed_together_unless_they_are_given_or_must_wait():
+    def model(x, w, scale, bias):
+        first = x @ w * scale.exp() + bias
+        second = first @ w + bias.sin()
+        third = second @ w + bias
+        return (third @ w + second[0].cos(),)
+
+    tensors, graphs = [torch.randn(4, 4), torch.randn(4, 4), torch.randn(4), torch.randn(4)], []
+    torch.testing.assert_close(rewritten_results(model, tensors, Counter(), graphs), model(*tensors))
+    (together,) = graphs[0].find_nodes(op="call_function", target=torch.ops.aten._foreach_mul.Scalar)
+    assert len(together.args[0]) == 2

@@ -15,7 +15,7 @@ from tilewright._errors import InputError
 from tilewright._models.matching import Match, Miss
 from tilewright.torch._inductor import compile_with, needs_gradient
 from tilewright.torch._operators import Registered
-from tilewright.torch._rewriting import Rewriter, device_of
+from tilewright.torch._rewriting import device_of, rewrite
 from tilewright.torch._selection import Policy, Selection
 
 _log = logging.getLogger("tilewright")
@@ -50,14 +50,14 @@ def _take_over(policy: Policy, graph: fx.Graph, matches: list[Match], misses: li
     by_device = defaultdict(list)
     for match in matches:
         by_device[device_of(match)].append(match)
-    rewriter = Rewriter(graph)
+    taken: list[tuple[Match, Registered]] = []
     for device, own in by_device.items():
         calls = Selection(own, device, policy).calls
         registered = {one: Registered(call, one.text) for one, call in calls.items()}
         for match in own:
             if (workload := match.workload()) in registered:
-                rewriter.replace(match, registered[workload])
-    graph.lint()
+                taken.append((match, registered[workload]))
+    rewrite(graph, taken)
 
 
 class _Backend:

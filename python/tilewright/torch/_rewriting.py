@@ -1,5 +1,6 @@
-"""Replaces the nodes of a match by one of our operators."""
+"""Replaces the nodes of each match by one of our operators."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from tilewright._frameworks import TYPE_NAMES
 from tilewright._models.epilogue import PerChannel
 from tilewright._models.graph import Value
 from tilewright._models.matching import Match
+from tilewright.torch._hoisting import hoist
 from tilewright.torch._operators import Registered
 
 aten, prims = torch.ops.aten, torch.ops.prims
@@ -23,9 +25,19 @@ def device_of(match: Match) -> torch.device:
     return device
 
 
-class Rewriter:
+def rewrite(graph: fx.Graph, calls: Iterable[tuple[Match, Registered]]) -> None:
+    rewriter = _Rewriter(graph)
+    for match, call in calls:
+        rewriter.replace(match, call)
+    hoist(graph, rewriter.vectors)
+    graph.lint()
+
+
+class _Rewriter:
     def __init__(self, graph: fx.Graph) -> None:
         self._graph = graph
+        # Those that the epilogues read.
+        self.vectors: list[fx.Node] = []
         # One match's result is another's operand.
         self._successors: dict[fx.Node, fx.Node] = {}
 
@@ -41,6 +53,7 @@ class Rewriter:
                 else:
                     kind = getattr(torch, TYPE_NAMES[dtype])
                     tensors.append(self._vector(tensor, kind, device_of(match)))
+                    self.vectors.append(tensors[-1])
             new = self._call(call, tensors, last)
             for view in reversed(old):
                 if view.target in (aten.reshape.default, aten.view.default):
