@@ -14,11 +14,11 @@ namespace {
 
 /// The lag that the physics may miss, for each logarithm of the ratio of two anchors.
 constexpr double kWeightOfSize = 0.05;
+/// So much of that remains where the time seems flat, since a search may have missed at one end.
+constexpr double kDoubtOfFlatness = 0.25;
 /// A convex curve runs below the line between two of its points, so that line shows only a part of
 /// what a search has missed.
 constexpr double kWeightOfMiss = 2;
-/// Less than this is the noise of the timings.
-constexpr double kLeastLag = 0.02;
 constexpr int kMostSearches = 2;
 
 struct TimedSize {
@@ -45,12 +45,12 @@ double lag_between(const TimedSize& low, const TimedSize& high,
   return std::sqrt(squares / (kPoints - 1));
 }
 
-/// What may lie unseen in a gap: more the wider it is, but no more than the time rises across it.
+/// What may lie unseen in a gap: more the wider it is, but less if the time hardly rises across it.
 double hidden_lag(const TimedSize& low, const TimedSize& high) {
   const double by_size =
       kWeightOfSize * std::log(static_cast<double>(high.size) / static_cast<double>(low.size + 1));
   if (low.microseconds <= 0 || high.microseconds <= 0) return by_size;
-  return std::clamp(std::log(high.microseconds / low.microseconds), 0.0, by_size);
+  return std::clamp(std::log(high.microseconds / low.microseconds), kDoubtOfFlatness * by_size, by_size);
 }
 
 }  // namespace
@@ -65,7 +65,7 @@ std::optional<int64_t> next_anchor(const std::map<int64_t, Anchor>& anchors, int
   const auto is_timed = [&](size_t i) { return i < points.size() && points[i].microseconds > 0; };
 
   std::optional<int64_t> next;
-  double worst = kLeastLag;
+  double worst = 0;
   const auto offer = [&](int64_t size, double lag) {
     if (lag <= worst) return;
     worst = lag;
@@ -75,8 +75,9 @@ std::optional<int64_t> next_anchor(const std::map<int64_t, Anchor>& anchors, int
     TimedSize low = points[i - 1];
     const TimedSize& high = points[i];
     const bool is_bounded = is_timed(i - 1) && is_timed(i);
-    if (is_bounded && is_timed(i + 1) && anchors.at(high.size).searches < kMostSearches) {
-      const double expected = on_line(low, points[i + 1], high.size);
+    if (is_timed(i) && is_timed(i + 1) && anchors.at(high.size).searches < kMostSearches) {
+      double expected = points[i + 1].microseconds;
+      if (is_bounded) expected = std::min(expected, on_line(low, points[i + 1], high.size));
       offer(high.size, kWeightOfMiss * std::log(high.microseconds / expected));
     }
     if (high.size - low.size <= 1) continue;

@@ -15,7 +15,7 @@ struct Anchor {
   int searches = 0;
 };
 
-/// The size at which a search should gain most, if any should: the middle of a gap that the known
+/// The size at which a search should gain most, if any is left: the middle of a gap that the known
 /// kernels serve badly, or an anchor whose time is out of line with its neighbours'.
 ///
 /// `least` is the least size that may be searched at. `foreseen` gives the time of the best known

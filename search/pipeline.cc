@@ -92,7 +92,7 @@ bool Pipeline::owes_first() const {
 
 bool Pipeline::drained() const {
   const std::scoped_lock lock(mutex_);
-  return !error_ && ready_.empty() && building_ == 0 && has_ended();
+  return !error_ && building_ == 0 && (closed_ || (ready_.empty() && has_ended()));
 }
 
 void Pipeline::close() {

@@ -33,7 +33,7 @@ class Pipeline {
   bool owes_first() const;
   /// Whether no more will come.
   bool drained() const;
-  /// No more are begun, but those that have been still come.
+  /// No more are begun. Proposals still come, but only for as long as one is being built.
   void close();
   /// A compiler cannot be interrupted, so this waits for the threads only if they share the
   /// caller's cores. The destructor always does.

@@ -72,7 +72,7 @@ class Search {
 
  private:
   /// A compiler cannot be interrupted. So with no race to hold while the last candidates compile,
-  /// they are measured too.
+  /// that time goes to measuring.
   Ending measure_until_done(Pipeline& pipeline) {
     std::optional<Ending> reached;
     while (true) {

@@ -16,8 +16,8 @@ struct Experience {
   std::vector<Decisions> hints;
 };
 
-/// Only stores its trials: there is no race, and the outcome has no best. What is being built when
-/// the time ends is still measured.
+/// Only stores its trials: there is no race, and the outcome has no best. Past its time, it goes on
+/// measuring until the compilers have ended.
 Outcome explore_at_largest(const DesignSpace& space, Store& store, Measurer& measurer,
                            const TuneOptions& options, int threads, const Experience& experience);
 

@@ -134,13 +134,10 @@ class RangeSearch {
     return best;
   }
 
-  std::optional<int64_t> next_size() {
+  std::optional<int64_t> next_size() const {
     const bool has_time = elapsed() + kShortestAnchor / 2 < allowed() * kSearchingShare;
     if (searches_ == planned_ || !has_time) return std::nullopt;
-    const std::optional<int64_t> next =
-        next_anchor(anchors_, first_anchor(), [this](int64_t size) { return foreseen_at(size); });
-    if (!next) total_.ending = Ending::kConverged;
-    return next;
+    return next_anchor(anchors_, first_anchor(), [this](int64_t size) { return foreseen_at(size); });
   }
 
   TuneOptions limits_of_next_anchor() {

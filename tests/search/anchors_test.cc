@@ -25,9 +25,13 @@ TEST(NextAnchor, HalvesTheRangeOnALogarithmicScale) {
   EXPECT_EQ(next_anchor(ideal_anchors({4096}), 2, ideal), 128);
 }
 
-TEST(NextAnchor, IsNotWhereTheTimeIsFlat) {
-  EXPECT_EQ(next_anchor(ideal_anchors({64, 256, 512}), 2, ideal), 384);
-  EXPECT_EQ(next_anchor(ideal_anchors({64, 256}), 2, ideal), std::nullopt);
+TEST(NextAnchor, PrefersAGapInWhichTheTimeRises) {
+  EXPECT_EQ(next_anchor(ideal_anchors({16, 64, 256, 512}), 2, ideal), 384);
+}
+
+TEST(NextAnchor, IsFoundInANarrowAndFlatRangeUntilNoSizeIsLeft) {
+  EXPECT_THAT(next_anchor(ideal_anchors({224, 256}), 201, ideal), Optional(Gt(200)));
+  EXPECT_EQ(next_anchor(ideal_anchors({2, 3, 4}), 2, ideal), std::nullopt);
 }
 
 TEST(NextAnchor, IsBelowTheFirstWhileTheTimeStillFalls) {
@@ -46,6 +50,12 @@ TEST(NextAnchor, ReturnsOnceToASearchThatFellShortOfItsNeighbours) {
   EXPECT_EQ(next_anchor(anchors, 2, ideal), 128);
   anchors[128].searches = 2;
   EXPECT_NE(next_anchor(anchors, 2, ideal), 128);
+}
+
+TEST(NextAnchor, ReturnsToTheLeastIfALargerSizeWasFaster) {
+  std::map<int64_t, Anchor> anchors = ideal_anchors({16, 128});
+  anchors[16].microseconds = 1.15 * ideal(16);
+  EXPECT_EQ(next_anchor(anchors, 2, ideal), 16);
 }
 
 TEST(NextAnchor, GoesOnAroundASizeWithNoRightKernel) {

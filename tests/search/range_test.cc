@@ -123,6 +123,13 @@ TEST_F(RangeTest, AFewKernelsServeEverySizeNearlyAsWellAsItsOwn) {
   EXPECT_LT(lags.back(), 1.2);
 }
 
+TEST_F(RangeTest, ANarrowRangeSpendsItsTrials) {
+  space.workload = parse("matmul m=200..256 n=64 k=64");
+  const Outcome outcome = tune({.trials = 128});
+  EXPECT_EQ(outcome.trials, 128);
+  EXPECT_EQ(outcome.ending, Ending::kTrials);
+}
+
 TEST_F(RangeTest, ATunedRangeServesWhatLiesInsideIt) {
   EXPECT_EQ(tune({.trials = 48}).pieces.back().sizes, std::vector{kLastSize});
   const Loaded whole = load_best(space, store);

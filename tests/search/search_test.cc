@@ -239,17 +239,32 @@ TEST_F(SearchTest, TheShortestTimeLimitStillRunsOneCandidate) {
   EXPECT_EQ(outcome.trials, 1);
 }
 
-TEST_F(SearchTest, AnExplorationMeasuresAllThatItBeganToCompile) {
-  std::atomic<int64_t> compiled = 0;
+TEST_F(SearchTest, AnExplorationMeasuresWhatWasCompilingWhenItsTimeEnded) {
+  // The default compiles at once, when another has begun. Others wait until the time has ended.
+  const Decisions first = top_pick(space).value_or(Decisions{});
+  std::atomic<bool> another_has_begun = false;
+  std::atomic<bool> has_ended = false;
   space.compile = [&, compile = space.compile](Candidate& candidate) {
-    ++compiled;
+    if (decisions_of(state_of(candidate.schedule).trace) == first) {
+      another_has_begun.wait(false);
+    } else {
+      another_has_begun = true;
+      another_has_begun.notify_all();
+      has_ended.wait(false);
+    }
     compile(candidate);
   };
+  int reports = 0;
+  const auto on_progress = [&](const Progress& so_far) {
+    if (so_far.trials > 0 && ++reports == 2) has_ended = true;
+    has_ended.notify_all();
+    return true;
+  };
   CostModel model;
-  const Outcome outcome =
-      explore_at_largest(space, store, card, {.time = Seconds(1e-6)}, 4, {&model});
+  const Outcome outcome = explore_at_largest(
+      space, store, card, {.time = Seconds(1e-6), .on_progress = on_progress}, 2, {&model});
   EXPECT_EQ(outcome.ending, Ending::kTime);
-  EXPECT_EQ(outcome.trials, compiled);
+  EXPECT_GT(outcome.trials, 1);
 }
 
 TEST_F(SearchTest, OneThreadAndOneSeedRepeatASearch) {
