@@ -37,6 +37,7 @@ class CpuTileChooser {
     const int64_t column_tasks = choose_tasks("column_tasks", column_tiles, problem_.batch);
     const int64_t row_tasks = choose_tasks("row_tasks", row_tiles, problem_.batch * column_tasks);
     tile_.row_tiles = ceil_div(row_tiles, row_tasks);
+    tile_.row_tasks = ceil_div(row_tiles, tile_.row_tiles);
     choose_panels(ceil_div(column_tiles, column_tasks));
     return tile_;
   }

@@ -24,7 +24,8 @@ struct CpuTile {
   /// The register tile.
   std::int64_t rows = 0;
   std::int64_t columns = 0;
-  /// The register tiles along a task's rows.
+  /// The tasks along the rows, and the register tiles along those of each.
+  std::int64_t row_tasks = 0;
   std::int64_t row_tiles = 0;
   /// A task takes its columns in `blocks`, each `panels` register tiles wide.
   std::int64_t blocks = 0;

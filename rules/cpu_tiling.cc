@@ -43,9 +43,8 @@ class PanelTiler {
     const int64_t terms_multiple = tile_.terms != 0 ? tile_.terms : unit_terms_;
     const bool pads_terms = site()->iterators.back().extent.divisor() % terms_multiple != 0;
     const int64_t column_tiles = tile_.blocks * tile_.panels;
-    ColumnFactor columns(schedule_,
-                         {product_.block, lanes_factor_, product_.columns, unit_terms_, pads_terms,
-                          ceil_div(problem.rows, tile_.row_tiles * tile_.rows), tile_.row_tiles});
+    ColumnFactor columns(schedule_, {product_.block, lanes_factor_, product_.columns, unit_terms_,
+                                     pads_terms, tile_.row_tasks, tile_.row_tiles});
     RowFactor rows(schedule_,
                    {product_.block, 1 - lanes_factor_, product_.rows, unit_terms_, pads_terms,
                     ceil_div(problem.columns, column_tiles * tile_.columns), column_tiles});
@@ -128,8 +127,10 @@ class PanelTiler {
     const auto rows = loops.begin() + static_cast<ptrdiff_t>(product_.rows);
     std::vector<LoopRef> tasks(loops.begin(), rows);
     const std::vector<LoopRef> window(rows + 2, loops.end() - 1);
-    const std::vector<LoopRef> i =
-        schedule_.split(loops[product_.rows], {kRest, tile_.row_tiles, tile_.rows});
+    // A task with all the rows does not count them, so its loop follows a range, even a wider one.
+    std::vector<int64_t> row_factors{kRest, tile_.rows};
+    if (tile_.row_tasks > 1) row_factors.insert(row_factors.begin() + 1, tile_.row_tiles);
+    std::vector<LoopRef> i = schedule_.split(loops[product_.rows], row_factors);
     const std::vector<LoopRef> j = schedule_.split(
         loops[product_.columns], {kRest, 1, tile_.blocks, tile_.panels, tile_.columns});
     std::vector<LoopRef> term_blocks;
@@ -140,17 +141,21 @@ class PanelTiler {
       steps = parts[1];
     }
     const std::vector<LoopRef> k = schedule_.split(steps, {kRest, choose_unrolling(), unit_terms_});
-    tasks.insert(tasks.end(), {j[0], i[0]});
+    tasks.push_back(j[0]);
+    if (tile_.row_tasks > 1) {
+      tasks.push_back(i.front());
+      i.erase(i.begin());
+    }
     std::ranges::stable_partition(tasks, [&](LoopRef loop) { return !is_fixed(schedule_, loop); });
     put_in_order(
         schedule_,
-        {{j[1]}, tasks, {j[2]}, term_blocks, {i[1], j[3]}, window, {k[0], k[1], k[2], i[2], j[4]}});
+        {{j[1]}, tasks, {j[2]}, term_blocks, {i[0], j[3]}, window, {k[0], k[1], k[2], i[1], j[4]}});
 
     levels_ = {j[1], run_in_parallel(schedule_, tasks), term_blocks.empty() ? j[2] : term_blocks[0],
-               i[1]};
+               i[0]};
     per_columns_ = j[2];
     per_tile_ = j[3];
-    registers_ = {k[1], k[2], i[2], j[4]};
+    registers_ = {k[1], k[2], i[1], j[4]};
   }
 
   int64_t choose_unrolling() {

@@ -60,6 +60,8 @@ class CpuWorkCounter {
   CpuWorkCounter(const Program& program, const Target& target, std::span<const int64_t> sizes)
       : program_(program), target_(target), sizes_(sizes), blocks_(blocks_of(program)) {
     for (const BlockSite& block : blocks_) {
+      std::vector<double>& iterations = iterations_[block->id];
+      for (const LoopPtr& loop : block.loops) iterations.push_back(iterations_of(*loop, *block));
       std::vector<LoopAccess>& accesses = accesses_.emplace_back();
       accesses.push_back(describe(block, block->target, block->guard));
       accesses.back().is_store = true;
@@ -93,14 +95,30 @@ class CpuWorkCounter {
     return static_cast<double>(value_at(extent, program_, sizes_));
   }
 
+  /// A loop that was cut for a range's largest size ends early at a smaller one. Straight code
+  /// runs whole.
+  double iterations_of(const Loop& loop, const Block& block) const {
+    double count = value_of(loop.extent);
+    if (!std::holds_alternative<Serial>(loop.mode)) return count;
+    for (const Iterator& iterator : block.iterators) {
+      if (iterator.extent.as_constant()) continue;
+      for (const Term& term : iterator.binding.terms()) {
+        if (term.var() != loop.var || term.scale <= 0 || term.extent != Term::kUnbounded) continue;
+        const double steps = std::ceil(value_of(iterator.extent) / static_cast<double>(term.scale));
+        count = std::min(count, steps * static_cast<double>(term.lower));
+      }
+    }
+    return count;
+  }
+
   /// The iterations of the loops from depth `first` to just before `end`; with an access, only of
   /// those that move it.
   double trips(const BlockSite& block, size_t first, size_t end,
                const LoopAccess* access = nullptr) const {
+    const std::vector<double>& iterations = iterations_.at(block->id);
     double product = 1;
     for (size_t depth = first; depth < end; ++depth) {
-      if (access == nullptr || access->moves[depth])
-        product *= value_of(block.loops[depth]->extent);
+      if (access == nullptr || access->moves[depth]) product *= iterations[depth];
     }
     return product;
   }
@@ -300,6 +318,8 @@ class CpuWorkCounter {
   const Target& target_;
   std::span<const int64_t> sizes_;
   std::vector<BlockSite> blocks_;
+  /// Of each loop around each block.
+  std::map<NodeId, std::vector<double>> iterations_;
   /// For each block: its store, then its loads.
   std::vector<std::vector<LoopAccess>> accesses_;
 };

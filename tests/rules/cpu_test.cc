@@ -82,6 +82,16 @@ Target random_cpu(Random& random) {
   return target;
 }
 
+std::optional<std::string> fault_on_cpu(const Schedule& schedule,
+                                        const std::vector<int64_t>& sizes) {
+  Candidate candidate = make_candidate(schedule);
+  compile(candidate);
+  const Program& program = impl_of(schedule.workload()).program;
+  const std::vector<Tensor> inputs = check_inputs(program, sizes, 1);
+  return compare_outputs(program, run_on_device(candidate.plan, candidate.binary, inputs, sizes),
+                         evaluate(program, inputs, sizes));
+}
+
 /// Runs a random point of the space. None may be refused: a CPU has no limit to break.
 void expect_right_on_cpu(const Workload& workload, const std::vector<int64_t>& sizes,
                          Random& random) {
@@ -93,15 +103,8 @@ void expect_right_on_cpu(const Workload& workload, const std::vector<int64_t>& s
     return position;
   };
   try {
-    Candidate candidate = make_candidate(derived(workload, chooser, target));
-    compile(candidate);
-    const Program& program = impl_of(workload).program;
-    const std::vector<Tensor> inputs = check_inputs(program, sizes, 1);
-    EXPECT_EQ(
-        compare_outputs(program, run_on_device(candidate.plan, candidate.binary, inputs, sizes),
-                        evaluate(program, inputs, sizes)),
-        std::nullopt)
-        << taken;
+    const Schedule schedule = derived(workload, chooser, target);
+    EXPECT_EQ(fault_on_cpu(schedule, sizes), std::nullopt) << taken;
   } catch (const Error& error) {
     ADD_FAILURE() << error.what() << "\n" << taken;
   }
@@ -162,6 +165,18 @@ TEST(CpuRules, AreRightOnRandomMatmuls) {
     if (is_long || !sizes.empty()) keys.lda = keys.ldb = keys.ldc = std::nullopt;
     expect_right_on_cpu(matmul(keys), sizes, random);
   });
+}
+
+TEST(CpuRules, ATaskWithAllTheRowsServesAWiderRange) {
+  const auto up_to = [](int64_t m) {
+    return parse(fmt::format("matmul m=1..{} n=200 k=24 dtype=f32", m));
+  };
+  Target target = this_cpu();
+  target.processors = 2;
+  const Schedule narrow =
+      derived(up_to(20), choosing({{"lanes", "second"}, {"column_tasks", "2"}, {"row_tasks", "1"}}),
+              target);
+  EXPECT_EQ(fault_on_cpu(replay(state_of(narrow).trace, up_to(500), target), {333}), std::nullopt);
 }
 
 TEST(CpuRules, AreRightOnRandomConvolutions) {

@@ -38,6 +38,19 @@ TEST(CpuPhysics, PutsAGoodTileNearThePeak) {
               ::testing::AllOf(::testing::Gt(1), ::testing::Lt(1.15)));
 }
 
+TEST(CpuPhysics, FollowsARangeWithinOneTask) {
+  const DesignSpace space = cpu_space("matmul m=1..2048 n=256 k=256 dtype=f32");
+  for (const char* tasks : {"1", "2"}) {
+    Schedule schedule =
+        make_schedule(space.workload, space.target,
+                      keeping({{"lanes", "second"}, {"column_tasks", "4"}, {"row_tasks", tasks}}));
+    apply_rules(schedule, space.rules);
+    for (const Postproc& postproc : space.postprocs) postproc(schedule);
+    const auto seconds = [&](int64_t m) { return space.estimate(schedule, std::array{m}).seconds; };
+    EXPECT_LT(seconds(64), seconds(2048) / 10) << tasks;
+  }
+}
+
 TEST(CpuPhysics, SeesEachLimit) {
   const auto slowdown = [](const std::string& workload, const CpuChoices& worse,
                            const CpuChoices& better = {}) {
