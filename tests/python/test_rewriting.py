@@ -127,6 +127,23 @@ def test_vectors_are_computed_together_unless_they_are_given_or_must_wait():
         return (third @ w + second[0].cos(),)
 
     tensors, graphs = [torch.randn(4, 4), torch.randn(4, 4), torch.randn(4), torch.randn(4)], []
-    torch.testing.assert_close(rewritten_results(model, tensors, Counter(), graphs), model(*tensors))
-    (together,) = graphs[0].find_nodes(op="call_function", target=torch.ops.aten._foreach_mul.Scalar)
+    torch.testing.assert_close(
+        rewritten_results(model, tensors, Counter(), graphs), model(*tensors)
+    )
+    (together,) = graphs[0].find_nodes(
+        op="call_function", target=torch.ops.aten._foreach_mul.Scalar
+    )
     assert len(together.args[0]) == 2
+
+
+def test_a_single_number_is_repeated_before_the_call():
+    def model(x, w):
+        return (x @ w / 8,)
+
+    tensors, graphs = [torch.randn(4, 4), torch.randn(4, 6)], []
+    torch.testing.assert_close(
+        rewritten_results(model, tensors, Counter(), graphs), model(*tensors)
+    )
+    (call,) = graphs[0].find_nodes(op="call_function", target=torch.ops.tilewright.call.default)
+    scale = call.args[2][-1].meta["val"]
+    assert (scale.shape, scale.stride()) == ((6,), (1,))

@@ -10,6 +10,7 @@ from tilewright._frameworks import TYPE_NAMES
 from tilewright._models.epilogue import PerChannel
 from tilewright._models.graph import Value
 from tilewright._models.matching import Match
+from tilewright._models.sizes import Dim
 from tilewright.torch._hoisting import hoist
 from tilewright.torch._operators import Registered
 
@@ -44,15 +45,16 @@ class _Rewriter:
     def replace(self, match: Match, call: Registered) -> None:
         chain = match.chain
         old = [node.output.source for node in chain.nodes if node.output.source is not None]
-        last = old[-1]
+        last, device = old[-1], device_of(match)
         with self._graph.inserting_before(last), _fake(last).fake_mode:
             tensors = [self._node_of(value) for value in chain.nodes[0].inputs]
             for step, (tensor, dtype) in chain.tensors.items():
                 if step == "residual" and isinstance(tensor, Value):
                     tensors.append(self._node_of(tensor))
                 else:
-                    kind = getattr(torch, TYPE_NAMES[dtype])
-                    tensors.append(self._vector(tensor, kind, device_of(match)))
+                    vector = self._vector(tensor, getattr(torch, TYPE_NAMES[dtype]), device)
+                    channels = chain.value.extents[chain.anchor.channel_axis]
+                    tensors.append(self._spread(vector, channels))
                     self.vectors.append(tensors[-1])
             new = self._call(call, tensors, last)
             for view in reversed(old):
@@ -83,6 +85,13 @@ class _Rewriter:
         # Inductor is free to lay tensors out as it likes, but for what this pins.
         node.meta["eager_input_vals"] = (fx.map_arg(node.args, _fake), {})
         return node
+
+    def _spread(self, vector: fx.Node, channels: Dim) -> fx.Node:
+        """Repeats a single value here, where Inductor can fuse that, rather than in each call."""
+        if not isinstance(channels, int) or _fake(vector).numel() == channels:
+            return vector
+        repeated = self._emit(aten.expand.default, vector, [channels])
+        return self._emit(aten.clone.default, repeated, memory_format=torch.contiguous_format)
 
     def _vector(self, vector: PerChannel, dtype: torch.dtype, device: torch.device) -> fx.Node:
         """It has a value for each channel, or just one."""
