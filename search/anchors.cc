@@ -50,7 +50,8 @@ double hidden_lag(const TimedSize& low, const TimedSize& high) {
   const double by_size =
       kWeightOfSize * std::log(static_cast<double>(high.size) / static_cast<double>(low.size + 1));
   if (low.microseconds <= 0 || high.microseconds <= 0) return by_size;
-  return std::clamp(std::log(high.microseconds / low.microseconds), kDoubtOfFlatness * by_size, by_size);
+  return std::clamp(std::log(high.microseconds / low.microseconds), kDoubtOfFlatness * by_size,
+                    by_size);
 }
 
 }  // namespace

@@ -71,9 +71,8 @@ std::optional<Proposal> Pipeline::next(Seconds wait) {
   measuring_ = false;
   if (ready_.empty()) in_batch_ = false;
   changed_.notify_all();
-  changed_.wait_for(lock, wait, [this] {
-    return error_ || may_measure() || (building_ == 0 && has_ended());
-  });
+  changed_.wait_for(lock, wait,
+                    [this] { return error_ || may_measure() || (building_ == 0 && has_ended()); });
   if (error_) std::rethrow_exception(error_);
   if (!may_measure()) return std::nullopt;
   Proposal proposal = std::move(ready_.front());

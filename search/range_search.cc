@@ -22,7 +22,8 @@ namespace {
 // With no limit, the searches at the anchors take about 45 s together.
 constexpr int64_t kMostAnchors = 16;
 constexpr int64_t kTrialsPerAnchor = 64;
-/// No candidate is begun after this. Those of wide balanced tiles may take as long again to compile.
+/// No candidate is begun after this. Those of wide balanced tiles may take as long again to
+/// compile.
 constexpr Seconds kLongestAnchor{2};
 /// With limits, each anchor gets at least this much of them.
 constexpr int64_t kFewestTrialsPerAnchor = 16;
@@ -137,7 +138,8 @@ class RangeSearch {
   std::optional<int64_t> next_size() const {
     const bool has_time = elapsed() + kShortestAnchor / 2 < allowed() * kSearchingShare;
     if (searches_ == planned_ || !has_time) return std::nullopt;
-    return next_anchor(anchors_, first_anchor(), [this](int64_t size) { return foreseen_at(size); });
+    return next_anchor(anchors_, first_anchor(),
+                       [this](int64_t size) { return foreseen_at(size); });
   }
 
   TuneOptions limits_of_next_anchor() {

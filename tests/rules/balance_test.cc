@@ -259,7 +259,8 @@ TEST_P(WideBalanceGpu, IsRightAtEveryWidth) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Layouts, WideBalanceGpu,
-                         ::testing::Values("layout=nt", "layout=tn lda=1200", "layout=nt dtype=i8"));
+                         ::testing::Values("layout=nt", "layout=tn lda=1200",
+                                           "layout=nt dtype=i8"));
 
 /// Each thread sums a row, and a tile is 32 rows.
 class BalanceByHand : public ::testing::Test {

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <set>
+#include <thread>
 
 #include "search/audit.h"
 #include "search/contest.h"
@@ -240,29 +241,35 @@ TEST_F(SearchTest, TheShortestTimeLimitStillRunsOneCandidate) {
 }
 
 TEST_F(SearchTest, AnExplorationMeasuresWhatWasCompilingWhenItsTimeEnded) {
-  // The default compiles at once, when another has begun. Others wait until the time has ended.
+  // The default compiles once two others have begun. One of those ends after the time has, and the
+  // rest when that one has been measured.
   const Decisions first = top_pick(space).value_or(Decisions{});
-  std::atomic<bool> another_has_begun = false;
-  std::atomic<bool> has_ended = false;
+  std::atomic<int> others = 0;
+  std::atomic<int> reports = 0;
+  std::atomic<int64_t> trials = 0;
+  const auto wait_until = [](const auto& holds) {
+    for (int patience = 10'000; patience > 0 && !holds(); --patience) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  };
   space.compile = [&, compile = space.compile](Candidate& candidate) {
     if (decisions_of(state_of(candidate.schedule).trace) == first) {
-      another_has_begun.wait(false);
+      wait_until([&] { return others >= 2; });
+    } else if (++others == 1) {
+      wait_until([&] { return reports >= 2; });
     } else {
-      another_has_begun = true;
-      another_has_begun.notify_all();
-      has_ended.wait(false);
+      wait_until([&] { return trials >= 2; });
     }
     compile(candidate);
   };
-  int reports = 0;
   const auto on_progress = [&](const Progress& so_far) {
-    if (so_far.trials > 0 && ++reports == 2) has_ended = true;
-    has_ended.notify_all();
+    trials = so_far.trials;
+    if (so_far.trials > 0) ++reports;
     return true;
   };
   CostModel model;
   const Outcome outcome = explore_at_largest(
-      space, store, card, {.time = Seconds(1e-6), .on_progress = on_progress}, 2, {&model});
+      space, store, card, {.time = Seconds(1e-6), .on_progress = on_progress}, 3, {&model});
   EXPECT_EQ(outcome.ending, Ending::kTime);
   EXPECT_GT(outcome.trials, 1);
 }
