@@ -21,13 +21,22 @@ std::array<Number, kMaxMapRank> as_array(const std::vector<Source>& list, Conver
   return numbers;
 }
 
-void encode(CUtensorMap& map, const MapLayout& layout, const std::string& name, void* address,
-            const kir::Plan& plan, std::span<const int64_t> sizes) {
-  const auto value = [&](const kir::Expr& expr) { return plan.evaluate(expr, sizes); };
+MapFormulas formulas_of(const kir::TensorMapInfo& recipe, SizeFormulas& formulas) {
+  MapFormulas map{layout_of(recipe)};
+  for (const kir::Expr& extent : map.layout.extents) map.extents.push_back(formulas.add(extent));
+  for (const kir::Expr& pitch : map.layout.pitches) map.pitches.push_back(formulas.add(pitch));
+  for (const kir::Expr& side : map.layout.box) map.box.push_back(formulas.add(side));
+  return map;
+}
+
+void encode(CUtensorMap& map, const MapFormulas& formulas, const std::string& name, void* address,
+            SizeFormulas::Values& values) {
+  const MapLayout& layout = formulas.layout;
+  const auto value = [&](SizeFormulas::Slot slot) { return values[slot]; };
   const size_t rank = layout.extents.size();
-  const auto extents = as_array<cuuint64_t>(layout.extents, value);
-  const auto pitches = as_array<cuuint64_t>(layout.pitches, value);
-  const auto box = as_array<cuuint32_t>(layout.box, value);
+  const auto extents = as_array<cuuint64_t>(formulas.extents, value);
+  const auto pitches = as_array<cuuint64_t>(formulas.pitches, value);
+  const auto box = as_array<cuuint32_t>(formulas.box, value);
   const auto encode_by = [&](const auto& function, auto... shape) {
     function(
         &map, static_cast<CUtensorMapDataType>(layout.type), static_cast<cuuint32_t>(rank), address,
@@ -51,17 +60,22 @@ void encode(CUtensorMap& map, const MapLayout& layout, const std::string& name, 
 Runner::Runner(const Context& context, kir::Plan plan, const Binary& binary)
     : Executable(std::move(plan)), context_(context), module_(context, binary) {
   for (const kir::Kernel& kernel : this->plan().kernels) {
-    functions_.push_back(module_.function(kernel.name, kernel.threads, kernel.shared_bytes));
-    functions_.back().dependent_launch = kernel.dependent_launch;
-    std::vector<MapLayout>& layouts = layouts_.emplace_back();
-    for (const kir::TensorMap& map : kernel.maps) layouts.push_back(layout_of(*map));
+    LoadedKernel loaded{module_.function(kernel.name, kernel.threads, kernel.shared_bytes),
+                        SizeFormulas(this->plan().sizes)};
+    loaded.function.dependent_launch = kernel.dependent_launch;
+    // First, since the maps of an empty grid may have no meaning.
+    loaded.ctas = loaded.formulas.add(kernel.ctas);
+    for (const kir::TensorMap& map : kernel.maps) {
+      loaded.maps.push_back(formulas_of(*map, loaded.formulas));
+    }
+    kernels_.push_back(std::move(loaded));
   }
 }
 
 void Runner::launch(const Arguments& arguments) const {
   check_arguments(plan(), arguments);
   const ContextScope scope(context_.unless_one_is_current());
-  for (size_t i = 0; i < functions_.size(); ++i) launch(i, arguments);
+  for (size_t i = 0; i < kernels_.size(); ++i) launch(i, arguments);
 }
 
 void Runner::wait_for(CUstream_st* stream) const {
@@ -77,12 +91,14 @@ void* Runner::address_of(const kir::Memory& memory, const Arguments& arguments) 
 
 void Runner::launch(size_t position, const Arguments& arguments) const {
   const kir::Kernel& kernel = plan().kernels[position];
-  const int64_t ctas = plan().evaluate(kernel.ctas, arguments.sizes);
-  if (ctas == 0) return;
-
+  const LoadedKernel& loaded = kernels_[position];
   // The parameters of all but the largest kernels stay off the heap.
   std::array<std::byte, 4096> stack;
   std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
+  SizeFormulas::Values values(loaded.formulas, arguments.sizes, &arena);
+  const int64_t ctas = values[loaded.ctas];
+  if (ctas == 0) return;
+
   std::pmr::vector<CUtensorMap> maps(kernel.maps.size(), &arena);
   std::pmr::vector<void*> addresses(kernel.globals.size(), &arena);
   std::pmr::vector<int64_t> sizes(arguments.sizes.begin(), arguments.sizes.end(), &arena);
@@ -91,8 +107,7 @@ void Runner::launch(size_t position, const Arguments& arguments) const {
 
   for (size_t i = 0; i < maps.size(); ++i) {
     const kir::Memory& memory = kernel.maps[i]->memory;
-    encode(maps[i], layouts_[position][i], memory->name, address_of(memory, arguments), plan(),
-           arguments.sizes);
+    encode(maps[i], loaded.maps[i], memory->name, address_of(memory, arguments), values);
     parameters.push_back(&maps[i]);
   }
   for (size_t i = 0; i < addresses.size(); ++i) {
@@ -103,7 +118,7 @@ void Runner::launch(size_t position, const Arguments& arguments) const {
   static_assert(std::endian::native == std::endian::little);
   for (int64_t& size : sizes) parameters.push_back(&size);
 
-  functions_[position].launch(ctas, parameters, arguments.stream);
+  loaded.function.launch(ctas, parameters, arguments.stream);
 }
 
 }  // namespace tilewright

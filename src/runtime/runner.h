@@ -5,8 +5,17 @@
 #include "runtime/executable.h"
 #include "runtime/gpu.h"
 #include "runtime/map_layout.h"
+#include "runtime/size_formulas.h"
 
 namespace tilewright {
+
+/// A tensor map, with its expressions among a kernel's formulas.
+struct MapFormulas {
+  MapLayout layout;
+  std::vector<SizeFormulas::Slot> extents;
+  std::vector<SizeFormulas::Slot> pitches;
+  std::vector<SizeFormulas::Slot> box;
+};
 
 /// A plan whose kernels are loaded on a GPU.
 class Runner final : public Executable {
@@ -18,14 +27,19 @@ class Runner final : public Executable {
   void wait_for(CUstream_st* stream) const override;
 
  private:
+  struct LoadedKernel {
+    Function function;
+    SizeFormulas formulas;
+    SizeFormulas::Slot ctas{};
+    std::vector<MapFormulas> maps;
+  };
+
   void* address_of(const kir::Memory& memory, const Arguments& arguments) const;
   void launch(size_t position, const Arguments& arguments) const;
 
   Context context_;
   Module module_;
-  /// For each kernel.
-  std::vector<Function> functions_;
-  std::vector<std::vector<MapLayout>> layouts_;
+  std::vector<LoadedKernel> kernels_;
 };
 
 }  // namespace tilewright
