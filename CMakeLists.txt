@@ -53,7 +53,7 @@ tilewright_layer(postprocs postprocs USES tilewright_schedule tilewright_lower)
 tilewright_layer(measure search/measure
   USES tilewright_rules tilewright_operators tilewright_postprocs
        tilewright_codegen tilewright_simulate tilewright_runtime
-  PRIVATE Threads::Threads)
+  PRIVATE cereal::cereal Threads::Threads)
 tilewright_layer(search search USES tilewright_measure tilewright_database
   PRIVATE Eigen3::Eigen Threads::Threads)
 tilewright_layer(cluster search/cluster USES tilewright_search PRIVATE nlohmann_json::nlohmann_json)

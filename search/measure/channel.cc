@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <charconv>
 #include <cmath>
 
 namespace tilewright {
@@ -47,62 +48,27 @@ size_t moved(ssize_t result) {
 }
 
 /// Removes the first message from `bytes`, if all of it is there.
-std::optional<Message> take_message(std::string& bytes) {
-  std::vector<std::string_view> fields;
-  std::string_view rest = bytes;
-  while (!rest.starts_with('\n')) {
-    const size_t digits = std::min(rest.find_first_not_of("0123456789"), rest.size());
-    if (digits == rest.size() && digits <= kMostLengthDigits) return std::nullopt;
-    if (digits == 0 || digits > kMostLengthDigits || rest[digits] != ':') {
-      throw ChannelError("what arrived is no message");
-    }
-    size_t length = 0;
-    std::from_chars(&rest.front(), &rest[digits], length);
-    rest.remove_prefix(digits + 1);
-    if (rest.size() < length) return std::nullopt;
-    fields.push_back(rest.substr(0, length));
-    rest.remove_prefix(length);
+std::optional<std::string> take_message(std::string& bytes) {
+  const size_t digits = std::min(bytes.find_first_not_of("0123456789"), bytes.size());
+  if (digits == bytes.size() && digits <= kMostLengthDigits) return std::nullopt;
+  if (digits == 0 || digits > kMostLengthDigits || bytes[digits] != ':') {
+    throw ChannelError("what arrived is no message");
   }
-  Message message;
-  for (const std::string_view field : fields) message.put(field);
-  bytes.erase(0, bytes.size() - rest.size() + 1);
+  size_t length = 0;
+  std::from_chars(bytes.data(), &bytes[digits], length);
+  const size_t whole = digits + length + 2;
+  if (bytes.size() < whole) return std::nullopt;
+  std::string message = bytes.substr(digits + 1, length);
+  bytes.erase(0, whole);
   return message;
 }
 
 }  // namespace
 
-std::string Message::text() {
-  if (at_end()) throw ChannelError("a message lacks a field");
-  return fields_[next_++];
-}
-
-bool Message::flag() {
-  const std::string field = text();
-  if (field != "true" && field != "false") throw ChannelError("a message lacks a flag");
-  return field == "true";
-}
-
-void Message::put_numbers(std::span<const std::int64_t> numbers) {
-  put(numbers.size());
-  for (const std::int64_t number : numbers) put(number);
-}
-
-std::vector<std::int64_t> Message::numbers() {
-  std::vector<std::int64_t> numbers;
-  for (auto left = number<size_t>(); left > 0; --left) numbers.push_back(number<std::int64_t>());
-  return numbers;
-}
-
 Channel::~Channel() { close(socket_); }
 
-void Channel::send(const Message& message, std::optional<Seconds> limit) const {
-  std::string bytes;
-  for (const std::string& field : message.fields()) {
-    bytes += fmt::format("{}:", field.size());
-    bytes += field;
-  }
-  bytes += '\n';
-
+void Channel::send(std::string_view message, std::optional<Seconds> limit) const {
+  const std::string bytes = fmt::format("{}:{},", message.size(), message);
   const Deadline deadline(limit);
   for (std::string_view rest = bytes; !rest.empty();) {
     deadline.await(socket_, POLLOUT);
@@ -111,11 +77,11 @@ void Channel::send(const Message& message, std::optional<Seconds> limit) const {
   }
 }
 
-Message Channel::receive(std::optional<Seconds> limit) {
+std::string Channel::receive(std::optional<Seconds> limit) {
   const Deadline deadline(limit);
   std::array<char, 65536> piece;
   while (true) {
-    if (std::optional<Message> message = take_message(arrived_)) return std::move(*message);
+    if (std::optional<std::string> message = take_message(arrived_)) return std::move(*message);
     deadline.await(socket_, POLLIN);
     arrived_.append(piece.data(), moved(recv(socket_, piece.data(), piece.size(), MSG_DONTWAIT)));
   }

@@ -1,119 +1,143 @@
 #include "search/measure/protocol.h"
 
-#include <cmath>
+#include <cereal/archives/binary.hpp>
+#include <cereal/types/array.hpp>
+#include <cereal/types/chrono.hpp>
+#include <cereal/types/memory.hpp>
+#include <cereal/types/optional.hpp>
+#include <cereal/types/string.hpp>
+#include <cereal/types/utility.hpp>
+#include <cereal/types/variant.hpp>
+#include <cereal/types/vector.hpp>
+#include <sstream>
 
-#include "search/measure/plan_message.h"
+// Lists the fields of a struct that travels, in order. It does not compile if one is missing.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TILEWRIGHT_FIELDS(Type, ...)              \
+  template <typename Archive>                     \
+  void serialize(Archive& archive, Type& whole) { \
+    auto& [__VA_ARGS__] = whole;                  \
+    archive(__VA_ARGS__);                         \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
 
-namespace tilewright::protocol {
+namespace tilewright {
+
+TILEWRIGHT_FIELDS(Binary, image, ptx, registers, arch, slowness)
+TILEWRIGHT_FIELDS(Timing, microseconds, spread)
+TILEWRIGHT_FIELDS(Measurement, verdict, message, timing)
+TILEWRIGHT_FIELDS(Race, ours, vendor, vendor_timing, no_vendor_because)
+
+namespace protocol {
+
+TILEWRIGHT_FIELDS(Opening, device)
+TILEWRIGHT_FIELDS(Entry, plan, binary)
+TILEWRIGHT_FIELDS(Setup, workload, sizes, reference, timed_files)
+TILEWRIGHT_FIELDS(Contest, is_race, with_vendor, to_beat, entries)
+TILEWRIGHT_FIELDS(Step, owner, limit)
+TILEWRIGHT_FIELDS(Failure, verdict, message)
+
+template <typename Archive>
+void serialize(Archive& /*archive*/, Ready& /*ready*/) {}
+
 namespace {
 
-double decode_amount(Message& message) {
-  const auto amount = message.number<double>();
-  if (!std::isfinite(amount) || amount < 0) {
-    throw ChannelError("a message holds an impossible time");
+/// Knows what it takes to write a plan's expression as its value.
+struct MessageWriter : cereal::BinaryOutputArchive {
+  using cereal::BinaryOutputArchive::BinaryOutputArchive;
+
+  std::span<const int64_t> sizes;
+  const kir::Plan* plan = nullptr;
+};
+
+}  // namespace
+}  // namespace protocol
+
+// A plan travels with all that a Runner reads. cereal keeps the identity of shared pointers.
+namespace kir {
+
+TILEWRIGHT_FIELDS(MemoryInfo, name, type, scope, elements)
+TILEWRIGHT_FIELDS(Global, memory, role, shape, strides, alignment, may_alias, row_count)
+TILEWRIGHT_FIELDS(Im2col, lower, upper, steps, pixels)
+TILEWRIGHT_FIELDS(TensorMapInfo, name, memory, extents, strides, box, swizzle, im2col, eviction)
+
+template <typename Archive>
+void serialize(Archive& archive, Kernel& kernel) {
+  archive(kernel.name, kernel.maps, kernel.globals, kernel.ctas, kernel.cluster, kernel.threads,
+          kernel.shared_bytes, kernel.dependent_launch);
+}
+
+template <typename Archive>
+void serialize(Archive& archive, Plan& plan) {
+  if constexpr (Archive::is_saving::value) {
+    static_cast<protocol::MessageWriter&>(archive).plan = &plan;
   }
-  return amount;
+  archive(plan.arch, plan.sizes, plan.globals, plan.kernels);
 }
 
-Timing decode_timing(Message& message) {
-  return {.microseconds = decode_amount(message), .spread = decode_amount(message)};
+void save(cereal::BinaryOutputArchive& archive, const Expr& expr) {
+  const auto& writer = static_cast<protocol::MessageWriter&>(archive);
+  archive(writer.plan->evaluate(expr, writer.sizes));
 }
 
-void put_timing(Message& message, const Timing& timing) {
-  message.put(timing.microseconds, timing.spread);
+void load(cereal::BinaryInputArchive& archive, Expr& expr) {
+  int64_t value = 0;
+  archive(value);
+  expr = value;
 }
 
-void put_entry(Message& message, const Entry& entry, std::span<const int64_t> sizes) {
-  put_plan(message, entry.plan, sizes);
-  message.put(entry.binary.image, entry.binary.ptx, entry.binary.arch);
+void save(cereal::BinaryOutputArchive& archive, const Size& size) { archive(Expr(size.variable)); }
+
+void load(cereal::BinaryInputArchive& archive, Size& size) {
+  int64_t value = 0;
+  archive(value);
+  size = {make_variable("size"), {value, value}};
 }
 
-Entry decode_entry(Message& message) {
-  return {
-      .plan = take_plan(message),
-      .binary = {.image = message.text(), .ptx = message.text(), .arch = message.number<int>()}};
+}  // namespace kir
+
+#undef TILEWRIGHT_FIELDS
+
+namespace protocol {
+namespace {
+
+template <typename Message>
+std::string write_message(const Message& message, std::span<const int64_t> sizes) {
+  std::ostringstream bytes;
+  MessageWriter writer(bytes);
+  writer.sizes = sizes;
+  writer(kVersion, message);
+  return std::move(bytes).str();
+}
+
+template <typename Message>
+Message read_message(const std::string& text) {
+  std::istringstream bytes(text);
+  cereal::BinaryInputArchive reader(bytes);
+  int version = 0;
+  Message message;
+  try {
+    reader(version);
+    if (version == kVersion) reader(message);
+  } catch (const std::exception& error) {
+    fail<ChannelError>("a message is damaged: {}", error.what());
+  }
+  if (version != kVersion) {
+    fail<ChannelError>("the worker is of another build: protocol {} met protocol {}", kVersion,
+                       version);
+  }
+  return message;
 }
 
 }  // namespace
 
-Message encode(const Opening& opening) { return Message::of(kOpen, kVersion, opening.device); }
-
-Opening decode_opening(Message& message) {
-  if (const int version = message.number<int>(); version != kVersion) {
-    fail<ChannelError>("the worker speaks protocol {}, and its caller {}", kVersion, version);
-  }
-  return {.device = message.text()};
+std::string encode(const Request& request, std::span<const int64_t> sizes) {
+  return write_message(request, sizes);
 }
+std::string encode(const Reply& reply) { return write_message(reply, {}); }
 
-Message encode(const Setup& setup) {
-  Message message = Message::of(kPrepare, setup.workload);
-  message.put_numbers(setup.sizes);
-  put_entry(message, setup.reference, setup.sizes);
-  message.put(setup.timed_files.size());
-  for (const std::string& file : setup.timed_files) message.put(file);
-  return message;
-}
+Request decode_request(const std::string& message) { return read_message<Request>(message); }
+Reply decode_reply(const std::string& message) { return read_message<Reply>(message); }
 
-Setup decode_setup(Message& message) {
-  Setup setup{
-      .workload = message.text(), .sizes = message.numbers(), .reference = decode_entry(message)};
-  for (auto left = message.number<size_t>(); left > 0; --left) {
-    setup.timed_files.push_back(message.text());
-  }
-  return setup;
-}
-
-Message encode(const Contest& contest, std::span<const int64_t> sizes) {
-  Message message =
-      Message::of(kContest, contest.is_race, contest.with_vendor, contest.to_beat.has_value());
-  if (contest.to_beat) message.put(*contest.to_beat);
-  for (const Entry& entry : contest.entries) put_entry(message, entry, sizes);
-  return message;
-}
-
-Contest decode_contest(Message& message) {
-  Contest contest{.is_race = message.flag(), .with_vendor = message.flag()};
-  if (message.flag()) contest.to_beat = decode_amount(message);
-  while (!message.at_end()) contest.entries.push_back(decode_entry(message));
-  return contest;
-}
-
-Message encode(const Step& step) { return Message::of(kStep, step.owner, step.limit.count()); }
-
-Step decode_step(Message& message) {
-  return {.owner = message.number<int>(), .limit = Seconds(decode_amount(message))};
-}
-
-Message encode(const Failure& failure) {
-  return Message::of(kFailed, failure.verdict == Verdict::kWrong ? "wrong" : "fault",
-                     failure.message);
-}
-
-Failure decode_failure(Message& message) {
-  return {.verdict = message.text() == "wrong" ? Verdict::kWrong : Verdict::kFaulted,
-          .message = message.text()};
-}
-
-Message encode(const Race& result) {
-  Message message = Message::of(kResult, result.vendor, result.no_vendor_because,
-                                result.vendor_timing.has_value());
-  if (result.vendor_timing) put_timing(message, *result.vendor_timing);
-  for (const Measurement& measurement : result.ours) {
-    if (!measurement.timing) bug("every entry of a result has a time");
-    put_timing(message, *measurement.timing);
-  }
-  return message;
-}
-
-Race decode_result(Message& message) {
-  Race result;
-  result.vendor = message.text();
-  result.no_vendor_because = message.text();
-  if (message.flag()) result.vendor_timing = decode_timing(message);
-  while (!message.at_end()) {
-    result.ours.push_back({.verdict = Verdict::kRight, .timing = decode_timing(message)});
-  }
-  return result;
-}
-
-}  // namespace tilewright::protocol
+}  // namespace protocol
+}  // namespace tilewright

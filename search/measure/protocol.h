@@ -1,18 +1,19 @@
 // What the measurer and its worker say to each other.
 //
-//   measurer                     worker
-//   open (a device)              nothing, or failed
-//   prepare (a Setup)            step*, then ready or failed
-//   contest (a Contest)          step*, then result or failed
+//   measurer      worker
+//   Opening       nothing, or Failure
+//   Setup         Step*, then Ready or Failure
+//   Contest       Step*, then Race or Failure
 //
 // A step says whose work comes next, and how long it may take. So the measurer knows when the
-// worker hangs, and whom to blame. After `failed`, the worker is not used again.
+// worker hangs, and whom to blame. After a Failure, the worker is not used again.
 #pragma once
 
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "ir/plan.h"
@@ -23,15 +24,7 @@
 namespace tilewright::protocol {
 
 /// Raised with every change to these messages, since a worker of another build may be found.
-inline constexpr int kVersion = 1;
-
-inline constexpr std::string_view kOpen = "open";
-inline constexpr std::string_view kPrepare = "prepare";
-inline constexpr std::string_view kContest = "contest";
-inline constexpr std::string_view kStep = "step";
-inline constexpr std::string_view kReady = "ready";
-inline constexpr std::string_view kResult = "result";
-inline constexpr std::string_view kFailed = "failed";
+inline constexpr int kVersion = 2;
 
 /// The limit for work on the host, such as starting the driver or loading a library from disk.
 inline constexpr Seconds kPatience{60};
@@ -43,7 +36,8 @@ struct Opening {
 };
 
 /// Kernels that are ready to launch. The worker never sees a schedule, so it needs no rule, pass or
-/// intrinsic of its caller's.
+/// intrinsic of its caller's. The plan arrives without its kernels' bodies, and with each
+/// expression as its value at the Setup's sizes.
 struct Entry {
   kir::Plan plan;
   Binary binary;
@@ -80,21 +74,16 @@ struct Failure {
   std::string message;
 };
 
-Message encode(const Opening& opening);
-Message encode(const Setup& setup);
-/// `sizes` are the Setup's.
-Message encode(const Contest& contest, std::span<const int64_t> sizes);
-Message encode(const Step& step);
-Message encode(const Failure& failure);
-/// Every entry of a result is right.
-Message encode(const Race& result);
+struct Ready {};
 
-/// Each reads what follows the message's first word, and throws ChannelError.
-Opening decode_opening(Message& message);
-Setup decode_setup(Message& message);
-Contest decode_contest(Message& message);
-Step decode_step(Message& message);
-Failure decode_failure(Message& message);
-Race decode_result(Message& message);
+using Request = std::variant<Opening, Setup, Contest>;
+using Reply = std::variant<Step, Ready, Race, Failure>;
+
+/// `sizes` are the Setup's. protocol.cc lists the fields of every struct that travels.
+std::string encode(const Request& request, std::span<const int64_t> sizes = {});
+std::string encode(const Reply& reply);
+/// These throw ChannelError.
+Request decode_request(const std::string& message);
+Reply decode_reply(const std::string& message);
 
 }  // namespace tilewright::protocol

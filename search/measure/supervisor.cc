@@ -1,5 +1,7 @@
 #include "search/measure/supervisor.h"
 
+#include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -17,7 +19,26 @@ class ReportedFailure : public Error {
   Verdict verdict;
 };
 
+bool lacks_its_time(const Measurement& measurement) {
+  if (!measurement.timing) return measurement.verdict == Verdict::kRight;
+  const double microseconds = measurement.timing->microseconds;
+  return !std::isfinite(microseconds) || microseconds < 0;
+}
+
 }  // namespace
+
+template <typename Answer>
+Answer Supervisor::await() {
+  while (true) {
+    protocol::Reply reply = protocol::decode_reply(worker_->channel().receive(step_.limit));
+    if (auto* answer = std::get_if<Answer>(&reply)) return std::move(*answer);
+    if (const auto* failure = std::get_if<protocol::Failure>(&reply))
+      throw ReportedFailure(*failure);
+    const auto* step = std::get_if<protocol::Step>(&reply);
+    if (step == nullptr) throw ChannelError("a message is out of turn");
+    step_ = *step;
+  }
+}
 
 template <typename Exchange>
 std::optional<Supervisor::Blame> Supervisor::supervise(Exchange exchange) {
@@ -56,11 +77,11 @@ void Supervisor::prepare(protocol::Setup setup) {
 void Supervisor::start() {
   if (!setup_) bug("a workload is prepared before it is measured");
   warm_up();
-  post(protocol::encode(*setup_));
+  post(protocol::encode(*setup_, setup_->sizes));
   phase_ = Phase::kPreparing;
 }
 
-void Supervisor::post(const Message& request) {
+void Supervisor::post(std::string_view request) {
   try {
     worker_->channel().send(request, protocol::kPatience);
   } catch (const ChannelError& error) {
@@ -72,21 +93,10 @@ void Supervisor::post(const Message& request) {
 void Supervisor::await_ready() {
   if (!worker_ || phase_ == Phase::kOpened) start();
   if (phase_ == Phase::kReady) return;
-  if (const std::optional<Blame> blame = supervise([&] { await(protocol::kReady); })) {
+  if (const std::optional<Blame> blame = supervise([&] { await<protocol::Ready>(); })) {
     fail<Error>("cannot prepare to measure: {}", blame->failure.message);
   }
   phase_ = Phase::kReady;
-}
-
-Message Supervisor::await(std::string_view word) {
-  while (true) {
-    Message message = worker_->channel().receive(step_.limit);
-    const std::string first = message.text();
-    if (first == word) return message;
-    if (first == protocol::kFailed) throw ReportedFailure(protocol::decode_failure(message));
-    if (first != protocol::kStep) throw ChannelError("a message is out of turn");
-    step_ = protocol::decode_step(message);
-  }
 }
 
 std::variant<Race, Supervisor::Blame> Supervisor::attempt(const protocol::Contest& contest) {
@@ -94,9 +104,11 @@ std::variant<Race, Supervisor::Blame> Supervisor::attempt(const protocol::Contes
   Race result;
   std::optional<Blame> blame = supervise([&] {
     post(protocol::encode(contest, setup_.value().sizes));
-    Message answer = await(protocol::kResult);
-    result = protocol::decode_result(answer);
-    if (result.ours.size() != contest.entries.size()) throw ChannelError("a result lacks a time");
+    result = await<Race>();
+    if (result.ours.size() != contest.entries.size() ||
+        std::ranges::any_of(result.ours, lacks_its_time)) {
+      throw ChannelError("a result lacks a time");
+    }
   });
   if (!blame) return result;
   start();  // The new worker prepares while the caller goes on.

@@ -37,14 +37,15 @@ class Supervisor {
   enum class Phase : std::uint8_t { kOpened, kPreparing, kReady };
 
   void start();
-  void post(const Message& request);
+  void post(std::string_view request);
   void await_ready();
   std::variant<Race, Blame> attempt(const protocol::Contest& contest);
   /// Runs an exchange with the worker. If that fails, the worker is gone on return.
   template <typename Exchange>
   std::optional<Blame> supervise(Exchange exchange);
-  /// Follows the worker's steps up to its answer, which must start with `word`.
-  Message await(std::string_view word);
+  /// Follows the worker's steps up to its answer.
+  template <typename Answer>
+  Answer await();
 
   std::filesystem::path executable_;
   std::string device_;

@@ -6,9 +6,11 @@
 #include <array>
 #include <future>
 
+#include "ir/kernel_print.h"
 #include "runtime/arguments.h"
 #include "runtime/device_tensor.h"
 #include "tests/runtime/hand_plan.h"
+#include "tests/support/kernel_builder.h"
 
 namespace tilewright::test {
 namespace {
@@ -33,24 +35,21 @@ class Channels : public testing::Test {
 };
 
 TEST_F(Channels, CarryAnyBytesInOrder) {
-  const Message first = Message::of("", "3:a\n\0b"s, std::string(3'000'000, '\n'));
+  const std::string first = "3:a,\0b"s + std::string(3'000'000, ',');
   std::future<void> sent = std::async(std::launch::async, [&] {
     far->send(first);
-    far->send(Message::of(0.1, -7));
+    far->send("");
   });
-  EXPECT_TRUE(near->receive().fields() == first.fields());
-  Message second = near->receive();
+  EXPECT_TRUE(near->receive() == first);
+  EXPECT_EQ(near->receive(), "");
   sent.get();
-  EXPECT_EQ(second.number<double>(), 0.1);
-  EXPECT_EQ(second.number<int>(), -7);
-  EXPECT_THAT([&] { second.text(); }, throws_with<ChannelError>("lacks a field"));
 }
 
 TEST_F(Channels, TimeOutOnHalfAMessageAndKeepIt) {
   write_raw("5:re");
   EXPECT_THAT([&] { near->receive(Seconds(0.01)); }, throws_with<Timeout>("within 0.01 s"));
-  write_raw("ady\n");
-  EXPECT_EQ(near->receive().text(), "ready");
+  write_raw("ady,");
+  EXPECT_EQ(near->receive(), "ready");
 }
 
 TEST_F(Channels, RefuseWhatIsNoMessage) {
@@ -60,13 +59,13 @@ TEST_F(Channels, RefuseWhatIsNoMessage) {
 
 TEST_F(Channels, ReportALostPeerWithoutASignal) {
   far.reset();
-  EXPECT_THAT([&] { near->send(Message::of(1)); }, throws_with<ChannelError>("closed"));
+  EXPECT_THAT([&] { near->send("1"); }, throws_with<ChannelError>("closed"));
   EXPECT_THAT([&] { near->receive(); }, throws_with<ChannelError>("closed"));
 }
 
-Message after_its_word(Message message) {
-  message.text();
-  return message;
+template <typename Kind>
+Kind after_its_journey(const Kind& request, const std::vector<int64_t>& sizes) {
+  return std::get<Kind>(protocol::decode_request(protocol::encode(request, sizes)));
 }
 
 protocol::Setup setup_with_a_tensor_map() {
@@ -83,8 +82,7 @@ protocol::Setup setup_with_a_tensor_map() {
 }
 
 TEST(Protocol, APlanArrivesWithAllThatALaunchNeeds) {
-  Message message = after_its_word(protocol::encode(setup_with_a_tensor_map()));
-  const auto [workload, sizes, entry, files] = protocol::decode_setup(message);
+  const auto [workload, sizes, entry, files] = after_its_journey(setup_with_a_tensor_map(), {37});
   EXPECT_THAT(files, testing::ElementsAre("", "a b.npy"));
   EXPECT_EQ(workload, "some\ntext");
   EXPECT_EQ(entry.binary.image, "\177ELF\0\n"s);
@@ -110,22 +108,35 @@ TEST(Protocol, APlanArrivesWithAllThatALaunchNeeds) {
   EXPECT_EQ(std::tuple(map.box.at(0).as_int(), map.box.at(1).as_int()), std::tuple(2, 8));
 }
 
+TEST(Protocol, TensorMapsOfBothKindsArriveWhole) {
+  kir::PlanBuilder builder;
+  const kir::Memory in = builder.input("in", DType::kF16, {2, 5, 7, 8});
+  kir::TensorMapInfo recipe{"", in, {2, 5, 7, 8}, {280, 56, 8, 1}, {1, 1, 1, 8}};
+  builder.kernel.maps.push_back(std::make_shared<const kir::TensorMapInfo>(recipe));
+  recipe.im2col = kir::Im2col{{-1, -2}, {0, 3}, {4, 2}, 64};
+  builder.kernel.maps.push_back(std::make_shared<const kir::TensorMapInfo>(recipe));
+  builder.plan.kernels = {builder.kernel};
+
+  const protocol::Contest contest =
+      after_its_journey(protocol::Contest{.entries = {{builder.plan}}}, {});
+  EXPECT_EQ(to_string(contest.entries.at(0).plan), to_string(builder.plan));
+}
+
 TEST(Protocol, RefusesASetupThatIsCutAnywhere) {
-  const std::vector<std::string> fields = protocol::encode(setup_with_a_tensor_map()).fields();
-  Message cut;
-  for (const std::string& field : std::span(fields).subspan(1)) {
-    Message copy = cut;
-    EXPECT_THAT([&] { protocol::decode_setup(copy); }, throws_with<ChannelError>("lacks a field"));
-    cut.put(field);
+  const protocol::Setup setup = setup_with_a_tensor_map();
+  const std::string whole = protocol::encode(setup, setup.sizes);
+  for (size_t length = 0; length < whole.size(); ++length) {
+    EXPECT_THAT([&] { protocol::decode_request(whole.substr(0, length)); },
+                throws_with<ChannelError>("damaged"));
   }
 }
 
 TEST(Protocol, AContestKeepsItsTermsAndItsEntries) {
   const protocol::Setup setup = setup_with_a_tensor_map();
-  Message message = after_its_word(protocol::encode(
-      {.with_vendor = true, .to_beat = 1.0 / 3, .entries = {setup.reference, setup.reference}},
-      setup.sizes));
-  const protocol::Contest contest = protocol::decode_contest(message);
+  const protocol::Entry entry{doubling_plan()};
+  const protocol::Contest contest = after_its_journey(
+      protocol::Contest{.with_vendor = true, .to_beat = 1.0 / 3, .entries = {entry, entry}},
+      setup.sizes);
   EXPECT_FALSE(contest.is_race);
   EXPECT_TRUE(contest.with_vendor);
   EXPECT_EQ(contest.to_beat, 1.0 / 3);
@@ -133,27 +144,22 @@ TEST(Protocol, AContestKeepsItsTermsAndItsEntries) {
 }
 
 TEST(Protocol, AResultKeepsItsTimes) {
-  Message message = after_its_word(protocol::encode(Race{
-      .ours = {{.timing = Timing{2.5, 0.01}}}, .vendor = "theirs", .vendor_timing = Timing{3, 0}}));
-  const Race race = protocol::decode_result(message);
+  const auto race = std::get<Race>(
+      protocol::decode_reply(protocol::encode(Race{.ours = {{.timing = Timing{2.5, 0.01}}},
+                                                   .vendor = "theirs",
+                                                   .vendor_timing = Timing{3, 0}})));
   EXPECT_EQ(race.ours.at(0).timing.value().microseconds, 2.5);
   EXPECT_EQ(race.ours.at(0).timing.value().spread, 0.01);
   EXPECT_EQ(race.vendor, "theirs");
   EXPECT_EQ(race.vendor_timing.value().microseconds, 3);
 }
 
-TEST(Protocol, RefusesAnImpossibleTime) {
-  for (const std::string_view time : {"nan", "inf", "-1"}) {
-    Message message = Message::of("", "", false, time, 0);
-    EXPECT_THAT([&] { protocol::decode_result(message); }, throws_with<ChannelError>("impossible"));
-  }
-}
-
 TEST(Protocol, NamesBothVersionsWhenTheyDiffer) {
-  Message message = Message::of(999, 0);
-  EXPECT_THAT([&] { protocol::decode_opening(message); },
-              throws_with<ChannelError>(
-                  fmt::format("speaks protocol {}, and its caller 999", protocol::kVersion)));
+  std::string message = protocol::encode(protocol::Opening{"cpu"});
+  message[0] = 99;
+  EXPECT_THAT(
+      [&] { protocol::decode_request(message); },
+      throws_with<ChannelError>(fmt::format("protocol {} met protocol 99", protocol::kVersion)));
 }
 
 }  // namespace

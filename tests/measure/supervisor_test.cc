@@ -1,5 +1,6 @@
 #include "search/measure/supervisor.h"
 
+#include <cmath>
 #include <cstdlib>
 #include <fstream>
 
@@ -13,25 +14,24 @@ using protocol::Step;
 using testing::HasSubstr;
 
 /// The shell command with which a mock worker sends a message.
-std::string says(const Message& message) {
-  std::string command = "echo '";
-  for (const std::string& field : message.fields()) {
-    command += fmt::format("{}:{}", field.size(), field);
-  }
-  return command + "' >&0; ";
+std::string says(const protocol::Reply& reply) {
+  const std::string message = protocol::encode(reply);
+  std::string command = fmt::format("printf '{}:", message.size());
+  for (const unsigned char byte : message) command += fmt::format("\\{:03o}", byte);
+  return command + ",' >&0; ";
 }
 
-std::string says_ready() { return says(Message::of(protocol::kReady)); }
+std::string says_ready() { return says(protocol::Ready{}); }
 std::string turns_to(int owner, Seconds limit = protocol::kPatience) {
-  return says(protocol::encode(Step{owner, limit}));
+  return says(Step{owner, limit});
 }
 std::string fails(Verdict verdict, std::string why) {
-  return says(protocol::encode(protocol::Failure{verdict, std::move(why)}));
+  return says(protocol::Failure{verdict, std::move(why)});
 }
 std::string reports(const std::vector<double>& times) {
   Race race;
   for (const double time : times) race.ours.push_back({.timing = Timing{time}});
-  return says(protocol::encode(race));
+  return says(race);
 }
 
 /// Supervises shell scripts, each of which says its part and then reads until it is killed.
@@ -124,6 +124,10 @@ TEST_F(Supervising, AnExitCostsOneTrial) {
 
 TEST_F(Supervising, AResultWithoutItsTimeCostsOneTrial) {
   expect_one_lost_trial(reports({}), Verdict::kFaulted, "a result lacks a time");
+}
+
+TEST_F(Supervising, AnImpossibleTimeCostsOneTrial) {
+  expect_one_lost_trial(reports({std::nan("")}), Verdict::kFaulted, "a result lacks a time");
 }
 
 TEST_F(Supervising, ARaceIsHeldAgainWithoutThoseThatFailed) {

@@ -12,23 +12,24 @@ class Server {
  public:
   explicit Server(Channel& channel) : channel_(channel) {}
 
-  void handle(Message request) {
-    const std::string word = request.text();
-    if (word == protocol::kOpen && !machine_) {
-      machine_ = open_machine(protocol::decode_opening(request).device);
-    } else if (word == protocol::kPrepare && machine_) {
-      session_.emplace(
-          *machine_, protocol::decode_setup(request),
-          [this](const protocol::Step& step) { channel_.send(protocol::encode(step)); });
-      channel_.send(Message::of(protocol::kReady));
-    } else if (word == protocol::kContest && session_) {
-      channel_.send(protocol::encode(session_->hold(protocol::decode_contest(request))));
+  void handle(const std::string& message) {
+    const protocol::Request request = protocol::decode_request(message);
+    if (const auto* opening = std::get_if<protocol::Opening>(&request); opening && !machine_) {
+      machine_ = open_machine(opening->device);
+    } else if (const auto* setup = std::get_if<protocol::Setup>(&request); setup && machine_) {
+      session_.emplace(*machine_, *setup, [this](const protocol::Step& step) { send(step); });
+      send(protocol::Ready{});
+    } else if (const auto* contest = std::get_if<protocol::Contest>(&request);
+               contest && session_) {
+      send(session_->hold(*contest));
     } else {
       throw ChannelError("a request is out of turn");
     }
   }
 
  private:
+  void send(const protocol::Reply& reply) { channel_.send(protocol::encode(reply)); }
+
   Channel& channel_;
   std::unique_ptr<Machine> machine_;
   std::optional<Session> session_;
