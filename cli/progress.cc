@@ -16,11 +16,13 @@ namespace {
 /// Leaves the cursor at the start, so that a warning overwrites the line.
 constexpr const char* kEraseRest = "\x1b[K\r";
 
-std::atomic<bool> interrupted = false;
+constexpr std::array kEndingSignals{SIGINT, SIGTERM};
+/// Zero until one has come.
+std::atomic<int> ending_signal = 0;
 
-void note_interrupt(int /*signal*/) {
-  interrupted = true;
-  std::signal(SIGINT, SIG_DFL);
+void note_signal(int signal) {
+  ending_signal = signal;
+  std::signal(signal, SIG_DFL);
 }
 
 }  // namespace
@@ -49,17 +51,23 @@ void ProgressLine::update(const Progress& progress) {
   shown_best_ = progress.best_microseconds;
 }
 
-Interruption::Interruption() : earlier_handler_(std::signal(SIGINT, note_interrupt)) {
-  // A shell has its background jobs ignore Ctrl-C.
-  if (earlier_handler_ == SIG_IGN) std::signal(SIGINT, SIG_IGN);
+Interruption::Interruption() {
+  for (size_t i = 0; i < kEndingSignals.size(); ++i) {
+    earlier_handlers_[i] = std::signal(kEndingSignals[i], note_signal);
+    // A shell has its background jobs ignore Ctrl-C.
+    if (earlier_handlers_[i] == SIG_IGN) std::signal(kEndingSignals[i], SIG_IGN);
+  }
 }
 
-Interruption::~Interruption() { std::signal(SIGINT, earlier_handler_); }
+Interruption::~Interruption() {
+  for (size_t i = 0; i < kEndingSignals.size(); ++i)
+    std::signal(kEndingSignals[i], earlier_handlers_[i]);
+}
 
-bool Interruption::is_asked() { return interrupted; }
+bool Interruption::is_asked() { return ending_signal != 0; }
 
 void Interruption::exit_if_asked() {
-  if (interrupted) std::raise(SIGINT);
+  if (is_asked()) std::raise(ending_signal);
 }
 
 }  // namespace tilewright::cli

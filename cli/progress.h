@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 
@@ -26,7 +27,7 @@ class ProgressLine {
   std::optional<double> shown_best_;
 };
 
-/// While it lives, Ctrl-C only asks for an end. A second one ends the process at once.
+/// While it lives, Ctrl-C or SIGTERM only asks for an end. A second one ends the process at once.
 class Interruption {
  public:
   Interruption();
@@ -35,11 +36,11 @@ class Interruption {
   ~Interruption();
 
   static bool is_asked();
-  /// Ends the process as Ctrl-C would have, so that a shell's loop ends too.
+  /// Ends the process as the signal would have, so that a shell's loop ends too.
   static void exit_if_asked();
 
  private:
-  void (*earlier_handler_)(int);
+  std::array<void (*)(int), 2> earlier_handlers_{};
 };
 
 }  // namespace tilewright::cli

@@ -41,10 +41,8 @@ class Tuner {
   }
 
  private:
-  /// Runs the search of one workload, within its share of the time.
-  using Searcher = std::function<Outcome()>;
   /// Gives what to print.
-  using Job = std::string (Tuner::*)(const DesignSpace&, Lane&, const Searcher&) const;
+  using Job = std::string (Tuner::*)(const Agenda::Turn&, Lane&) const;
 
   std::vector<std::string> given_arrays() const {
     if (options_->inputs.empty()) return {};
@@ -60,8 +58,11 @@ class Tuner {
     if (lanes_.size() > 1) log(LogLevel::kInfo, "sharing the list among {} GPUs", lanes_.size());
     const auto work = [&](const Agenda::Turn& turn, Lane& lane, const std::stop_token& stop) {
       if (Interruption::is_asked()) return std::string();
-      const DesignSpace& space = spaces[turn.job];
-      return (this->*job)(space, lane, [&] { return search_in(turn, lane, stop); });
+      const Deadline asked =
+          Deadline().asking([&] { return !Interruption::is_asked() && !stop.stop_requested(); });
+      std::string report;
+      finishes(asked, [&] { report = (this->*job)(turn, lane); });
+      return report;
     };
     Agenda agenda(stakes(is_searched), lanes_.size(), options_->tuning.time);
     const Interruption interruption;
@@ -80,44 +81,68 @@ class Tuner {
     const std::vector<DesignSpace>& spaces = request_.spaces();
     std::vector<std::optional<double>> stakes(spaces.size());
     if (spaces.size() < 2 || !options_->tuning.time) return stakes;
+    const Deadline deadline = deadline_for_stakes(options_->tuning.time);
     for (size_t i = 0; i < spaces.size(); ++i) {
       if (!is_searched(spaces[i])) continue;
-      stakes[i] = stake_of(spaces[i], request_.count_of(spaces[i]));
+      stakes[i] = stake_of(spaces[i], request_.count_of(spaces[i]), deadline);
     }
     return stakes;
   }
 
-  Outcome search_in(const Agenda::Turn& turn, Lane& lane, const std::stop_token& stop) const {
+  Outcome search_in(const Agenda::Turn& turn, Lane& lane) const {
+    const Deadline::Scope scope(Deadline::current().within(turn.left));
     const DesignSpace& space = request_.spaces()[turn.job];
     const std::string label = lanes_.size() > 1 ? fmt::format("[{}] ", turn.job + 1) : "";
-    log(LogLevel::kInfo, "{}tuning {} on {}", label, title_of(space.workload), space.target.card);
+    if (!Deadline::current().has_passed()) {
+      log(LogLevel::kInfo, "{}tuning {} on {}", label, title_of(space.workload), space.target.card);
+    }
     ProgressLine progress(space.workload, label);
     TuneOptions limits = options_->tuning;
     limits.time = turn.time;
     limits.on_progress = [&](const Progress& now) {
       progress.update(now);
-      return !Interruption::is_asked() && !stop.stop_requested();
+      return true;
     };
-    return search(space, lane.store, *lane.measurer, limits, lane.threads);
+    Outcome outcome = search(space, lane.store, *lane.measurer, limits, lane.threads);
+    if (const auto lack = lack_of_time(outcome)) throw Error(*lack);
+    return outcome;
   }
 
-  std::string tune_one(const DesignSpace& space, Lane& lane, const Searcher& searcher) const {
+  /// For work on the one schedule that `--sample` or `--trace` gives.
+  static void within_limit(const Agenda::Turn& turn, const std::function<void()>& work) {
+    if (finishes(Deadline::current().within(turn.left), work)) return;
+    check_deadline();
+    throw Error(
+        "the time limit ended before the schedule was built and checked; give it more time");
+  }
+
+  bool is_schedule_given() const { return options_->sample || options_->trace; }
+
+  std::string tune_one(const Agenda::Turn& turn, Lane& lane) const {
+    const DesignSpace& space = request_.spaces()[turn.job];
     const Clock::time_point began = Clock::now();
-    std::optional<Candidate> given = request_.given(space);
-    const Outcome outcome =
-        given ? submit(space, lane.store, *lane.measurer, std::move(*given)) : searcher();
+    Outcome outcome;
+    if (is_schedule_given()) {
+      within_limit(turn, [&] {
+        outcome = submit(space, lane.store, *lane.measurer, request_.given(space).value());
+      });
+    } else {
+      outcome = search_in(turn, lane);
+    }
     return describe_outcome(*options_, space, lane.store, outcome, Clock::now() - began);
   }
 
-  std::string bench_one(const DesignSpace& space, Lane& lane, const Searcher& searcher) const {
+  std::string bench_one(const Agenda::Turn& turn, Lane& lane) const {
+    const DesignSpace& space = request_.spaces()[turn.job];
     const Clock::time_point began = Clock::now();
     const auto counted_search = [&] {
       const Clock::time_point searching = Clock::now();
-      Outcome outcome = searcher();
+      Outcome outcome = search_in(turn, lane);
       lane.excused -= Clock::now() - searching;
       return outcome;
     };
-    const std::optional<Candidate> given = request_.given(space);
+    std::optional<Candidate> given;
+    if (is_schedule_given()) within_limit(turn, [&] { given = request_.given(space); });
     const std::vector<Comparison> races =
         given ? bench_candidate(space, lane.store, *lane.measurer, *given)
               : bench(space, lane.store, *lane.measurer, counted_search);

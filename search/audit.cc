@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <future>
 #include <utility>
 
 #include "frontend/workload.h"
@@ -65,7 +64,7 @@ std::vector<Comparison> race_each(const DesignSpace& space, const std::vector<Pi
                                   Store& store, Measurer& measurer) {
   if (pieces.empty()) return {};
   store.prepare_to_write();
-  auto defaulting = std::async(std::launch::async, try_default, std::cref(space));
+  Background<std::optional<Candidate>> defaulting([&] { return try_default(space); });
   measurer.prepare(space.workload, pieces.front().sizes);
   std::vector<std::optional<Candidate>> built(pieces.size());
   in_parallel(pieces.size(), compile_threads(), [&](size_t i) {

@@ -29,6 +29,15 @@ constexpr double kTimingsInHeat = 20;
 constexpr double kLargestReserve = 0.6;
 constexpr double kLargestReserveWithHeat = 0.35;
 
+/// The worker's start, the reference, and ranking and building the default schedule fit in this.
+constexpr Seconds kTimeForFirst{5};
+
+// A compiler gets so many times the mean of the others, and at least these times.
+constexpr double kSlowestCompile = 10;
+constexpr Seconds kLeastCompileLimit{10};
+constexpr Seconds kLeastCompileLimitInTurns{2};
+constexpr Seconds kFirstCompileLimit{20};
+
 }  // namespace
 
 std::string_view to_string(Ending ending) {
@@ -36,6 +45,12 @@ std::string_view to_string(Ending ending) {
                                      "interrupted"};
   return kNames.at(static_cast<size_t>(ending));
 }
+
+Ending ending_by_deadline() {
+  return Deadline::current().is_cancelled() ? Ending::kCancelled : Ending::kTime;
+}
+
+Seconds longest_wait_for_first(Seconds time) { return std::max(time, kTimeForFirst) + kGrace; }
 
 void check_limits(const TuneOptions& options) {
   if (options.time && !(std::isfinite(options.time->count()) && options.time->count() > 0)) {
@@ -84,6 +99,28 @@ std::optional<Ending> Budget::ending(Seconds elapsed,
   if (static_cast<double>(since_improvement_) < kPatientTrials * left) return std::nullopt;
   if (elapsed < kHopeEnds && expects_gain && expects_gain()) return std::nullopt;
   return Ending::kConverged;
+}
+
+CompileLimit::CompileLimit(bool holds_up_all)
+    : least_(holds_up_all ? kLeastCompileLimitInTurns : kLeastCompileLimit),
+      before_any_success_(kFirstCompileLimit) {}
+
+Seconds CompileLimit::get() const {
+  const std::scoped_lock lock(mutex_);
+  if (successes_ == 0) return before_any_success_;
+  return std::max(least_, kSlowestCompile * total_ / static_cast<double>(successes_));
+}
+
+void CompileLimit::note_success(Seconds took) {
+  const std::scoped_lock lock(mutex_);
+  total_ += took;
+  ++successes_;
+}
+
+// Every candidate of a huge program may need longer than the first limit.
+void CompileLimit::note_overrun(Seconds took) {
+  const std::scoped_lock lock(mutex_);
+  before_any_success_ = std::max(before_any_success_, 2 * took);
 }
 
 }  // namespace tilewright

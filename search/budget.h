@@ -1,26 +1,35 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string_view>
 
+#include "support/deadline.h"
 #include "tilewright/tune.h"
 
 namespace tilewright {
 
-using Seconds = std::chrono::duration<double>;
-
 /// Time for the race, and for the model's first picks.
 inline constexpr Seconds kUsefulSearch{2.5};
-/// A search whose time is up still runs one candidate.
+/// The share of a search that starts when the time is up.
 inline constexpr Seconds kLeastShare{1e-3};
+/// Work that is under way at a time limit may go on for this long.
+inline constexpr Seconds kGrace{0.4};
+/// What a range's kernels get for their checks after a search is cancelled.
+inline constexpr Seconds kGraceForChecks{1};
+
+/// How long work under a time limit may last while it has no kernel to show: a limit of a few
+/// seconds or less is stretched, to make room for a first candidate.
+Seconds longest_wait_for_first(Seconds time);
 
 /// Why a search ended.
 enum class Ending : std::uint8_t { kConverged, kTime, kTrials, kExhausted, kCancelled };
 std::string_view to_string(Ending ending);
+/// For a search that the calling thread's deadline, or one within it, has cut short.
+Ending ending_by_deadline();
 
 /// Throws InputError unless the limits that are set are above zero.
 void check_limits(const TuneOptions& options);
@@ -57,6 +66,26 @@ class Budget {
   std::optional<double> best_;
   /// How long the best candidate took to measure, from which the final race is foreseen.
   Seconds full_timing_{};
+};
+
+/// How long a candidate's compiler may take before the candidate is dropped, by what the others
+/// have taken. It reads no clock of its own. Safe to share between threads.
+class CompileLimit {
+ public:
+  /// Where compiling and measuring take turns, a slow compiler holds up all, and is given up
+  /// sooner.
+  explicit CompileLimit(bool holds_up_all);
+
+  Seconds get() const;
+  void note_success(Seconds took);
+  void note_overrun(Seconds took);
+
+ private:
+  mutable std::mutex mutex_;
+  Seconds least_;
+  Seconds before_any_success_;
+  Seconds total_{};
+  std::int64_t successes_ = 0;
 };
 
 }  // namespace tilewright

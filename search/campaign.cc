@@ -38,15 +38,26 @@ std::vector<Lane> open_lanes(std::string_view name, const std::filesystem::path&
   return lanes;
 }
 
-double stake_of(const DesignSpace& space, int64_t count) {
-  return rough_seconds(space) * static_cast<double>(count);
+Deadline deadline_for_stakes(std::optional<Seconds> time) {
+  constexpr double kShare = 0.2;
+  return time ? Deadline::current().within(longest_wait_for_first(*time) * kShare)
+              : Deadline::current();
+}
+
+double stake_of(const DesignSpace& space, int64_t count, const Deadline& deadline) {
+  double seconds = 0;
+  finishes(deadline, [&] { seconds = rough_seconds(space); });
+  return seconds * static_cast<double>(count);
 }
 
 Agenda::Agenda(std::vector<std::optional<double>> stakes, size_t lanes, std::optional<Seconds> time)
     : stakes_(std::move(stakes)), time_(time), waiting_(stakes_.size()), busy_until_(lanes) {
   std::iota(waiting_.rbegin(), waiting_.rend(), 0);
-  // The longest turns go first, or one lane would start a long one as the others fall idle.
-  if (lanes != 1) std::ranges::stable_sort(waiting_, {}, [&](size_t job) { return stakes_[job]; });
+  // The longest turns go first, or one lane would start a long one as the others fall idle. And
+  // if the time may not reach every job, it goes to those that matter most.
+  const bool is_short = time && *time < kUsefulSearch * static_cast<double>(stakes_.size());
+  if (lanes != 1 || is_short)
+    std::ranges::stable_sort(waiting_, {}, [&](size_t job) { return stakes_[job]; });
 }
 
 void Agenda::postpone(const std::function<bool(size_t job)>& may_wait) {
@@ -75,7 +86,7 @@ std::optional<Agenda::Turn> Agenda::next(size_t lane, Seconds elapsed) {
   }
   const Seconds share = std::min(share_of_first(unspent, stakes), *time_ - elapsed);
   if (stakes_[job]) busy_until_[lane] += share;
-  return Turn{job, std::max(kLeastShare, share)};
+  return Turn{job, std::max(kLeastShare, share), longest_wait_for_first(*time_) - elapsed};
 }
 
 Campaign::Campaign(Agenda agenda, std::span<Lane> lanes, Work work,

@@ -33,8 +33,11 @@ struct Lane {
 std::vector<Lane> open_lanes(std::string_view name, const std::filesystem::path& database,
                              size_t most);
 
-/// What tuning could save: a workload's estimated time, times how often it is used.
-double stake_of(const DesignSpace& space, int64_t count);
+/// For estimating the stakes of a list, which may take only a small part of its time limit.
+Deadline deadline_for_stakes(std::optional<Seconds> time);
+/// What tuning could save: a workload's estimated time, times how often it is used. Zero once
+/// `deadline` has passed.
+double stake_of(const DesignSpace& space, int64_t count, const Deadline& deadline);
 
 /// Decides which job a free lane takes, and for how long. It reads no clock of its own.
 class Agenda {
@@ -44,6 +47,8 @@ class Agenda {
     size_t job = 0;
     /// Set if the agenda has a limit.
     std::optional<Seconds> time;
+    /// The time until the whole list must end, even if the job has no kernel yet.
+    std::optional<Seconds> left;
   };
 
   /// A job that is not expected to search has no stake, and no time is kept for it. If `lanes` is

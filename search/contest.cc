@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "frontend/ranges.h"
 #include "frontend/workload.h"
 #include "search/binaries.h"
 #include "search/coverage.h"
@@ -20,6 +21,12 @@ constexpr size_t kFinalistsFromHeat = 4;
 constexpr size_t kFinalistsWithoutHeat = 6;
 /// Neither noise nor a sustained load makes up for so large a difference.
 constexpr double kOutOfReach = 1.2;
+
+/// What an entrant adds to a race with the fewest rounds: its check and four replays.
+constexpr double kLaunchesPerEntrant = 7;
+constexpr Seconds kLeastPerEntrant{0.07};
+/// The rest of the time before a deadline is for the title holders, and for what was not foreseen.
+constexpr double kEntrantsShare = 0.6;
 
 constexpr int64_t kTrialsPerYardstick = 8;
 constexpr double kSteadyDrift = 0.04;
@@ -39,11 +46,55 @@ Contest::Contest(const DesignSpace& space, Store& store, Measurer& measurer, Rej
       sizes_(largest_sizes(impl_of(space.workload).program)) {
   store.prepare_to_write();
   measurer.prepare(measured_, sizes_);
-  std::vector<Trial> holders = title_holders();
-  for (const Trial& holder : holders) met_.insert(holder.id);
+  pin_winner_of_range();
+  holders_ = title_holders();
+  for (const Trial& holder : holders_) met_.insert(holder.id);
   // Nothing is compiled on cores that are being timed.
-  defenders_ = std::async(space.target.is_cpu() ? std::launch::deferred : std::launch::async,
-                          &Contest::rebuilt, this, std::move(holders));
+  if (!space.target.is_cpu()) defenders_.emplace([this] { return rebuilt(holders_); });
+}
+
+bool Contest::is_on_whole_range() const {
+  return !sizes_.empty() && ranges_of(space_->workload) == ranges_of(measured_);
+}
+
+// A range's winner serves only if it has raced, since that is when it is checked at smaller sizes.
+// A new trial may take its title before any race, so it is made a piece, which goes on serving.
+void Contest::pin_winner_of_range() {
+  if (!is_on_whole_range() || !store_->pieces(subject_).empty()) return;
+  const std::optional<Winner> winner = own_winner(*space_, *store_);
+  if (!winner || !winner->raced) return;
+  store_->set_pieces(subject_, as_pieces(winner, measured_));
+  pinned_ = winner->trial.id;
+}
+
+void Contest::unpin_winner_of_range() {
+  if (!pinned_) return;
+  const std::vector<Piece> pieces = store_->pieces(subject_);
+  if (pieces.size() == 1 && pieces.front().trial.id == *pinned_) store_->set_pieces(subject_, {});
+}
+
+void Contest::check_leader_for_range() {
+  if (!is_on_whole_range() || !store_->pieces(subject_).empty()) return;
+  while (!leaders_.empty()) {
+    const Entrant& leader = leaders_.front();
+    const auto failure = failure_below(leader.candidate, measured_, sizes_, *measurer_);
+    if (!failure) {
+      const Winner checked{subject_, leader.trial, leader.trial.time.value()};
+      store_->set_pieces(subject_, as_pieces(checked, measured_));
+      keep_binary(*space_, *store_, leader.candidate);
+      return;
+    }
+    disqualify(leader.trial, *failure);
+    leaders_.erase(leaders_.begin());
+  }
+}
+
+void Contest::keep_winners_binary() {
+  const std::optional<Winner> winner = own_winner(*space_, *store_);
+  for (const Entrant& leader : leaders_) {
+    if (winner && leader.trial.id == winner->trial.id)
+      keep_binary(*space_, *store_, leader.candidate);
+  }
 }
 
 std::optional<double> Contest::best_microseconds() const {
@@ -87,7 +138,7 @@ std::optional<RecordedTime> Contest::enter(Candidate candidate, const Traits* tr
 
 void Contest::follow_drift() {
   if (!yardstick_ || yardstick_->microseconds() <= 0) return;
-  const Measurement again = measurer_->measure(yardstick_->candidate, std::nullopt);
+  const Measurement again = measurer_->measure_again(yardstick_->candidate, std::nullopt);
   if (again.timing) {
     // At its power limit a card's speed also jumps about, so the median of three timings is used.
     const double latest = again.timing->microseconds / yardstick_->microseconds();
@@ -104,8 +155,30 @@ void Contest::follow_drift() {
   yardstick_ = leaders_.empty() ? std::nullopt : std::optional(leaders_.front());
 }
 
+size_t Contest::affordable_entrants() const {
+  const Seconds each =
+      kLeastPerEntrant + Seconds(kLaunchesPerEntrant * 1e-6 * best_microseconds().value_or(0));
+  const Seconds left = Deadline::current().left().value_or(Seconds::max());
+  return static_cast<size_t>(std::min(kEntrantsShare * (left / each), double{kLeaders}));
+}
+
 std::optional<Winner> Contest::decide(const Ranking& ranking, bool with_heat) {
-  Entrants finalists = take_contenders(ranking, with_heat ? kHeatEntrants : kFinalistsWithoutHeat);
+  Entrants before = leaders_;
+  try {
+    return race_and_crown(ranking, with_heat);
+  } catch (const Interrupted&) {
+    leaders_ = std::move(before);
+    std::erase_if(leaders_,
+                  [&](const Entrant& leader) { return disqualified_.contains(leader.trial.id); });
+    throw;
+  }
+}
+
+std::optional<Winner> Contest::race_and_crown(const Ranking& ranking, bool with_heat) {
+  const size_t affordable = std::max<size_t>(affordable_entrants(), 1);
+  const bool has_heat = with_heat && affordable > kHeatEntrants + kFinalistsFromHeat;
+  Entrants finalists = take_contenders(
+      ranking, has_heat ? kHeatEntrants : std::min(affordable, kFinalistsWithoutHeat));
   if (finalists.size() > kFinalistsWithoutHeat) {
     finalists = race(std::move(finalists), "heat");
     while (finalists.size() > kFinalistsFromHeat) finalists.pop_back();
@@ -119,6 +192,7 @@ std::optional<Winner> Contest::decide(const Ranking& ranking, bool with_heat) {
   if (placed.empty()) return std::nullopt;
 
   store_->crown(placed.front().trial.id, placed.front().time);
+  unpin_winner_of_range();
   keep_binary(*space_, *store_, placed.front().candidate);
   const auto allowed = std::ranges::find_if(placed, [&](const Entrant& entrant) {
     return is_allowed(*space_, entrant.trial.intrinsics);
@@ -155,7 +229,7 @@ Contest::Entrants Contest::take_contenders(const Ranking& ranking, size_t count)
            std::min(static_cast<std::ptrdiff_t>(first), end_of_reach - leaders_.begin());
   };
   // Half get in by their own time. The others are the model's, which has averaged many timings.
-  std::ranges::stable_sort(after(count / 2), end_of_reach, {}, [&](const Entrant& entrant) {
+  std::ranges::stable_sort(after((count + 1) / 2), end_of_reach, {}, [&](const Entrant& entrant) {
     return entrant.traits == nullptr ? std::numeric_limits<double>::infinity()
                                      : ranking.cost(*entrant.traits);
   });
@@ -167,7 +241,8 @@ Contest::Entrants Contest::take_contenders(const Ranking& ranking, size_t count)
 }
 
 void Contest::add_title_holders(Entrants& finalists) {
-  std::ranges::move(defenders_.get(), std::back_inserter(finalists));
+  std::ranges::move(defenders_ ? defenders_->get() : rebuilt(holders_),
+                    std::back_inserter(finalists));
   // Another tuner may have found a winner since this one began.
   std::vector<Trial> newcomers = title_holders();
   std::erase_if(newcomers, [&](const Trial& trial) { return met_.contains(trial.id); });
@@ -180,7 +255,15 @@ Contest::Entrants Contest::race(Entrants entrants, std::string_view name) {
   std::vector<const Candidate*> candidates;
   candidates.reserve(entrants.size());
   for (const Entrant& entrant : entrants) candidates.push_back(&entrant.candidate);
-  const Race results = measurer_->race(candidates, false);
+  Race results;
+  try {
+    results = measurer_->race(candidates, false);
+  } catch (const RaceInterrupted& cut) {
+    for (size_t i = 0; i < cut.ours.size(); ++i) {
+      if (!cut.ours[i].message.empty()) disqualify(entrants.at(i).trial, cut.ours[i]);
+    }
+    throw;
+  }
 
   for (size_t i = 0; i < entrants.size(); ++i) {
     const Measurement& result = results.ours.at(i);
@@ -219,6 +302,7 @@ void Contest::disqualify(const Trial& trial, const Measurement& measurement) {
   log(LogLevel::kWarning, "a kernel that was right has now failed: {}: {}",
       to_string(decisions_of(trial)), measurement.message);
   store_->disqualify(trial.id, status_of(measurement.verdict), measurement.message);
+  disqualified_.insert(trial.id);
   count_failure(measurement);
 }
 

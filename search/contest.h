@@ -1,13 +1,13 @@
 #pragma once
 
 #include <array>
-#include <future>
 #include <optional>
 #include <set>
 #include <string_view>
 #include <vector>
 
 #include "search/cost_model.h"
+#include "search/parallel.h"
 #include "search/stored.h"
 
 namespace tilewright {
@@ -28,8 +28,19 @@ class Contest {
 
   /// Races the fastest and those that `ranking` likes best, then stores the winner. A heat first
   /// lets more of them take part. Returns the best that keeps to the space's families, if any is
-  /// right.
+  /// right. Only as many race as the deadline leaves time for.
   std::optional<Winner> decide(const Ranking& ranking, bool with_heat);
+
+  /// How many can race before the deadline.
+  size_t affordable_entrants() const;
+
+  // For a contest that is not decided, or was interrupted in `decide`.
+
+  /// If it is held on a whole range that has no kernel yet, checks the leaders at smaller sizes,
+  /// and makes the first that passes the range's one piece.
+  void check_leader_for_range();
+  /// If the stored winner is one of the leaders.
+  void keep_winners_binary();
 
   int64_t trials() const { return trials_; }
   int64_t failed() const { return failed_; }
@@ -50,7 +61,11 @@ class Contest {
   };
   using Entrants = std::vector<Entrant>;
 
+  bool is_on_whole_range() const;
+  void pin_winner_of_range();
+  void unpin_winner_of_range();
   void follow_drift();
+  std::optional<Winner> race_and_crown(const Ranking& ranking, bool with_heat);
   std::vector<Trial> title_holders() const;
   Entrants rebuilt(std::vector<Trial> trials) const;
   Entrants take_contenders(const Ranking& ranking, size_t count);
@@ -75,6 +90,9 @@ class Contest {
   int64_t failed_ = 0;
   /// The trials that were entered, and those that held a title at the start.
   std::set<TrialId> met_;
+  std::set<TrialId> disqualified_;
+  /// The winner that `pin_winner_of_range` has made a piece.
+  std::optional<TrialId> pinned_;
   /// The fastest few, in order.
   Entrants leaders_;
   std::optional<Entrant> yardstick_;
@@ -82,8 +100,9 @@ class Contest {
   double slowdown_ = 1;
   double widest_drift_ = 0;
   std::array<double, 2> last_slowdowns_{1, 1};
-  /// The best of earlier searches, compiled meanwhile.
-  std::future<Entrants> defenders_;
+  /// The best of earlier searches; and on a GPU, the same compiled meanwhile.
+  std::vector<Trial> holders_;
+  std::optional<Background<Entrants>> defenders_;
 };
 
 }  // namespace tilewright

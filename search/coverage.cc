@@ -87,7 +87,7 @@ std::optional<Measurement> failure_below(const Candidate& candidate, const Workl
                                          std::span<const int64_t> largest, Measurer& measurer) {
   for (const Sizes& sizes : covering_sizes(candidate.schedule, largest)) {
     measurer.prepare(workload, sizes);
-    Measurement result = measurer.measure(candidate, std::nullopt);
+    Measurement result = measurer.measure_again(candidate, std::nullopt);
     if (result.verdict != Verdict::kRight) return located(std::move(result), workload, sizes);
   }
   return std::nullopt;

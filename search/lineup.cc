@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <mutex>
 
 #include "frontend/ranges.h"
 #include "frontend/workload.h"
@@ -21,6 +22,23 @@ namespace {
 constexpr int64_t kReachWithWorkspace = 3;
 /// A probe times the kernels whose forecast is within this factor of the best time.
 constexpr double kWorthProbing = 1.35;
+/// With less than this for each piece before the deadline, pieces are timed briefly.
+constexpr Seconds kTimeToRacePiece{0.8};
+
+/// Intervals that do not overlap, in order, with those that touch made one.
+std::vector<Interval> united(std::vector<Interval> some, const std::vector<Interval>& others) {
+  some.insert(some.end(), others.begin(), others.end());
+  std::ranges::sort(some, {}, &Interval::min);
+  std::vector<Interval> all;
+  for (const Interval& next : some) {
+    if (!all.empty() && all.back().max + 1 == next.min) {
+      all.back().max = next.max;
+    } else {
+      all.push_back(next);
+    }
+  }
+  return all;
+}
 
 }  // namespace
 
@@ -71,9 +89,19 @@ std::optional<Lineup::Contender> Lineup::widened(const Trial& trial) const {
   return std::nullopt;
 }
 
-void Lineup::enlist(const std::vector<Trial>& trials, int threads) {
+std::set<TrialId> Lineup::enlist(const std::vector<Trial>& trials, int threads) {
   std::vector<std::optional<Contender>> built(trials.size());
-  in_parallel(trials.size(), threads, [&](size_t i) { built[i] = widened(trials[i]); });
+  std::mutex mutex;
+  std::set<TrialId> missed;
+  for (const Trial& trial : trials) missed.insert(trial.id);
+  finishes(Deadline::current(), [&] {
+    in_parallel(trials.size(), threads, [&](size_t turn) {
+      const size_t i = trials.size() - 1 - turn;
+      built[i] = widened(trials[i]);
+      const std::scoped_lock lock(mutex);
+      missed.erase(trials[i].id);
+    });
+  });
   for (std::optional<Contender>& contender : built) {
     if (!contender) continue;
     const auto is_twin = [&](const Contender& other) {
@@ -82,6 +110,7 @@ void Lineup::enlist(const std::vector<Trial>& trials, int threads) {
     };
     if (std::ranges::none_of(contenders_, is_twin)) contenders_.push_back(std::move(*contender));
   }
+  return missed;
 }
 
 std::vector<Territory> Lineup::territories() const {
@@ -132,7 +161,7 @@ bool Lineup::probe() {
   for (auto contender = contenders_.begin(); contender != contenders_.end();) {
     const double forecast = contender->forecast.at(*size);
     if (forecast > kWorthProbing * std::max(expected, best.value_or(0))) break;
-    const Measurement measured = measurer_->measure(contender->candidate, best);
+    const Measurement measured = measurer_->measure_again(contender->candidate, best);
     if (!measured.timing) {
       disqualify(*contender, located(measured, space_->workload, sizes_at(*size)));
       contender = contenders_.erase(contender);
@@ -148,30 +177,54 @@ bool Lineup::probe() {
   return true;
 }
 
-Measurement Lineup::try_up_to(const Contender& contender, std::span<const int64_t> sizes) {
+Measurement Lineup::try_up_to(const Contender& contender, std::span<const int64_t> sizes,
+                              bool hurries) {
   const Workload& workload = space_->workload;
   if (auto failure = failure_below(contender.candidate, workload, sizes, *measurer_))
     return std::move(*failure);
   measurer_->prepare(workload, sizes);
-  const Measurement measured = measurer_->race(std::array{&contender.candidate}, false).ours.at(0);
+  const Measurement measured =
+      hurries ? measurer_->measure_again(contender.candidate, std::nullopt)
+              : measurer_->race(std::array{&contender.candidate}, false).ours.at(0);
   return measured.timing ? measured : located(measured, workload, sizes);
 }
 
 std::vector<Piece> Lineup::settle() {
-  std::vector<Piece> pieces;
-  for (const auto& [kernel, serves] : territories()) {
-    const Contender& contender = contenders_[kernel];
-    const std::vector<int64_t> sizes = sizes_at(serves.back().max);
-    const Measurement measured = try_up_to(contender, sizes);
+  const std::vector<Territory> all = territories();
+  for (size_t count = all.size(); count > 0; --count) {
+    const auto& [kernel, serves] = all[count - 1];
+    Contender& contender = contenders_[kernel];
+    if (contender.checked_up_to == serves.back().max) continue;
+    const Seconds left = Deadline::current().left().value_or(Seconds::max());
+    const Measurement measured = try_up_to(contender, sizes_at(serves.back().max),
+                                           left < kTimeToRacePiece * static_cast<double>(count));
     if (!measured.timing) {
       disqualify(contender, measured);
       contenders_.erase(contenders_.begin() + static_cast<std::ptrdiff_t>(kernel));
       return settle();
     }
     keep_binary(*space_, *store_, contender.candidate);
-    pieces.push_back({contender.trial, axis_, serves, contender.reach,
-                      source_hash(contender.candidate), sizes, recorded(*measured.timing)});
+    contender.checked_up_to = serves.back().max;
+    contender.time = recorded(*measured.timing);
   }
+  return checked_pieces();
+}
+
+std::vector<Piece> Lineup::checked_pieces() const {
+  std::vector<Piece> pieces;
+  std::vector<Interval> unserved;
+  for (const auto& [kernel, serves] : territories()) {
+    const Contender& contender = contenders_[kernel];
+    if (contender.checked_up_to != serves.back().max) {
+      unserved.insert(unserved.end(), serves.begin(), serves.end());
+      continue;
+    }
+    pieces.push_back({contender.trial, axis_, serves, contender.reach,
+                      source_hash(contender.candidate), sizes_at(serves.back().max),
+                      contender.time});
+  }
+  if (pieces.empty() || pieces.back().serves.back().max != range_.max) return {};
+  pieces.back().serves = united(std::move(unserved), pieces.back().serves);
   return pieces;
 }
 

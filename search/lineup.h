@@ -20,8 +20,8 @@ class Lineup {
          Rejections& rejections);
 
   /// Rebuilds right trials for as much of the range as each can serve, on so many threads. Nothing
-  /// is measured yet.
-  void enlist(const std::vector<Trial>& trials, int threads);
+  /// is measured yet. Returns those for which the deadline left no time; the last are built first.
+  std::set<TrialId> enlist(const std::vector<Trial>& trials, int threads);
 
   /// Times the kernels that matter at the size where the forecasts are least sure. False if there
   /// is none left.
@@ -30,6 +30,9 @@ class Lineup {
   /// Deals out the range, checks each piece up to its largest size, and times it there. Empty if no
   /// right kernel reaches the end of the range.
   std::vector<Piece> settle();
+  /// What an interrupted `settle` has checked. The piece that has passed for the whole range takes
+  /// the sizes of those that were not reached. Empty if that one has not.
+  std::vector<Piece> checked_pieces() const;
 
   /// The kernels that were right where they were found, and failed at another size.
   int64_t failed() const { return failed_; }
@@ -40,14 +43,17 @@ class Lineup {
     Candidate candidate;
     int64_t reach = 0;
     Forecast forecast;
+    /// The size up to which it has been checked, and its time there.
+    std::optional<int64_t> checked_up_to;
+    RecordedTime time;
   };
 
   std::optional<Contender> widened(const Trial& trial) const;
   std::vector<Territory> territories() const;
   std::optional<int64_t> least_known_size() const;
   std::vector<int64_t> sizes_at(int64_t size) const;
-  /// Its time at `sizes`, if it is right there and below.
-  Measurement try_up_to(const Contender& contender, std::span<const int64_t> sizes);
+  /// Its time at `sizes`, if it is right there and below. In a hurry, that is no race's.
+  Measurement try_up_to(const Contender& contender, std::span<const int64_t> sizes, bool hurries);
   void disqualify(const Contender& contender, const Measurement& failure);
 
   const DesignSpace* space_;

@@ -45,6 +45,7 @@ bool Pipeline::may_measure() const {
 }
 
 void Pipeline::work(const std::stop_token& stop) {
+  const Deadline::Scope scope(deadline_);
   std::unique_lock lock(mutex_);
   const auto is_wanted = [this] { return may_build(); };
   while (changed_.wait(lock, stop, is_wanted) && !stop.stop_requested()) {
@@ -58,6 +59,7 @@ void Pipeline::work(const std::stop_token& stop) {
         ready_.insert(number == 0 ? ready_.begin() : ready_.end(), std::move(*proposal));
       if (number == 0) owes_first_ = first_is_ready_ = proposal.has_value();
     } catch (...) {
+      // Interrupted too, which the caller is then given.
       if (!lock.owns_lock()) lock.lock();
       error_ = std::current_exception();
     }
@@ -101,7 +103,9 @@ void Pipeline::close() {
 
 void Pipeline::stop() {
   for (std::jthread& thread : threads_) thread.request_stop();
-  if (shares_cores_) threads_.clear();
+  if (!shares_cores_) return;
+  deadline_.cancel();
+  threads_.clear();
 }
 
 }  // namespace tilewright

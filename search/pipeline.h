@@ -25,6 +25,10 @@ class Pipeline {
   /// make a batch, and then rest until all of it has been measured.
   Pipeline(Proposer& proposer, int threads, std::optional<int64_t> quota,
            bool shares_cores = false);
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+  /// Interrupts the threads, and so kills their compilers.
+  ~Pipeline() { deadline_.cancel(); }
 
   /// The next proposal, if one comes in time. Calling it says that the one before has been learned
   /// from. Rethrows what a thread could not handle.
@@ -35,8 +39,8 @@ class Pipeline {
   bool drained() const;
   /// No more are begun. Proposals still come, but only for as long as one is being built.
   void close();
-  /// A compiler cannot be interrupted, so this waits for the threads only if they share the
-  /// caller's cores. The destructor always does.
+  /// No more come. Threads that share the caller's cores are interrupted. Others may finish their
+  /// compiles, which saves starting new compilers for the next search.
   void stop();
 
  private:
@@ -52,6 +56,8 @@ class Pipeline {
   int64_t window_;
   std::optional<int64_t> quota_;
   bool shares_cores_;
+  /// The threads', within that of the thread that made the pipeline.
+  Deadline deadline_ = Deadline::current().within(std::nullopt);
 
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;

@@ -12,7 +12,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr Seconds kProgressInterval{0.05};
+/// Past its time, an exploration waits so long for the candidates that are being compiled.
+constexpr Seconds kWaitForLateBuilds{3};
 /// Past its time, a search with nothing to show goes on until so many candidates have not built.
 constexpr int64_t kFruitlessInOvertime = 16;
 constexpr int64_t kTrialsForConfidence = 80;
@@ -36,6 +37,7 @@ class Search {
         subject_(subject_of(space)),
         resumed_(best_record(space, store).has_value()),
         races_(races),
+        end_(end_of(options, races)),
         budget_(options, races),
         model_(experience.model),
         contest_(space, store, measurer, rejections_),
@@ -44,20 +46,15 @@ class Search {
 
   Outcome run(int threads) {
     Pipeline pipeline(proposer_, threads, options_->trials, space_->target.is_cpu());
-    Outcome outcome{.ending = measure_until_done(pipeline)};
+    Outcome outcome;
+    const bool has_ended =
+        finishes(Deadline::current(), [&] { outcome.ending = measure_until_done(pipeline); });
+    if (!has_ended) outcome.ending = ending_by_deadline();
     pipeline.stop();
     log(LogLevel::kDebug, "{} after {:.1f} s", to_string(outcome.ending),
         Seconds(Clock::now() - start_).count());
     store_default_time();
-    if (races_) {
-      Random unused(0);
-      const bool is_unsteady =
-          contest_.is_card_unsteady() || contest_.best_microseconds() > kLongKernelMicroseconds;
-      outcome.best =
-          outcome.ending == Ending::kCancelled
-              ? best_record(*space_, *store_)
-              : contest_.decide(model_->draw(0, unused), budget_.wants_heat(is_unsteady));
-    }
+    conclude(outcome);
     outcome.ranked = proposer_.ranked();
     outcome.trials = contest_.trials();
     outcome.failed = contest_.failed();
@@ -71,26 +68,58 @@ class Search {
   }
 
  private:
-  /// A compiler cannot be interrupted. So with no race to hold while the last candidates compile,
-  /// that time goes to measuring.
+  static Deadline end_of(const TuneOptions& options, bool races) {
+    if (!options.time) return Deadline::current();
+    return Deadline::current().within(*options.time + kGrace +
+                                      (races ? Seconds() : kWaitForLateBuilds));
+  }
+
+  /// A search must not leave a winner that is slower than no search would give.
+  bool may_end(const Pipeline& pipeline) const {
+    return resumed_ || (contest_.trials() > 0 && !pipeline.owes_first()) ||
+           proposer_.fruitless() >= kFruitlessInOvertime;
+  }
+
+  /// With no race to hold, the candidates that are being compiled when the time ends are still
+  /// measured: the slowest to compile, such as wide balanced tiles, are often the best for a range.
   Ending measure_until_done(Pipeline& pipeline) {
     std::optional<Ending> reached;
     while (true) {
-      if (auto proposal = pipeline.next(kProgressInterval)) measure(std::move(*proposal));
+      const Deadline::Scope scope(may_end(pipeline) ? end_ : Deadline::current());
+      if (auto proposal = pipeline.next(kDeadlineInterval)) measure(std::move(*proposal));
       const Progress progress{contest_.trials(), contest_.failed(), contest_.best_microseconds(),
                               Clock::now() - start_};
       if (options_->on_progress && !options_->on_progress(progress)) return Ending::kCancelled;
-      // A search must not leave a winner that is slower than no search would give.
-      const bool may_end = resumed_ || (progress.trials > 0 && !pipeline.owes_first()) ||
-                           proposer_.fruitless() >= kFruitlessInOvertime;
       const auto ending = budget_.ending(progress.elapsed, [this] { return may_gain(); });
-      if (ending && may_end) {
-        if (races_) return *ending;
+      if (ending && may_end(pipeline)) {
+        // A measurement that the deadline cuts short costs the next search its worker.
+        if (races_ || end_.left().value_or(Seconds::max()) < kGrace) return *ending;
         reached = ending;
         pipeline.close();
       }
+      check_deadline();
       if (pipeline.drained()) return reached.value_or(Ending::kExhausted);
     }
+  }
+
+  void conclude(Outcome& outcome) {
+    if (races_ && outcome.ending != Ending::kCancelled) {
+      Random unused(0);
+      const bool is_unsteady =
+          contest_.is_card_unsteady() || contest_.best_microseconds() > kLongKernelMicroseconds;
+      bool has_raced = false;
+      finishes(end_, [&] {
+        if (contest_.affordable_entrants() == 0) return;
+        outcome.best = contest_.decide(model_->draw(0, unused), budget_.wants_heat(is_unsteady));
+        has_raced = true;
+      });
+      if (has_raced) return;
+      outcome.ending = ending_by_deadline();
+    }
+    finishes_despite_cancel(kGraceForChecks, [&] { contest_.check_leader_for_range(); });
+    if (!races_) return;
+    contest_.keep_winners_binary();
+    outcome.best = best_record(*space_, *store_);
   }
 
   /// With few trials behind it, the model cannot tell that nothing is left to gain.
@@ -126,6 +155,8 @@ class Search {
   Subject subject_;
   bool resumed_;
   bool races_;
+  /// For all that follows the first candidate.
+  Deadline end_;
   Budget budget_;
   Rejections rejections_;
   CostModel* model_;
@@ -139,14 +170,23 @@ class Search {
 
 Outcome search_at_largest(const DesignSpace& space, Store& store, Measurer& measurer,
                           const TuneOptions& options, int threads) {
-  CostModel model;
-  const Experience experience{&model, hints_from_other_workloads(space, store)};
-  return Search(space, store, measurer, options, experience, /*races=*/true).run(threads);
+  Outcome outcome;
+  const bool has_started = finishes(Deadline::current(), [&] {
+    CostModel model;
+    const Experience experience{&model, hints_from_other_workloads(space, store)};
+    outcome = Search(space, store, measurer, options, experience, /*races=*/true).run(threads);
+  });
+  return has_started ? outcome
+                     : Outcome{.best = best_record(space, store), .ending = ending_by_deadline()};
 }
 
 Outcome explore_at_largest(const DesignSpace& space, Store& store, Measurer& measurer,
                            const TuneOptions& options, int threads, const Experience& experience) {
-  return Search(space, store, measurer, options, experience, /*races=*/false).run(threads);
+  Outcome outcome;
+  const bool has_started = finishes(Deadline::current(), [&] {
+    outcome = Search(space, store, measurer, options, experience, /*races=*/false).run(threads);
+  });
+  return has_started ? outcome : Outcome{.ending = ending_by_deadline()};
 }
 
 }  // namespace tilewright

@@ -1,4 +1,5 @@
-// The search at one point of a workload's sizes: the largest that its ranges allow.
+// The search at one point of a workload's sizes: the largest that its ranges allow. When the
+// caller's deadline passes, it returns what it has.
 #pragma once
 
 #include "search/search.h"
@@ -17,7 +18,7 @@ struct Experience {
 };
 
 /// Only stores its trials: there is no race, and the outcome has no best. Past its time, it goes on
-/// measuring until the compilers have ended.
+/// measuring for a while, as long as candidates are being compiled.
 Outcome explore_at_largest(const DesignSpace& space, Store& store, Measurer& measurer,
                            const TuneOptions& options, int threads, const Experience& experience);
 

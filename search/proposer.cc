@@ -8,6 +8,7 @@
 #include "search/mutators.h"
 #include "search/stored.h"
 #include "search/unmeasured.h"
+#include "support/log.h"
 #include "support/overloaded.h"
 
 namespace tilewright {
@@ -36,6 +37,10 @@ constexpr int kOpinions = 3;
 constexpr double kBoldnessOfOpinions = 0.4;
 constexpr double kWorthwhileGain = 0.015;
 
+/// Picking one candidate may take this share of the time to the deadline, and at least that long.
+constexpr double kRankingShare = 0.4;
+constexpr Seconds kLeastRankingLimit{2};
+
 constexpr int64_t kFruitlessLimit = 200;
 /// After each run of so many fruitless attempts, the next look one step further afield.
 constexpr double kFruitlessPerBoldness = 25;
@@ -50,7 +55,11 @@ Proposer::Proposer(const DesignSpace& space, CostModel& model, Rejections& rejec
       rejections_(&rejections),
       // Mixed with the count, so that a resumed search does not retrace the steps of the last.
       seed_(Random(Random(seed).next() + stored.size()).next()),
-      evolution_(space, rejections) {
+      evolution_(space, rejections),
+      compile_limit_(space.target.is_cpu()) {
+  if (const std::optional<Seconds> left = Deadline::current().left()) {
+    longest_ranking_ = std::max(kLeastRankingLimit, *left * kRankingShare);
+  }
   for (const Trial& trial : stored) stored_sources_.insert(trial.source_hash);
   for (const Trial& trial : stored.last(std::min(stored.size(), kLessonsKept))) {
     const Decisions decisions = decisions_of(trial);
@@ -95,7 +104,7 @@ const Member* Proposer::take_from(const std::string& branch, Random& random) {
 }
 
 std::optional<Proposal> Proposer::attempt(int64_t number, const std::stop_token& stop) {
-  const Member* member = pick(number);
+  const Member* member = pick_in_time(number);
   if (member == nullptr) {
     exhausted_ = true;
     return std::nullopt;
@@ -103,7 +112,7 @@ std::optional<Proposal> Proposer::attempt(int64_t number, const std::stop_token&
   std::optional<Candidate> candidate = try_lower(*space_, member->decisions, *rejections_);
   if (!candidate) return drop(*member);
   if (!is_new_source(*candidate) || stop.stop_requested()) return std::nullopt;
-  if (!try_compile(*space_, *candidate, *rejections_)) return drop(*member);
+  if (!compiles_in_time(*candidate)) return drop(*member);
   fruitless_ = 0;
   return Proposal{std::move(*candidate), member};
 }
@@ -146,6 +155,36 @@ const Member* Proposer::pick(int64_t number) {
   if (population < kYoungPopulation) evolution_.visit(keeping({}));
   evolution_.breed(ranking, children, random);
   return evolution_.take_best(ranking, random);
+}
+
+const Member* Proposer::pick_in_time(int64_t number) {
+  const Member* member = nullptr;
+  if (finishes(Deadline::current().within(longest_ranking_), [&] { member = pick(number); })) {
+    return member;
+  }
+  check_deadline();
+  Random random(seed_ + number);
+  evolution_.visit(keeping({}));
+  return evolution_.take_best(model_->draw(0, random), random);
+}
+
+bool Proposer::compiles_in_time(Candidate& candidate) {
+  const auto began = std::chrono::steady_clock::now();
+  const auto took = [began] { return Seconds(std::chrono::steady_clock::now() - began); };
+  // The limit falls while this compiler runs, as others finish.
+  const Deadline limit = Deadline::current().asking([&] { return took() < compile_limit_.get(); });
+  bool is_built = false;
+  if (finishes(limit, [&] { is_built = try_compile(*space_, candidate, *rejections_); })) {
+    if (is_built) compile_limit_.note_success(took());
+    return is_built;
+  }
+  check_deadline();
+  compile_limit_.note_overrun(took());
+  const std::string reason = fmt::format("the compiler was stopped after {:.0f} s", took().count());
+  log(LogLevel::kDebug, "dropped: {}: {}",
+      to_string(decisions_of(state_of(candidate.schedule).trace)), reason);
+  rejections_->add(reason);
+  return false;
 }
 
 bool Proposer::is_new_source(const Candidate& candidate) {

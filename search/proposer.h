@@ -10,6 +10,7 @@
 #include <variant>
 
 #include "database/records.h"
+#include "search/budget.h"
 #include "search/evolution.h"
 
 namespace tilewright {
@@ -30,7 +31,7 @@ class Proposer {
            std::span<const Decisions> hints = {});
 
   /// Tries one point, and gives nothing if it does not build or is a duplicate. Attempts are
-  /// numbered from 0, and the first is the default schedule.
+  /// numbered from 0, and the first is the default schedule. Throws Interrupted.
   std::optional<Proposal> attempt(int64_t number, const std::stop_token& stop);
 
   /// Whether further attempts are pointless: no point is left, or a long run of them gave nothing.
@@ -50,6 +51,9 @@ class Proposer {
 
   void plan_openings(std::span<const Decisions> hints);
   const Member* pick(int64_t number);
+  /// If ranking takes too much of the time limit, picks among the points that are known by then.
+  const Member* pick_in_time(int64_t number);
+  bool compiles_in_time(Candidate& candidate);
   const Member* take(const Decisions& decisions);
   const Member* take_from(const std::string& branch, Random& random);
   bool is_new_source(const Candidate& candidate);
@@ -61,6 +65,8 @@ class Proposer {
   std::uint64_t seed_;
   Evolution evolution_;
   std::vector<Opening> openings_;
+  std::optional<Seconds> longest_ranking_;
+  CompileLimit compile_limit_;
 
   std::atomic<const Member*> default_member_ = nullptr;
   std::atomic<bool> exhausted_ = false;

@@ -28,9 +28,18 @@ constexpr Seconds kLongestAnchor{2};
 /// With limits, each anchor gets at least this much of them.
 constexpr int64_t kFewestTrialsPerAnchor = 16;
 constexpr Seconds kShortestAnchor{1.5};
-/// A time limit's searches end at the first of these shares of it, and its probes at the second.
-constexpr double kSearchingShare = 0.72;
-constexpr double kProbingShare = 0.93;
+/// The end of a time limit that is kept for what follows a stage: a share of it, and at least a
+/// time.
+struct Reserve {
+  double share = 0;
+  Seconds least{};
+
+  Seconds begins_in(Seconds time) const { return time - std::max(time * share, least); }
+};
+constexpr Reserve kAfterSearches{0.28, Seconds(2.5)};
+constexpr Reserve kAfterProbes{0.1, Seconds(1.2)};
+/// A lone search's share of the time, if its winner is then to be compared with stored pieces.
+constexpr double kLoneSearchShare = 0.5;
 constexpr Seconds kUsualTime{60};
 constexpr int64_t kProbesPerAnchor = 2;
 
@@ -54,7 +63,7 @@ int64_t anchors_within(const TuneOptions& options, Interval range) {
   int64_t count = std::min(kMostAnchors, range.max - range.min);
   if (options.trials) count = std::min(count, *options.trials / kFewestTrialsPerAnchor);
   if (options.time) {
-    const double affordable = *options.time * kSearchingShare / kShortestAnchor;
+    const double affordable = kAfterSearches.begins_in(*options.time) / kShortestAnchor;
     count = static_cast<int64_t>(std::min(static_cast<double>(count), affordable));
   }
   return std::max<int64_t>(count, 1);
@@ -74,19 +83,8 @@ class RangeSearch {
         planned_(anchors_within(options, range_)) {}
 
   Outcome run() {
-    if (planned_ == 1) return with_standing(search_once());
-    if (options_->time) total_.ending = Ending::kTime;
-    if (options_->trials) total_.ending = Ending::kTrials;
-    for (std::optional<int64_t> size = range_.max; size; size = next_size()) {
-      search_at(*size);
-      if (total_.ending == Ending::kCancelled || !anchors_.at(range_.max).microseconds) {
-        return with_standing(std::move(total_));
-      }
-    }
-    for (const auto& [size, found] : findings_) {
-      std::ranges::copy(found.entrants, std::back_inserter(entrants_));
-    }
-    arrange(searches_ * kProbesPerAnchor);
+    const auto work = [this] { planned_ == 1 ? search_once() : search_at_anchors(); };
+    if (!finishes(Deadline::current(), work)) total_.ending = ending_by_deadline();
     return with_standing(std::move(total_));
   }
 
@@ -112,16 +110,46 @@ class RangeSearch {
   /// A narrowed range keeps two values.
   int64_t first_anchor() const { return range_.min + 1; }
 
+  /// Passes a grace after that reserve of a time limit begins.
+  Deadline deadline_before(const Reserve& reserve) const {
+    if (!options_->time) return Deadline::current();
+    return Deadline::current().within(reserve.begins_in(*options_->time) + kGrace - elapsed());
+  }
+
   /// For a budget with room for one search, which is at the largest size.
-  Outcome search_once() {
-    Outcome outcome = search_at_largest(*space_, *store_, *measurer_, *options_, threads_);
-    if (outcome.ending == Ending::kCancelled) return outcome;
-    if (outcome.best) {
-      offer(outcome.best->trial);
-    } else {
-      arrange(0);
+  void search_once() {
+    TuneOptions limits = *options_;
+    if (limits.time && store_->pieces(subject_of(*space_)).size() > 1)
+      *limits.time *= kLoneSearchShare;
+    total_ = search_at_largest(*space_, *store_, *measurer_, limits, threads_);
+    if (total_.ending == Ending::kCancelled) return;
+    if (!total_.best) return arrange(0);
+    offer(total_.best->trial);
+    if (pieces_.empty()) let_winner_replace_lone_piece();
+  }
+
+  /// For when there was no time to compare them over the range. A piece that was found at the
+  /// largest size is no faster there than the winner of a race.
+  void let_winner_replace_lone_piece() {
+    const std::vector<Piece> stored = store_->pieces(subject_of(*space_));
+    const std::optional<Winner> winner = own_winner(*space_, *store_);
+    if (stored.size() == 1 && winner && winner->raced &&
+        stored.front().trial.size_range == winner->trial.size_range) {
+      store_->set_pieces(subject_of(*space_), {});
     }
-    return outcome;
+  }
+
+  void search_at_anchors() {
+    if (options_->time) total_.ending = Ending::kTime;
+    if (options_->trials) total_.ending = Ending::kTrials;
+    for (std::optional<int64_t> size = range_.max; size; size = next_size()) {
+      search_at(*size);
+      if (total_.ending == Ending::kCancelled || !anchors_.at(range_.max).microseconds) return;
+    }
+    for (const auto& [size, found] : findings_) {
+      std::ranges::copy(found.entrants, std::back_inserter(entrants_));
+    }
+    arrange(searches_ * kProbesPerAnchor);
   }
 
   /// The time at `size` of the best of the anchors' kernels, by the physics and each one's time.
@@ -136,7 +164,7 @@ class RangeSearch {
   }
 
   std::optional<int64_t> next_size() const {
-    const bool has_time = elapsed() + kShortestAnchor / 2 < allowed() * kSearchingShare;
+    const bool has_time = elapsed() + kShortestAnchor / 2 < kAfterSearches.begins_in(allowed());
     if (searches_ == planned_ || !has_time) return std::nullopt;
     return next_anchor(anchors_, first_anchor(),
                        [this](int64_t size) { return foreseen_at(size); });
@@ -147,7 +175,7 @@ class RangeSearch {
     TuneOptions limits = *options_;
     if (options_->trials)
       limits.trials = std::max<int64_t>((*options_->trials - total_.trials) / left, 1);
-    if (options_->time) limits.time = (allowed() * kSearchingShare - elapsed()) / left;
+    if (options_->time) limits.time = (kAfterSearches.begins_in(allowed()) - elapsed()) / left;
     if (!options_->trials && !options_->time) {
       // The first also waits for the worker, and starts with no experience.
       const int64_t shares = anchors_.empty() ? 2 : 1;
@@ -186,8 +214,13 @@ class RangeSearch {
     log(LogLevel::kDebug, "searching at the size {}, after {:.1f} s", size, elapsed().count());
     const DesignSpace part = narrowed(*space_, axis_, size);
     const Experience experience{&model_, hints_for(size)};
-    const Outcome outcome = explore_at_largest(part, *store_, *measurer_, limits_of_next_anchor(),
-                                               threads_, experience);
+    const Outcome outcome = [&] {
+      // The first search gives the range its first kernel, however long that takes.
+      const Deadline::Scope scope(anchors_.empty() ? Deadline::current()
+                                                   : deadline_before(kAfterSearches));
+      return explore_at_largest(part, *store_, *measurer_, limits_of_next_anchor(), threads_,
+                                experience);
+    }();
     model_.turn_to_other_sizes();
     total_.ranked += outcome.ranked;
     total_.trials += outcome.trials;
@@ -259,8 +292,9 @@ class RangeSearch {
 
   void arrange(int64_t probes) {
     const Subject subject = subject_of(*space_);
+    const std::vector<Piece> stored = store_->pieces(subject);
     bool may_replace = true;
-    for (const Piece& piece : store_->pieces(subject)) {
+    for (const Piece& piece : stored) {
       if (!is_usable(*space_, piece.trial)) {
         may_replace = false;
       } else if (std::ranges::count(entrants_, piece.trial.id, &Trial::id) == 0) {
@@ -271,24 +305,46 @@ class RangeSearch {
         elapsed().count());
     Rejections rejections;
     Lineup lineup(*space_, axis_, *store_, *measurer_, rejections);
-    lineup.enlist(entrants_, threads_);
-    for (; probes > 0 && elapsed() < allowed() * kProbingShare && lineup.probe(); --probes) {
-      if (anchors_.empty() || report({})) continue;
-      total_.ending = Ending::kCancelled;
-      break;
-    }
-    pieces_ = lineup.settle();
-    if (pieces_.empty()) pieces_ = settle_with_reserves(lineup);
+    const bool has_stored_pieces = enlist(lineup, stored);
+    if (has_stored_pieces) pick_pieces(lineup, probes, /*may_be_partial=*/stored.size() < 2);
+    if (Deadline::current().has_passed()) total_.ending = ending_by_deadline();
     late_failures_ = lineup.failed();
     late_rejections_ = rejections.counted();
     // A search among fewer instructions does not unseat what a wider one has found.
     if (may_replace && !pieces_.empty()) store_->set_pieces(subject, pieces_);
   }
 
-  /// With no pieces, the fastest trial that is left would serve the whole range unchecked.
+  /// False if the time did not allow for a stored piece, without which the range might get worse.
+  bool enlist(Lineup& lineup, const std::vector<Piece>& stored) const {
+    const Deadline::Scope scope(stored.empty() ? Deadline::current()
+                                               : deadline_before(kAfterProbes));
+    const std::set<TrialId> missed = lineup.enlist(entrants_, threads_);
+    return std::ranges::none_of(
+        stored, [&](const Piece& piece) { return missed.contains(piece.trial.id); });
+  }
+
+  void pick_pieces(Lineup& lineup, int64_t probes, bool may_be_partial) {
+    finishes(Deadline::current(), [&] {
+      for (; probes > 0 && elapsed() < kAfterProbes.begins_in(allowed()) && lineup.probe();
+           --probes) {
+        if (!anchors_.empty() && !report({})) break;
+      }
+    });
+    const bool has_settled = finishes_despite_cancel(kGraceForChecks, [&] {
+      pieces_ = lineup.settle();
+      if (pieces_.empty()) pieces_ = settle_with_reserves(lineup);
+    });
+    if (has_settled || !may_be_partial) return;
+    // The forecasts run the physics, which a deadline that has passed might interrupt.
+    const Deadline::Scope unlimited{Deadline()};
+    pieces_ = lineup.checked_pieces();
+  }
+
+  /// If every entrant has failed, the other trials at the largest size get their turn.
   std::vector<Piece> settle_with_reserves(Lineup& lineup) const {
     for (const Trial& reserve : fastest_trials(*space_, *store_)) {
       lineup.enlist({reserve}, 1);
+      check_deadline();
       if (std::vector<Piece> pieces = lineup.settle(); !pieces.empty()) return pieces;
     }
     return {};

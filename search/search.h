@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "database/store.h"
@@ -12,7 +13,8 @@
 namespace tilewright {
 
 struct Outcome {
-  /// Nothing if the workload is empty, or the search was cancelled before any candidate was right.
+  /// Nothing if the workload is empty, or the search was cancelled or ran out of time before any
+  /// candidate was right.
   std::optional<Winner> best;
   /// For a workload with ranges: what now serves them. `best` is the last.
   std::vector<Piece> pieces;
@@ -25,12 +27,15 @@ struct Outcome {
 };
 
 /// Of `options`, the target and the intrinsics are already in `space`. Throws ScheduleError, with
-/// the count for each reason, if nothing valid was found.
+/// the count for each reason, if nothing valid was found. It also ends with the caller's deadline.
 Outcome search(const DesignSpace& space, Store& store, Measurer& measurer,
                const TuneOptions& options, int threads = compile_threads());
 
+/// Says so, if the time limit left a search with no kernel.
+std::optional<std::string> lack_of_time(const Outcome& outcome);
+
 /// Measures and stores one compiled candidate, and races it with the stored winner. Throws
-/// ScheduleError, having stored it, if it is not right.
+/// ScheduleError, having stored it, if it is not right; and Interrupted.
 Outcome submit(const DesignSpace& space, Store& store, Measurer& measurer, Candidate candidate);
 
 /// Reads a target's name, for measuring on it. Throws InputError if it is no device of this

@@ -27,19 +27,6 @@ std::optional<Winner> winner_of(const Subject& subject, const Workload& workload
   return std::nullopt;
 }
 
-std::vector<Piece> as_pieces(const std::optional<Winner>& winner, const Workload& workload) {
-  if (!winner) return {};
-  Piece piece{.trial = winner->trial,
-              .source_hash = winner->trial.source_hash,
-              .sizes = largest_sizes(impl_of(workload).program),
-              .time = winner->time};
-  if (!piece.sizes.empty()) {
-    piece.serves = {ranges_of(workload).front()};
-    piece.reach = piece.sizes.front();
-  }
-  return {piece};
-}
-
 bool lists(const std::vector<std::string>& words, std::string_view word) {
   return std::ranges::find(words, word) != words.end();
 }
@@ -194,6 +181,19 @@ std::optional<Winner> best_record(const DesignSpace& space, const Store& store) 
   return Winner{winner->subject, trials.front(), trials.front().time.value()};
 }
 
+std::vector<Piece> as_pieces(const std::optional<Winner>& winner, const Workload& workload) {
+  if (!winner) return {};
+  Piece piece{.trial = winner->trial,
+              .source_hash = winner->trial.source_hash,
+              .sizes = largest_sizes(impl_of(workload).program),
+              .time = winner->time};
+  if (!piece.sizes.empty()) {
+    piece.serves = {ranges_of(workload).front()};
+    piece.reach = piece.sizes.front();
+  }
+  return {piece};
+}
+
 std::vector<Piece> standing_pieces(const Subject& subject, const Workload& workload,
                                    const Store& store) {
   std::vector<Piece> pieces = store.pieces(subject);
@@ -207,6 +207,10 @@ std::vector<Piece> standing_pieces(const Subject& subject, const Workload& workl
 }
 
 std::vector<Piece> best_pieces(const DesignSpace& space, const Store& store) {
+  if (!ranges_of(space.workload).empty() && store.pieces(subject_of(space)).empty()) {
+    const std::optional<Winner> winner = own_winner(space, store);
+    if (!winner || !winner->raced) return {};
+  }
   std::vector<Piece> pieces = standing_pieces(subject_of(space), space.workload, store);
   const auto serves_here = [&](const Piece& piece) { return is_usable(space, piece.trial); };
   if (std::ranges::all_of(pieces, serves_here)) return pieces;

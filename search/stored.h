@@ -52,11 +52,14 @@ std::optional<Winner> own_winner(const DesignSpace& space, const Store& store);
 /// That; or, if it is not usable, the fastest trial that is.
 std::optional<Winner> best_record(const DesignSpace& space, const Store& store);
 
+/// One piece that serves all of the workload; or none, if there is no winner.
+std::vector<Piece> as_pieces(const std::optional<Winner>& winner, const Workload& workload);
 /// What serves a subject, in the order of the largest sizes served: the pieces of its range; else
 /// its winner, as one piece; else nothing.
 std::vector<Piece> standing_pieces(const Subject& subject, const Workload& workload,
                                    const Store& store);
-/// Those; or, if one is not usable, `best_record` as one piece.
+/// Those; or, if one is not usable, `best_record` as one piece. Nothing for a range's winner that
+/// has not raced, which was checked at its largest sizes alone.
 std::vector<Piece> best_pieces(const DesignSpace& space, const Store& store);
 Winner as_winner(Subject subject, const Piece& piece);
 /// The last of the standing pieces.

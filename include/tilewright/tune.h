@@ -24,7 +24,8 @@ struct Progress {
 
 /// With neither `time` nor `trials`, a search ends when it has converged.
 struct TuneOptions {
-  /// For the whole call. It is overrun only to run a first candidate.
+  /// For the whole call, to within a second. A limit below 5 s is stretched up to that, if the
+  /// workload has no kernel yet.
   std::optional<std::chrono::duration<double>> time;
   /// How many candidates to run, beyond those that the database holds.
   std::optional<std::int64_t> trials;
@@ -33,7 +34,7 @@ struct TuneOptions {
   std::string target = "auto";
   /// If not empty, the only families of instructions that a sum of products may use.
   std::vector<std::string> intrinsics;
-  /// Called on the caller's thread, after each trial and while waiting for one. Returning false
+  /// Called on the caller's thread, after each trial and during any wait. Returning false
   /// ends the search, which keeps its best so far.
   std::function<bool(const Progress&)> on_progress;
   /// The caller's own rules, postprocessors and cost.
@@ -42,8 +43,8 @@ struct TuneOptions {
 
 struct TuneResult {
   /// The time of the best kernel at the largest sizes, and its noise as a fraction of that. There
-  /// is no time if the workload is empty, or if the search was ended before any candidate was
-  /// right.
+  /// is no time if the workload is empty, or if the search was ended or ran out of time before any
+  /// candidate was right.
   std::optional<double> microseconds;
   double spread = 0;
   /// The trials of this call, and how many of them failed.

@@ -23,18 +23,15 @@ class Watcher {
   explicit Watcher(nb::handle on_progress) : on_progress_(on_progress) {}
 
   bool tell(size_t job, const Progress& progress) {
-    if (raised_) return false;
-    return call_python([&] {
-      try {
-        if (PyErr_CheckSignals() != 0) throw nb::python_error();
-        relay_log();
-        return nb::cast<bool>(on_progress_(job, progress.trials, progress.failed,
-                                           progress.best_microseconds, progress.elapsed.count()));
-      } catch (const nb::python_error&) {
-        raised_ = std::current_exception();
-        return false;
-      }
+    return goes_on([&] {
+      return nb::cast<bool>(on_progress_(job, progress.trials, progress.failed,
+                                         progress.best_microseconds, progress.elapsed.count()));
     });
+  }
+
+  /// For work that has no progress to show.
+  bool has_no_signal() {
+    return goes_on([] { return true; });
   }
 
   void raise_again() const {
@@ -42,6 +39,20 @@ class Watcher {
   }
 
  private:
+  bool goes_on(const std::function<bool()>& ask) {
+    if (raised_) return false;
+    return call_python([&] {
+      try {
+        if (PyErr_CheckSignals() != 0) throw nb::python_error();
+        relay_log();
+        return ask();
+      } catch (const nb::python_error&) {
+        raised_ = std::current_exception();
+        return false;
+      }
+    });
+  }
+
   nb::handle on_progress_;
   std::exception_ptr raised_;
 };
@@ -65,7 +76,7 @@ auto tune_one(const Workload& workload, const fs::path& path, std::optional<doub
   return std::tuple(result.microseconds, result.spread, result.trials, result.failed);
 }
 
-/// Shares `time` among workloads with their counts. Gives for each why nothing valid was found.
+/// Shares `time` among workloads with their counts. Gives for each why it has no kernel.
 std::vector<std::optional<std::string>> tune_in_turn(const CountedWorkloads& tasks,
                                                      const fs::path& path, double time,
                                                      const std::string& target_name,
@@ -73,23 +84,29 @@ std::vector<std::optional<std::string>> tune_in_turn(const CountedWorkloads& tas
   const auto start = std::chrono::steady_clock::now();
   check_limits({.time = Seconds(time)});
   const Target target = measurable_target(target_name);
+  Watcher watcher(on_progress);
+  const Deadline estimating =
+      deadline_for_stakes(Seconds(time)).asking([&] { return watcher.has_no_signal(); });
   std::vector<DesignSpace> spaces;
   std::vector<std::optional<double>> stakes;
   spaces.reserve(tasks.size());
   stakes.reserve(tasks.size());
   for (const auto& [workload, count] : tasks) {
-    stakes.emplace_back(stake_of(spaces.emplace_back(design_space(workload, target)), count));
+    stakes.emplace_back(
+        stake_of(spaces.emplace_back(design_space(workload, target)), count, estimating));
   }
+  watcher.raise_again();
 
   Store store(path);
   const std::unique_ptr<Measurer> measurer = make_measurer(target);
-  Watcher watcher(on_progress);
   Agenda agenda(std::move(stakes), 1, Seconds(time));
   std::vector<std::optional<std::string>> failures(tasks.size());
   while (const auto turn = agenda.next(0, std::chrono::steady_clock::now() - start)) {
     const auto tell = [&](const Progress& now) { return watcher.tell(turn->job, now); };
     try {
-      search(spaces[turn->job], store, *measurer, {.time = turn->time, .on_progress = tell});
+      const Deadline::Scope scope(Deadline().within(turn->left));
+      failures[turn->job] = lack_of_time(
+          search(spaces[turn->job], store, *measurer, {.time = turn->time, .on_progress = tell}));
     } catch (const InputError&) {
       throw;
     } catch (const Error& error) {

@@ -56,9 +56,10 @@ std::vector<Pool::Job> Pool::open_jobs(std::span<const Task> tasks) const {
 Agenda Pool::plan() const {
   std::vector<std::optional<double>> stakes;
   std::vector<bool> has_winner;
+  const Deadline deadline = deadline_for_stakes(options_->tuning.time);
   for (const Job& job : jobs_) {
     const DesignSpace space = space_of(*job.task);
-    stakes.emplace_back(stake_of(space, job.task->count));
+    stakes.emplace_back(stake_of(space, job.task->count, deadline));
     has_winner.push_back(!best_pieces(space, *store_).empty());
   }
   Agenda agenda(std::move(stakes), 0, options_->tuning.time);
@@ -81,7 +82,12 @@ std::vector<std::pair<std::string, Slice>> Pool::deal(Seconds now) {
   for (auto& [member, seat] : seats_) {
     if (seat.busy_since || !seat.lane) continue;
     if (!seat.job) {
-      const std::optional<Agenda::Turn> turn = agenda_.next(*seat.lane, now);
+      std::optional<Agenda::Turn> turn = agenda_.next(*seat.lane, now);
+      for (; turn && turn->left && *turn->left <= kGrace; turn = agenda_.next(*seat.lane, now)) {
+        Job& unreached = jobs_[turn->job];
+        unreached.outcome.ending = Ending::kTime;
+        report(unreached);
+      }
       if (!turn) continue;
       seat.job = turn->job;
       if (turn->time) seat.until = now + *turn->time;
@@ -179,6 +185,7 @@ void Pool::report(const Job& job, std::optional<std::string> error) const {
   std::vector<Piece> pieces = best_pieces(result.space, *store_);
   if (!pieces.empty()) result.outcome.best = as_winner(subject_of(result.space), pieces.back());
   if (!ranges_of(result.space.workload).empty()) result.outcome.pieces = std::move(pieces);
+  if (!result.error) result.error = lack_of_time(result.outcome);
   options_->on_result(result);
 }
 

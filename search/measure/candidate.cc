@@ -2,6 +2,7 @@
 
 #include "codegen/source.h"
 #include "schedule/state.h"
+#include "search/measure/compiler_pool.h"
 #include "search/measure/computations.h"
 
 namespace tilewright {
@@ -13,7 +14,10 @@ Candidate make_candidate(Schedule schedule) {
 }
 
 void compile(Candidate& candidate) {
-  candidate.binary = compile_source(candidate.source, candidate.plan.arch);
+  const int arch = candidate.plan.arch;
+  candidate.binary = !is_cpu(arch) && Deadline::current().is_set()
+                         ? CompilerPool::shared()->compile(candidate.source, arch)
+                         : compile_source(candidate.source, arch);
 }
 
 void refuse_if_slow(const Binary& binary) {

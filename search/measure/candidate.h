@@ -20,7 +20,7 @@ struct Candidate {
 
 /// Lowers and prints. Throws ScheduleError.
 Candidate make_candidate(Schedule schedule);
-/// Throws as `compile_source` does.
+/// Throws as `compile_source` does. Under a deadline, NVRTC runs in the worker's executable.
 void compile(Candidate& candidate);
 /// Throws ScheduleError for code that is not worth a search's time to measure.
 void refuse_if_slow(const Binary& binary);

@@ -15,27 +15,25 @@ namespace {
 
 constexpr size_t kMostLengthDigits = 9;
 
-class Deadline {
+class SocketWait {
  public:
-  explicit Deadline(std::optional<Seconds> limit) : limit_(limit) {}
+  explicit SocketWait(std::optional<Seconds> limit) : limit_(limit) {}
 
   /// Looks at the socket even if the time is up: this process may have been stopped meanwhile.
-  void await(int socket, short events) const {
+  void until(int socket, short events) const {
     pollfd wanted{.fd = socket, .events = events};
     while (true) {
-      const int wait = milliseconds_left();
-      if (poll(&wanted, 1, wait) > 0) return;
-      if (limit_ && wait == 0) fail<Timeout>("no answer within {:.3g} s", limit_->count());
+      check_deadline();
+      const Seconds left =
+          limit_.value_or(Seconds::max()) - (std::chrono::steady_clock::now() - start_);
+      const Seconds longest = Deadline::current().is_set() ? kDeadlineInterval : Seconds(1e6);
+      const Seconds wait = std::clamp(left, Seconds(), longest);
+      if (poll(&wanted, 1, static_cast<int>(std::ceil(wait.count() * 1e3))) > 0) return;
+      if (limit_ && left <= Seconds()) fail<Timeout>("no answer within {:.3g} s", limit_->count());
     }
   }
 
  private:
-  int milliseconds_left() const {
-    if (!limit_) return -1;
-    const Seconds left = *limit_ - (std::chrono::steady_clock::now() - start_);
-    return static_cast<int>(std::clamp(std::ceil(left.count() * 1e3), 0.0, 1e9));
-  }
-
   std::optional<Seconds> limit_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
@@ -44,7 +42,7 @@ class Deadline {
 size_t moved(ssize_t result) {
   if (result > 0) return result;
   if (result < 0 && (errno == EINTR || errno == EAGAIN)) return 0;
-  throw ChannelError("the connection closed");
+  throw Hangup("the connection closed");
 }
 
 /// Removes the first message from `bytes`, if all of it is there.
@@ -69,20 +67,20 @@ Channel::~Channel() { close(socket_); }
 
 void Channel::send(std::string_view message, std::optional<Seconds> limit) const {
   const std::string bytes = fmt::format("{}:{},", message.size(), message);
-  const Deadline deadline(limit);
+  const SocketWait wait(limit);
   for (std::string_view rest = bytes; !rest.empty();) {
-    deadline.await(socket_, POLLOUT);
+    wait.until(socket_, POLLOUT);
     rest.remove_prefix(
         moved(::send(socket_, rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT)));
   }
 }
 
 std::string Channel::receive(std::optional<Seconds> limit) {
-  const Deadline deadline(limit);
+  const SocketWait wait(limit);
   std::array<char, 65536> piece;
   while (true) {
     if (std::optional<std::string> message = take_message(arrived_)) return std::move(*message);
-    deadline.await(socket_, POLLIN);
+    wait.until(socket_, POLLIN);
     arrived_.append(piece.data(), moved(recv(socket_, piece.data(), piece.size(), MSG_DONTWAIT)));
   }
 }

@@ -1,11 +1,11 @@
 // Messages between the measurer and its worker.
 #pragma once
 
-#include <chrono>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "support/deadline.h"
 #include "support/error.h"
 
 namespace tilewright {
@@ -16,13 +16,17 @@ class ChannelError : public Error {
   using Error::Error;
 };
 
+/// The other end has closed the channel.
+class Hangup : public ChannelError {
+ public:
+  using ChannelError::ChannelError;
+};
+
 /// The other end took too long.
 class Timeout : public ChannelError {
  public:
   using ChannelError::ChannelError;
 };
-
-using Seconds = std::chrono::duration<double>;
 
 /// One end of a stream socket, which it closes. A message is any bytes, and travels as a netstring:
 /// `5:ready,`.
@@ -35,7 +39,7 @@ class Channel {
 
   int socket() const { return socket_; }
 
-  /// These throw ChannelError, and never raise SIGPIPE. Without a limit, they wait for ever.
+  /// These throw ChannelError or Interrupted, and never raise SIGPIPE.
   void send(std::string_view message, std::optional<Seconds> limit = {}) const;
   std::string receive(std::optional<Seconds> limit = {});
 

@@ -4,10 +4,14 @@
 
 #include "runtime/arguments.h"
 #include "runtime/device.h"
+#include "search/measure/compiler_pool.h"
 #include "search/measure/supervisor.h"
 
 namespace tilewright {
 namespace {
+
+/// No other kernel can stand in for the reference, so its compiler gets far longer than theirs.
+constexpr Seconds kLongestReferenceBuild{300};
 
 protocol::Entry entry_for(const Candidate& candidate) {
   ensure(!candidate.binary.image.empty(), "a candidate is compiled before it is measured");
@@ -26,21 +30,37 @@ class WorkerMeasurer : public Measurer {
     // One reference serves all sizes.
     if (task.first != prepared_.first) {
       prepared_ = {};
-      reference_ = entry_for(make_reference(workload, target_));
+      if (!finishes(Deadline::current().within(kLongestReferenceBuild),
+                    [&] { reference_ = entry_for(make_reference(workload, target_)); })) {
+        check_deadline();
+        fail<Error>("the compiler did not build the reference within {} s",
+                    kLongestReferenceBuild.count());
+      }
     }
     check_sizes(reference_.plan, sizes);
+    // The supervisor keeps the setup even if it is interrupted.
+    prepared_ = task;
     supervisor_.prepare({task.first, task.second, reference_, timed_files()});
-    prepared_ = std::move(task);
   }
 
   Measurement measure(const Candidate& candidate, std::optional<double> to_beat) override {
     return supervisor_.hold({.to_beat = to_beat, .entries = {entry_for(candidate)}}).ours.front();
   }
 
+  Measurement measure_again(const Candidate& candidate, std::optional<double> to_beat) override {
+    return supervisor_
+        .hold({.to_beat = to_beat, .entries = {entry_for(candidate)}}, /*have_passed=*/true)
+        .ours.front();
+  }
+
+  void warm_up_compilers(int threads) override {
+    if (!target_.is_cpu()) compilers_->warm_up(threads, target_.arch);
+  }
+
   Race race(std::span<const Candidate* const> candidates, bool with_vendor) override {
     protocol::Contest contest{.is_race = true, .with_vendor = with_vendor};
     for (const Candidate* candidate : candidates) contest.entries.push_back(entry_for(*candidate));
-    return supervisor_.hold(std::move(contest));
+    return supervisor_.hold(std::move(contest), /*have_passed=*/true);
   }
 
  private:
@@ -48,6 +68,8 @@ class WorkerMeasurer : public Measurer {
   using Task = std::pair<std::string, std::vector<int64_t>>;
 
   Target target_;
+  /// Held so that they last from one workload to the next.
+  std::shared_ptr<CompilerPool> compilers_ = CompilerPool::shared();
   Supervisor supervisor_;
   Task prepared_;
   protocol::Entry reference_;

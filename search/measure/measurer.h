@@ -10,6 +10,7 @@
 
 #include "ir/target.h"
 #include "search/measure/candidate.h"
+#include "support/deadline.h"
 
 namespace tilewright {
 
@@ -39,7 +40,14 @@ struct Race {
   std::string no_vendor_because;
 };
 
-/// Measures the candidates of one workload at a time. Not safe to share between threads.
+/// What a race throws when the deadline passes. A candidate that had failed by then has its verdict
+/// and its message, and the others have no message.
+struct RaceInterrupted : Interrupted {
+  std::vector<Measurement> ours;
+};
+
+/// Measures the candidates of one workload at a time. Not safe to share between threads. Any call
+/// may throw Interrupted, which costs the next call nothing but time.
 class Measurer {
  public:
   virtual ~Measurer() = default;
@@ -52,8 +60,18 @@ class Measurer {
   /// microseconds. A candidate's failure is a verdict, and costs the next call nothing but time.
   virtual Measurement measure(const Candidate& candidate, std::optional<double> to_beat) = 0;
 
-  /// Checks compiled candidates, then times them in turn, so that their times can be compared.
+  /// The same for one that has passed before, which is blamed for a fault or a hang only if that
+  /// repeats.
+  virtual Measurement measure_again(const Candidate& candidate, std::optional<double> to_beat) {
+    return measure(candidate, to_beat);
+  }
+
+  /// Checks compiled candidates, then times them in turn, so that their times can be compared. They
+  /// are blamed as by `measure_again`.
   virtual Race race(std::span<const Candidate* const> candidates, bool with_vendor) = 0;
+
+  /// Gets ready, in the background, for so many threads to compile under a deadline.
+  virtual void warm_up_compilers(int /*threads*/) {}
 
   /// Names, for each input, an .npy file to time on, or nothing for our own values. At other sizes
   /// than an array's, its elements are cut short or repeated. It must come before `prepare`.

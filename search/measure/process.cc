@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -93,17 +94,23 @@ Process::Process(const std::filesystem::path& executable) {
 
 Process::~Process() { stop(); }
 
-std::optional<std::string> Process::stop() {
+void Process::kill() const {
+  if (id_ != 0) ::kill(id_, SIGKILL);
+}
+
+std::optional<Process::End> Process::stop() {
   if (id_ == 0) return std::nullopt;
+  kill();
   const pid_t id = std::exchange(id_, 0);
-  kill(id, SIGKILL);
   int status = 0;
   while (waitpid(id, &status, 0) < 0) {
-    if (errno != EINTR) return std::nullopt;  // The application reaps its children itself.
+    if (errno != EINTR) return std::nullopt;
   }
-  if (WIFEXITED(status)) return fmt::format("exited with status {}", WEXITSTATUS(status));
-  if (WTERMSIG(status) != SIGKILL) return fmt::format("died of signal {}", WTERMSIG(status));
-  return std::nullopt;
+  if (WIFEXITED(status)) return End{fmt::format("exited with status {}", WEXITSTATUS(status))};
+  constexpr std::array kFaults{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
+  const int signal = WTERMSIG(status);
+  if (std::ranges::count(kFaults, signal) > 0) return End{fmt::format("died of signal {}", signal)};
+  return End{fmt::format("was killed by signal {}", signal), true};
 }
 
 }  // namespace tilewright

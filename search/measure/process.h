@@ -28,9 +28,18 @@ class Process {
 
   Channel& channel() { return *channel_; }
 
-  /// Kills it, and waits until it has gone and so has left the GPU. If it had ended by itself,
-  /// returns how: "exited with status 3".
-  std::optional<std::string> stop();
+  struct End {
+    /// Such as "exited with status 3".
+    std::string description;
+    /// Whether by a signal that no code of its own raises, as `kill` and the OOM killer send.
+    bool was_killed = false;
+  };
+
+  /// Kills it without waiting, so that several can end at once.
+  void kill() const;
+  /// Kills it, and waits until it has gone and so has left the GPU. Returns how it ended, unless
+  /// the application reaps its children itself.
+  std::optional<End> stop();
 
  private:
   std::unique_ptr<Channel> channel_;

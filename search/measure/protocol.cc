@@ -33,7 +33,8 @@ namespace protocol {
 TILEWRIGHT_FIELDS(Opening, device)
 TILEWRIGHT_FIELDS(Entry, plan, binary)
 TILEWRIGHT_FIELDS(Setup, workload, sizes, reference, timed_files)
-TILEWRIGHT_FIELDS(Contest, is_race, with_vendor, to_beat, entries)
+TILEWRIGHT_FIELDS(Contest, is_race, with_vendor, to_beat, entries, race_time)
+TILEWRIGHT_FIELDS(Compilation, source, arch, is_warm_up)
 TILEWRIGHT_FIELDS(Step, owner, limit)
 TILEWRIGHT_FIELDS(Failure, verdict, message)
 

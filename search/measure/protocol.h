@@ -5,6 +5,10 @@
 //   Setup         Step*, then Ready or Failure
 //   Contest       Step*, then Race or Failure
 //
+// A process that is never opened is a compiler (compiler_pool.h):
+//
+//   Compilation   Binary or Failure
+//
 // A step says whose work comes next, and how long it may take. So the measurer knows when the
 // worker hangs, and whom to blame. After a Failure, the worker is not used again.
 #pragma once
@@ -57,6 +61,9 @@ struct Contest {
   bool with_vendor = false;
   std::optional<double> to_beat;
   std::vector<Entry> entries;
+  /// What a race may spend on its rounds, beyond the fewest. The supervisor cuts it to the
+  /// deadline.
+  Seconds race_time{1};
 };
 
 struct Step {
@@ -76,8 +83,15 @@ struct Failure {
 
 struct Ready {};
 
-using Request = std::variant<Opening, Setup, Contest>;
-using Reply = std::variant<Step, Ready, Race, Failure>;
+struct Compilation {
+  std::string source;
+  int arch = 0;
+  /// Then it only has NVRTC set itself up, and gets no Binary in answer.
+  bool is_warm_up = false;
+};
+
+using Request = std::variant<Opening, Setup, Contest, Compilation>;
+using Reply = std::variant<Step, Ready, Race, Failure, Binary>;
 
 /// `sizes` are the Setup's. protocol.cc lists the fields of every struct that travels.
 std::string encode(const Request& request, std::span<const int64_t> sizes = {});

@@ -10,6 +10,11 @@
 namespace tilewright {
 namespace {
 
+/// A worker that is killed more often than this in one contest is likely short of memory.
+constexpr int kKillsExcused = 2;
+/// The rest of the time before a deadline is for a race's checks, and for its last round.
+constexpr double kRoundsShare = 0.6;
+
 /// The worker's own word that it has failed.
 class ReportedFailure : public Error {
  public:
@@ -44,6 +49,7 @@ template <typename Exchange>
 std::optional<Supervisor::Blame> Supervisor::supervise(Exchange exchange) {
   step_ = {};
   protocol::Failure failure;
+  bool was_killed = false;
   try {
     exchange();
     return std::nullopt;
@@ -51,13 +57,19 @@ std::optional<Supervisor::Blame> Supervisor::supervise(Exchange exchange) {
     failure = {reported.verdict, reported.what()};
   } catch (const Timeout& timeout) {
     failure = {Verdict::kTimedOut, timeout.what()};
+  } catch (const Hangup& hangup) {
+    const std::optional<Process::End> end = worker_->stop();
+    failure = {Verdict::kFaulted, end ? "the worker " + end->description : hangup.what()};
+    was_killed = end && end->was_killed;
   } catch (const ChannelError& error) {
-    const std::optional<std::string> end = worker_->stop();
-    failure = {Verdict::kFaulted, end ? "the worker " + *end : error.what()};
+    failure = {Verdict::kFaulted, error.what()};
+  } catch (const Interrupted&) {
+    worker_.reset();
+    throw;
   }
   log(LogLevel::kDebug, "stopping the worker: {}", failure.message);
   worker_.reset();
-  return Blame{step_.owner, std::move(failure)};
+  return Blame{step_.owner, std::move(failure), was_killed};
 }
 
 void Supervisor::warm_up() {
@@ -87,20 +99,26 @@ void Supervisor::post(std::string_view request) {
   } catch (const ChannelError& error) {
     // The wait for its answer finds out why.
     log(LogLevel::kDebug, "the worker took no request: {}", error.what());
+  } catch (const Interrupted&) {
+    worker_.reset();  // It has part of a message.
+    throw;
   }
 }
 
-void Supervisor::await_ready() {
+std::optional<Supervisor::Blame> Supervisor::await_ready() {
   if (!worker_ || phase_ == Phase::kOpened) start();
-  if (phase_ == Phase::kReady) return;
-  if (const std::optional<Blame> blame = supervise([&] { await<protocol::Ready>(); })) {
-    fail<Error>("cannot prepare to measure: {}", blame->failure.message);
-  }
-  phase_ = Phase::kReady;
+  if (phase_ == Phase::kReady) return std::nullopt;
+  std::optional<Blame> blame = supervise([&] { await<protocol::Ready>(); });
+  if (!blame) phase_ = Phase::kReady;
+  if (!blame || blame->was_killed) return blame;
+  fail<Error>("cannot prepare to measure: {}", blame->failure.message);
 }
 
-std::variant<Race, Supervisor::Blame> Supervisor::attempt(const protocol::Contest& contest) {
-  await_ready();
+std::variant<Race, Supervisor::Blame> Supervisor::attempt(protocol::Contest& contest) {
+  if (std::optional<Blame> blame = await_ready()) return std::move(*blame);
+  if (const std::optional<Seconds> left = Deadline::current().left()) {
+    contest.race_time = std::min(contest.race_time, *left * kRoundsShare);
+  }
   Race result;
   std::optional<Blame> blame = supervise([&] {
     post(protocol::encode(contest, setup_.value().sizes));
@@ -111,33 +129,48 @@ std::variant<Race, Supervisor::Blame> Supervisor::attempt(const protocol::Contes
     }
   });
   if (!blame) return result;
-  start();  // The new worker prepares while the caller goes on.
+  // The new worker prepares while the caller goes on.
+  finishes(Deadline::current(), [this] { start(); });
   return std::move(*blame);
 }
 
-Race Supervisor::hold(protocol::Contest contest) {
+Race Supervisor::hold(protocol::Contest contest, bool have_passed) {
   Race race{.ours = std::vector<Measurement>(contest.entries.size())};
   std::vector<size_t> places(contest.entries.size());
   std::iota(places.begin(), places.end(), 0);
 
-  bool has_excused = false;
+  std::vector<bool> may_be_excused(places.size(), have_passed);
+  int kills = 0;
+  bool has_excused_worker = false;
   while (!places.empty() || contest.with_vendor) {
-    std::variant<Race, Blame> outcome = attempt(contest);
+    std::variant<Race, Blame> outcome;
+    if (!finishes(Deadline::current(), [&] { outcome = attempt(contest); })) {
+      throw RaceInterrupted{{}, std::move(race.ours)};
+    }
     if (Race* result = std::get_if<Race>(&outcome)) {
       for (size_t i = 0; i < places.size(); ++i) race.ours[places[i]] = result->ours[i];
       if (!contest.with_vendor) return race;
       result->ours = std::move(race.ours);
       return std::move(*result);
     }
-    const auto& [owner, failure] = std::get<Blame>(outcome);
-    if (owner == protocol::Step::kVendor && contest.with_vendor) {
+    const auto& [owner, failure, was_killed] = std::get<Blame>(outcome);
+    const bool is_entrys = !was_killed && owner >= 0 && owner < std::ssize(places);
+    const bool is_fault =
+        failure.verdict == Verdict::kFaulted || failure.verdict == Verdict::kTimedOut;
+    if (was_killed && ++kills <= kKillsExcused) {
+      log(LogLevel::kWarning, "{}; trying again in a new one", failure.message);
+    } else if (is_entrys && is_fault && may_be_excused[places[owner]]) {
+      may_be_excused[places[owner]] = false;
+      log(LogLevel::kWarning, "a kernel failed, and is tried again in a new worker: {}",
+          failure.message);
+    } else if (owner == protocol::Step::kVendor && contest.with_vendor) {
       contest.with_vendor = false;
       race.no_vendor_because = "the vendor's library failed: " + failure.message;
-    } else if (owner >= 0 && owner < std::ssize(places)) {
+    } else if (is_entrys) {
       race.ours[places[owner]] = {.verdict = failure.verdict, .message = failure.message};
       places.erase(places.begin() + owner);
       contest.entries.erase(contest.entries.begin() + owner);
-    } else if (std::exchange(has_excused, true)) {
+    } else if (was_killed || std::exchange(has_excused_worker, true)) {
       fail<Error>("cannot measure: {}", failure.message);
     }
   }

@@ -23,23 +23,26 @@ class Supervisor {
   void warm_up();
   void prepare(protocol::Setup setup);
 
-  /// An entry that fails gets its verdict, and the contest is held again among the others. A worker
-  /// that was lost while idle is replaced too. Throws Error for a lasting failure that is no
-  /// entry's, such as a workload too large for the card.
-  Race hold(protocol::Contest contest);
+  /// An entry that fails gets its verdict, and the contest is held again among the others. Entries
+  /// that `have_passed` before are excused one fault or hang each. A worker that is killed from
+  /// outside, or lost while idle, is replaced at no entry's cost. Throws RaceInterrupted; or Error,
+  /// for a lasting failure that is no entry's, such as a workload too large for the card.
+  Race hold(protocol::Contest contest, bool have_passed = false);
 
  private:
   struct Blame {
     int owner = 0;
     protocol::Failure failure;
+    bool was_killed = false;
   };
 
   enum class Phase : std::uint8_t { kOpened, kPreparing, kReady };
 
   void start();
   void post(std::string_view request);
-  void await_ready();
-  std::variant<Race, Blame> attempt(const protocol::Contest& contest);
+  /// Gives a blame only if the worker was killed.
+  std::optional<Blame> await_ready();
+  std::variant<Race, Blame> attempt(protocol::Contest& contest);
   /// Runs an exchange with the worker. If that fails, the worker is gone on return.
   template <typename Exchange>
   std::optional<Blame> supervise(Exchange exchange);

@@ -6,6 +6,7 @@
 #include "analysis/loop_modes.h"
 #include "lower/cpu_passes.h"
 #include "lower/passes.h"
+#include "support/deadline.h"
 
 namespace tilewright {
 namespace {
@@ -109,6 +110,7 @@ kir::Plan lower(const Program& program, const Target& target) {
   }
 
   for (size_t nest = 0; nest < program.body.size(); ++nest) {
+    check_deadline();
     Draft draft{program, target, nest, resources_of(program, nest), symbols};
     run_passes(draft);
     draft.kernel.name = program.body.size() == 1 ? "kernel" : fmt::format("kernel_{}", nest);

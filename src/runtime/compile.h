@@ -23,7 +23,8 @@ struct Binary {
   std::optional<std::string> slowness;
 };
 
-/// The C compiler cannot be started, or NVRTC is not found, which is no fault of one kernel's.
+/// The C compiler cannot be started or builds nothing, or NVRTC is not found, which is no fault of
+/// one kernel's.
 class NoCompiler : public InputError {
  public:
   using InputError::InputError;

@@ -1,9 +1,3 @@
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -12,38 +6,13 @@
 #include <system_error>
 
 #include "ir/target.h"
+#include "runtime/build_folder.h"
 #include "runtime/compile.h"
 #include "runtime/software.h"
 #include "support/text.h"
 
 namespace tilewright {
 namespace {
-
-/// A new folder that only this user can enter, removed with all in it.
-class BuildFolder {
- public:
-  BuildFolder() {
-    const char* parent = std::getenv("TMPDIR");
-    if (parent == nullptr || *parent == '\0') parent = "/tmp";
-    std::string name = std::filesystem::absolute(parent) / "tilewright-XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) {
-      fail<Error>("cannot make a folder in {} to compile in: {}", parent,
-                  std::system_category().message(errno));
-    }
-    path_ = name;
-  }
-  BuildFolder(const BuildFolder&) = delete;
-  BuildFolder& operator=(const BuildFolder&) = delete;
-  ~BuildFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  std::string file(std::string_view name) const { return path_ / name; }
-
- private:
-  std::filesystem::path path_;
-};
 
 std::string contents_of(const std::string& file) {
   std::ostringstream bytes;
@@ -74,32 +43,32 @@ std::optional<std::string> identify_program(const std::string& command) {
   return std::nullopt;
 }
 
-/// Runs it in a group of its own, which Ctrl-C does not reach. Returns whether it succeeded.
-bool run_compiler(std::vector<std::string> words, const std::string& log) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+/// Returns an empty image if the compiler fails, and leaves its log in the folder.
+std::string build_shared_object(BuildFolder& folder, const std::string& source, int arch,
+                                bool with_openmp) {
+  const std::string input = folder.file("kernel.c");
+  const std::string output = folder.file("kernel.so");
+  if (!(std::ofstream(input) << source << std::flush)) fail<Error>("cannot write {}", input);
 
-  std::vector<char*> arguments(words.size() + 1);
-  for (size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
-  pid_t id = 0;
-  const int error = posix_spawnp(&id, arguments[0], &files, &attributes, arguments.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) {
-    fail<NoCompiler>("cannot run the C compiler '{}': {}; install GCC or Clang, or set CC to one",
-                     words[0], std::system_category().message(error));
-  }
-  int status = 0;
-  // If the application reaps its children itself, only the output tells.
-  while (waitpid(id, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status == 0;
+  std::vector<std::string> words = compiler_words();
+  for (std::string& flag : c_flags(arch)) words.push_back(std::move(flag));
+  if (with_openmp) words.emplace_back("-fopenmp");
+  words.insert(words.end(), {"-pipe", "-fPIC", "-shared", "-s", "-o", output, input, "-lm"});
+  return folder.run_compiler(words) ? contents_of(output) : "";
+}
+
+/// Throws NoCompiler if the compiler fails on next to nothing too, as one without OpenMP does.
+void check_compiler(int arch, bool with_openmp) {
+  BuildFolder folder;
+  const char* source = with_openmp
+                           ? "void probe(volatile int* n) {\n#pragma omp parallel\n*n = 0;\n}\n"
+                           : "void probe(void) {}\n";
+  if (!build_shared_object(folder, source, arch, with_openmp).empty()) return;
+  fail<NoCompiler>(
+      "the C compiler '{}' failed for {} even on a tiny program{}; set CC to a GCC or Clang that "
+      "builds it:\n{}",
+      compiler_words().front(), arch_name(arch), with_openmp ? " with OpenMP" : "",
+      contents_of(folder.log()));
 }
 
 }  // namespace
@@ -123,32 +92,22 @@ std::string c_compiler_of(int arch) {
 }
 
 std::string c_compiler_version() {
-  const BuildFolder folder;
+  BuildFolder folder;
   std::vector<std::string> words = compiler_words();
   words.emplace_back("--version");
-  if (!run_compiler(words, folder.file("log"))) return words.front();
-  const std::string text = contents_of(folder.file("log"));
+  if (!folder.run_compiler(words)) return words.front();
+  const std::string text = contents_of(folder.log());
   return text.substr(0, text.find('\n'));
 }
 
 Binary compile_c(const std::string& source, int arch) {
-  const BuildFolder folder;
-  const std::string input = folder.file("kernel.c");
-  const std::string output = folder.file("kernel.so");
-  if (!(std::ofstream(input) << source << std::flush)) fail<Error>("cannot write {}", input);
-
-  std::vector<std::string> words = compiler_words();
-  for (std::string& flag : c_flags(arch)) words.push_back(std::move(flag));
-  if (source.find("#pragma omp") != std::string::npos) words.emplace_back("-fopenmp");
-  words.insert(words.end(), {"-pipe", "-fPIC", "-shared", "-s", "-o", output, input, "-lm"});
-  const bool succeeded = run_compiler(words, folder.file("log"));
-
-  Binary binary{.image = contents_of(output), .arch = arch};
-  if (!succeeded || binary.image.empty()) {
-    fail<Error>("the C compiler '{}' failed for {}:\n{}", words[0], arch_name(arch),
-                contents_of(folder.file("log")));
-  }
-  return binary;
+  const bool with_openmp = source.find("#pragma omp") != std::string::npos;
+  BuildFolder folder;
+  Binary binary{.image = build_shared_object(folder, source, arch, with_openmp), .arch = arch};
+  if (!binary.image.empty()) return binary;
+  check_compiler(arch, with_openmp);
+  fail<Error>("the C compiler '{}' failed for {}:\n{}", compiler_words().front(), arch_name(arch),
+              contents_of(folder.log()));
 }
 
 }  // namespace tilewright

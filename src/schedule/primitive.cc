@@ -1,6 +1,7 @@
 #include "schedule/primitive.h"
 
 #include "intrinsics/intrinsics.h"
+#include "support/deadline.h"
 
 namespace tilewright {
 namespace {
@@ -85,6 +86,7 @@ void decode(const Schedule::State& state, const Value& value, TileSite& tile) {
 const ValueList& as_list(const Value& value) { return expect<ValueList>(value, "a list"); }
 
 Results run_step(Schedule::State& state, const Primitive& primitive, ValueList values) {
+  check_deadline();
   Program program = state.program;
   std::vector<NodeId> made;
   try {

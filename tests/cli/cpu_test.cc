@@ -101,7 +101,7 @@ TEST_F(CliOnCpu, TheCompilersWordsAreArgumentsThatNoShellReads) {
   EXPECT_THAT(folder.names(), ElementsAre("a.npy", "b.npy", "c.npy"));
   const ScopedVariable failing("CC", "cc --no-such-flag");
   const Finished refused = run("tune " + product);
-  EXPECT_EQ(refused.exit, 1);
+  EXPECT_EQ(refused.exit, 2);
   EXPECT_THAT(refused.err, AllOf(HasSubstr("'cc' failed"), HasSubstr("--no-such-flag")));
 }
 

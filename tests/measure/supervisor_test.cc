@@ -68,6 +68,10 @@ class Supervising : public testing::Test {
     return supervisor->hold({.with_vendor = with_vendor, .entries = std::vector(entries, entry)});
   }
 
+  Race hold_again(size_t entries) {
+    return supervisor->hold({.entries = std::vector(entries, entry)}, /*have_passed=*/true);
+  }
+
   bool is_running(int part) const {
     std::string id;
     EXPECT_TRUE(std::ifstream(folder / std::to_string(part)) >> id);
@@ -115,7 +119,8 @@ TEST_F(Supervising, AHangCostsOneTrial) {
 }
 
 TEST_F(Supervising, ACrashCostsOneTrial) {
-  expect_one_lost_trial("kill -USR1 $$; ", Verdict::kFaulted, "the worker died of signal");
+  expect_one_lost_trial("ulimit -c 0; kill -SEGV $$; ", Verdict::kFaulted,
+                        "the worker died of signal");
 }
 
 TEST_F(Supervising, AnExitCostsOneTrial) {
@@ -152,6 +157,47 @@ TEST_F(Supervising, TheVendorsCrashIsNotOurKernelsFault) {
 TEST_F(Supervising, AWorkerLostWhileIdleCostsNoTrial) {
   cast({says_ready() + "exit; ", says_ready() + reports({2})});
   EXPECT_EQ(hold(1).ours.at(0).timing.value().microseconds, 2);
+}
+
+TEST_F(Supervising, AWorkerThatIsKilledFromOutsideCostsNoTrial) {
+  cast({"kill -TERM $$; ", says_ready() + turns_to(0) + "kill -KILL $$; ",
+        says_ready() + reports({2})});
+  EXPECT_EQ(hold(1).ours.at(0).timing.value().microseconds, 2);
+}
+
+TEST_F(Supervising, NoKernelIsBlamedForWorkersThatAreAlwaysKilled) {
+  cast(std::vector(3, says_ready() + turns_to(0) + "kill -KILL $$; "));
+  EXPECT_THAT([&] { hold_again(1); },
+              throws_with<Error>("cannot measure: the worker was killed by signal 9"));
+}
+
+TEST_F(Supervising, AKernelThatHasPassedIsBlamedOnlyForAFaultThatRepeats) {
+  cast({says_ready() + turns_to(0, Seconds(0.05)),
+        says_ready() + turns_to(1) + fails(Verdict::kFaulted, "once"),
+        says_ready() + turns_to(1) + fails(Verdict::kFaulted, "twice"),
+        says_ready() + turns_to(1) + fails(Verdict::kWrong, "wrong once"),
+        says_ready() + reports({3})});
+  const Race race = hold_again(3);
+  EXPECT_EQ(race.ours.at(0).timing.value().microseconds, 3);
+  EXPECT_EQ(race.ours.at(1).message, "twice");
+  EXPECT_EQ(race.ours.at(2).message, "wrong once");
+}
+
+TEST_F(Supervising, ADeadlineEndsTheWorkerAndKeepsTheVerdictsSoFar) {
+  cast({says_ready() + turns_to(1) + fails(Verdict::kWrong, "off"),
+        says_ready() + turns_to(0) + ": > busy; ", says_ready() + reports({3})});
+  std::vector<Measurement> so_far;
+  try {
+    const Deadline::Scope scope(Deadline().asking([&] { return !fs::exists(folder / "busy"); }));
+    hold(2);
+  } catch (const RaceInterrupted& cut) {
+    so_far = cut.ours;
+  }
+  ASSERT_EQ(so_far.size(), 2);
+  EXPECT_EQ(so_far[0].message, "");
+  EXPECT_EQ(so_far[1].message, "off");
+  EXPECT_FALSE(is_running(1));
+  EXPECT_EQ(hold(1).ours.at(0).timing.value().microseconds, 3);
 }
 
 TEST_F(Supervising, GivesUpOnWorkersThatAlwaysDie) {

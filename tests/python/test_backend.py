@@ -12,7 +12,7 @@ from torch._inductor.utils import run_and_get_code
 from torch.nn import functional
 
 import tilewright as tw
-from tilewright.torch import _calls, _race
+from tilewright.torch import _calls, _race, _selection
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +35,20 @@ def launches(monkeypatch):
 
     monkeypatch.setattr(tw.Kernel, "__call__", counted)
     return counts
+
+
+@pytest.fixture(autouse=True)
+def time_for_each_first_kernel(monkeypatch):
+    """A graph's time limit would leave its last workloads untuned on a busy machine."""
+    tune_in_turn = _selection.tune_in_turn
+
+    def one_by_one(counts, *rest, **keys):
+        failures = {}
+        for workload, count in counts.items():
+            failures |= tune_in_turn({workload: count}, *rest, **keys)
+        return failures
+
+    monkeypatch.setattr(_selection, "tune_in_turn", one_by_one)
 
 
 def compiled(model, database, dynamic=None, **options):

@@ -63,6 +63,13 @@ TEST(Agenda, TimeThatIsLeftOverGoesToLaterJobsAndOneThatIsLateStillRuns) {
   EXPECT_FALSE(agenda.next(0, Seconds(32)));
 }
 
+TEST(Agenda, TooShortATimeGoesToTheLargestStakesAndEndsTheWholeList) {
+  Agenda agenda({1, 9, 1, 1, 1, 1}, 1, Seconds(6));
+  EXPECT_EQ(agenda.next(0, Seconds(0)).value().job, 1);
+  EXPECT_GT(agenda.next(0, Seconds(5)).value().left.value(), Seconds(1));
+  EXPECT_LE(agenda.next(0, Seconds(7)).value().left.value(), Seconds(0));
+}
+
 class CampaignTest : public ::testing::Test {
  protected:
   CampaignTest() {

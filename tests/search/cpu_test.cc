@@ -81,6 +81,27 @@ TEST_F(SearchOnCpu, ACandidateThatIsWrongCrashesOrSpinsCostsOneTrialAndNeverWins
   EXPECT_EQ(outcome.best.value().trial.id, trials.back().id);
 }
 
+TEST_F(SearchOnCpu, AWorkerThatIsKilledInTheFinalCostsTheWinnerNothing) {
+  DesignSpace space = space_of("matmul m=24 n=24 k=24 dtype=f32");
+  space.compile = [&](Candidate& candidate) {
+    spoil(candidate,
+          fmt::format(
+              R"(int unlink(const char*), raise(int); if (unlink("{}") == 0) raise(9); right();)",
+              (folder.path() / "kill").string()));
+    compile(candidate);
+  };
+  bool has_asked = false;
+  const auto before_the_final = [&](const Progress& so_far) {
+    if (so_far.trials == 1 && !std::exchange(has_asked, true)) folder.write("kill", "");
+    return true;
+  };
+  const Outcome outcome =
+      search(space, store, *measurer, {.trials = 1, .on_progress = before_the_final}, 1);
+  EXPECT_THAT(folder.names(), ElementsAre("a.db"));
+  EXPECT_EQ(outcome.failed, 0);
+  EXPECT_TRUE(own_winner(space, store).value().raced);
+}
+
 TEST_F(SearchOnCpu, AKernelForARangeDoesNotWinIfItIsWrongBelowItsLargestSize) {
   DesignSpace space = space_of("matmul m=0..64 n=24 k=24 dtype=f32");
   space.compile = [](Candidate& candidate) {

@@ -223,6 +223,66 @@ TEST_F(RangeTest, ACancelledSearchLeavesAKernelForTheWholeRange) {
   EXPECT_EQ(load_best(space, store).origin, Origin::kTuned);
 }
 
+class InterruptedRange : public RaggedFlaw {
+ protected:
+  /// The fastest kernels at the largest size are wrong at odd sizes.
+  InterruptedRange() {
+    card.behaviour = [this](const Schedule& schedule) -> Measurement {
+      if (card.timings > last_timing) throw Error("the machine has stopped");
+      const bool is_flawed = WaveTile::of(schedule).rows != 256;
+      if (is_flawed && size() % 2 == 1) return {Verdict::kWrong, "a lost row"};
+      return right_in(WaveTile::of(schedule).truth(size()) * (is_flawed ? flaws_lead : 1));
+    };
+  }
+
+  double flaws_lead = 0.5;
+  int64_t last_timing = std::numeric_limits<int64_t>::max();
+};
+
+TEST_P(InterruptedRange, IsServedByAKernelThatPassedAtOtherSizes) {
+  const auto until = [](const Progress& so_far) { return so_far.trials < 14; };
+  EXPECT_EQ(tune({.trials = GetParam(), .on_progress = until}).ending, Ending::kCancelled);
+  const Loaded loaded = load_best(space, store);
+  EXPECT_EQ(loaded.origin, Origin::kTuned);
+  EXPECT_EQ(tile_at(loaded, 1001).rows, 256);
+}
+
+TEST_P(InterruptedRange, IsNotServedIfThereWasNoChanceToCheck) {
+  last_timing = 6;
+  EXPECT_THROW(tune({.trials = GetParam()}), Error);
+  EXPECT_TRUE(own_winner(space, store));
+  EXPECT_EQ(load_best(space, store).origin, Origin::kDefault);
+}
+
+TEST_P(InterruptedRange, KeepsItsCheckedKernelThoughAFasterTrialHasTheTitle) {
+  flaws_lead = 2;
+  const TrialId checked = tune({.trials = 10}).best.value().trial.id;
+  flaws_lead = 0.5;
+  last_timing = card.timings + 12;
+  EXPECT_THROW(tune({.trials = GetParam()}), Error);
+  EXPECT_NE(own_winner(space, store).value().trial.id, checked);
+  EXPECT_EQ(best_pieces(space, store).at(0).trial.id, checked);
+}
+
+INSTANTIATE_TEST_SUITE_P(Trials, InterruptedRange, ::testing::Values(24, 64));
+
+TEST_F(RangeTest, PiecesThatWereNotCheckedInTimeLeaveTheirSizesToOneThatWas) {
+  card.behaviour = [this, usual = card.behaviour](const Schedule& schedule) {
+    if (card.races > 2) throw Interrupted();
+    return usual(schedule);
+  };
+  const std::vector<Piece> pieces = tune({.trials = 128}).pieces;
+  ASSERT_EQ(pieces.size(), 2);
+  std::vector<int> servers(kLastSize + 1);
+  for (const Piece& piece : pieces) {
+    for (const auto& [first, last] : piece.serves) {
+      for (int64_t size = first; size <= last; ++size) ++servers.at(size);
+    }
+  }
+  EXPECT_THAT(servers, ::testing::Each(1));
+  EXPECT_EQ(pieces.back().reach, kLastSize);
+}
+
 /// By the real rules and physics: tiles of 128 x 256 for a range that ends at 1024, in one wave.
 Member wide_tiles(const DesignSpace& space, const std::string& tiles) {
   Rejections rejections;

@@ -1,6 +1,6 @@
-// tilewright-worker: checks and times kernels for the process that started it, over the socket that
-// is its standard input. search/measure/protocol.h has the messages. Its arguments are folders in
-// which to look for NVRTC.
+// tilewright-worker: checks and times kernels, or compiles them, for the process that started it,
+// over the socket that is its standard input. search/measure/protocol.h has the messages. Its
+// arguments are folders in which to look for NVRTC.
 
 #include <poll.h>
 #include <sys/resource.h>

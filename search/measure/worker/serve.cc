@@ -22,6 +22,9 @@ class Server {
     } else if (const auto* contest = std::get_if<protocol::Contest>(&request);
                contest && session_) {
       send(session_->hold(*contest));
+    } else if (const auto* compilation = std::get_if<protocol::Compilation>(&request)) {
+      Binary binary = compile_source(compilation->source, compilation->arch);
+      if (!compilation->is_warm_up) send(std::move(binary));
     } else {
       throw ChannelError("a request is out of turn");
     }

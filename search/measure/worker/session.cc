@@ -15,8 +15,7 @@ namespace {
 
 using protocol::Step;
 
-/// The microseconds for a race, and for the heat that picks the vendor's entrant.
-constexpr double kRaceBudget = 1e6;
+/// The microseconds for the heat that picks the vendor's entrant.
 constexpr double kHeatBudget = 300e3;
 /// That heat is among so many of the vendor's kernels, if they are this close to its fastest.
 constexpr size_t kVendorsInHeat = 8;
@@ -195,7 +194,7 @@ Race Session::hold(const protocol::Contest& contest) {
 
   const std::vector<Timing> timings =
       contest.is_race
-          ? race(entrants, kRaceBudget)
+          ? race(entrants, 1e6 * contest.race_time.count())
           : std::vector{time_alone(capture(entrants.at(0), kSoloReplay), contest.to_beat)};
   for (size_t i = 0; i < entrants.size(); ++i) {
     if (entrants[i].owner == Step::kVendor) {
