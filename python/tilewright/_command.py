@@ -9,7 +9,7 @@ from pathlib import Path
 from tilewright import _native
 from tilewright._errors import InputError
 from tilewright._native import Workload
-from tilewright._ray import ON_LOOPBACK
+from tilewright._ray.address import prepare_to_join
 
 
 def _require(extra: str) -> None:
@@ -33,9 +33,7 @@ def _read_model(
 
 def _open_cluster(address: str, target: str) -> object:
     _require("ray")
-    if address == "local":
-        # Without a token of its own, Ray would leave one in the home folder.
-        os.environ.update(ON_LOOPBACK, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=os.urandom(32).hex())
+    prepare_to_join(address)
     from tilewright._ray.cluster import RayCluster
 
     return RayCluster(address, target)
