@@ -25,7 +25,7 @@ std::string kind_of(const nlohmann::json& object) {
 class Format1 : public Cli {
  protected:
   Format1() {
-    for (const char* name : {"records.db", "records.jsonl"}) {
+    for (const char* name : {"records.db", "records.jsonl", "tuned.db", "tuned.jsonl"}) {
       folder.write(name, read_bytes(fixtures / name));
     }
   }
@@ -73,6 +73,40 @@ TEST_F(Format1, TheLinesHoldWhatTheDatabaseDoes) {
   output_of("db import records.jsonl");
   EXPECT_EQ(output_of("list --json"), output_of("list --json --db records.db"));
   EXPECT_THAT(output_of("db import records.jsonl --db records.db"), HasSubstr("added 0 trials"));
+}
+
+TEST_F(Format1, NoMemberOfAnyRecordIsLostByOpeningImportingOrMerging) {
+  for (const std::string name : {"records", "tuned"}) {
+    std::filesystem::permissions(folder.path() / (name + ".db"), std::filesystem::perms{0444});
+    output_of(fmt::format("db import {0}.jsonl --db {0}_imported.db", name));
+    output_of(fmt::format("db merge {0}.db --db {0}_merged.db", name));
+    for (const char* copy : {"", "_imported", "_merged"}) {
+      const auto now = objects_of(fmt::format("db export --db {}{}.db", name, copy));
+      std::istringstream lines(folder.read(name + ".jsonl"));
+      size_t count = 0;
+      for (std::string line; std::getline(lines, line); ++count) {
+        // Later versions may add members.
+        for (const auto& change :
+             nlohmann::json::diff(nlohmann::json::parse(line), now.at(count))) {
+          EXPECT_EQ(change["op"], "add") << name << copy << ", line " << count + 1 << change;
+        }
+      }
+      EXPECT_EQ(now.size(), count);
+    }
+    EXPECT_TRUE(folder.read(name + ".db") == read_bytes(fixtures / (name + ".db")));
+  }
+}
+
+TEST_F(Format1, WinnersWithUnsealedCodeRunOnThisCpuAndTuningGoesOn) {
+  const std::string rest = " dtype=f32 --target portable --db tuned.db";
+  const std::string fixed = " matmul m=24 n=16 k=8 epilogue=bias" + rest;
+  for (const std::string& words : {fixed, " matmul m=1..8 n=8 k=8" + rest}) {
+    const auto object = objects_of("run" + words).at(0);
+    EXPECT_THAT(object["origin"], testing::AnyOf("tuned", "other_card"));
+    EXPECT_EQ(object["checked"], true);
+  }
+  EXPECT_EQ(objects_of("tune --trials 1" + fixed).at(0)["failed"], 0);
+  EXPECT_THAT(output_of("db import tuned.jsonl --db tuned.db"), HasSubstr("added 0 trials"));
 }
 
 TEST_F(Format1, TheTracesAreRightAndGiveTheSameSourceInANewProcess) {
