@@ -46,7 +46,7 @@ tilewright_layer(simulate src/simulate USES tilewright_ir)
 tilewright_layer(runtime src/runtime USES tilewright_ir
   PRIVATE tilewright_cuda_headers dlpack::dlpack Threads::Threads ${CMAKE_DL_LIBS})
 tilewright_layer(export src/export USES tilewright_codegen tilewright_runtime)
-tilewright_layer(database src/database USES tilewright_ir PRIVATE SQLite::SQLite3)
+tilewright_layer(database src/database USES tilewright_ir PRIVATE SQLite::SQLite3 OpenSSL::Crypto)
 tilewright_layer(rules rules USES tilewright_schedule)
 tilewright_layer(operators operators USES tilewright_schedule)
 tilewright_layer(postprocs postprocs USES tilewright_schedule tilewright_lower)

@@ -8,7 +8,6 @@
 #include <system_error>
 
 #include "cli/database_file.h"
-#include "frontend/npy.h"
 #include "frontend/ranges.h"
 #include "ir/evaluate.h"
 #include "support/text.h"
@@ -93,10 +92,10 @@ std::string ranges_text(const Buffer& buffer) {
   return join(buffer.shape, ", ", [](const Index& extent) { return range_text(extent.range()); });
 }
 
-[[noreturn]] void reject_shape(const fs::path& file, const Tensor& tensor, const Buffer& buffer,
+[[noreturn]] void reject_shape(const fs::path& file, const NpyReader& array, const Buffer& buffer,
                                const std::string& wanted) {
   fail<InputError>("{} has the shape [{}], but {} must be [{}]", file.string(),
-                   join(tensor.shape, ", "), buffer.name, wanted);
+                   join(array.shape(), ", "), buffer.name, wanted);
 }
 
 /// Returns the file's one true name.
@@ -117,7 +116,7 @@ fs::path check_writable(const fs::path& file) {
 
 }  // namespace
 
-Inputs read_inputs(const Program& program, const std::vector<std::string>& words) {
+Inputs open_inputs(const Program& program, const std::vector<std::string>& words) {
   const std::vector<BufferId> ids = program.with_role(BufferRole::kInput);
   std::vector<fs::path> files;
   for (const auto& file : files_by_name(program, BufferRole::kInput, words)) {
@@ -130,20 +129,20 @@ Inputs read_inputs(const Program& program, const std::vector<std::string>& words
   std::vector<Observation> axes;
   for (size_t i = 0; i < ids.size(); ++i) {
     const Buffer& buffer = program.buffer(ids[i]);
-    const Tensor& tensor = inputs.tensors.emplace_back(read_npy(files[i], buffer.type));
-    if (tensor.shape.size() != buffer.shape.size()) {
-      reject_shape(files[i], tensor, buffer,
+    const NpyReader& array = inputs.arrays.emplace_back(files[i], buffer.type);
+    if (array.shape().size() != buffer.shape.size()) {
+      reject_shape(files[i], array, buffer,
                    join(buffer.shape, ", ", [](const Index& size) { return to_string(size); }));
     }
-    for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
-      axes.push_back({buffer.shape[axis], tensor.shape[axis]});
+    for (size_t axis = 0; axis < buffer.shape.size(); ++axis) {
+      axes.push_back({buffer.shape[axis], array.shape()[axis]});
     }
   }
   inputs.sizes = infer_sizes(program, axes);
   for (size_t i = 0; i < ids.size(); ++i) {
     const std::vector<int64_t> wanted = shape_of(program, ids[i], inputs.sizes);
-    if (inputs.tensors[i].shape == wanted) continue;
-    reject_shape(files[i], inputs.tensors[i], program.buffer(ids[i]), join(wanted, ", "));
+    if (inputs.arrays[i].shape() == wanted) continue;
+    reject_shape(files[i], inputs.arrays[i], program.buffer(ids[i]), join(wanted, ", "));
   }
   return inputs;
 }
@@ -159,10 +158,11 @@ std::vector<std::string> timed_files(const Program& program,
     const Buffer& buffer = program.buffer(ids[files.size()]);
     files.push_back(file ? fs::absolute(*file).string() : "");
     if (!file) continue;
-    const Tensor tensor = read_npy(*file, buffer.type);
-    if (!std::ranges::equal(tensor.shape, buffer.shape, may_have)) {
-      reject_shape(*file, tensor, buffer, ranges_text(buffer));
+    NpyReader array(*file, buffer.type);
+    if (!std::ranges::equal(array.shape(), buffer.shape, may_have)) {
+      reject_shape(*file, array, buffer, ranges_text(buffer));
     }
+    array.read([](int64_t /*position*/, std::span<const std::byte> /*piece*/) {});
   }
   return files;
 }

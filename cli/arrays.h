@@ -6,20 +6,20 @@
 #include <string>
 #include <vector>
 
+#include "frontend/npy.h"
 #include "ir/program.h"
-#include "ir/tensor.h"
 
 namespace tilewright::cli {
 
 struct Inputs {
-  /// As declared.
-  std::vector<Tensor> tensors;
+  /// As declared, with only their headers read.
+  std::vector<NpyReader> arrays;
   /// The value of each dynamic size.
   std::vector<int64_t> sizes;
 };
 
-/// Reads a file for each input, and the dynamic sizes off their shapes. Throws InputError.
-Inputs read_inputs(const Program& program, const std::vector<std::string>& words);
+/// Opens a file for each input, and reads the dynamic sizes off their shapes. Throws InputError.
+Inputs open_inputs(const Program& program, const std::vector<std::string>& words);
 
 /// For each input, the file that is given for it, if any, as `Measurer::time_on` takes them. Throws
 /// InputError for one that cannot be read, or has a shape that the input cannot have.

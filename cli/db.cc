@@ -16,6 +16,7 @@
 #include "search/vetting.h"
 #include "support/file.h"
 #include "support/log.h"
+#include "support/termination.h"
 
 namespace tilewright::cli {
 namespace {
@@ -98,7 +99,10 @@ Exit take_in(const Options& options, decltype(from_database) read) {
   for (const std::string& path : options.sources) {
     std::ranges::move(read(options, path), std::back_inserter(dossiers));
   }
-  const std::vector<int64_t> added = store.absorb(dossiers);
+  const std::vector<int64_t> added = [&] {
+    const DeferredTermination rolls_back;
+    return store.absorb(dossiers);
+  }();
 
   // Several files, or several spellings, may give one subject.
   std::vector<Subject> subjects;
@@ -143,6 +147,7 @@ Exit db_merge_command(const Options& options) { return take_in(options, from_dat
 Exit db_prune_command(const Options& options) {
   Store store = open_existing(options.database);
   const std::vector<Subject> subjects = selected_subjects(options, store);
+  const DeferredTermination rolls_back;
   print_changes(options, store, subjects, store.prune(subjects), "removed");
   if (!subjects.empty()) store.compact();
   return Exit::kDone;

@@ -56,7 +56,10 @@ class Command {
           const char* summary)
       : app_(app.add_subcommand(name, summary)), options_(options) {
     app_->callback([&options, function] { options.command = function; });
-    app_->add_option("--db", options.database, "The database [tilewright.db]")->type_name("FILE");
+    add("--db", "FILE", "The database [tilewright.db]", [](Options& options, const auto& file) {
+      options.database = file;
+      options.names_database = true;
+    });
     app_->add_option("--target", options.tuning.target,
                      "auto, cuda, cuda:N, cpu, or an architecture such as sm_90 or avx2 [auto]")
         ->type_name("NAME");

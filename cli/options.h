@@ -27,6 +27,7 @@ struct Options {
   /// The words of a WORKLOAD.
   std::vector<std::string> workload;
   std::string database = "tilewright.db";
+  bool names_database = false;
   /// The target and the intrinsics of every command, and the limits of those that search.
   TuneOptions tuning;
   /// The address of `--ray`.

@@ -11,6 +11,7 @@
 #include "runtime/device.h"
 #include "runtime/software.h"
 #include "search/audit.h"
+#include "search/binaries.h"
 #include "search/program_facts.h"
 #include "search/stored.h"
 #include "support/log.h"
@@ -171,7 +172,12 @@ class Replayer {
     std::optional<Candidate> candidate;
     try {
       candidate = make_candidate(replay(saved.steps, saved.workload, saved.target));
-      compile(*candidate);
+      DesignSpace space = design_space(saved.workload, saved.target);
+      // A winner is checked in the machine code that `load` would run.
+      if (!options_->trace) {
+        space = with_stored_binaries(std::move(space), store_, trust_in_database(*options_));
+      }
+      space.compile(*candidate);
     } catch (const InputError& error) {
       if (options_->trace) fail<InputError>("{}: {}", *options_->trace, error.what());
       return failure("does not build", error);

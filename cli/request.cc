@@ -67,7 +67,7 @@ Chosen Request::choose(const DesignSpace& space) const {
   if (std::optional<Candidate> candidate = given(space)) {
     return {Loaded::of(std::move(*candidate), Origin::kGiven), trace_ ? "trace" : "sample"};
   }
-  Loaded loaded = load_best(space, store_);
+  Loaded loaded = load_best(space, store_, trust_in_database(*options_));
   const std::string target = name_of_target(space.target.card, space.target.arch_name());
   if (loaded.origin == Origin::kDefault) {
     log(LogLevel::kInfo, "using the default schedule for {}: {} has no tuned one", target,
@@ -110,6 +110,10 @@ SavedTrace read_trace_file(const std::string& path) {
   } catch (const InputError& error) {
     fail<InputError>("{}: {}", path, error.what());
   }
+}
+
+Trust trust_in_database(const Options& options) {
+  return options.names_database ? Trust::kAnyCode : Trust::kOwnCode;
 }
 
 bool is_selected(const Options& options, const Subject& subject) {

@@ -57,6 +57,9 @@ TaskList read_and_report_tasks(const Options& options);
 /// Throws InputError, naming the file.
 SavedTrace read_trace_file(const std::string& path);
 
+/// A database that `--db` does not name may have come with the folder.
+Trust trust_in_database(const Options& options);
+
 /// Whether records of this card and architecture are among those that `--target` names.
 bool is_selected(const Options& options, const Subject& subject);
 

@@ -38,11 +38,75 @@ std::optional<double> check_each(const Loaded& kernels, const std::optional<Targ
   return result.timing ? std::optional(result.timing->microseconds) : std::nullopt;
 }
 
-std::vector<Tensor> compute(const Candidate& candidate, const Inputs& inputs,
-                            const std::optional<Target>& device) {
-  if (!device) return simulate(candidate.plan, inputs.tensors, inputs.sizes);
-  return run_on_device(candidate.plan, candidate.binary, inputs.tensors, inputs.sizes,
-                       device->device.value_or(0));
+/// One launch, whose outputs are saved.
+struct Job {
+  const Computation* computation = nullptr;
+  const Candidate* candidate = nullptr;
+  Inputs inputs;
+  /// For each output.
+  std::vector<std::optional<std::filesystem::path>> files;
+};
+
+/// The user's arrays, or else inputs of our own.
+std::vector<Tensor> input_tensors(Job& job) {
+  if (job.inputs.arrays.empty()) {
+    return inputs_from(job.computation->check_cases(job.inputs.sizes, 0).front(),
+                       job.computation->program(), job.inputs.sizes);
+  }
+  std::vector<Tensor> tensors;
+  for (NpyReader& array : job.inputs.arrays) tensors.push_back(array.read());
+  return tensors;
+}
+
+/// Gives the computation's complaint, if it has one.
+std::optional<std::string> simulate_and_save(Job& job) {
+  const std::vector<Tensor> inputs = input_tensors(job);
+  const std::vector<Tensor> outputs = simulate(job.candidate->plan, inputs, job.inputs.sizes);
+  for (size_t i = 0; i < job.files.size(); ++i) {
+    if (job.files[i]) write_npy(*job.files[i], outputs[i]);
+  }
+  return job.computation->complaint(
+      [&](size_t tensor, int64_t position) { return inputs[tensor].get(position); },
+      [&](size_t tensor, int64_t position) { return outputs[tensor].get(position); },
+      job.inputs.sizes);
+}
+
+ElementReader reader_of(const std::vector<DeviceTensor>& tensors) {
+  return [&tensors](size_t tensor, int64_t position) {
+    const Placement& place = tensors[tensor].placement();
+    Tensor one = Tensor::zeros(place.type, {});
+    tensors[tensor].read([&](const std::byte* first) { place.gather(position, one.data, first); });
+    return one.get(0);
+  };
+}
+
+/// The same on a device. Arrays go straight between their files and its memory.
+std::optional<std::string> launch_and_save(Job& job, const Target& device) {
+  const GuardedRun guarded(job.candidate->plan, job.candidate->binary, job.inputs.sizes,
+                           device.device.value_or(0));
+  if (job.inputs.arrays.empty()) {
+    const std::vector<Tensor> own = input_tensors(job);
+    for (size_t i = 0; i < own.size(); ++i) guarded.inputs()[i].upload(own[i]);
+  }
+  for (size_t i = 0; i < job.inputs.arrays.size(); ++i) {
+    NpyReader& array = job.inputs.arrays[i];
+    const DeviceTensor& input = guarded.inputs()[i];
+    const Placement place =
+        array.is_fortran_order() ? input.placement().transposed() : input.placement();
+    input.write([&](std::byte* first) {
+      array.read([&](int64_t position, auto piece) { place.scatter(position, piece, first); });
+    });
+  }
+  const std::vector<Placement> written = guarded.run();
+  for (size_t i = 0; i < job.files.size(); ++i) {
+    if (!job.files[i]) continue;
+    guarded.outputs()[i].read([&](const std::byte* first) {
+      write_npy(*job.files[i], written[i].type, written[i].shape,
+                [&](int64_t position, auto piece) { written[i].gather(position, piece, first); });
+    });
+  }
+  return job.computation->complaint(reader_of(guarded.inputs()), reader_of(guarded.outputs()),
+                                    job.inputs.sizes);
 }
 
 Exit run_one(const Options& options, const Request& request, const DesignSpace& space) {
@@ -51,7 +115,7 @@ Exit run_one(const Options& options, const Request& request, const DesignSpace& 
   const bool checks = options.inputs.empty();
   const auto files = output_files(program, options.outputs);
   Inputs inputs =
-      checks ? Inputs{.sizes = largest_sizes(program)} : read_inputs(program, options.inputs);
+      checks ? Inputs{.sizes = largest_sizes(program)} : open_inputs(program, options.inputs);
   const std::optional<Target> device = device_to_run_on(options, space.target);
   if (!device) warn_if_long_to_simulate(space.workload, inputs.sizes);
 
@@ -68,20 +132,13 @@ Exit run_one(const Options& options, const Request& request, const DesignSpace& 
   if (microseconds) summary += ": " + describe_time(space.workload, *microseconds);
 
   if (!checks || !options.outputs.empty()) {
-    if (checks) {
-      inputs.tensors =
-          inputs_from(computation->check_cases(inputs.sizes, 0).front(), program, inputs.sizes);
-    }
-    const std::vector<Tensor> outputs = compute(candidate, inputs, device);
-    for (size_t i = 0; i < files.size(); ++i) {
-      const auto& file = files[i];
-      if (!file) continue;
-      write_npy(*file, outputs[i]);
-      summary += "\n  saved " + file->string();
-    }
-    // After saving, since the outputs are well defined all the same.
-    if (const auto complaint = computation->complaint(inputs.tensors, outputs)) {
+    Job job{computation.get(), &candidate, std::move(inputs), files};
+    // The outputs are saved even so, since they are well defined all the same.
+    if (const auto complaint = device ? launch_and_save(job, *device) : simulate_and_save(job)) {
       throw Error(*complaint);
+    }
+    for (const auto& file : files) {
+      if (file) summary += "\n  saved " + file->string();
     }
   }
   print_result(options.json

@@ -30,7 +30,7 @@ class Classifier(nn.Module):
         return scores
 
 
-def main(database: str = "tilewright.db", seconds: str = "10") -> None:
+def main(database: str | None = None, seconds: str = "10") -> None:
     device, dtype = ("cuda", torch.float16) if torch.cuda.is_available() else ("cpu", torch.float32)
     model = Classifier().eval().to(device, dtype)
     model.to(memory_format=torch.channels_last)

@@ -75,14 +75,14 @@ class ScatterOperator final : public Operator {
     return {std::move(out), std::move(status)};
   }
 
-  std::optional<std::string> complaint(std::span<const Tensor> inputs,
-                                       std::span<const Tensor> outputs) const override {
-    const int64_t position = outputs[1].get(0).as_int() - 1;
+  std::optional<std::string> complaint(const ElementReader& inputs, const ElementReader& outputs,
+                                       std::span<const int64_t> sizes) const override {
+    const int64_t position = outputs(1, 0).as_int() - 1;
     if (position < 0) return std::nullopt;
-    const int64_t length = inputs[0].shape[keys_.axis];
+    const int64_t length = shape_of(program(), kData, sizes)[keys_.axis];
     return fmt::format("indices[{}] is {}, which is out of range: axis {} of data has {} elements",
-                       join(coordinates_of(position, inputs[1].shape), ", "),
-                       inputs[1].get(position).as_int(), keys_.axis, length);
+                       join(coordinates_of(position, shape_of(program(), kIndices, sizes)), ", "),
+                       inputs(1, position).as_int(), keys_.axis, length);
   }
 
   bool may_run_in_place(BufferId input, BufferId output) const override {

@@ -6,15 +6,25 @@
 
 namespace tilewright {
 
-/// The same space, but for compiling only what the store has no binary of. The store must outlive
-/// it, and have no other user meanwhile. Where there is no C compiler, any compiler's binary
-/// serves.
-DesignSpace with_stored_binaries(DesignSpace space, const Store& store);
+/// Whose stored machine code may be run.
+enum class Trust : std::uint8_t {
+  /// Only what this user's tuning stored: the file may have come with a cloned folder.
+  kOwnCode,
+  /// Anybody's: the user has named the file.
+  kAnyCode,
+};
 
-/// Stores a compiled candidate that has just won, which saves compiling it again.
+/// The same space, but for compiling only what the store has no intact and trusted binary of. The
+/// store must outlive it, and have no other user meanwhile. Where there is no C compiler, any
+/// compiler's binary serves.
+DesignSpace with_stored_binaries(DesignSpace space, const Store& store, Trust trust);
+
+/// Stores a candidate that has just won, which saves compiling it again. That signs its code as
+/// this user's own, so it must not have been loaded with Trust::kAnyCode.
 void keep_binary(const DesignSpace& space, Store& store, const Candidate& candidate);
 
-/// Leaves the subject with the binaries that `load_best` asks for, and no others.
+/// Leaves the subject with the binaries that `load_best` asks for, intact and this user's own, and
+/// no others.
 void settle_binaries(const DesignSpace& space, Store& store);
 
 }  // namespace tilewright

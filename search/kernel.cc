@@ -110,6 +110,7 @@ void Kernel::operator()(std::span<const Argument> tensors, const LaunchOptions& 
   check_arguments(plan, arguments);
   self.overlaps.check(plan, addresses, sizes, options.workspace, self.workspace_bytes);
   if (!self.device) self.fail_for_want_of_device();
+  self.executables[part]->share_with_capture(arguments.stream);
   self.executables[part]->launch(arguments);
 }
 
@@ -122,9 +123,12 @@ void wait_for(const Kernel& kernel, void* stream) {
   if (!executables.empty()) executables.front()->wait_for(static_cast<CUstream_st*>(stream));
 }
 
+Kernel load(const Workload& workload, const Store& store, std::string_view target, Trust trust) {
+  return make_kernel(load_best(design_space(workload, resolve_target(target)), store, trust));
+}
+
 Kernel load(const Workload& workload, const Database& database, const LoadOptions& options) {
-  return make_kernel(
-      load_best(design_space(workload, resolve_target(options.target)), store_of(database)));
+  return load(workload, store_of(database), options.target, Trust::kAnyCode);
 }
 
 Kernel build(Schedule schedule) {

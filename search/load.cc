@@ -7,7 +7,6 @@
 #include "frontend/ranges.h"
 #include "frontend/workload.h"
 #include "search/audit.h"
-#include "search/binaries.h"
 #include "search/parallel.h"
 #include "search/pipeline.h"
 #include "search/program_facts.h"
@@ -107,9 +106,10 @@ Loaded load_from(const DesignSpace& space, Donor donor) {
   return loaded;
 }
 
-std::optional<Loaded> try_load_from(const DesignSpace& space, const Store& store, Donor donor) {
+std::optional<Loaded> try_load_from(const DesignSpace& space, const Store& store, Trust trust,
+                                    Donor donor) {
   try {
-    return load_from(with_stored_binaries(space, store), std::move(donor));
+    return load_from(with_stored_binaries(space, store, trust), std::move(donor));
   } catch (const Error& error) {
     log(LogLevel::kWarning, "a stored schedule does not build here: {}", error.what());
     return std::nullopt;
@@ -146,15 +146,16 @@ Measurement Loaded::audit(Measurer* measurer) const {
   return result;
 }
 
-std::optional<Loaded> load_own(const DesignSpace& space, const Store& store) {
+std::optional<Loaded> load_own(const DesignSpace& space, const Store& store, Trust trust) {
   std::optional<Donor> own = as_donor(space, store, subject_of(space));
-  return own ? try_load_from(space, store, std::move(*own)) : std::nullopt;
+  return own ? try_load_from(space, store, trust, std::move(*own)) : std::nullopt;
 }
 
-Loaded load_best(const DesignSpace& space, const Store& store) {
-  if (std::optional<Loaded> own = load_own(space, store)) return std::move(*own);
+Loaded load_best(const DesignSpace& space, const Store& store, Trust trust) {
+  if (std::optional<Loaded> own = load_own(space, store, trust)) return std::move(*own);
   for (Donor& donor : donors_in_order(space, store)) {
-    if (auto loaded = try_load_from(space, store, std::move(donor))) return std::move(*loaded);
+    if (auto loaded = try_load_from(space, store, trust, std::move(donor)))
+      return std::move(*loaded);
   }
   return Loaded::of(default_candidate(space), Origin::kDefault);
 }

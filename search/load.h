@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "database/store.h"
+#include "search/binaries.h"
 #include "search/measure/measurer.h"
 #include "search/space.h"
 #include "tilewright/kernel.h"
@@ -42,11 +43,12 @@ struct Loaded {
 };
 
 /// The best of this very workload on this card, if there is one and it builds.
-std::optional<Loaded> load_own(const DesignSpace& space, const Store& store);
+std::optional<Loaded> load_own(const DesignSpace& space, const Store& store,
+                               Trust trust = Trust::kOwnCode);
 
 /// That; else the best of a range that it lies in; else the same on another card of its
-/// architecture, if valid here; else the default. Neither compiles what has a stored binary.
-Loaded load_best(const DesignSpace& space, const Store& store);
+/// architecture, if valid here; else the default. Neither compiles what has a trusted binary.
+Loaded load_best(const DesignSpace& space, const Store& store, Trust trust = Trust::kOwnCode);
 
 /// The workload whose winners on this card `load_best` would take: itself, or a range that it lies
 /// in. It builds nothing.

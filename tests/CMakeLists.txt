@@ -14,7 +14,9 @@ function(tilewright_tests folder)
   target_compile_options(test_${folder} PRIVATE $<$<CONFIG:Release>:-O1>)
   target_compile_definitions(test_${folder} PRIVATE TILEWRIGHT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_link_libraries(test_${folder} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
-  gtest_discover_tests(test_${folder} DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${folder})
+  # Tuning makes a key, which does not belong in the home of whoever runs the tests.
+  gtest_discover_tests(test_${folder} DISCOVERY_MODE PRE_TEST
+    PROPERTIES LABELS ${folder} ENVIRONMENT XDG_STATE_HOME=${CMAKE_CURRENT_BINARY_DIR}/state)
 endfunction()
 
 tilewright_tests(index tilewright_index rapidcheck)

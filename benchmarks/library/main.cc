@@ -18,7 +18,7 @@ namespace {
 
 struct Request {
   std::string workload;
-  std::string database = "tilewright.db";
+  std::string database;
   std::string target = "auto";
   std::vector<int64_t> sizes;
   std::string exported;
@@ -159,7 +159,7 @@ int main(int argc, char** argv) try {
   tilewright::benchmarks::Request request;
   CLI::App app("Times loading a tuned kernel, launching it, and its export");
   app.add_option("workload", request.workload, "A preset line, or a program")->required();
-  app.add_option("--db", request.database, "The database in which it is tuned");
+  app.add_option("--db", request.database, "The database in which it is tuned")->required();
   app.add_option("--target", request.target, "auto, cuda:N or cpu");
   app.add_option("--sizes", request.sizes, "The ranged sizes; else the largest");
   CLI::Option* name = app.add_option("--name", request.name, "The export's name");

@@ -29,6 +29,8 @@ struct Described {
   int rank = 0;
   const std::int64_t* shape = nullptr;
   const std::int64_t* strides = nullptr;
+  /// Those of a DLManagedTensorVersioned.
+  std::uint64_t flags = 0;
 };
 
 }  // namespace detail
@@ -41,7 +43,8 @@ class Argument {
   Argument(const void* address) : address_(address) {}
 
   /// A DLTensor, a DLManagedTensor or a DLManagedTensorVersioned, or a pointer to one. A launch
-  /// checks its type, shape, strides and device.
+  /// checks its type, shape, strides and device, and that an output is neither read-only nor a
+  /// copy.
   template <detail::DlTensor Tensor>
   Argument(const Tensor& tensor)
       : address_(static_cast<const char*>(tensor.data) + tensor.byte_offset),
@@ -49,7 +52,9 @@ class Argument {
                     tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes, tensor.ndim,
                     tensor.shape, tensor.strides}) {}
   template <detail::DlManagedTensor Managed>
-  Argument(const Managed& managed) : Argument(managed.dl_tensor) {}
+  Argument(const Managed& managed) : Argument(managed.dl_tensor) {
+    if constexpr (requires { managed.flags; }) described_->flags = managed.flags;
+  }
   template <typename Tensor>
     requires detail::DlTensor<Tensor> || detail::DlManagedTensor<Tensor>
   Argument(Tensor* tensor)

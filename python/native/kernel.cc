@@ -8,6 +8,7 @@
 
 #include "python/native/crossing.h"
 #include "runtime/arguments.h"
+#include "runtime/cpu_runner.h"
 #include "runtime/dlpack.h"
 #include "search/kernel_internals.h"
 #include "support/error.h"
@@ -24,14 +25,13 @@ struct VersionedTensor {
   std::uint64_t flags;
   DLTensor tensor;
 };
-constexpr std::uint64_t kReadOnlyFlag = 1;
 
 using Capsules = nb::typed<nb::list, nb::object>;
 
 /// A capsule is only borrowed, so it stays with its owner and frees its tensor itself.
 struct Borrowed {
-  const DLTensor* tensor = nullptr;
-  bool is_read_only = false;
+  DLTensor dl_tensor;
+  std::uint64_t flags = 0;
 };
 
 Borrowed borrow_tensor(nb::handle capsule) {
@@ -40,13 +40,24 @@ Borrowed borrow_tensor(nb::handle capsule) {
                                                        : nullptr;
   };
   if (const auto* old = static_cast<const DLManagedTensor*>(content("dltensor"))) {
-    return {&old->dl_tensor};
+    return {old->dl_tensor};
   }
   const auto* versioned = static_cast<const VersionedTensor*>(content("dltensor_versioned"));
   if (versioned == nullptr || versioned->major != 1) {
     fail<InputError>("an array's __dlpack__ gave no capsule of DLPack 0 or 1");
   }
-  return {&versioned->tensor, (versioned->flags & kReadOnlyFlag) != 0};
+  return {versioned->tensor, versioned->flags};
+}
+
+std::byte* first_byte_of(const DLTensor& tensor) {
+  return static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+}
+
+/// True of any two that have no elements.
+bool is_same_memory(nb::handle first, nb::handle second) {
+  const DLTensor one = borrow_tensor(first).dl_tensor;
+  return first_byte_of(one) == first_byte_of(borrow_tensor(second).dl_tensor) ||
+         std::count(one.shape, one.shape + one.ndim, 0) > 0;
 }
 
 detail::Described description_of(const DLTensor& tensor) {
@@ -78,7 +89,7 @@ std::vector<OutputLayout> output_layouts(const Kernel& kernel, const Capsules& i
   if (sizes.empty() && !plan.sizes.empty()) {
     std::vector<detail::Described> described;
     for (const nb::handle input : inputs) {
-      described.push_back(description_of(*borrow_tensor(input).tensor));
+      described.push_back(description_of(borrow_tensor(input).dl_tensor));
     }
     std::vector<const detail::Described*> pointers(std::min(described.size(), plan.globals.size()));
     for (size_t i = 0; i < pointers.size(); ++i) pointers[i] = &described[i];
@@ -108,42 +119,41 @@ int64_t unaligned_workspace_bytes(const Kernel& kernel) {
   return bytes == 0 ? 0 : bytes + kWorkspaceAlignment - 1;
 }
 
-void* workspace_in(const Kernel& kernel, nb::handle capsule, const DLTensor& output) {
-  const auto [tensor, is_read_only] = borrow_tensor(capsule);
+void* workspace_in(const Kernel& kernel, nb::handle capsule, const DLDevice& device) {
+  const auto [tensor, flags] = borrow_tensor(capsule);
   const int64_t needed = unaligned_workspace_bytes(kernel);
-  const bool is_flat = tensor->ndim == 1 && (tensor->strides == nullptr || tensor->strides[0] == 1);
-  if (is_read_only || !is_flat || tensor->shape[0] * tensor->dtype.bits / 8 < needed) {
+  const bool is_flat = tensor.ndim == 1 && (tensor.strides == nullptr || tensor.strides[0] == 1);
+  if ((flags & kDlpackReadOnly) != 0 || !is_flat ||
+      tensor.shape[0] * tensor.dtype.bits / 8 < needed) {
     fail<InputError>("the workspace must be a writable, flat array of at least {} bytes", needed);
   }
-  if (tensor->device.device_type != output.device.device_type ||
-      tensor->device.device_id != output.device.device_id) {
+  if (tensor.device.device_type != device.device_type ||
+      tensor.device.device_id != device.device_id) {
     fail<InputError>("the workspace must be on the device of the outputs");
   }
-  std::byte* start = static_cast<std::byte*>(tensor->data) + tensor->byte_offset;
+  std::byte* start = first_byte_of(tensor);
   return start + (-std::bit_cast<std::uintptr_t>(start) % kWorkspaceAlignment);
 }
 
+/// `threads` is the most that a CPU's kernel may use, or 0.
 void launch_on_capsules(const Kernel& kernel, const Capsules& capsules, std::vector<int64_t> sizes,
-                        nb::handle workspace, std::uintptr_t stream, bool waits) {
-  const kir::Plan& plan = plan_of(kernel);
-  check_tensor_count(plan, capsules.size());
+                        nb::handle workspace, std::uintptr_t stream, bool waits, int threads) {
+  check_tensor_count(plan_of(kernel), capsules.size());
   LaunchOptions options{.sizes = std::move(sizes), .stream = std::bit_cast<void*>(stream)};
   std::vector<Argument> arguments;
   arguments.reserve(capsules.size());
-  const DLTensor* last = nullptr;
+  DLDevice device_of_outputs{};
   for (const nb::handle capsule : capsules) {
-    const auto [tensor, is_read_only] = borrow_tensor(capsule);
-    const kir::Global& global = plan.globals[arguments.size()];
-    if (is_read_only && global.role == BufferRole::kOutput) {
-      fail<InputError>("the output '{}' is read-only", global.memory->name);
-    }
-    arguments.emplace_back(last = tensor);
+    const Borrowed borrowed = borrow_tensor(capsule);
+    arguments.emplace_back(borrowed);
+    device_of_outputs = borrowed.dl_tensor.device;
   }
   if (!workspace.is_none() && kernel.workspace_bytes() > 0) {
-    options.workspace = workspace_in(kernel, workspace, *last);
+    options.workspace = workspace_in(kernel, workspace, device_of_outputs);
   }
 
   const Unlocked unlocked;
+  const ThreadLimit limit(threads);
   kernel(arguments, options);
   if (waits) wait_for(kernel, options.stream);
 }
@@ -166,7 +176,7 @@ void bind_kernel(nb::module_& module) {
       .def("outputs", [](const Kernel& self) { return names_of(self, BufferRole::kOutput); })
       .def("output_layouts", output_layouts, "inputs"_a, "sizes"_a)
       .def("launch", launch_on_capsules, "capsules"_a, "sizes"_a, "workspace"_a.none(), "stream"_a,
-           "waits"_a)
+           "waits"_a, "threads"_a)
       .def(
           "check",
           [](const Kernel& self, bool simulate, const std::vector<int64_t>& sizes) {
@@ -179,6 +189,7 @@ void bind_kernel(nb::module_& module) {
       "build",
       [](Schedule schedule) { return call_library([&] { return build(std::move(schedule)); }); },
       "schedule"_a);
+  module.def("is_same_memory", is_same_memory, "first"_a, "second"_a);
   module.def(
       "has_gpu", [] { return call_library(has_gpu); },
       "Whether this machine has a CUDA driver and a GPU.");

@@ -7,6 +7,7 @@
 #include "python/native/crossing.h"
 #include "runtime/device.h"
 #include "search/campaign.h"
+#include "search/kernel_internals.h"
 #include "search/load.h"
 #include "search/search.h"
 
@@ -134,10 +135,11 @@ void bind_tuning(nb::module_& module) {
       "tasks"_a, "path"_a, "time"_a, "target"_a, "on_progress"_a);
   module.def(
       "load",
-      [](const Workload& workload, const fs::path& path, const std::string& target) {
-        return call_library([&] { return load(workload, Database(path), {target}); });
+      [](const Workload& workload, const fs::path& path, const std::string& target, bool is_named) {
+        const Trust trust = is_named ? Trust::kAnyCode : Trust::kOwnCode;
+        return call_library([&] { return load(workload, Store(path), target, trust); });
       },
-      "workload"_a, "path"_a, "target"_a);
+      "workload"_a, "path"_a, "target"_a, "is_named"_a);
   module.def(
       "tuned_cover",
       [](const Workload& workload, const fs::path& path, std::string_view target) {

@@ -168,6 +168,19 @@ _OTHER = Framework()
 _met: dict[type, Framework] = {}
 
 
+def may_export_copies(array: Array) -> bool:
+    """The known frameworks' own classes never do."""
+    return not any(
+        type(array) is getattr(sys.modules.get(module), name, None) for module, name, _ in _KNOWN
+    )
+
+
+def thread_limit() -> int:
+    """What `torch.set_num_threads` has set, or else 0. OpenMP knows it only in some threads."""
+    torch = sys.modules.get("torch")
+    return 0 if torch is None else int(torch.get_num_threads())
+
+
 def framework_of(array: Array) -> Framework:
     if type(array) not in _met:
         owners = (

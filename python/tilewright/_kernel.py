@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from tilewright import _native
 from tilewright._database import Database
 from tilewright._errors import InputError
-from tilewright._frameworks import Array, Framework, Layout, framework_of
+from tilewright._frameworks import (
+    Array,
+    Framework,
+    Layout,
+    framework_of,
+    may_export_copies,
+    thread_limit,
+)
 from tilewright._native import Origin, Schedule, Workload
 from tilewright._results import CheckResult
 
@@ -24,6 +31,14 @@ def _capsule(name: str, array: Array, launcher: Framework, stream: int) -> objec
         return owner.capsule(array, None if owner is launcher else stream)
     except (BufferError, RuntimeError) as error:
         raise InputError(f"'{name}' cannot be passed: {error}") from error
+
+
+def _refuse_copy(name: str, array: Array, launcher: Framework, stream: int) -> None:
+    """Not every producer flags its copies, but two that are alive at once lie apart."""
+    if may_export_copies(array) and not _native.is_same_memory(
+        _capsule(name, array, launcher, stream), _capsule(name, array, launcher, stream)
+    ):
+        raise InputError(f"the output '{name}' is exported as a copy, so it would stay unwritten")
 
 
 class Kernel:
@@ -89,12 +104,15 @@ class Kernel:
             if out is None:
                 layouts = self._native.output_layouts(tensors, sizes)
                 outputs = [framework.empty(like, Layout(*layout)) for layout in layouts]
+            else:
+                for each in zip(self._outputs, outputs, strict=True):
+                    _refuse_copy(*each, framework, stream)
             tensors += capsules(self._outputs, outputs)
             if workspace is None and (needed := self._workspace_bytes):
                 # The framework may reuse it as soon as this returns, but only later on that stream.
                 workspace = framework.empty(like, Layout("u8", [needed], [1], needed))
             scratch = None if workspace is None else capsules(["workspace"], [workspace])[0]
-            self._native.launch(tensors, sizes, scratch, stream, framework.waits)
+            self._native.launch(tensors, sizes, scratch, stream, framework.waits, thread_limit())
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
@@ -105,7 +123,7 @@ def load(
 
     It measures nothing. `Kernel.origin` says which it was.
     """
-    return Kernel(_native.load(workload, Database(database).path, target))
+    return Kernel(_native.load(workload, Database(database).path, target, is_named=True))
 
 
 def build(schedule: Schedule) -> Kernel:

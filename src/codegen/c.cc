@@ -61,7 +61,8 @@ class CKernelPrinter final : public CExpressionPrinter {
   void print_loop(const kir::For& loop) override {
     if (loop.lanes != 0) return print_vector(loop);
     if (loop.threads != 0) {
-      line(fmt::format("#pragma omp parallel for num_threads({}) schedule(static)", loop.threads));
+      line(fmt::format("#pragma omp parallel for num_threads(threads_up_to({})) schedule(static)",
+                       loop.threads));
     }
     counters_.insert(loop.variable.get());
     KernelPrinter::print_loop(loop);

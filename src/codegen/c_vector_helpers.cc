@@ -19,6 +19,9 @@ constexpr auto kCVectorHelpers = std::to_array<CHelper>({
 typedef TYPE TYPE$ __attribute__((vector_size(LANES * sizeof(TYPE)), aligned(1), may_alias));)c"},
 
     {.name = "omp_get_thread_num", .definition = "int omp_get_thread_num(void);"},
+    {.name = "omp_get_max_threads", .definition = "int omp_get_max_threads(void);"},
+    {.name = "threads_up_to", .definition = R"c(
+INLINE int threads_up_to(int n) { return omp_get_max_threads() < n ? omp_get_max_threads() : n; })c"},
     {.name = "min_i64", .definition = R"c(
 INLINE i64 min_i64(i64 a, i64 b) { return a < b ? a : b; })c"},
     {.name = "INLINE", .definition = R"c(

@@ -145,6 +145,15 @@ struct Dossier {
   std::vector<SearchSummary> searches;
 };
 
+/// What the seal of stored machine code says, from the worst to the best.
+enum class Provenance : std::uint8_t {
+  /// It fails its checksum, or has none.
+  kDamaged,
+  kForeign,
+  /// This user's own tuning stored it.
+  kOwn,
+};
+
 /// A winner's machine code. It is never exported, imported or merged: nothing could vouch for it.
 struct StoredBinary {
   /// All that decides it: the compiler, its flags and the source.
@@ -154,6 +163,8 @@ struct StoredBinary {
   std::string ptx;
   /// As its trial's or its piece's.
   std::uint64_t source_hash = 0;
+  /// Given by the store.
+  Provenance provenance{};
 };
 
 struct TrialCounts {

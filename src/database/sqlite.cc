@@ -8,6 +8,7 @@
 
 #include "support/error.h"
 #include "support/overloaded.h"
+#include "support/termination.h"
 
 namespace tilewright::sql {
 namespace {
@@ -88,6 +89,7 @@ Connection::Connection(std::filesystem::path path, Mode mode)
 }
 
 Rows Connection::query(std::string_view statement, Parameters parameters) const {
+  throw_if_terminating();
   sqlite3_stmt* prepared = nullptr;
   const int code = sqlite3_prepare_v2(handle_.get(), statement.data(),
                                       static_cast<int>(statement.size()), &prepared, nullptr);
@@ -127,9 +129,19 @@ void Connection::check(int code) const {
   const int cause =
       code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? sqlite3_system_errno(handle_.get()) : 0;
   if (cause != 0) reason += fmt::format(" ({})", std::generic_category().message(cause));
+  // After a write has failed, SQLite leaves rolling back, and the journal, to the next reader.
+  if (code == SQLITE_FULL || code == SQLITE_IOERR) {
+    sqlite3_exec(handle_.get(), "PRAGMA schema_version", nullptr, nullptr, nullptr);
+  }
   if (code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT) {
     fail<Error>("cannot write the database {}: the disk is full; what it held before is intact",
                 name);
+  }
+  if (cause == EFBIG) {
+    fail<Error>(
+        "cannot write the database {}: the disk is full, or allows no larger file; what it held "
+        "before is intact",
+        name);
   }
   switch (code) {
     case SQLITE_NOTADB:

@@ -45,9 +45,9 @@ class Store {
   std::vector<SearchSummary> searches(const Subject& subject) const;
   /// As they were at one moment.
   Dossier dossier(const Subject& subject) const;
-  /// Of whichever subject.
+  /// Of whichever subject has it with the best provenance.
   std::optional<StoredBinary> binary(const std::string& recipe) const;
-  /// The latest of that source whose recipe has this ending.
+  /// Likewise, the latest of that source whose recipe has this ending.
   std::optional<StoredBinary> binary_ending(std::uint64_t source_hash,
                                             const std::string& ending) const;
 
@@ -65,6 +65,8 @@ class Store {
   void set_pieces(const Subject& subject, std::vector<Piece> pieces);
   void set_baseline(const Subject& subject, const Baseline& baseline);
   void add_search(const Subject& subject, const SearchSummary& search);
+  /// Signs it as this user's own, so it must not have come from a file. It replaces the subject's
+  /// binary of the same recipe.
   void add_binary(const Subject& subject, const StoredBinary& binary);
   /// Drops the subject's binaries that have none of these recipes.
   void keep_only_binaries(const Subject& subject, const std::vector<std::string>& recipes);

@@ -6,13 +6,14 @@
 #include <cmath>
 #include <fstream>
 
-#include "frontend/npy_header.h"
 #include "frontend/text_file.h"
 #include "support/file.h"
 #include "support/text.h"
 
 namespace tilewright {
 namespace {
+
+constexpr int64_t kPieceElements = int64_t{1} << 16;
 
 /// The type that stands for `type` in a file.
 DType carrier_of(DType type) { return type == bf16 || type == e4m3 || type == e5m2 ? f32 : type; }
@@ -61,83 +62,127 @@ int64_t column_major_position(int64_t position, const std::vector<int64_t>& shap
   return result;
 }
 
-/// Grows with what the file has, rather than with what its header claims.
-std::vector<std::byte> take_data(std::istream& bytes, const NpyHeader& header, int64_t count) {
-  constexpr int64_t kStep = int64_t{1} << 20;
-  const int64_t wanted = checked_mul(count, header.element.bytes);
-  std::vector<std::byte> data;
-  while (bytes && std::ssize(data) < wanted) {
-    const int64_t had = std::ssize(data);
-    const int64_t step = std::min(kStep, wanted - had);
-    data.resize(had + step);
-    data.resize(had + bytes.read(reinterpret_cast<char*>(&data[had]), step).gcount());
-  }
-  const std::string needs =
-      fmt::format("the shape [{}] needs {} bytes of data", join(header.shape, ", "), wanted);
-  if (std::ssize(data) < wanted) {
-    fail<InputError>("the file is cut short: {}, but there are {}", needs, data.size());
-  }
-  if (bytes.peek() != std::istream::traits_type::eof()) {
-    fail<InputError>("the file is too long: {}, but more follow", needs);
-  }
-  return data;
-}
-
-Tensor converted_tensor(const std::vector<std::byte>& bytes, const NpyHeader& header, DType type) {
+/// `first` is the position in the file of the first of the `stored` elements.
+Tensor converted_piece(std::span<const std::byte> stored, int64_t first, const NpyHeader& header,
+                       DType type) {
   const NpyElement& element = header.element;
   const DType carrier = carrier_of(type);
-  Tensor tensor = Tensor::zeros(type, header.shape);
-  const int64_t count = tensor.elements();
+  const int64_t count = std::ssize(stored) / element.bytes;
+  Tensor piece = Tensor::zeros(type, {count});
   for (int64_t i = 0; i < count; ++i) {
-    const int64_t stored = header.is_fortran_order ? column_major_position(i, header.shape) : i;
-    const Exact value = stored_value(&bytes[stored * element.bytes], element);
+    const Exact value = stored_value(&stored[i * element.bytes], element);
     const std::optional<Scalar> exact = exactly(carrier, value);
     if (!exact) {
+      const int64_t position =
+          header.is_fortran_order
+              ? column_major_position(first + i, {header.shape.rbegin(), header.shape.rend()})
+              : first + i;
       fail<InputError>("it holds {0}, and element {1} ({2}) is not exact in {3}; save it as {3}",
-                       to_string(element), i, static_cast<double>(value),
+                       to_string(element), position, static_cast<double>(value),
                        to_string(element_for(carrier)));
     }
-    tensor.set(i, apply(Op::kCast, type, std::array{*exact}));
+    piece.set(i, apply(Op::kCast, type, std::array{*exact}));
   }
-  return tensor;
+  return piece;
 }
 
-std::string encode_npy(const Tensor& tensor) {
+Tensor as_carried(Tensor tensor) {
   const DType carrier = carrier_of(tensor.type);
-  if (carrier != tensor.type) {
-    Tensor wide = Tensor::zeros(carrier, tensor.shape);
-    const int64_t count = tensor.elements();
-    for (int64_t i = 0; i < count; ++i) {
-      wide.set(i, apply(Op::kCast, carrier, std::array{tensor.get(i)}));
-    }
-    return encode_npy(wide);
+  if (carrier == tensor.type) return tensor;
+  Tensor wide = Tensor::zeros(carrier, tensor.shape);
+  const int64_t count = tensor.elements();
+  for (int64_t i = 0; i < count; ++i) {
+    wide.set(i, apply(Op::kCast, carrier, std::array{tensor.get(i)}));
   }
-  std::string bytes = npy_header_bytes(element_for(carrier), tensor.shape);
-  return bytes.append(reinterpret_cast<const char*>(tensor.data.data()), tensor.data.size());
+  return wide;
 }
 
 }  // namespace
 
-Tensor read_npy(std::istream& bytes, DType type) {
-  const NpyHeader header = take_npy_header(bytes);
-  std::vector<std::byte> data = take_data(bytes, header, Tensor{type, header.shape}.elements());
-  const bool is_stored_so = carrier_of(type) == type && header.element == element_for(type) &&
-                            !header.is_fortran_order && type != DType::kBool;
-  if (is_stored_so) return {type, header.shape, std::move(data)};
-  return converted_tensor(data, header, type);
+NpyReader::NpyReader(std::istream& bytes, DType type)
+    : bytes_(&bytes), type_(type), header_(take_npy_header(bytes)) {}
+
+NpyReader::NpyReader(const std::filesystem::path& path, DType type)
+    : name_(path.string()),
+      file_(std::make_unique<std::ifstream>(open_file(path))),
+      bytes_(file_.get()),
+      type_(type) {
+  naming_file([&] { header_ = take_npy_header(*bytes_); });
 }
 
-Tensor read_npy(const std::filesystem::path& path, DType type) {
-  std::ifstream bytes = open_file(path);
+void NpyReader::naming_file(const std::function<void()>& work) const {
   try {
-    return read_npy(bytes, type);
+    work();
   } catch (const InputError& error) {
-    fail<InputError>("{}: {}", path.string(), error.what());
+    if (name_.empty()) throw;
+    fail<InputError>("{}: {}", name_, error.what());
   }
 }
 
+void NpyReader::read(const std::function<void(int64_t, std::span<const std::byte>)>& take) {
+  naming_file([&] {
+    const int64_t count = Tensor{type_, shape()}.elements();
+    const int64_t width = header_.element.bytes;
+    const std::string needs = fmt::format("the shape [{}] needs {} bytes of data",
+                                          join(shape(), ", "), checked_mul(count, width));
+    const bool is_stored_so = carrier_of(type_) == type_ && header_.element == element_for(type_) &&
+                              type_ != DType::kBool;
+    std::vector<std::byte> stored;
+    for (int64_t position = 0; position < count; position += kPieceElements) {
+      stored.resize(std::min(kPieceElements, count - position) * width);
+      if (!bytes_->read(reinterpret_cast<char*>(stored.data()), std::ssize(stored))) {
+        fail<InputError>("the file is cut short: {}, but there are {}", needs,
+                         (position * width) + bytes_->gcount());
+      }
+      if (is_stored_so) {
+        take(position, stored);
+      } else {
+        take(position, converted_piece(stored, position, header_, type_).data);
+      }
+    }
+    if (bytes_->peek() != std::istream::traits_type::eof()) {
+      fail<InputError>("the file is too long: {}, but more follow", needs);
+    }
+  });
+}
+
+Tensor NpyReader::read() {
+  // It grows with what the file has, rather than with what its header claims.
+  Tensor stored{type_, shape()};
+  read([&](int64_t /*position*/, std::span<const std::byte> piece) {
+    stored.data.insert(stored.data.end(), piece.begin(), piece.end());
+  });
+  if (!is_fortran_order()) return stored;
+  Tensor tensor = Tensor::zeros(type_, shape());
+  const int64_t count = tensor.elements();
+  for (int64_t i = 0; i < count; ++i) tensor.set(i, stored.get(column_major_position(i, shape())));
+  return tensor;
+}
+
+Tensor read_npy(std::istream& bytes, DType type) { return NpyReader(bytes, type).read(); }
+
+Tensor read_npy(const std::filesystem::path& path, DType type) {
+  return NpyReader(path, type).read();
+}
+
+void write_npy(const std::filesystem::path& path, DType type, const std::vector<int64_t>& shape,
+               const std::function<void(int64_t, std::span<std::byte>)>& fill) {
+  replace_file(path, [&](std::ostream& file) {
+    file << npy_header_bytes(element_for(carrier_of(type)), shape);
+    const int64_t count = Tensor{type, shape}.elements();
+    for (int64_t position = 0; position < count; position += kPieceElements) {
+      Tensor piece = Tensor::zeros(type, {std::min(kPieceElements, count - position)});
+      fill(position, piece.data);
+      piece = as_carried(std::move(piece));
+      file.write(reinterpret_cast<const char*>(piece.data.data()), std::ssize(piece.data));
+    }
+  });
+}
+
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
-  replace_file(path, [&](std::ostream& file) { file << encode_npy(tensor); });
+  write_npy(path, tensor.type, tensor.shape, [&](int64_t position, std::span<std::byte> piece) {
+    std::copy_n(&tensor.data[position * byte_size(tensor.type)], piece.size(), piece.begin());
+  });
 }
 
 }  // namespace tilewright

@@ -5,6 +5,19 @@
 
 namespace tilewright {
 
+/// While it lives, the CPU kernels that this thread launches use at most so many threads, whatever
+/// OpenMP allows. 0 sets no limit.
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(int threads);
+  ThreadLimit(const ThreadLimit&) = delete;
+  ThreadLimit& operator=(const ThreadLimit&) = delete;
+  ~ThreadLimit();
+
+ private:
+  int before_;
+};
+
 /// A plan whose shared object is loaded into this process.
 class CpuRunner final : public Executable {
  public:
@@ -13,6 +26,7 @@ class CpuRunner final : public Executable {
 
   /// Returns when the outputs are written. The stream is ignored.
   void launch(const Arguments& arguments) const override;
+  void share_with_capture(CUstream_st* /*stream*/) const override {}
   void wait_for(CUstream_st* /*stream*/) const override {}
 
  private:
@@ -20,6 +34,9 @@ class CpuRunner final : public Executable {
 
   Owned<void> library_;
   Entry* entry_ = nullptr;
+  /// Those of the kernel's OpenMP runtime. Null if it has no parallel loop.
+  int (*get_max_threads_)() = nullptr;
+  void (*set_num_threads_)(int) = nullptr;
 };
 
 }  // namespace tilewright

@@ -6,6 +6,22 @@
 #include "support/text.h"
 
 namespace tilewright {
+namespace {
+
+/// As Placement::for_each_run, for `count` elements from a row-major position on.
+template <typename Visit>
+void for_each_run_from(const Placement& placement, int64_t first, int64_t count, Visit visit) {
+  const Placement simplest = placement.merged();
+  const int64_t width = byte_size(placement.type);
+  const int64_t run = simplest.strides.back() == 1 ? simplest.shape.back() : 1;
+  for (int64_t done = 0; done < count;) {
+    const int64_t length = std::min(run - ((first + done) % run), count - done);
+    visit(done * width, simplest.byte_offset(first + done), length * width);
+    done += length;
+  }
+}
+
+}  // namespace
 
 std::vector<Placement> Placement::of(const kir::Plan& plan, BufferRole role,
                                      std::span<const int64_t> sizes) {
@@ -59,13 +75,27 @@ Placement Placement::merged() const {
 }
 
 void Placement::for_each_run(const std::function<void(int64_t, int64_t, int64_t)>& visit) const {
-  const Placement simplest = merged();
-  const int64_t width = byte_size(type);
-  const int64_t run = simplest.strides.back() == 1 ? simplest.shape.back() : 1;
-  const int64_t count = elements();
-  for (int64_t position = 0; position < count; position += run) {
-    visit(position * width, simplest.byte_offset(position), run * width);
-  }
+  for_each_run_from(*this, 0, elements(), visit);
+}
+
+Placement Placement::transposed() const {
+  return {name, type, {shape.rbegin(), shape.rend()}, {strides.rbegin(), strides.rend()}};
+}
+
+void Placement::scatter(int64_t position, std::span<const std::byte> elements,
+                        std::byte* first) const {
+  for_each_run_from(*this, position, std::ssize(elements) / byte_size(type),
+                    [&](int64_t dense, int64_t placed, int64_t bytes) {
+                      std::copy_n(&elements[dense], bytes, first + placed);
+                    });
+}
+
+void Placement::gather(int64_t position, std::span<std::byte> elements,
+                       const std::byte* first) const {
+  for_each_run_from(*this, position, std::ssize(elements) / byte_size(type),
+                    [&](int64_t dense, int64_t placed, int64_t bytes) {
+                      std::copy_n(first + placed, bytes, &elements[dense]);
+                    });
 }
 
 std::vector<Placement> written_outputs(const Device& device, const kir::Plan& plan,
@@ -107,22 +137,50 @@ void DeviceTensor::poison(std::byte value) const {
 void DeviceTensor::upload(const Tensor& tensor) const {
   ensure(tensor.type == placement_.type && tensor.shape == placement_.shape,
          "an uploaded tensor has the type and shape of its place");
+  write([&](std::byte* first) { placement_.scatter(0, tensor.data, first); });
+}
+
+void DeviceTensor::write(const std::function<void(std::byte*)>& fill) const {
+  if (device_->target().is_cpu()) {
+    poison(kPoisons[0]);
+    return fill(data());
+  }
   std::vector<std::byte> image(memory_.size(), kPoisons[0]);
-  placement_.for_each_run([&](int64_t dense, int64_t placed, int64_t bytes) {
-    std::copy_n(&tensor.data[dense], bytes, &image[kGuardBytes + placed]);
-  });
+  fill(&image[kGuardBytes]);
   device_->upload(memory_.data(), image);
 }
 
-DeviceTensor::Contents DeviceTensor::download(std::byte poison) const {
+void DeviceTensor::read(const std::function<void(const std::byte*)>& look) const {
+  if (device_->target().is_cpu()) return look(data());
   std::vector<std::byte> image(memory_.size());
   device_->download(image, memory_.data());
-  Tensor tensor = Tensor::zeros(placement_.type, placement_.shape);
-  placement_.for_each_run([&](int64_t dense, int64_t placed, int64_t bytes) {
-    std::copy_n(&image[kGuardBytes + placed], bytes, &tensor.data[dense]);
-    std::fill_n(&image[kGuardBytes + placed], bytes, poison);
+  look(&image[kGuardBytes]);
+}
+
+int64_t DeviceTensor::count_strays(const std::byte* first, const Placement& written,
+                                   std::byte poison) const {
+  const auto changed = [&](int64_t begin, int64_t bytes) {
+    return bytes - std::count(first + begin, first + begin + bytes, poison);
+  };
+  const int64_t span = written.bytes();
+  int64_t strays =
+      changed(-kGuardBytes, kGuardBytes) + changed(span, memory_.size() - kGuardBytes - span);
+  if (span > written.elements() * byte_size(written.type)) {
+    strays += changed(0, span);
+    written.for_each_run([&](int64_t /*dense*/, int64_t placed, int64_t bytes) {
+      strays -= changed(placed, bytes);
+    });
+  }
+  return strays;
+}
+
+DeviceTensor::Contents DeviceTensor::download(std::byte poison) const {
+  Contents contents{Tensor::zeros(placement_.type, placement_.shape)};
+  read([&](const std::byte* first) {
+    placement_.gather(0, contents.tensor.data, first);
+    contents.stray_bytes = count_strays(first, placement_, poison);
   });
-  return {std::move(tensor), memory_.size() - std::ranges::count(image, poison)};
+  return contents;
 }
 
 std::string DeviceTensor::describe_strays(int64_t bytes) const {

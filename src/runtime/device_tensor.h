@@ -42,6 +42,13 @@ struct Placement {
   /// one, and its length in bytes.
   void for_each_run(
       const std::function<void(int64_t dense, int64_t placed, int64_t bytes)>& visit) const;
+  /// The same memory with the axes in reverse order.
+  Placement transposed() const;
+
+  /// These two copy between dense elements, from a row-major position on, and their places in a
+  /// tensor whose first element is at `first`.
+  void scatter(int64_t position, std::span<const std::byte> elements, std::byte* first) const;
+  void gather(int64_t position, std::span<std::byte> elements, const std::byte* first) const;
 };
 
 /// The parts of a plan's outputs that a finished launch on `tensors` has written: all of each, but
@@ -70,6 +77,14 @@ class DeviceTensor {
   void poison(std::byte value) const;
   /// Copies a tensor of this type and shape, leaving the first poison in the gaps and guards.
   void upload(const Tensor& tensor) const;
+
+  /// These two pass the host's address of the first element: on the CPU the tensor's own, so that
+  /// nothing is copied. `write` leaves the first poison wherever `fill` puts nothing.
+  void write(const std::function<void(std::byte* first)>& fill) const;
+  void read(const std::function<void(const std::byte* first)>& look) const;
+  /// How many bytes differ from the poison, in the guards and between or after the elements of
+  /// `written`, which is this tensor's placement or its first rows. `first` is what `read` passes.
+  int64_t count_strays(const std::byte* first, const Placement& written, std::byte poison) const;
 
   struct Contents {
     Tensor tensor;

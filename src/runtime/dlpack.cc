@@ -38,14 +38,38 @@ std::optional<DType> type_of(const Described& tensor) {
   return found->type;
 }
 
+/// By DLPack's type code, as NumPy and PyTorch spell them. A name with no digit lacks its bits.
+constexpr auto kDlpackTypeNames = std::to_array<std::string_view>(
+    {"int", "uint", "float", "handle", "bfloat", "complex", "bool", "float8_e3m4", "float8_e4m3",
+     "float8_e4m3b11fnuz", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz",
+     "float8_e8m0fnu", "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn"});
+
+std::string name_of_type(const Described& tensor) {
+  if (const std::optional<DType> type = type_of(tensor)) return std::string(to_string(*type));
+  if (tensor.type_code < 0 || tensor.type_code >= std::ssize(kDlpackTypeNames)) {
+    return fmt::format("of DLPack's type {}, with {} bits and {} lanes", tensor.type_code,
+                       tensor.bits, tensor.lanes);
+  }
+  std::string name(kDlpackTypeNames[tensor.type_code]);
+  if (name.find_first_of("468") == std::string::npos) name += std::to_string(tensor.bits);
+  return tensor.lanes == 1 ? name : fmt::format("{}_x{}", name, tensor.lanes);
+}
+
 void check_type(const kir::Global& global, const Described& tensor) {
-  const std::optional<DType> type = type_of(tensor);
-  if (type == global.memory->type) return;
+  if (type_of(tensor) == global.memory->type) return;
   fail<InputError>("'{}' must be {}, but is {}", global.memory->name,
-                   to_string(global.memory->type),
-                   type ? std::string(to_string(*type))
-                        : fmt::format("of DLPack's type {}, with {} bits and {} lanes",
-                                      tensor.type_code, tensor.bits, tensor.lanes));
+                   to_string(global.memory->type), name_of_type(tensor));
+}
+
+void check_flags(const kir::Global& global, const Described& tensor) {
+  if (global.role != BufferRole::kOutput) return;
+  if ((tensor.flags & kDlpackReadOnly) != 0) {
+    fail<InputError>("the output '{}' is read-only", global.memory->name);
+  }
+  if ((tensor.flags & kDlpackCopied) != 0) {
+    fail<InputError>("the output '{}' is exported as a copy, so it would stay unwritten",
+                     global.memory->name);
+  }
 }
 
 void check_device(const kir::Global& global, const Described& tensor, std::optional<int> gpu) {
@@ -156,6 +180,7 @@ void check_descriptions(const kir::Plan& plan, Descriptions tensors, std::span<c
                         std::optional<int> gpu) {
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (tensors[i] == nullptr) continue;
+    check_flags(plan.globals[i], *tensors[i]);
     check_type(plan.globals[i], *tensors[i]);
     check_layout(plan, plan.globals[i], *tensors[i], sizes);
     check_device(plan.globals[i], *tensors[i], gpu);

@@ -9,6 +9,10 @@
 
 namespace tilewright {
 
+/// The flags of a DLManagedTensorVersioned, which headers before DLPack 1.0 lack.
+inline constexpr std::uint64_t kDlpackReadOnly = 1;
+inline constexpr std::uint64_t kDlpackCopied = 2;
+
 /// For each of a launch's tensors, its description; or null for a bare address.
 using Descriptions = std::span<const detail::Described* const>;
 
@@ -17,7 +21,8 @@ using Descriptions = std::span<const detail::Described* const>;
 void read_sizes(const kir::Plan& plan, Descriptions tensors, std::span<int64_t> sizes);
 
 /// Throws InputError, naming the tensor, unless each has the plan's type, shape and strides at
-/// these sizes, and can be reached from the GPU of that ordinal; or, with none, from the CPU.
+/// these sizes, and can be reached from the GPU of that ordinal; or, with none, from the CPU. An
+/// output must be neither read-only nor a copy.
 void check_descriptions(const kir::Plan& plan, Descriptions tensors, std::span<const int64_t> sizes,
                         std::optional<int> gpu);
 

@@ -84,6 +84,11 @@ struct Driver {
   TILEWRIGHT_DRIVER_FUNCTION(cuStreamDestroy);
   TILEWRIGHT_DRIVER_FUNCTION(cuStreamEndCapture);
   TILEWRIGHT_DRIVER_FUNCTION(cuStreamSynchronize);
+  TILEWRIGHT_DRIVER_FUNCTION(cuThreadExchangeStreamCaptureMode);
+  // CUDA 13's header declares only the next version, which drivers before 12.3 lack.
+  DriverFunction<CUresult(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
+                          const CUgraphNode**, size_t*)>
+      get_capture_info{library, "cuStreamGetCaptureInfo_v2"};
 
   TILEWRIGHT_DRIVER_FUNCTION(cuEventCreate);
   TILEWRIGHT_DRIVER_FUNCTION(cuEventDestroy);
@@ -95,7 +100,9 @@ struct Driver {
   TILEWRIGHT_DRIVER_FUNCTION(cuGraphExecDestroy);
   TILEWRIGHT_DRIVER_FUNCTION(cuGraphInstantiate);
   TILEWRIGHT_DRIVER_FUNCTION(cuGraphLaunch);
+  TILEWRIGHT_DRIVER_FUNCTION(cuGraphRetainUserObject);
   TILEWRIGHT_DRIVER_FUNCTION(cuGraphUpload);
+  TILEWRIGHT_DRIVER_FUNCTION(cuUserObjectCreate);
 
   TILEWRIGHT_DRIVER_FUNCTION(cuKernelGetFunction);
   TILEWRIGHT_DRIVER_FUNCTION(cuKernelSetAttribute);

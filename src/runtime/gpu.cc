@@ -1,6 +1,9 @@
 #include "runtime/gpu.h"
 
 #include <bit>
+#include <mutex>
+#include <utility>
+#include <vector>
 
 #include "runtime/driver.h"
 
@@ -42,6 +45,39 @@ Owned<CUgraph_st> capture(const Stream& stream, const std::function<void()>& enq
   driver().cuStreamEndCapture(stream.handle(), &graph);
   return own(stream.context(), graph, driver().cuGraphDestroy);
 }
+
+/// Libraries that nothing uses any more. Their last owner cannot unload them: a garbage collector
+/// may end it during a capture, which unloading would invalidate, and a graph ends it on a thread
+/// of the driver's, which must not call the driver.
+class RetiredLibraries {
+ public:
+  /// Never destroyed, since a graph or a static Kernel may end at exit.
+  static RetiredLibraries& instance() {
+    static RetiredLibraries& retired = *new RetiredLibraries;
+    return retired;
+  }
+
+  void add(CUlibrary library) {
+    const std::scoped_lock lock(mutex_);
+    libraries_.push_back(library);
+  }
+
+  void unload() {
+    std::unique_lock lock(mutex_);
+    const std::vector<CUlibrary> libraries = std::exchange(libraries_, {});
+    lock.unlock();
+    if (libraries.empty()) return;
+    // In the default mode, another thread's capture forbids it too.
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    driver().cuThreadExchangeStreamCaptureMode(&mode);
+    for (CUlibrary library : libraries) driver().cuLibraryUnload.attempt(library);
+    driver().cuThreadExchangeStreamCaptureMode(&mode);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<CUlibrary> libraries_;
+};
 
 }  // namespace
 
@@ -177,6 +213,7 @@ Module::Module(const Context& context, const Binary& binary) : context_(context)
                      context.capability());
   }
   const ContextScope scope(context_);
+  RetiredLibraries::instance().unload();
   CUlibrary library = nullptr;
   const std::string& code = binary.arch == context.capability() ? binary.image : binary.ptx;
   explained(
@@ -185,7 +222,26 @@ Module::Module(const Context& context, const Binary& binary) : context_(context)
                                    0);
       },
       "sm_{} code on an sm_{} card", binary.arch, context.capability());
-  handle_ = {library, [](CUlibrary owned) { driver().cuLibraryUnload.attempt(owned); }};
+  handle_ = {library, [](CUlibrary owned) { RetiredLibraries::instance().add(owned); }};
+}
+
+void Module::share_with_capture(CUstream_st* stream) const {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  CUgraph graph = nullptr;
+  // If the stream cannot be asked, the launch will say why.
+  if (!driver().get_capture_info.attempt(stream, &status, nullptr, &graph, nullptr, nullptr) ||
+      status != CU_STREAM_CAPTURE_STATUS_ACTIVE) {
+    return;
+  }
+  // The driver passes a user object on to the graph's clones and executables, and ends it after
+  // their last launch. If it refuses one, the share is never given up, which is safe.
+  using Share = std::shared_ptr<CUlib_st>;
+  CUuserObject object = nullptr;
+  const auto give_up = [](void* share) { delete static_cast<Share*>(share); };
+  if (driver().cuUserObjectCreate.attempt(&object, new Share(handle_), give_up, 1,
+                                          CU_USER_OBJECT_NO_DESTRUCTOR_SYNC)) {
+    driver().cuGraphRetainUserObject.attempt(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
+  }
 }
 
 Function Module::function(const std::string& name, int64_t threads, int64_t shared_bytes) const {

@@ -109,7 +109,8 @@ struct Function {
 };
 
 /// Machine code that belongs to no context. It is loaded into `context` at once, and into any other
-/// at its first launch there.
+/// at its first launch there. Once neither it nor a graph needs the code, the next Module unloads
+/// it.
 class Module {
  public:
   /// Throws InputError if the card cannot run that architecture.
@@ -117,9 +118,12 @@ class Module {
 
   Function function(const std::string& name, int64_t threads, int64_t shared_bytes = 0) const;
 
+  /// As Executable::share_with_capture, in the current context.
+  void share_with_capture(CUstream_st* stream) const;
+
  private:
   Context context_;
-  Owned<CUlib_st> handle_;
+  std::shared_ptr<CUlib_st> handle_;
 };
 
 }  // namespace tilewright

@@ -78,6 +78,11 @@ void Runner::launch(const Arguments& arguments) const {
   for (size_t i = 0; i < kernels_.size(); ++i) launch(i, arguments);
 }
 
+void Runner::share_with_capture(CUstream_st* stream) const {
+  const ContextScope scope(context_.unless_one_is_current());
+  module_.share_with_capture(stream);
+}
+
 void Runner::wait_for(CUstream_st* stream) const {
   const ContextScope scope(context_.unless_one_is_current());
   driver().cuStreamSynchronize(stream);

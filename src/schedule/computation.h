@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -19,6 +20,9 @@ namespace tilewright {
 /// For each input, a flat block whose repetition gives its elements in row-major order.
 using Patterns = std::vector<Tensor>;
 
+/// Gives the element at a row-major position, of one of several tensors.
+using ElementReader = std::function<Scalar(size_t tensor, int64_t position)>;
+
 /// `sizes` are always a value for each ranged size.
 class Computation {
  public:
@@ -32,9 +36,10 @@ class Computation {
   /// The outputs, computed in order on the host. One with a Global::row_count has only those rows.
   virtual std::vector<Tensor> evaluate(std::span<const Tensor> inputs,
                                        std::span<const int64_t> sizes) const = 0;
-  /// What these outputs report to be wrong with the caller's inputs, if anything.
-  virtual std::optional<std::string> complaint(std::span<const Tensor> /*inputs*/,
-                                               std::span<const Tensor> /*outputs*/) const {
+  /// What a launch's outputs report to be wrong with the caller's inputs, if anything.
+  virtual std::optional<std::string> complaint(const ElementReader& /*inputs*/,
+                                               const ElementReader& /*outputs*/,
+                                               std::span<const int64_t> /*sizes*/) const {
     return std::nullopt;
   }
   /// False for an output of which the data decides how much is written.

@@ -1,33 +1,69 @@
 #include "support/file.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <charconv>
-#include <fstream>
+#include <cstdio>
+#include <memory>
 #include <optional>
-#include <sstream>
+#include <ostream>
 #include <system_error>
 
 #include "support/error.h"
+#include "support/termination.h"
 
 namespace tilewright {
 namespace {
 
 void check_written(const std::filesystem::path& path, std::error_code error) {
   if (!error) return;
+  const int code = error.value();
+  if (code == ENOSPC || code == EDQUOT) {
+    fail<Error>("cannot write {}: the disk is full ({})", path.string(), error.message());
+  }
   const std::string message = fmt::format("cannot write {}: {}", path.string(), error.message());
-  if (error == std::errc::no_space_on_device || error == std::errc::io_error) throw Error(message);
+  if (code == EIO || code == EFBIG) throw Error(message);
   throw InputError(message);
 }
 
-std::error_code write_through(const std::filesystem::path& path,
-                              const std::function<void(std::ostream&)>& write) {
-  std::ofstream file(path, std::ios::binary);
-  if (file) write(file);
-  if (file) file.close();
-  return {file ? 0 : (errno != 0 ? errno : EIO), std::generic_category()};
-}
+/// Throws at the first write that fails, while `errno` still says why.
+class FileSink final : public std::streambuf {
+ public:
+  /// Takes over what `fopen` or `fdopen` has just returned. `name` is for messages.
+  FileSink(std::FILE* file, const std::filesystem::path& name)
+      : file_(file, std::fclose), name_(&name) {
+    check(file != nullptr);
+  }
+
+  void write_and_close(const std::function<void(std::ostream&)>& write) {
+    std::ostream stream(this);
+    stream.exceptions(std::ios::badbit);
+    write(stream);
+    check(std::fclose(file_.release()) == 0);
+  }
+
+ protected:
+  std::streamsize xsputn(const char* bytes, std::streamsize count) override {
+    throw_if_terminating();
+    check(count == 0 || std::fwrite(bytes, count, 1, file_.get()) == 1);
+    return count;
+  }
+
+  int_type overflow(int_type byte) override {
+    check(byte == EOF || std::fputc(byte, file_.get()) != EOF);
+    return traits_type::not_eof(byte);
+  }
+
+ private:
+  void check(bool has_succeeded) const {
+    if (!has_succeeded) check_written(*name_, {errno, std::generic_category()});
+  }
+
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  const std::filesystem::path* name_;
+};
 
 /// The descriptor of this process that a path such as /dev/stdout or /dev/fd/3 leads to.
 std::optional<int> descriptor_behind(std::filesystem::path path) {
@@ -46,18 +82,14 @@ std::optional<int> descriptor_behind(std::filesystem::path path) {
   return std::nullopt;
 }
 
-/// Opening its file anew would lose the descriptor's position, and that it appends.
-std::error_code write_to_descriptor(int descriptor,
-                                    const std::function<void(std::ostream&)>& write) {
-  std::ostringstream bytes;
-  bytes.exceptions(std::ios::badbit);
-  write(bytes);
-  for (std::string_view rest = bytes.view(); !rest.empty();) {
-    const ssize_t written = ::write(descriptor, rest.data(), rest.size());
-    if (written < 0 && errno != EINTR) return {errno, std::generic_category()};
-    if (written > 0) rest.remove_prefix(written);
-  }
-  return {};
+/// Opening its file anew would lose the descriptor's position, and that it appends. Null if it
+/// fails.
+std::FILE* open_duplicate(int descriptor) {
+  const int duplicate = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+  if (duplicate < 0) return nullptr;
+  std::FILE* file = fdopen(duplicate, "w");
+  if (file == nullptr) close(duplicate);
+  return file;
 }
 
 }  // namespace
@@ -65,15 +97,13 @@ std::error_code write_to_descriptor(int descriptor,
 void replace_file(const std::filesystem::path& path,
                   const std::function<void(std::ostream&)>& write) {
   if (const std::optional<int> descriptor = descriptor_behind(path)) {
-    check_written(path, write_to_descriptor(*descriptor, write));
-    return;
+    return FileSink(open_duplicate(*descriptor), path).write_and_close(write);
   }
   std::error_code error;
   // A pipe or a device must be written to, not replaced; a link is followed.
   const std::filesystem::file_status old = std::filesystem::status(path, error);
   if (std::filesystem::is_other(old)) {
-    check_written(path, write_through(path, write));
-    return;
+    return FileSink(std::fopen(path.c_str(), "we"), path).write_and_close(write);
   }
   const std::filesystem::path target = std::filesystem::weakly_canonical(path, error);
   check_written(path, error);
@@ -85,8 +115,9 @@ void replace_file(const std::filesystem::path& path,
     }
     write(file);
   };
+  const DeferredTermination deferred;
   try {
-    check_written(path, write_through(draft, write_draft));
+    FileSink(std::fopen(draft.c_str(), "we"), path).write_and_close(write_draft);
     std::filesystem::rename(draft, target, error);
     check_written(path, error);
   } catch (...) {

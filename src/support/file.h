@@ -6,7 +6,8 @@
 
 namespace tilewright {
 
-/// Replaces a file with all that `write` puts out, or leaves it as it was. Throws InputError where
+/// Replaces a file with all that `write` puts out, or leaves it as it was, with no draft
+/// beside it even after Ctrl-C or SIGTERM. Throws InputError where
 /// the path is at fault, Error where the disk is, and what `write` throws. The file keeps its
 /// permissions. A pipe, a device or an open descriptor, such as /dev/stdout, is written to instead.
 void replace_file(const std::filesystem::path& path,

@@ -52,6 +52,30 @@ TEST_F(CliOnCpu, ATunedRangeServesTheUsersArraysButNoOtherArchitecture) {
   EXPECT_EQ(expect_right_product(product + " lda=8 --target portable"), "default");
 }
 
+TEST_F(CliOnCpu, ArraysOfManyPiecesKeepTheirPlacesInAnyOrderTypeAndPitch) {
+  folder.write("copy.tw",
+               "input X: bf16[301, 251] strides [256, 1]\n"
+               "output Y: bf16[i: 301, j: 251] strides [260, 1] = X[i, j]");
+  Tensor expected = Tensor::zeros(bf16, {301, 251});
+  Tensor by_columns = Tensor::zeros(i32, {251, 301});
+  for (int64_t i = 0; i < expected.elements(); ++i) {
+    expected.set(i, Scalar::of(bf16, i % 199));
+    by_columns.set((i % 251 * 301) + (i / 251), Scalar::of(i32, i % 199));
+  }
+  write_npy(folder.path() / "rows.npy", expected);
+  write_npy(folder.path() / "columns.npy", by_columns);
+  std::string bytes = folder.read("columns.npy");
+  bytes.replace(bytes.find("False"), 5, "True ").replace(bytes.find("251, 301"), 8, "301, 251");
+  folder.write("columns.npy", bytes);
+  for (const std::string file : {"rows.npy", "columns.npy"}) {
+    output_of("run copy.tw --out Y=y.npy --in X=" + file);
+    EXPECT_TRUE(read_npy(folder.path() / "y.npy", bf16) == expected) << file;
+  }
+  folder.write("short.npy", bytes.substr(0, bytes.size() - 1));
+  expect_bad_input("run copy.tw --out Y=z.npy --in X=short.npy",
+                   "short.npy: the file is cut short");
+}
+
 TEST_F(CliOnCpu, ACompilerThatIsMissingIsNamed) {
   const ScopedVariable compiler("CC", "no-such-compiler");
   expect_bad_input("run " + product, "cannot run the C compiler 'no-such-compiler'");

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <sqlite3.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,6 +11,8 @@
 #include <csignal>
 
 #include "database/store.h"
+#include "support/file.h"
+#include "support/termination.h"
 #include "tests/database/samples.h"
 #include "tests/support/scratch_folder.h"
 
@@ -122,6 +125,69 @@ TEST_F(Hardship, ADiskThatFillsAtAnyWriteIsNamedAndLosesNothing) {
   }
   EXPECT_GT(good_writes, 10);
   EXPECT_EQ(store.counts(kOnH100).trials, 2);
+}
+
+/// Beyond that size, no file of this process can grow, as on a full disk.
+void limit_file_size(rlim_t bytes) {
+  std::signal(SIGXFSZ, SIG_IGN);
+  const rlimit limit{bytes, bytes};
+  setrlimit(RLIMIT_FSIZE, &limit);
+}
+
+TEST_F(Hardship, AnImportThatOutgrowsTheCacheAndTheDiskLeavesNoJournal) {
+  Dossier dossier{kOnH100};
+  for (std::uint64_t i = 1; i <= 200; ++i) dossier.trials.emplace_back(large).stamp = Stamp{i};
+  const int status = status_of_child([&] {
+    limit_file_size(2 * before.size());
+    EXPECT_THAT([&] { Store(path).absorb({&dossier, 1}); },
+                ThrowsMessage<Error>(HasSubstr("what it held before is intact")));
+  });
+  EXPECT_EQ(status, 0);
+  EXPECT_THAT(folder.names(), ElementsAre("a.db"));
+  EXPECT_TRUE(folder.read("a.db") == before);
+}
+
+TEST_F(Hardship, ASignalRollsATransactionBackAndRemovesADraft) {
+  const auto in_transaction = [&](int signal) {
+    const DeferredTermination deferred;
+    const sql::Connection file(path, sql::Connection::Mode::kWriteOrCreate);
+    const sql::Transaction transaction(file);
+    file.execute("DELETE FROM winners");
+    std::raise(signal);
+    transaction.commit();
+  };
+  const auto in_draft = [&](int signal) {
+    replace_file(path, [&](std::ostream& file) {
+      file << "half";
+      std::raise(signal);
+      file << "whole";
+    });
+  };
+  for (const std::function<void(int)>& work :
+       {std::function<void(int)>(in_transaction), {in_draft}}) {
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+      const int status = status_of_child([&] {
+        std::signal(signal, SIG_DFL);
+        try {
+          work(signal);
+        } catch (const Error&) {
+          ADD_FAILURE() << "the signal has not ended the process";
+        }
+      });
+      EXPECT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == signal) << status;
+      EXPECT_THAT(folder.names(), ElementsAre("a.db"));
+      EXPECT_TRUE(folder.read("a.db") == before);
+    }
+  }
+}
+
+TEST_F(Hardship, AFullDiskIsNamedThoughTheWriterGoesOnToChangeErrno) {
+  const auto write = [](std::ostream& file) {
+    file << std::string(1 << 20, 'x');
+    errno = 0;
+  };
+  EXPECT_THAT([&] { replace_file("/dev/full", write); },
+              ThrowsMessage<Error>(HasSubstr("/dev/full: the disk is full")));
 }
 
 TEST_F(Hardship, AReadOnlyFileOrFolderCanBeReadAndRefusesAWriterAtOnce) {

@@ -13,6 +13,12 @@ COMMAND = Path(sys.executable).with_name("tilewright")
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 
+@pytest.fixture(autouse=True, scope="session")
+def key_outside_of_home(tmp_path_factory):
+    """Tuning makes one."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture
 def database(tmp_path):
     return tw.Database(tmp_path / "tilewright.db")

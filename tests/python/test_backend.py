@@ -63,6 +63,24 @@ def run_counted(model, launches, *tensors):
     return model(*tensors)
 
 
+def test_the_default_database_lends_only_this_users_own_code(database, monkeypatch, caplog):
+    monkeypatch.chdir(database.path.parent)
+    a = torch.ones(8, 8)
+
+    def is_compiled_anew(**options):
+        torch.compiler.reset()
+        caplog.clear()
+        options |= {"time": 0.01, "race": False}
+        assert torch.compile(torch.mm, backend="tilewright", options=options)(a, a).equal(a @ a)
+        assert "taken: " in caplog.text
+        return "not from this user's tuning" in caplog.text
+
+    assert not is_compiled_anew()
+    monkeypatch.setenv("XDG_STATE_HOME", str(database.path.parent / "another user"))
+    assert is_compiled_anew()
+    assert not is_compiled_anew(database="tilewright.db")
+
+
 class Block(nn.Module):
     def __init__(self):
         super().__init__()

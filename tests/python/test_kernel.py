@@ -1,3 +1,7 @@
+import gc
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -118,6 +122,28 @@ def test_any_producer_of_dlpack_passes_but_cannot_be_allocated():
         kernel(*map(Foreign, inputs))
 
 
+class Copying:
+    """Exports a copy, which it flags or does not."""
+
+    def __init__(self, array, flags):
+        self.array, self.flags = array, flags
+        self.__dlpack_device__ = array.__dlpack_device__
+
+    def __dlpack__(self, **keys):
+        if self.flags:
+            return self.array.__dlpack__(**keys, copy=True)
+        return self.array.copy().__dlpack__()
+
+
+@pytest.mark.parametrize("flags", [True, False])
+def test_an_array_that_exports_a_copy_is_an_input_but_no_output(flags):
+    (a, b, bias), expected = linear_case()
+    kernel = default_kernel(LINEAR)
+    np.testing.assert_array_equal(kernel(a, Copying(b, flags), bias), expected)
+    with pytest.raises(tw.InputError, match="'C' is exported as a copy"):
+        kernel(a, b, bias, out=Copying(np.zeros_like(expected), flags))
+
+
 def read_only(array):
     array.flags.writeable = False
     return array
@@ -128,7 +154,7 @@ def read_only(array):
     [
         (lambda run, a, b, c: run(a, b), r"3 inputs \(A, B, bias\), but got 2"),
         (lambda run, a, b, c: run(a, b, [0.0] * 24), "'bias' must be an array with __dlpack__"),
-        (lambda run, a, b, c: run(a.astype("d"), b, c), "'A' must be f32"),
+        (lambda run, a, b, c: run(a.astype("d"), b, c), "'A' must be f32, but is float64"),
         (lambda run, a, b, c: run(a.astype("O"), b, c), "'A' cannot be passed"),
         (lambda run, a, b, c: run(a, b.T, c), r"'B' must have the shape \[24, 16\]"),
         (lambda run, a, b, c: run(a[::-1], b, c), "'A' must have the strides"),
@@ -167,6 +193,77 @@ def test_many_threads_launch_one_kernel():
             pool.map(lambda c: kernel(*c[0]), cases), cases, strict=True
         ):
             np.testing.assert_array_equal(result, expected)
+
+
+@pytest.fixture
+def doubling():
+    """A kernel for four cores."""
+    schedule = tw.Schedule(
+        tw.parse("input X: f32[64]\noutput Y: f32[i: 64] = 2 * X[i]"), "portable"
+    )
+    schedule.parallel(schedule.get_loops(schedule.get_block(0))[0])
+    return tw.build(schedule)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_kernel_keeps_to_pytorchs_number_of_threads_in_any_thread(doubling, threads):
+    def threads_used():
+        x, before = np.ones(64, "f"), set(os.listdir("/proc/self/task"))
+        assert (doubling(x) == 2).all()
+        return 1 + len(set(os.listdir("/proc/self/task")) - before)
+
+    earlier = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(threads_used).result() == threads
+    finally:
+        torch.set_num_threads(earlier)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_kernel_answers_in_a_forked_worker_of_a_data_loader(doubling):
+    rows = [np.full(64, row, "f") for row in range(3)]
+    expected = [doubling(row) for row in rows]
+    loader = torch.utils.data.DataLoader(
+        rows,
+        batch_size=None,
+        collate_fn=doubling,
+        num_workers=1,
+        multiprocessing_context="fork",
+        timeout=60,
+    )
+    np.testing.assert_array_equal(list(loader), expected)
+
+
+def test_a_kernel_runs_its_own_code_after_every_descriptor_was_closed():
+    code = """if True:
+        import os, numpy, tilewright as tw
+        def kernel(factor):
+            text = f"input X: f32[]\\noutput Y: f32[] = {factor} * X[]"
+            return tw.build(tw.Schedule(tw.parse(text), "portable"))
+        first = kernel(2)
+        os.closerange(3, 1024)
+        print(*(each(numpy.ones((), "f")) for each in (first, kernel(3))))
+    """
+    assert subprocess.check_output([sys.executable, "-c", code]).split() == [b"2.0", b"3.0"]
+
+
+def test_a_graph_outlives_its_kernel_and_another_may_be_collected_during_the_capture(gpu):
+    def new_kernel():
+        return default_kernel.__wrapped__(LINEAR, "cuda")
+
+    kernel, other = new_kernel(), new_kernel()
+    inputs, expected = linear_case()
+    tensors = [torch.tensor(each, device="cuda") for each in inputs]
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = kernel(*tensors)
+        del kernel, other
+        gc.collect()
+    new_kernel()  # It unloads whatever nothing holds.
+    graph.replay()
+    np.testing.assert_array_equal(result.cpu(), expected)
 
 
 def test_a_launch_joins_pytorchs_current_stream_and_its_graph(gpu):

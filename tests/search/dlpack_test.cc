@@ -46,14 +46,42 @@ class DlPack : public ::testing::Test {
   DLManagedTensor y{{nullptr, {kDLCUDA, 0}, 2, {kDLFloat, 32, 1}, y_shape.data()}};
 };
 
+TEST_F(DlPack, ATypeThatWeLackHasItsUsualName) {
+  const std::vector<std::pair<DLDataType, std::string>> cases{
+      {{kDLFloat, 64, 1}, "float64"},
+      {{kDLInt, 16, 1}, "int16"},
+      {{kDLUInt, 32, 1}, "uint32"},
+      {{kDLComplex, 128, 1}, "complex128"},
+      {{kDLFloat, 16, 2}, "float16_x2"},
+      {{11, 8, 1}, "float8_e4m3fnuz"},
+      {{17, 4, 2}, "float4_e2m1fn_x2"},
+      {{99, 8, 1}, "of DLPack's type 99, with 8 bits and 1 lanes"}};
+  for (const auto& each : cases) {
+    EXPECT_EQ(refusal([&](DLTensor& t) { t.dtype = each.first; }),
+              "'X' must be f16, but is " + each.second);
+  }
+}
+
+TEST_F(DlPack, AnOutputIsNeitherReadOnlyNorACopy) {
+  struct Versioned {
+    std::uint64_t flags;
+    DLTensor dl_tensor;
+  };
+  const auto expect_refusal = [&](std::uint64_t flags, const char* message) {
+    const auto launch = [&] { kernel({Versioned{3, x}, Versioned{flags, y.dl_tensor}}); };
+    EXPECT_THAT(launch, ::testing::ThrowsMessage<InputError>(::testing::HasSubstr(message)));
+  };
+  expect_refusal(0, "the pointer to 'Y' is null");
+  expect_refusal(1, "'Y' is read-only");
+  expect_refusal(2, "'Y' is exported as a copy");
+}
+
 TEST_F(DlPack, ALaunchChecksTypeShapeStridesAndDevice) {
   const std::string passed = "the pointer to 'Y' is null";
   EXPECT_EQ(refusal([](DLTensor&) {}), passed);
   EXPECT_EQ(refusal([](DLTensor& t) { t.device = {kDLCUDAManaged, 0}; }), passed);
 
   EXPECT_EQ(refusal([](DLTensor& t) { t.dtype.code = kDLBfloat; }), "'X' must be f16, but is bf16");
-  EXPECT_EQ(refusal([](DLTensor& t) { t.dtype.lanes = 2; }),
-            "'X' must be f16, but is of DLPack's type 2, with 16 bits and 2 lanes");
   EXPECT_EQ(refusal([](DLTensor& t) { t.ndim = 1; }), "'X' must have 2 axes, but has 1");
   EXPECT_EQ(refusal([](DLTensor& t) { t.strides = nullptr; }),
             "'X' must have the strides [16, 1], but that of its axis 0 is 8");

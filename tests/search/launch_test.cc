@@ -1,16 +1,23 @@
 // A Kernel among an application's threads, streams and contexts.
 
+#include <dlfcn.h>
 #include <dlpack/dlpack.h>
 #include <gmock/gmock.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <array>
+#include <set>
+#include <thread>
 #include <vector>
 
+#include "runtime/cpu_runner.h"
 #include "runtime/device.h"
 #include "runtime/driver.h"
 #include "runtime/gpu.h"
 #include "search/parallel.h"
 #include "tests/support/scratch_folder.h"
+#include "tilewright/scheduling.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright {
@@ -59,6 +66,96 @@ void launch_from_many_threads(const std::string& target) {
 }
 
 TEST(Launch, FromManyThreadsOnTheCpu) { launch_from_many_threads("cpu"); }
+
+/// A kernel for four cores.
+class LaunchThreads : public ::testing::Test {
+ protected:
+  static Kernel parallel_doubling() {
+    Schedule schedule(parse("input X: f32[64]\noutput Y: f32[i: 64] = 2 * X[i]"), "portable");
+    schedule.parallel(schedule.get_loops(schedule.get_block(0))[0]);
+    return build(schedule);
+  }
+
+  bool doubles() const {
+    const std::vector<float> x(64, 3);
+    std::vector<float> y(64);
+    kernel({x.data(), y.data()});
+    return y == std::vector<float>(64, 6);
+  }
+
+  /// Of a launch from a new thread, for which OpenMP has no pool yet, and allows so many.
+  int64_t threads_used(int allowed) const {
+    const auto threads = [] {
+      const std::filesystem::directory_iterator tasks("/proc/self/task");
+      return std::set<std::filesystem::path>(begin(tasks), end(tasks));
+    };
+    void* openmp = dlopen("libgomp.so.1", RTLD_NOW | RTLD_NOLOAD);
+    int64_t used = 0;
+    std::thread([&] {
+      reinterpret_cast<void (*)(int)>(dlsym(openmp, "omp_set_num_threads"))(allowed);
+      const auto before = threads();
+      const ThreadLimit limited(limit);
+      EXPECT_TRUE(doubles());
+      used = 1 + std::ranges::count_if(threads(), [&](auto& id) { return !before.contains(id); });
+      EXPECT_EQ(reinterpret_cast<int (*)()>(dlsym(openmp, "omp_get_max_threads"))(), allowed);
+    }).join();
+    return used;
+  }
+
+  Kernel kernel = parallel_doubling();
+  int limit = 0;
+};
+
+TEST_F(LaunchThreads, AreNoMoreThanTheKernelOpenMpOrALimitAllow) {
+  if (dlopen("libgomp.so.1", RTLD_NOW | RTLD_NOLOAD) == nullptr) GTEST_SKIP() << "not GCC's OpenMP";
+  EXPECT_EQ(threads_used(8), 4);
+  EXPECT_EQ(threads_used(3), 3);
+  EXPECT_EQ(threads_used(1), 1);
+  limit = 2;
+  EXPECT_EQ(threads_used(8), 2);
+  EXPECT_EQ(threads_used(1), 1);
+}
+
+TEST_F(LaunchThreads, AChildOfForkAnswers) {
+  ASSERT_TRUE(doubles());
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(doubles() ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+TEST(LaunchGpu, AGraphOutlivesItsKernelAndAnotherMayEndDuringTheCapture) {
+  if (!has_gpu()) GTEST_SKIP() << "no GPU";
+  const Context context(0);
+  const Stream stream(context);
+  std::optional<Kernel> kernel = ranged_product("cuda");
+  std::optional<Kernel> other = ranged_product("cuda");
+  const std::vector<std::uint16_t> half_ones(256 * kLaunchTerms, 0x3C00);
+  std::vector<float> sums(100 * kLaunchColumns);
+  const DeviceMemory ones(context, std::ssize(half_ones) * 2);
+  const DeviceMemory result(context, std::ssize(sums) * 4);
+  const DeviceMemory workspace(context, static_cast<int64_t>(kernel->workspace_bytes()));
+  stream.upload(ones.data(), std::as_bytes(std::span(half_ones)));
+
+  std::optional<Graph> graph(std::in_place, stream, [&] {
+    (*kernel)({ones.data(), ones.data(), result.data()},
+              {.sizes = {100}, .workspace = workspace.data(), .stream = stream.handle()});
+    other.reset();
+    kernel.reset();
+  });
+  ranged_product("cuda");  // It unloads whatever nothing holds.
+  stream.fill(result.data(), result.size(), std::byte{0xFF});
+  graph->replay(stream);
+  stream.download(std::as_writable_bytes(std::span(sums)), result.data());
+  EXPECT_THAT(sums, ::testing::Each(kLaunchTerms));
+
+  graph.reset();
+  expect_sums_of_ones(ranged_product("cuda"), "cuda", 100);
+}
 
 TEST(LaunchGpu, FromManyThreadsOnManyStreams) {
   if (!has_gpu()) GTEST_SKIP() << "no GPU";

@@ -20,7 +20,7 @@ from tilewright.torch._selection import Policy, Selection
 
 _log = logging.getLogger("tilewright")
 
-_DEFAULTS: dict[str, Any] = {"database": "tilewright.db", "time": None, "race": True, "mode": None}
+_DEFAULTS: dict[str, Any] = {"database": None, "time": None, "race": True, "mode": None}
 
 
 def _read_options(options: Mapping[str, Any]) -> tuple[Policy, dict[str, Any]]:
@@ -39,9 +39,10 @@ def _read_options(options: Mapping[str, Any]) -> tuple[Policy, dict[str, Any]]:
     time, database = own["time"], own["database"]
     if time is not None and not (isinstance(time, int | float) and 0 <= time < math.inf):
         raise InputError(f"the option 'time' takes seconds from 0 on, not {time!r}")
+    is_named = database is not None
     if not isinstance(database, Database):
-        database = Database(database)
-    return Policy(database, time, bool(own["race"])), settings
+        database = Database(database if is_named else "tilewright.db")
+    return Policy(database, is_named, time, bool(own["race"])), settings
 
 
 def _take_over(policy: Policy, graph: fx.Graph, matches: list[Match], misses: list[Miss]) -> None:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from tilewright.torch._calls import Call
 
-# None is ever dropped, since a CUDA graph may hold its kernel's code.
+# None is ever dropped, since compiled graphs know them by number.
 _calls: list[Call] = []
 
 

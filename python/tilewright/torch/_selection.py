@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from tilewright import _native
 from tilewright._database import Database
 from tilewright._errors import Error
-from tilewright._kernel import load
+from tilewright._kernel import Kernel
 from tilewright._models.formulas import OPERATIONS
 from tilewright._models.graph import Mismatch, Value
 from tilewright._models.matching import PATTERNS, Match
@@ -32,6 +32,8 @@ _SECONDS_FOR_FIXED, _SECONDS_FOR_RANGE, _MOST_SECONDS = 4, 20, 100
 @dataclass(frozen=True)
 class Policy:
     database: Database
+    # A database that the user did not name may have come with the folder, and so may its code.
+    is_database_named: bool
     time: float | None
     races: bool
 
@@ -109,7 +111,8 @@ class Selection:
 
     def _choose(self, match: Match) -> Call:
         cover = self._cover(match)
-        kernel = cover and load(cover, self._policy.database, target=self._target)
+        path, is_named = self._policy.database.path, self._policy.is_database_named
+        kernel = cover and Kernel(_native.load(cover, path, self._target, is_named))
         if not kernel or kernel.origin is not Origin.TUNED:
             raise Mismatch("the database has no kernel that was tuned for it here")
         op = match.chain.anchor.op
