@@ -1,7 +1,7 @@
 // Markup as a type of its own, so that text cannot get into a page unescaped.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <string_view>

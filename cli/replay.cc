@@ -55,7 +55,7 @@ class Replayer {
   Exit replay_file(const std::string& path) {
     const SavedTrace saved = read_trace_file(path);
     const std::string architecture = saved.target.arch_name();
-    if (options_->tuning.target != "auto" && asked_.arch != saved.target.arch) {
+    if (options_->tuning.target != "auto" && !asked_.takes_schedules_of(architecture)) {
       fail<InputError>("{} is for {}; to apply it to {}, use `run --trace`", path, architecture,
                        asked_.arch_name());
     }

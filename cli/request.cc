@@ -119,8 +119,8 @@ Trust trust_in_database(const Options& options) {
 bool is_selected(const Options& options, const Subject& subject) {
   if (options.tuning.target == "auto") return true;
   const Target target = resolve_target(options.tuning.target);
-  return subject.architecture == target.arch_name() &&
-         (target.card.empty() || subject.card == target.card);
+  if (target.card.empty()) return subject.architecture == target.arch_name();
+  return subject.card == target.card && target.takes_schedules_of(subject.architecture);
 }
 
 void warn_if_long_to_simulate(const Workload& workload, std::span<const int64_t> sizes) {

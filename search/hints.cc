@@ -22,7 +22,8 @@ std::vector<Decisions> hints_from_other_workloads(const DesignSpace& space, cons
   const Subject own = subject_of(space);
   std::vector<Subject> others = store.subjects();
   std::erase_if(others, [&](const Subject& other) {
-    return other.card != own.card || other.canonical == own.canonical;
+    return other.card != own.card ||
+           (other.canonical == own.canonical && other.architecture == own.architecture);
   });
 
   Rejections unused;

@@ -30,10 +30,11 @@ std::optional<Donor> as_donor(const DesignSpace& space, const Store& store,
                               const Subject& subject) {
   const bool is_same = subject.canonical == impl_of(space.workload).canonical;
   const bool may_have_ranges = subject.workload.find("..") != std::string::npos;
-  if (subject.architecture != space.target.arch_name() || !(is_same || may_have_ranges)) {
+  if (!space.target.takes_schedules_of(subject.architecture) || !(is_same || may_have_ranges)) {
     return std::nullopt;
   }
   DesignSpace theirs = space;
+  theirs.target.arch = architecture(subject.architecture).value().arch;
   theirs.target.card = subject.card;
   try {
     if (!is_same) theirs.workload = workload_of(subject);
@@ -54,7 +55,10 @@ std::vector<Donor> donors_in_order(const DesignSpace& space, const Store& store)
   const Subject own = subject_of(space);
   std::vector<Donor> donors;
   for (const Subject& subject : store.subjects()) {
-    if (subject.canonical == own.canonical && subject.card == own.card) continue;
+    if (std::tie(subject.canonical, subject.architecture, subject.card) ==
+        std::tie(own.canonical, own.architecture, own.card)) {
+      continue;
+    }
     if (auto donor = as_donor(space, store, subject)) donors.push_back(std::move(*donor));
   }
   // Of two ranges, the faster at its end is most likely the narrower, and so the better fit.

@@ -22,8 +22,9 @@ double f32_products(const Target& target) {
 
 /// By tensor cores, of 16-bit factors. Half the width doubles it.
 double matrix_products(const Target& target) {
-  if (target.arch >= 90) return 2048;
-  return target.arch == 80 ? 1024 : 512;
+  if (target.arch >= 100 && target.arch < 120) return 4096;
+  if (target.arch == 90) return 2048;
+  return target.arch == 80 || target.arch == 87 ? 1024 : 512;
 }
 
 double products_per_cycle(const std::array<Expr, 2>& factors, const Program& program,

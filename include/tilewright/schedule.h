@@ -34,7 +34,7 @@ inline constexpr std::int64_t kResult = -1;
 /// leaves the schedule as it was. A block is "unattached" while it has a top-level nest to itself.
 class Schedule {
  public:
-  /// Starts from the unscheduled program. `architecture` is sm_75, sm_80, sm_86, sm_89 or sm_90 for
+  /// Starts from the unscheduled program. `architecture` is one of sm_75 to sm_121 for
   /// a GPU, and portable, avx2, avx2_vnni, avx512 or avx512_vnni for a CPU.
   Schedule(const Workload& workload, std::string_view architecture);
   /// Replays a saved trace. Throws InputError if the text is no trace, and ScheduleError, naming

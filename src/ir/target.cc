@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "support/text.h"
+
 namespace tilewright {
 namespace {
 
@@ -43,25 +45,45 @@ int64_t Target::processors_for(int64_t cluster) const {
   return std::max<int64_t>(reached / cluster, 1) * cluster;
 }
 
-std::optional<Target> architecture(std::string_view name) {
-  // The limits are the CUDA programming guide's. The counts and rates are those of a T4, an A100,
-  // an A10, an L40S and an H100 SXM.
-  static const std::array<Target, 10> kTypical{{
-      {75, {}, {}, 40, 64 * kKiB, 64 * kKiB, 1024, 1, 1.59e9, 0.32e12, 4 * kMiB},
-      {80, {}, {}, 108, 163 * kKiB, 164 * kKiB, 2048, 1, 1.41e9, 2.04e12, 40 * kMiB},
-      {86, {}, {}, 72, 99 * kKiB, 100 * kKiB, 1536, 1, 1.70e9, 0.60e12, 6 * kMiB},
-      {89, {}, {}, 142, 99 * kKiB, 100 * kKiB, 1536, 1, 2.52e9, 0.86e12, 96 * kMiB},
-      {90, {}, {}, 132, 227 * kKiB, 228 * kKiB, 2048, 8, 1.98e9, 3.35e12, 50 * kMiB},
+bool Target::takes_schedules_of(std::string_view architecture) const {
+  return architecture == arch_name() || (architecture == "sm_86" && (arch == 87 || arch == 88)) ||
+         (architecture == "sm_89" && arch > 90);
+}
+
+std::span<const Target> architectures() {
+  // The limits are NVIDIA's for the compute capability, but that only Hopper's kernels use
+  // clusters. The counts and rates are those of the card that is named. Until CUDA 13, sm_110 was
+  // called sm_101.
+  static const std::array<Target, 18> kTypical{{
+      {75, {}, {}, 40, 64 * kKiB, 64 * kKiB, 1024, 1, 1.59e9, 0.32e12, 4 * kMiB},       // T4
+      {80, {}, {}, 108, 163 * kKiB, 164 * kKiB, 2048, 1, 1.41e9, 2.04e12, 40 * kMiB},   // A100
+      {86, {}, {}, 72, 99 * kKiB, 100 * kKiB, 1536, 1, 1.70e9, 0.60e12, 6 * kMiB},      // A10
+      {87, {}, {}, 16, 163 * kKiB, 164 * kKiB, 1536, 1, 1.30e9, 0.20e12, 4 * kMiB},     // Orin
+      {88, {}, {}, 16, 99 * kKiB, 100 * kKiB, 1536, 1, 1.30e9, 0.20e12, 4 * kMiB},      // Orin
+      {89, {}, {}, 142, 99 * kKiB, 100 * kKiB, 1536, 1, 2.52e9, 0.86e12, 96 * kMiB},    // L40S
+      {90, {}, {}, 132, 227 * kKiB, 228 * kKiB, 2048, 8, 1.98e9, 3.35e12, 50 * kMiB},   // H100
+      {100, {}, {}, 148, 227 * kKiB, 228 * kKiB, 2048, 1, 1.96e9, 7.7e12, 126 * kMiB},  // B200
+      {101, {}, {}, 20, 227 * kKiB, 228 * kKiB, 1536, 1, 1.57e9, 0.27e12, 32 * kMiB},   // Thor
+      {103, {}, {}, 148, 227 * kKiB, 228 * kKiB, 2048, 1, 1.96e9, 7.7e12, 126 * kMiB},  // B200
+      {110, {}, {}, 20, 227 * kKiB, 228 * kKiB, 1536, 1, 1.57e9, 0.27e12, 32 * kMiB},   // Thor
+      {120, {}, {}, 170, 99 * kKiB, 100 * kKiB, 1536, 1, 2.41e9, 1.79e12, 96 * kMiB},   // 5090
+      {121, {}, {}, 48, 99 * kKiB, 100 * kKiB, 1536, 1, 2.42e9, 0.27e12, 24 * kMiB},    // GB10
       typical_cpu(kPortable, 16, 16),
       typical_cpu(kAvx2, 32, 16),
       typical_cpu(kAvx2Vnni, 32, 16),
       typical_cpu(kAvx512, 64, 32),
       typical_cpu(kAvx512Vnni, 64, 32),
   }};
-  for (const Target& target : kTypical) {
+  return kTypical;
+}
+
+std::optional<Target> architecture(std::string_view name) {
+  for (const Target& target : architectures()) {
     if (target.arch_name() == name) return target;
   }
   return std::nullopt;
 }
+
+std::string architecture_names() { return join(architectures(), ", ", &Target::arch_name); }
 
 }  // namespace tilewright

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -70,8 +71,12 @@ struct Target {
   int64_t lanes() const { return vector_bytes / 4; }
   /// Whether a kernel may start while the one before it ends.
   bool has_dependent_launch() const { return arch >= 90; }
-  /// Whether an mbarrier can count bytes, as the ring of a separate producer needs.
-  bool has_transaction_barriers() const { return arch >= 90; }
+  /// Whether a producer of its own can fill a pipeline. That takes an mbarrier that counts bytes,
+  /// and setmaxnreg, which later cards have only in their architecture-specific code.
+  bool has_transaction_barriers() const { return arch == 90; }
+  /// Whether schedules for the architecture of that name serve here unchanged: its own, and sm_86's
+  /// on sm_87 and sm_88, or sm_89's after Hopper. Version 0.1 stored those cards' records so.
+  bool takes_schedules_of(std::string_view architecture) const;
   /// The processors that clusters of that many CTAs can fill at once.
   int64_t processors_for(int64_t cluster) const;
   /// Shared memory that the system keeps for each resident CTA.
@@ -80,8 +85,11 @@ struct Target {
   }
 };
 
-/// A typical machine of the architecture `name`: sm_75, sm_80, sm_86, sm_89, sm_90, portable, avx2,
-/// avx2_vnni, avx512 or avx512_vnni.
+/// A typical machine of each architecture: the GPUs from the oldest, and then the CPUs.
+std::span<const Target> architectures();
+/// The one of them with that name.
 std::optional<Target> architecture(std::string_view name);
+/// Their names, for a message.
+std::string architecture_names();
 
 }  // namespace tilewright

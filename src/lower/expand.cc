@@ -110,7 +110,7 @@ void expand(Draft& draft) {
   kernel.threads = draft.resources.threads.total();
   kernel.dependent_launch = draft.program.dependent_launch;
   if (kernel.dependent_launch && !draft.target.has_dependent_launch()) {
-    refuse("a dependent launch needs sm_90, not {}", draft.target.arch_name());
+    refuse("a dependent launch needs sm_90 or later, not {}", draft.target.arch_name());
   }
   kir::Body roles = expand_roles(draft);
 

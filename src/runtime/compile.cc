@@ -30,10 +30,12 @@ struct Nvrtc {
   TILEWRIGHT_NVRTC_FUNCTION(nvrtcGetCUBIN);
   TILEWRIGHT_NVRTC_FUNCTION(nvrtcGetCUBINSize);
   TILEWRIGHT_NVRTC_FUNCTION(nvrtcGetErrorString);
+  TILEWRIGHT_NVRTC_FUNCTION(nvrtcGetNumSupportedArchs);
   TILEWRIGHT_NVRTC_FUNCTION(nvrtcGetPTX);
   TILEWRIGHT_NVRTC_FUNCTION(nvrtcGetPTXSize);
   TILEWRIGHT_NVRTC_FUNCTION(nvrtcGetProgramLog);
   TILEWRIGHT_NVRTC_FUNCTION(nvrtcGetProgramLogSize);
+  TILEWRIGHT_NVRTC_FUNCTION(nvrtcGetSupportedArchs);
 };
 
 #undef TILEWRIGHT_NVRTC_FUNCTION
@@ -67,8 +69,21 @@ std::string without_terminator(std::string text) {
   return text;
 }
 
+/// `arch`; or, if NVRTC does not know it, the latest before it that it knows.
+int compilable_arch(int arch) {
+  int count = 0;
+  check_nvrtc(nvrtc().nvrtcGetNumSupportedArchs(&count));
+  std::vector<int> known(count);
+  check_nvrtc(nvrtc().nvrtcGetSupportedArchs(known.data()));
+  std::erase_if(known, [&](int other) { return other > arch; });
+  return known.empty() ? arch : std::ranges::max(known);
+}
+
 std::vector<std::string> nvrtc_flags(int arch) {
-  std::vector<std::string> flags{architecture_flag(arch), "-std=c++17", "--minimal", "-Xptxas=-v"};
+  const int known = compilable_arch(arch);
+  std::vector<std::string> flags{
+      known == arch ? architecture_flag(arch) : fmt::format("-arch=sm_{}", known), "-std=c++17",
+      "--minimal", "-Xptxas=-v"};
   // From 12.9, NVRTC keeps its results in the driver's cache on disk. Candidates seldom repeat, and
   // we judge each by what ptxas says while it runs.
   if (nvrtc_library().version >= NvrtcVersion{12, 9}) flags.emplace_back("--no-cache");
@@ -122,8 +137,12 @@ Binary compile_cuda(const std::string& source, int arch) {
                 api.nvrtcGetErrorString(result), log);
   }
 
-  return {.image = fetch(program.get(), api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN),
-          .ptx = without_terminator(fetch(program.get(), api.nvrtcGetPTXSize, api.nvrtcGetPTX)),
+  const std::string ptx =
+      without_terminator(fetch(program.get(), api.nvrtcGetPTXSize, api.nvrtcGetPTX));
+  return {.image = compilable_arch(arch) == arch
+                       ? fetch(program.get(), api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)
+                       : ptx,
+          .ptx = ptx,
           .registers = largest_figure(log, " registers"),
           .arch = arch,
           .slowness = slowness_in(log)};
@@ -145,6 +164,13 @@ std::string architecture_flag(int arch) {
 
 bool runs_on(int arch, int capability) {
   return is_card_specific(arch) ? capability == arch : capability >= arch;
+}
+
+bool takes_cubin(int arch, int capability) {
+  // A cubin runs on the later cards of its major version, unless they are Tegra's.
+  const auto is_tegra = [](int card) { return card == 87 || card == 88 || card == 101; };
+  return arch == capability || (runs_on(arch, capability) && arch / 10 == capability / 10 &&
+                                !is_tegra(arch) && !is_tegra(capability));
 }
 
 }  // namespace tilewright

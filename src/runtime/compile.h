@@ -11,7 +11,8 @@
 namespace tilewright {
 
 struct Binary {
-  /// The cubin, for a card of the architecture `arch`; or the shared object, for a CPU.
+  /// The cubin, for a card of the architecture `arch`; or the shared object, for a CPU. From an
+  /// NVRTC that is older than the architecture it is the PTX, which the driver compiles.
   std::string image;
   /// What the driver of a later card loads instead.
   std::string ptx;
@@ -54,5 +55,7 @@ std::string architecture_flag(int arch);
 
 /// Whether code for `arch` runs on a card whose compute capability, times ten, is `capability`.
 bool runs_on(int arch, int capability);
+/// Whether that card loads Binary::image, and not Binary::ptx.
+bool takes_cubin(int arch, int capability);
 
 }  // namespace tilewright

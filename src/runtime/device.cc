@@ -16,11 +16,11 @@ namespace {
 
 /// The latest architecture whose code runs on a card.
 std::optional<Target> architecture_for(int capability) {
-  for (const std::string_view name : {"sm_90", "sm_89", "sm_86", "sm_80", "sm_75"}) {
-    std::optional<Target> target = architecture(name);
-    if (target && runs_on(target->arch, capability)) return target;
+  std::optional<Target> latest;
+  for (const Target& target : architectures()) {
+    if (!target.is_cpu() && runs_on(target.arch, capability)) latest = target;
   }
-  return std::nullopt;
+  return latest;
 }
 
 Target describe_card(int ordinal) {
@@ -42,12 +42,14 @@ Target describe_card(int ordinal) {
   target.device = ordinal;
   target.processors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   target.l2_bytes = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
-  target.clock_hz = 1e3 * static_cast<double>(attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE));
+  // A GPU that shares the CPU's memory may report no clock, and then keeps the typical rate.
+  const auto rate = [](double& value, double reported) { value = reported > 0 ? reported : value; };
+  rate(target.clock_hz, 1e3 * static_cast<double>(attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)));
   // The clock is in kilohertz, the bus in bits, and data moves twice a cycle.
-  target.dram_bytes_per_second =
-      2e3 / 8 *
-      static_cast<double>(attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
-                          attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH));
+  rate(target.dram_bytes_per_second,
+       2e3 / 8 *
+           static_cast<double>(attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
+                               attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)));
 
   // A trace must replay from its architecture alone, so a later card's larger limits go unused.
   const auto limit = [&](int64_t& value, CUdevice_attribute which) {
@@ -75,6 +77,8 @@ std::optional<int> parse_ordinal(std::string_view name) {
 struct Census {
   int gpus = 0;
   std::string summary;
+  /// Whether a driver is installed, and fails for another reason than the want of a GPU.
+  bool is_broken = false;
 };
 
 Census take_census() {
@@ -82,9 +86,11 @@ Census take_census() {
     int gpus = 0;
     driver().cuDeviceGetCount(&gpus);
     return {gpus, fmt::format("this machine has {} GPU{}", gpus, gpus == 1 ? "" : "s")};
-  } catch (const Error& error) {
+  } catch (const NoGpu& error) {
     log(LogLevel::kDebug, "no GPU: {}", error.what());
     return {0, fmt::format("this machine has no usable GPU ({})", error.what())};
+  } catch (const Error& error) {
+    return {0, fmt::format("this machine's CUDA driver cannot be used ({})", error.what()), true};
   }
 }
 
@@ -107,18 +113,20 @@ std::optional<int> current_gpu() {
 }
 
 Target resolve_target(std::string_view name) {
-  if (name == "auto")
+  if (name == "auto") {
+    if (census().is_broken) {
+      fail<InputError>("{}; mend it, or name the target cpu", census().summary);
+    }
     return gpu_count() > 0 ? describe_card(current_gpu().value_or(0)) : this_cpu();
+  }
   if (name == "cpu") return this_cpu();
   if (const std::optional<Target> named = architecture(name)) {
     return cpu_runs(named->arch) ? with_architecture(this_cpu(), named->arch) : *named;
   }
   const std::optional<int> ordinal = parse_ordinal(name);
   if (!ordinal) {
-    fail<InputError>(
-        "unknown target '{}': use auto, cuda, cuda:N, cpu, sm_75, sm_80, sm_86, sm_89, sm_90, "
-        "portable, avx2, avx2_vnni, avx512 or avx512_vnni",
-        name);
+    fail<InputError>("unknown target '{}': use auto, cuda, cuda:N, cpu, {}", name,
+                     architecture_names());
   }
   if (*ordinal >= gpu_count()) fail<InputError>("no target '{}': {}", name, census().summary);
   return describe_card(*ordinal);
@@ -134,9 +142,9 @@ std::optional<Target> find_device(const Target& target) {
   std::optional<Target> found;
   for (int ordinal = 0; ordinal < gpu_count(); ++ordinal) {
     Target gpu = describe_card(ordinal);
-    if (gpu.arch != target.arch) continue;
+    if (!gpu.takes_schedules_of(target.arch_name())) continue;
     if (gpu.card == target.card) return gpu;
-    if (!found) found = std::move(gpu);
+    if (!found || (found->arch != target.arch && gpu.arch == target.arch)) found = std::move(gpu);
   }
   return found;
 }

@@ -15,15 +15,15 @@ struct CUstream_st;
 
 namespace tilewright {
 
-/// Zero if there is no driver. Creates no context.
+/// Zero if there is no usable driver. Creates no context.
 int gpu_count();
 
 /// The ordinal of the GPU of the calling thread's current context, if it has one.
 std::optional<int> current_gpu();
 
 /// Reads `--target`: auto, cuda, cuda:N, cpu or an architecture. A CPU's architecture means this
-/// CPU, if it has those instructions. Creates no context. Throws InputError for another word, or
-/// for a GPU that is not there.
+/// CPU, if it has those instructions. Creates no context. Throws InputError for another word, for
+/// a GPU that is not there, and for auto under a driver that is installed but unusable.
 Target resolve_target(std::string_view name);
 
 /// What `resolve_target` takes for a device of this machine: "cuda:1" or "cpu".

@@ -8,6 +8,15 @@
 
 namespace tilewright {
 
+/// No driver is installed, or it sees no GPU.
+class NoGpu : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Opens the driver and starts it. Throws NoGpu; or Error, if it is there and cannot be used.
+SharedLibrary start_driver();
+
 /// Throws Error, with the driver's description of `result`.
 [[noreturn]] void fail_in_driver(const SharedLibrary& library, const char* symbol, CUresult result);
 
@@ -50,16 +59,16 @@ class DriverFunction<CUresult(Parameters...)> {
 };
 
 // cuda.h defines many names as macros, such as cuMemAlloc for cuMemAlloc_v2. Expanding the name
-// before quoting it makes the symbol agree with the signature.
+// before quoting it makes the symbol agree with the signature. Every symbol must be one that a
+// driver of CUDA 12.0 has, so where a later header maps a name to a newer one, name the older.
 // NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming)
 #define TILEWRIGHT_QUOTE(symbol) #symbol
 #define TILEWRIGHT_DRIVER_FUNCTION(name) \
   DriverFunction<decltype(::name)> name { library, TILEWRIGHT_QUOTE(name) }
 
 struct Driver {
-  SharedLibrary library{"libcuda.so.1"};
+  SharedLibrary library = start_driver();
 
-  TILEWRIGHT_DRIVER_FUNCTION(cuInit);
   TILEWRIGHT_DRIVER_FUNCTION(cuDriverGetVersion);
   TILEWRIGHT_DRIVER_FUNCTION(cuDeviceGet);
   TILEWRIGHT_DRIVER_FUNCTION(cuDeviceGetAttribute);
@@ -92,7 +101,8 @@ struct Driver {
 
   TILEWRIGHT_DRIVER_FUNCTION(cuEventCreate);
   TILEWRIGHT_DRIVER_FUNCTION(cuEventDestroy);
-  TILEWRIGHT_DRIVER_FUNCTION(cuEventElapsedTime);
+  // CUDA 13's header means cuEventElapsedTime_v2, which drivers before 12.8 lack.
+  DriverFunction<decltype(::cuEventElapsedTime)> cuEventElapsedTime{library, "cuEventElapsedTime"};
   TILEWRIGHT_DRIVER_FUNCTION(cuEventRecord);
   TILEWRIGHT_DRIVER_FUNCTION(cuEventSynchronize);
 
@@ -114,7 +124,7 @@ struct Driver {
   TILEWRIGHT_DRIVER_FUNCTION(cuTensorMapEncodeTiled);
   // NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
 
-  Driver() { cuInit(0); }
+  Driver() = default;
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
 
@@ -127,7 +137,7 @@ struct Driver {
 #undef TILEWRIGHT_DRIVER_FUNCTION
 #undef TILEWRIGHT_QUOTE
 
-/// Loads and starts the driver at the first call. Throws Error if there is none, or no GPU.
+/// Loads and starts the driver at the first call. Throws as `start_driver` does.
 const Driver& driver();
 
 }  // namespace tilewright

@@ -215,7 +215,8 @@ Module::Module(const Context& context, const Binary& binary) : context_(context)
   const ContextScope scope(context_);
   RetiredLibraries::instance().unload();
   CUlibrary library = nullptr;
-  const std::string& code = binary.arch == context.capability() ? binary.image : binary.ptx;
+  const std::string& code =
+      takes_cubin(binary.arch, context.capability()) ? binary.image : binary.ptx;
   explained(
       [&] {
         driver().cuLibraryLoadData(&library, code.c_str(), nullptr, nullptr, 0, nullptr, nullptr,

@@ -18,10 +18,7 @@ Schedule::State initial_state(const Workload& workload, const Target& target) {
 Target named_architecture(std::string_view name) {
   const std::optional<Target> target = architecture(name);
   if (!target) {
-    fail<InputError>(
-        "unknown architecture '{}': use sm_75, sm_80, sm_86, sm_89, sm_90, portable, avx2, "
-        "avx2_vnni, avx512 or avx512_vnni",
-        name);
+    fail<InputError>("unknown architecture '{}': use {}", name, architecture_names());
   }
   return *target;
 }
