@@ -20,7 +20,7 @@ class CpuVendor : public testing::Test {
  protected:
   void SetUp() override {
     try {
-      const worker::dnnl::Api onednn;
+      worker::dnnl::api();
       const SharedLibrary openblas{"libopenblas.so.0"};
     } catch (const Error& error) {
       GTEST_SKIP() << error.what();
@@ -68,7 +68,7 @@ TEST_F(CpuVendor, BothLibrariesMultiplyInEveryLayout) {
        {"layout=nn", "layout=nt ldb=30 ldc=41", "layout=tn batch=3", "layout=tt lda=24"}) {
     EXPECT_THAT(vendors_of(std::string("matmul m=19 n=37 k=23 dtype=f32 ") + keys),
                 testing::ElementsAre(MatchesRegex(R"(OpenBLAS [0-9.]+.* \(\w+\))"),
-                                     MatchesRegex("oneDNN 2[0-9.]+")));
+                                     MatchesRegex("oneDNN [23][0-9.]+")));
   }
 }
 

@@ -1,9 +1,13 @@
-// The part of oneDNN 2's C interface that we call, declared here so that building needs none of its
-// files.
+// The part of oneDNN's C interface that we call, declared here so that building needs none of its
+// files. Versions 2 and 3 share most of it, and onednn_api.cc bridges the rest.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "search/measure/worker/vendor_library.h"
 
@@ -15,13 +19,10 @@ using Status = int;
 using Object = void*;
 using Dims = const std::int64_t*;
 
-/// Structures that the caller allocates and the library fills.
-struct Format {
-  std::array<std::uint64_t, 87> data;
-};
-struct Operation {
-  std::array<std::uint64_t, 747> data;
-};
+/// An Object that is destroyed with its last owner.
+using Owned = std::shared_ptr<void>;
+/// A memory descriptor, which says how a tensor lies.
+using Format = const void*;
 
 struct Version {
   int major;
@@ -36,9 +37,6 @@ struct Argument {
 
 inline constexpr int kCpuEngine = 1;
 inline constexpr unsigned kInOrder = 1;
-inline constexpr int kAnyFormat = 1;
-inline constexpr int kInference = 96;
-inline constexpr int kDirect = 1;
 
 // dnnl_data_type_t
 inline constexpr int kF16 = 1;
@@ -49,11 +47,6 @@ inline constexpr int kI8 = 5;
 inline constexpr int kU8 = 6;
 
 // dnnl_alg_kind_t
-inline constexpr int kRelu = 0x1f;
-inline constexpr int kGelu = 0x30;
-inline constexpr int kSigmoid = 0xaf;
-inline constexpr int kGeluTanh = 0xcf;
-inline constexpr int kSilu = 0xdf;
 inline constexpr int kAdd = 0x1fff0;
 inline constexpr int kMultiply = 0x1fff1;
 
@@ -66,8 +59,24 @@ inline constexpr int kSource = 1;
 inline constexpr int kResult = 17;
 inline constexpr int kWeights = 33;
 inline constexpr int kBias = 41;
-/// That of the second operand of the step at `position` among those that are fused.
-constexpr int operand_of_step(int position) { return 16384 * (position + 1) + 2; }
+
+/// What a convolution has beyond its tensors, for the height and then the width.
+struct Window {
+  std::array<std::int64_t, 2> strides;
+  /// The dilation, less one.
+  std::array<std::int64_t, 2> gaps;
+  std::array<std::int64_t, 2> before;
+  std::array<std::int64_t, 2> after;
+};
+
+/// A convolution if it has a window, and else a matmul. The bias may be null.
+struct Operation {
+  Format source = nullptr;
+  Format weights = nullptr;
+  Format bias = nullptr;
+  Format result = nullptr;
+  std::optional<Window> window;
+};
 
 using Create = Status(Object* created);
 using Destroy = Status(Object object);
@@ -76,35 +85,52 @@ using GetVersion = const Version*();
 using DescribeStatus = const char*(Status status);
 using CreateEngine = Status(Object* created, int kind, size_t index);
 using CreateStream = Status(Object* created, Object engine, unsigned flags);
-using FormatByStrides = Status(Format* format, int rank, Dims shape, int type, Dims strides);
-using FormatByTag = Status(Format* format, int rank, Dims shape, int type, int tag);
-using CompareFormats = int(const Format* a, const Format* b);
-using CreateMemory = Status(Object* created, const Format* format, Object engine, void* data);
+using CompareFormats = int(Format a, Format b);
+using CreateMemory = Status(Object* created, Format format, Object engine, void* data);
 using SetData = Status(Object memory, void* data);
-using DescribeMatmul = Status(Operation* operation, const Format* source, const Format* weights,
-                              const Format* bias, const Format* result);
-using DescribeConvolution = Status(Operation* operation, int propagation, int algorithm,
-                                   const Format* source, const Format* weights, const Format* bias,
-                                   const Format* result, Dims strides, Dims gaps, Dims before,
-                                   Dims after);
-using AppendActivation = Status(Object steps, float scale, int kind, float alpha, float beta);
-using AppendBinary = Status(Object steps, int kind, const Format* operand);
+using AppendBinary = Status(Object steps, int kind, Format operand);
 using SetSteps = Status(Object attributes, Object steps);
-using ListKernels = Status(Object* created, const Operation* operation, Object attributes,
-                           Object engine, Object hint);
-using FetchKernel = Object(Object list);
 using Query = Status(Object kernel, int what, int index, void* answer);
-using QueryFormat = const Format*(Object kernel, int what, int index);
-using CreateReorder = Status(Object* created, const Format* from, Object from_engine,
-                             const Format* to, Object to_engine, Object attributes);
+using QueryFormat = Format(Object kernel, int what, int index);
+using CreateReorder = Status(Object* created, Format from, Object from_engine, Format to,
+                             Object to_engine, Object attributes);
 using CreatePrimitive = Status(Object* created, Object kernel);
 using Execute = Status(Object primitive, Object stream, int count, const Argument* arguments);
 
-/// Making one throws Error if the library is not installed.
-struct Api {
-  static constexpr const char* kName = "oneDNN";
-  SharedLibrary library{"libdnnl.so.2"};
+/// Its functions that throw, throw NoVendor.
+class Api {
+ public:
+  explicit Api(SharedLibrary opened) : library(std::move(opened)) {}
+  Api(const Api&) = delete;
+  Api& operator=(const Api&) = delete;
+  virtual ~Api() = default;
 
+  /// With no strides, the layout is left for a kernel to choose.
+  virtual Owned format(int rank, Dims shape, int type, Dims strides) const = 0;
+  /// `name` is that of a preset's epilogue.
+  virtual void append_activation(Object steps, const std::string& name) const = 0;
+  /// The role of the second operand of the step at `position` among those that are fused.
+  virtual int operand_of_step(int position) const = 0;
+  /// The primitive descriptor of each implementation that takes the operation.
+  virtual std::vector<Owned> kernels(const Operation& operation, Object attributes,
+                                     Object engine) const = 0;
+
+  template <typename Signature, typename... Arguments>
+  void call(const LibraryFunction<Signature>& function, Arguments... arguments) const {
+    if (const Status status = function.address(arguments...); status != 0) {
+      fail<NoVendor>("{} failed: {}", function.name, status_name.address(status));
+    }
+  }
+
+  template <typename Signature, typename... Arguments>
+  Owned make(const LibraryFunction<Signature>& create, const LibraryFunction<Destroy>& destroy,
+             Arguments... arguments) const {
+    Object created = nullptr;
+    call(create, &created, arguments...);
+    return {created, destroy.address};
+  }
+
+  SharedLibrary library;
   /// Of the OpenMP runtime that it is linked with.
   LibraryFunction<void(int)> set_threads{library, "omp_set_num_threads"};
   LibraryFunction<GetVersion> version{library, "dnnl_version"};
@@ -114,26 +140,16 @@ struct Api {
   LibraryFunction<CreateStream> create_stream{library, "dnnl_stream_create"};
   LibraryFunction<Destroy> destroy_stream{library, "dnnl_stream_destroy"};
   LibraryFunction<Act> wait{library, "dnnl_stream_wait"};
-  LibraryFunction<FormatByStrides> format_by_strides{library, "dnnl_memory_desc_init_by_strides"};
-  LibraryFunction<FormatByTag> format_by_tag{library, "dnnl_memory_desc_init_by_tag"};
   LibraryFunction<CompareFormats> are_equal{library, "dnnl_memory_desc_equal"};
   LibraryFunction<CreateMemory> create_memory{library, "dnnl_memory_create"};
   LibraryFunction<Destroy> destroy_memory{library, "dnnl_memory_destroy"};
   LibraryFunction<SetData> set_data{library, "dnnl_memory_set_data_handle"};
-  LibraryFunction<DescribeMatmul> describe_matmul{library, "dnnl_matmul_desc_init"};
-  LibraryFunction<DescribeConvolution> describe_convolution{
-      library, "dnnl_dilated_convolution_forward_desc_init"};
   LibraryFunction<Create> create_steps{library, "dnnl_post_ops_create"};
   LibraryFunction<Destroy> destroy_steps{library, "dnnl_post_ops_destroy"};
-  LibraryFunction<AppendActivation> append_activation{library, "dnnl_post_ops_append_eltwise"};
   LibraryFunction<AppendBinary> append_binary{library, "dnnl_post_ops_append_binary"};
   LibraryFunction<Create> create_attributes{library, "dnnl_primitive_attr_create"};
   LibraryFunction<Destroy> destroy_attributes{library, "dnnl_primitive_attr_destroy"};
   LibraryFunction<SetSteps> set_steps{library, "dnnl_primitive_attr_set_post_ops"};
-  LibraryFunction<ListKernels> list_kernels{library, "dnnl_primitive_desc_iterator_create"};
-  LibraryFunction<Destroy> destroy_list{library, "dnnl_primitive_desc_iterator_destroy"};
-  LibraryFunction<FetchKernel> fetch_kernel{library, "dnnl_primitive_desc_iterator_fetch"};
-  LibraryFunction<Act> next_kernel{library, "dnnl_primitive_desc_iterator_next"};
   LibraryFunction<Destroy> destroy_kernel{library, "dnnl_primitive_desc_destroy"};
   LibraryFunction<Query> query{library, "dnnl_primitive_desc_query"};
   LibraryFunction<QueryFormat> query_format{library, "dnnl_primitive_desc_query_md"};
@@ -142,5 +158,8 @@ struct Api {
   LibraryFunction<Destroy> destroy_primitive{library, "dnnl_primitive_destroy"};
   LibraryFunction<Execute> execute{library, "dnnl_primitive_execute"};
 };
+
+/// Loads the latest oneDNN that is installed, at the first call. Throws NoVendor.
+const Api& api();
 
 }  // namespace tilewright::worker::dnnl
