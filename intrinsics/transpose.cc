@@ -36,7 +36,10 @@ std::string transpose_definition(const std::string& name, int64_t lanes) {
                     lanes, span, interleaving(lanes, span, false), interleaving(lanes, span, true));
   }
   return fmt::format(
-      R"(static inline void {0}(void* to, long to_pitch, const void* from, long from_pitch) {{
+      R"(#if !defined(__clang__) && __GNUC__ < 12
+#define __builtin_shufflevector(a, b, ...) __builtin_shuffle(a, b, (__typeof__(a)){{__VA_ARGS__}})
+#endif
+static inline void {0}(void* to, long to_pitch, const void* from, long from_pitch) {{
   i32x{1} rows[{1}];
 #pragma GCC unroll {1}
   for (int n = 0; n < {1}; ++n) rows[n] = *(const i32x{1}*)((const char*)from + n * from_pitch);
