@@ -35,6 +35,12 @@ TEST(Nvrtc, GivesACubinItsPtxAndItsRegisters) {
   EXPECT_LT(binary.registers, 32);
 }
 
+TEST(Nvrtc, GivesThePtxOfAnOlderCardForOneThatItDoesNotKnow) {
+  const Binary binary = compile_cuda(doubling_source(), 990);
+  EXPECT_THAT(binary.image, HasSubstr(".target sm_"));
+  EXPECT_EQ(binary.image, binary.ptx);
+}
+
 TEST(Nvrtc, ReportsAnErrorWithItsLine) {
   EXPECT_THAT([] { compile_cuda("\n__global__ void kernel() { missing(); }", 90); },
               throws_with<Bug>("kernel.cu(2): error: identifier \"missing\" is undefined"));
@@ -77,6 +83,14 @@ TEST(Architectures, LaterCardsRunAllButHopperCode) {
   EXPECT_TRUE(runs_on(90, 90));
   EXPECT_FALSE(runs_on(90, 100));
   EXPECT_FALSE(runs_on(80, 75));
+}
+
+TEST(Architectures, ACubinServesItsMajorVersionButOnTegra) {
+  EXPECT_TRUE(takes_cubin(87, 87));
+  EXPECT_TRUE(takes_cubin(103, 107));
+  EXPECT_FALSE(takes_cubin(86, 87));
+  EXPECT_FALSE(takes_cubin(89, 120));
+  EXPECT_FALSE(takes_cubin(121, 120));
 }
 
 }  // namespace
