@@ -30,11 +30,12 @@ include(cmake/Layers.cmake)
 
 # Each layer may use only those above it.
 tilewright_layer(support src/support USES fmt::fmt
-  PRIVATE spdlog::spdlog_header_only Threads::Threads)
+  PRIVATE spdlog::spdlog_header_only tilewright_unistring Threads::Threads)
 target_compile_definitions(tilewright_support PRIVATE TILEWRIGHT_VERSION="${PROJECT_VERSION}")
 tilewright_layer(index src/index USES tilewright_support)
 tilewright_layer(ir src/ir USES tilewright_index)
-tilewright_layer(frontend src/frontend USES tilewright_ir)
+tilewright_layer(frontend src/frontend USES tilewright_ir PRIVATE tilewright_unistring)
+target_include_directories(tilewright_frontend SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
 tilewright_layer(intrinsics intrinsics USES tilewright_ir)
 tilewright_layer(analysis src/analysis USES tilewright_ir)
 tilewright_layer(schedule src/schedule

@@ -9,6 +9,7 @@
 #include "frontend/ranges.h"
 #include "search/program_facts.h"
 #include "support/overloaded.h"
+#include "support/printable.h"
 #include "support/text.h"
 
 namespace tilewright::cli {
@@ -87,7 +88,7 @@ std::string Object::line() const {
 }
 
 void print_result(std::string_view text) {
-  std::fwrite(text.data(), 1, text.size(), stdout);
+  std::fputs(printable(text).c_str(), stdout);
   if (!text.ends_with('\n')) std::fputc('\n', stdout);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     fail<Error>("cannot write the results: {}", std::generic_category().message(errno));
@@ -95,7 +96,7 @@ void print_result(std::string_view text) {
 }
 
 void print_error(std::string_view message) {
-  std::fputs(fmt::format("error: {}\n", message).c_str(), stderr);
+  std::fputs(fmt::format("error: {}\n", printable(message)).c_str(), stderr);
 }
 
 std::string name_of_target(std::string_view card, std::string_view architecture) {

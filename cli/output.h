@@ -45,7 +45,8 @@ class Object {
   std::vector<std::pair<std::string, Member>> members_;
 };
 
-/// Writes the text and ends its line, at once. Throws Error if standard output fails.
+/// Both show control characters as text, since files and their names may hold any. The first ends
+/// the text's line, and writes at once. It throws Error if standard output fails.
 void print_result(std::string_view text);
 void print_error(std::string_view message);
 

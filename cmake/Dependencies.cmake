@@ -8,6 +8,27 @@ find_package(SQLite3 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(CLI11 REQUIRED)
 find_package(dlpack REQUIRED)
+find_path(RAPIDJSON_INCLUDE_DIR rapidjson/encodedstream.h REQUIRED)
+
+find_path(UNISTRING_INCLUDE_DIR uniconv.h REQUIRED)
+find_library(UNISTRING_LIBRARY unistring REQUIRED)
+add_library(tilewright_unistring INTERFACE)
+target_include_directories(tilewright_unistring SYSTEM INTERFACE ${UNISTRING_INCLUDE_DIR})
+target_link_libraries(tilewright_unistring INTERFACE ${UNISTRING_LIBRARY})
+
+# Installs in FOLDER the libraries whose sonames differ between distributions, so that a package
+# brings its own. Each is a file under its soname, since a wheel holds no links.
+function(tilewright_install_dependencies folder)
+  get_target_property(fmt_type fmt::fmt TYPE)
+  if(fmt_type STREQUAL SHARED_LIBRARY)
+    install(FILES $<TARGET_FILE:fmt::fmt> DESTINATION ${folder}
+      RENAME $<TARGET_SONAME_FILE_NAME:fmt::fmt>)
+  endif()
+  file(REAL_PATH ${UNISTRING_LIBRARY} unistring)
+  if(unistring MATCHES "libunistring\\.so\\.[0-9]+")
+    install(FILES ${unistring} DESTINATION ${folder} RENAME ${CMAKE_MATCH_0})
+  endif()
+endfunction()
 
 # FindCUDAToolkit rejects a prefix without nvcc, and two headers are all that the build needs.
 # scripts/setup.sh puts them in .deps, with NVRTC, where there is no toolkit, or one that is too old.

@@ -4,12 +4,8 @@ include(CMakePackageConfigHelpers)
 set(private_libdir ${CMAKE_INSTALL_LIBDIR}/tilewright)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tilewright)
 
-# fmt's soname changes with each release, so the package brings its own. So it does NVRTC, if that
-# was downloaded into the source tree.
-get_target_property(fmt_type fmt::fmt TYPE)
-if(fmt_type STREQUAL SHARED_LIBRARY)
-  install(IMPORTED_RUNTIME_ARTIFACTS fmt::fmt LIBRARY DESTINATION ${private_libdir})
-endif()
+tilewright_install_dependencies(${private_libdir})
+# The package brings NVRTC too, if that was downloaded into the source tree.
 if(NVRTC_LIBRARY MATCHES "/\\.deps/")
   install(DIRECTORY ${nvrtc_dir}/ DESTINATION ${private_libdir} FILES_MATCHING PATTERN "*.so.*")
   set(nvrtc_dir)

@@ -15,10 +15,5 @@ target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 if(SKBUILD)
   set_target_properties(_native tilewright-worker PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS _native tilewright-worker DESTINATION tilewright)
-  # fmt's soname changes with each release, so the wheel brings its own. A wheel holds no links.
-  get_target_property(fmt_type fmt::fmt TYPE)
-  if(fmt_type STREQUAL SHARED_LIBRARY)
-    install(FILES $<TARGET_FILE:fmt::fmt> DESTINATION tilewright
-      RENAME $<TARGET_SONAME_FILE_NAME:fmt::fmt>)
-  endif()
+  tilewright_install_dependencies(tilewright)
 endif()

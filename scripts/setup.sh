@@ -7,7 +7,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 build_packages=(g++ cmake ninja-build ccache libfmt-dev libspdlog-dev nlohmann-json3-dev
-  libcereal-dev libeigen3-dev libsqlite3-dev libcli11-dev libdlpack-dev libssl-dev)
+  libcereal-dev libeigen3-dev libsqlite3-dev libcli11-dev libdlpack-dev libssl-dev
+  libunistring-dev rapidjson-dev)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libdnnl-dev libopenblas0-openmp)
 sanitize_packages=(clang-19 libclang-rt-19-dev)
 lint_packages=(clang-format-19 clang-tidy-22)

@@ -21,7 +21,8 @@ struct RowMajor {
   char layout = 'n';
 };
 
-RowMajor as_row_major(const BlasMatrix& matrix, char name, BlasCall& call) {
+RowMajor as_row_major(const BlasMatrix& given, char name, BlasCall& call) {
+  const BlasMatrix matrix = given.without_idle_pitch();
   const int64_t lines = matrix.is_row_major ? matrix.rows : matrix.columns;
   const int64_t length = matrix.is_row_major ? matrix.columns : matrix.rows;
   RowMajor seen{own_type_name(matrix.type), lines, length, matrix.pitch};
@@ -103,6 +104,12 @@ std::vector<std::string> preset_words(BlasCall& call) {
 }
 
 }  // namespace
+
+BlasMatrix BlasMatrix::without_idle_pitch() const {
+  BlasMatrix same = *this;
+  if ((is_row_major ? rows : columns) == 1) same.pitch = is_row_major ? columns : rows;
+  return same;
+}
 
 void add_call(BlasCall call, int64_t line, TaskList& list) {
   const std::vector<std::string> words = preset_words(call);

@@ -23,6 +23,9 @@ struct BlasMatrix {
   /// Empty if the source does not say; the matrices are then taken to follow one another.
   std::optional<int64_t> batch_stride;
 
+  /// The same matrix, but dense if it is a single row of memory, whose pitch means nothing.
+  BlasMatrix without_idle_pitch() const;
+
   bool operator==(const BlasMatrix&) const = default;
 };
 

@@ -243,7 +243,8 @@ std::optional<BlasCall> read_logged_call(std::string_view fields) {
   const std::string_view beta = trimmed(found[5]);
   call.adds_c = beta != "0";
   if (call.adds_c && beta != "1") call.rule_out("its beta is not known to be 0 or 1");
-  if (call.adds_c && c != d) call.rule_out("its C differs from its D in type or layout");
+  if (call.adds_c && c.without_idle_pitch() != d.without_idle_pitch())
+    call.rule_out("its C differs from its D in type or layout");
   if (!ComputeFields(call, c).read(found[4])) return std::nullopt;
   return call;
 }
@@ -267,6 +268,7 @@ std::optional<std::string_view> traced_matmul(std::string_view line) {
 bool is_cublaslt_line(std::string_view line) { return Caseless(line).contains(kLogTag); }
 
 void read_cublaslt_log(TextLines& lines, TaskList& list) {
+  lines.allow_controls();
   bool has_trace = false;
   while (const std::optional<std::string_view> line = lines.next()) {
     // What is left of a line when a log is rotated or cut by bytes lacks the tag.

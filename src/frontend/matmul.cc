@@ -83,6 +83,12 @@ std::array<Matrix, 3> matrices_of(const Matmul& keys) {
   for (size_t i = 0; i < 2; ++i) {
     if (layout[i] == 't') std::swap(matrices.at(i).rows, matrices.at(i).columns);
   }
+  // The pitch of a single row means nothing, and frameworks report it as 1.
+  for (Matrix& matrix : matrices) {
+    if (!is_batched && matrix.rows.fixed() == 1 && matrix.given_pitch == 1) {
+      matrix.given_pitch.reset();
+    }
+  }
   return matrices;
 }
 

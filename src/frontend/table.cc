@@ -5,11 +5,13 @@
 #include <charconv>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "frontend/cells.h"
 #include "frontend/preset.h"
 #include "frontend/shape_lists.h"
 #include "frontend/spelling.h"
+#include "frontend/table_columns.h"
 #include "frontend/text_file.h"
 #include "ir/dtype.h"
 #include "support/text.h"
@@ -20,21 +22,6 @@ namespace {
 using Row = std::vector<std::string>;
 
 constexpr size_t kMaxColumns = 1024;
-
-constexpr std::array<std::pair<std::string_view, std::string_view>, 12> kColumnAliases{{
-    {"operation", "op"},
-    {"operator", "op"},
-    {"calls", "count"},
-    {"batch_count", "batch"},
-    {"batch_size", "batch"},
-    {"batchcount", "batch"},
-    {"data_type", "dtype"},
-    {"datatype", "dtype"},
-    {"precision", "dtype"},
-    {"output_dtype", "out_dtype"},
-    {"padding", "pad"},
-    {"strides", "stride"},
-}};
 
 /// These come with sizes that are column-major in some files and row-major in others.
 constexpr std::array<std::string_view, 8> kTranspositions{
@@ -79,19 +66,6 @@ bool is_total(const Row& row) {
   return label == "total" || label == "totals" || label == "total:" || label == "grand total";
 }
 
-std::string column_name(std::string_view title) {
-  std::string name = lower_case(trimmed(title.substr(title.starts_with('#') ? 1 : 0)));
-  std::ranges::replace_if(name, [](char c) { return c == ' ' || c == '-'; }, '_');
-  for (const auto& [alias, key] : kColumnAliases) {
-    if (name == alias) return std::string(key);
-  }
-  return name;
-}
-
-bool is_read(std::string_view name) {
-  return name == "op" || name == "count" || is_preset_key(name);
-}
-
 struct TableHeader {
   char separator = ',';
   std::vector<std::string> names;
@@ -108,7 +82,7 @@ std::optional<TableHeader> header_in(std::string_view line) {
     std::set<std::string> read;
     for (std::string& name : header.names) {
       name = column_name(name);
-      if (is_read(name)) read.insert(name);
+      if (is_read_column(name)) read.insert(name);
     }
     if (read.size() <= most) continue;
     most = read.size();
@@ -122,7 +96,7 @@ TableHeader checked(TableHeader header) {
     fail<InputError>("a table has at most {} columns", kMaxColumns);
   }
   for (const std::string& name : header.names) {
-    if (is_read(name) && std::ranges::count(header.names, name) > 1) {
+    if (is_read_column(name) && std::ranges::count(header.names, name) > 1) {
       fail<InputError>("two columns give {}", name);
     }
     if (is_transposition(name) && !header.has("layout")) reject_transposition(name);
@@ -183,6 +157,10 @@ std::string as_axes(std::string_view name, const std::string& cell) {
   // Frameworks differ on the order of four sides. The preset's error gives ours.
   if (name == "pad" && items.size() > 2) return cell;
   return join(items, "x", trimmed);
+}
+
+bool has_key(const Preset& preset, std::string_view key) {
+  return std::ranges::find(preset.keys, key) != preset.keys.end();
 }
 
 class TableReader {
@@ -261,25 +239,69 @@ class TableReader {
     return whole_number(cell).value_or(closed_up(cell));
   }
 
-  bool fills(const Row& row, std::string_view name) const {
+  /// Empty if the cell is vacant, or if there is no such column.
+  std::string cell_in(const Row& row, std::string_view name) const {
     const size_t column = std::ranges::find(header_.names, name) - header_.names.begin();
-    return column < row.size() && !is_vacant(row[column]);
+    return column < row.size() && !is_vacant(row[column]) ? row[column] : "";
   }
 
-  /// Refuses to fall back on a default where another column evidently holds the value.
-  void ignore(const Row& row, size_t column, std::string_view op) {
+  bool fills(const Row& row, std::string_view name) const { return !cell_in(row, name).empty(); }
+
+  /// Moves the cells of `stride_h` and `stride_w`, and the like, into a word such as `stride=2x1`.
+  void take_axes(Row& row, const Preset& preset, std::vector<std::string>& words) {
+    for (const std::string_view key : kKeysByAxis) {
+      if (!has_key(preset, key)) continue;
+      const std::array names{fmt::format("{}_h", key), fmt::format("{}_w", key)};
+      const auto given = std::ranges::count_if(names, [&](auto& name) { return fills(row, name); });
+      if (given == 0) continue;
+      if (given == 1 || fills(row, key)) {
+        fail<InputError>("give either {}, or both {} and {}", key, names[0], names[1]);
+      }
+      words.push_back(fmt::format("{}={}", key, join(names, "x", [&](const std::string& name) {
+                                    const auto column = std::ranges::find(header_.names, name) -
+                                                        header_.names.begin();
+                                    return value_of(name, std::exchange(row[column], {}));
+                                  })));
+    }
+  }
+
+  /// The key that a type in another column could be meant for; empty if the row leaves no doubt.
+  std::string_view key_for_type(const Row& row, const Preset& preset, std::string_view name,
+                                std::string_view type) const {
+    if (!fills(row, "dtype")) return "dtype";
+    // Sums are always of 32 bits.
+    const bool is_of_sums = name.starts_with("acc") || name.starts_with("comput");
+    if (is_of_sums && (type == "f32" || type == "i32")) return "";
+    const std::string_view second = has_key(preset, "index_dtype") ? "index_dtype" : "out_dtype";
+    const std::string known = cell_in(row, "dtype") + "," + cell_in(row, second);
+    const auto is_it = [&](std::string_view other) {
+      return own_type_name(trimmed(other)) == type;
+    };
+    if (std::ranges::any_of(split(known, ','), is_it)) return "";
+    return has_key(preset, second) && !fills(row, second) ? second : "dtype";
+  }
+
+  /// Refuses to fall back on a default where another column could hold the value.
+  void ignore(const Row& row, size_t column, const Preset& preset) {
     const std::string& name = header_.names[column];
     const std::string& cell = row[column];
     if (is_transposition(name) && !fills(row, "layout")) reject_transposition(name);
+    const auto reject = [&](std::string_view key) {
+      fail<InputError>(
+          "the column '{}' holds '{}'; name it {} if it gives that, and else remove it", name, cell,
+          key);
+    };
     const std::string value = lower_case(cell);
-    const bool is_type = parse_dtype(own_type_name(value)).has_value();
-    const bool is_layout = value == "nt" || value == "tn" || value == "tt" || value == "nchw";
-    const std::string_view meant = is_type ? "dtype" : "layout";
-    if ((is_type || is_layout) && !fills(row, meant)) {
-      fail<InputError>("the column '{}' holds '{}'; name it {}, or fill a column of that name",
-                       name, cell, meant);
+    if (const std::string_view type = own_type_name(value); parse_dtype(type)) {
+      if (const std::string_view key = key_for_type(row, preset, name, type); !key.empty())
+        reject(key);
     }
-    note(fmt::format("the column '{}' is ignored, as {} has no such key", name, op));
+    const bool is_layout = value == "nt" || value == "tn" || value == "tt" || value == "nchw";
+    if (is_layout && !fills(row, "layout")) reject("layout");
+    for (const std::string_view key : keys_resembling(name, cell)) {
+      if (has_key(preset, key) && !fills(row, key)) reject(key);
+    }
+    note(fmt::format("the column '{}' is ignored, as {} has no such key", name, preset.name));
   }
 
   static int64_t count_in(const std::string& text) {
@@ -292,23 +314,24 @@ class TableReader {
     return count;
   }
 
-  void read_row(const Row& row) {
+  void read_row(Row& row) {
     const size_t op = std::ranges::find(header_.names, "op") - header_.names.begin();
     const bool names_op = fills(row, "op");
     const Preset& preset = names_op ? preset_named(row[op]) : kMatmulPreset;
     std::vector<std::string> words{std::string(preset.name)};
+    take_axes(row, preset, words);
     int64_t count = 1;
     bool has_values = false;
     for (size_t i = 0; i < row.size(); ++i) {
       const std::string& name = header_.names[i];
       if (is_vacant(row[i])) continue;
-      has_values = has_values || is_read(name);
+      has_values = has_values || is_read_column(name);
       if (name == "count") {
         count = count_in(value_of(name, row[i]));
-      } else if (std::ranges::find(preset.keys, name) != preset.keys.end()) {
+      } else if (has_key(preset, name)) {
         words.push_back(name + "=" + value_of(name, row[i]));
       } else if (i != op) {
-        ignore(row, i, preset.name);
+        ignore(row, i, preset);
       }
     }
     if (!has_values) {

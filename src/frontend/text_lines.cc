@@ -1,35 +1,12 @@
 #include "frontend/text_lines.h"
 
-#include <iconv.h>
-
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <system_error>
 #include <utility>
 
 #include "support/error.h"
 
 namespace tilewright {
 namespace {
-
-using namespace std::string_view_literals;
-
-constexpr size_t kChunkBytes = size_t{1} << 16;
-
-/// As iconv names it. Null for text whose ASCII characters are single bytes.
-const char* wide_encoding(std::string_view start) {
-  if (start.starts_with("PK\3\4")) {
-    fail<InputError>("this is a zip archive or a spreadsheet, not text; save it as CSV");
-  }
-  if (start.starts_with("\x1F\x8B")) fail<InputError>("this is compressed; run gunzip first");
-  if (start.starts_with("\xFF\xFE\0\0"sv)) return "UTF-32LE";
-  if (start.starts_with("\0\0\xFE\xFF"sv)) return "UTF-32BE";
-  if (start.size() < 2) return nullptr;
-  // Without a mark, UTF-16 shows by the zero half of its first character.
-  if (start.starts_with("\xFF\xFE") || start[1] == 0) return "UTF-16LE";
-  return start.starts_with("\xFE\xFF") || start[0] == 0 ? "UTF-16BE" : nullptr;
-}
 
 bool is_plain_ascii(std::string_view line) {
   unsigned char others = 0;  // Leaving early would keep the loop from being vectorised.
@@ -55,55 +32,9 @@ size_t wide_space_bytes(std::string_view text) {
 
 }  // namespace
 
-/// Converts to UTF-8.
-class TextLines::Transcoder {
- public:
-  explicit Transcoder(const char* encoding) : handle_(iconv_open("UTF-8", encoding)) {
-    if (reinterpret_cast<std::intptr_t>(handle_) == -1) {
-      fail<Error>("this system's iconv cannot read {}", encoding);
-    }
-  }
-  Transcoder(const Transcoder&) = delete;
-  Transcoder& operator=(const Transcoder&) = delete;
-  ~Transcoder() { iconv_close(handle_); }
-
-  /// Converts up to the first character that is cut or invalid, and leaves the rest in `bytes`.
-  std::string take(std::string_view& bytes) {
-    std::string text(2 * bytes.size(), '\0');
-    char* in = const_cast<char*>(bytes.data());
-    char* out = text.data();
-    size_t in_left = bytes.size();
-    size_t out_left = text.size();
-    iconv(handle_, &in, &in_left, &out, &out_left);
-    bytes.remove_prefix(bytes.size() - in_left);
-    text.resize(text.size() - out_left);
-    return text;
-  }
-
- private:
-  iconv_t handle_;
-};
-
-TextLines::TextLines(std::istream& bytes, size_t max_line_bytes)
-    : bytes_(bytes), max_line_bytes_(max_line_bytes) {}
-TextLines::~TextLines() = default;
-
 bool TextLines::read_chunk() {
-  std::string chunk(kChunkBytes, '\0');
-  chunk.resize(bytes_.read(chunk.data(), kChunkBytes).gcount());
-  if (bytes_.bad()) fail<InputError>("cannot read on: {}", std::generic_category().message(errno));
+  const std::string chunk = decoder_.read();
   const bool is_end = chunk.empty();
-  if (!std::exchange(has_begun_, true)) {
-    if (const char* encoding = wide_encoding(chunk)) wide_ = std::make_unique<Transcoder>(encoding);
-  }
-  if (wide_) {
-    std::string_view rest = cut_.append(chunk);
-    chunk = wide_->take(rest);
-    cut_.erase(0, cut_.size() - rest.size());
-    if (chunk.empty() && !cut_.empty()) {
-      fail<InputError>("this starts as UTF-16 or UTF-32, but is damaged or cut short");
-    }
-  }
   if (!follows_return_ && chunk.find('\r') == std::string::npos) {
     text_ += chunk;
     return !is_end;
@@ -117,25 +48,29 @@ bool TextLines::read_chunk() {
 
 std::string_view TextLines::cleaned(std::string_view line) {
   if (is_plain_ascii(line)) return line;
-  std::string_view invalid = line;
-  std::string text = Transcoder("UTF-8").take(invalid);
-  if (!invalid.empty()) text += Transcoder("ISO-8859-1").take(invalid);
-
   cleaned_.clear();
-  for (std::string_view rest = text; !rest.empty();) {
+  for (std::string_view rest = line; !rest.empty();) {
     if (const size_t dropped = invisible_bytes(rest); dropped > 0) {
       rest.remove_prefix(dropped);
       continue;
     }
     const auto code = static_cast<unsigned char>(rest.front());
-    if (code < '\t' || (code > '\r' && code < ' ')) {
-      fail<InputError>("this is not text: it holds the control character {}", code);
+    if (refuses_controls_ && (code < '\t' || (code > '\r' && code < ' '))) {
+      fail<InputError>(
+          "this is not text: it holds the control character {}. Unpack an archive first, and save "
+          "a spreadsheet as CSV",
+          code);
     }
     const size_t space = wide_space_bytes(rest);
     cleaned_ += space > 0 ? ' ' : rest.front();
     rest.remove_prefix(std::max<size_t>(space, 1));
   }
   return cleaned_;
+}
+
+std::string_view TextLines::peek(size_t bytes) {
+  for (bool has_more = true; has_more && text_.size() < bytes;) has_more = read_chunk();
+  return std::string_view(text_).substr(0, bytes);
 }
 
 std::optional<std::string_view> TextLines::next() {

@@ -2,23 +2,30 @@
 
 #include <cstdint>
 #include <istream>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "frontend/text_decoder.h"
 
 namespace tilewright {
 
 /// The lines of a text, however an editor or a shell saved it, in memory that the longest bounds.
 ///
-/// The bytes may be UTF-8, UTF-16, UTF-32 or Latin-1, with any line ends. Lines come out as UTF-8,
+/// The bytes are what TextDecoder takes, with any line ends. Lines come out as UTF-8,
 /// with a plain space for every other kind, and without byte-order marks or terminal colours.
 class TextLines {
  public:
   static constexpr size_t kMaxLineBytes = size_t{1} << 20;
 
-  explicit TextLines(std::istream& bytes, size_t max_line_bytes = kMaxLineBytes);
-  ~TextLines();
+  explicit TextLines(std::istream& bytes, size_t max_line_bytes = kMaxLineBytes)
+      : decoder_(bytes), max_line_bytes_(max_line_bytes) {}
+
+  /// At most so many bytes from the start of the text, with `\n` for each line end. It must come
+  /// before `next`.
+  std::string_view peek(size_t bytes);
+  /// Lets lines hold control characters, as the progress bars in an application's output do.
+  void allow_controls() { refuses_controls_ = false; }
 
   /// The next line, which lasts until the next call. What follows the last line end is a line too,
   /// even if it is empty. Throws InputError for what is not text.
@@ -29,21 +36,16 @@ class TextLines {
   std::int64_t number() const { return number_; }
 
  private:
-  class Transcoder;
-
   /// Adds a chunk to `text_`. Returns false at the end.
   bool read_chunk();
   std::string_view cleaned(std::string_view line);
 
-  std::istream& bytes_;
+  TextDecoder decoder_;
   size_t max_line_bytes_;
-  /// For UTF-16 and UTF-32; and the bytes of a character that the last chunk cut.
-  std::unique_ptr<Transcoder> wide_;
-  std::string cut_;
+  bool refuses_controls_ = true;
   /// With `\n` for every line end. What lies before `start_` has been given out.
   std::string text_;
   size_t start_ = 0;
-  bool has_begun_ = false;
   bool follows_return_ = false;
 
   std::string_view line_;

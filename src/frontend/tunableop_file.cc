@@ -1,9 +1,14 @@
 // PyTorch's TunableOp files, untuned or with results. A row starts with an operation and its
 // column-major sizes, in one of these forms, of which older versions lack all from `ld` on:
 //
-//   GemmTunableOp_Half_TN,tn_M_N_K_ld_A_B_C                 GemmAndBiasTunableOp likewise
+//   GemmTunableOp_Half_TN,tn_M_N_K_ld_A_B_C
+//   GemmAndBiasTunableOp_Half_TN,tn_M_N_K_ld_A_B_C[_act_RELU][_bias_None]
 //   GemmStridedBatchedTunableOp_Half_TN,tn_M_N_K_B_6_ld_A_B_C
-//   ScaledGemmTunableOp_Float8_e4m3fn_Float8_e5m2_Half_TN,tn_M_N_K_ld_A_B_C_rw_0_bias_None
+//   ScaledGemmTunableOp_Float8_e4m3fn_Float8_e5m2_Half_TN,tn_M_N_K_ld_A_B_C, and then
+//     _rw_0_bias_None, on ROCm and in older versions; or on CUDA
+//     _a_TYPE_b_TYPE_c_TYPE_as_TYPE_bs_TYPE_ast_0_bst_0_dscale_0_fast_1_bias_None
+//
+// PyTorch writes them in ATen/cuda/tunable/GemmCommon.h and TunableGemm.h.
 
 #include <algorithm>
 
@@ -24,10 +29,15 @@ class NameParts {
   /// Whether every part was there, was what it should be, and has been taken.
   bool was_right() const { return is_right_ && rest_.empty(); }
 
+  bool has_more() const { return !rest_.empty(); }
+
   std::string_view take() {
-    // The name of an 8-bit float has an underscore of its own.
-    constexpr std::string_view kFloat8 = "float8_";
-    const size_t end = rest_.find('_', rest_.starts_with(kFloat8) ? kFloat8.size() : 0);
+    // The names of the narrow floats have underscores of their own.
+    size_t within = 0;
+    for (const std::string_view start : {"float8_", "float4_e2m1fn_"}) {
+      if (rest_.starts_with(start)) within = start.size();
+    }
+    const size_t end = rest_.find('_', within);
     const std::string_view part = rest_.substr(0, end);
     rest_.remove_prefix(std::min(part.size() + 1, rest_.size()));
     is_right_ = is_right_ && !part.empty();
@@ -46,6 +56,8 @@ class NameParts {
     return is_next;
   }
 
+  void expect(std::string_view label) { is_right_ = accept(label) && is_right_; }
+
  private:
   std::string_view rest_;
   bool is_right_ = true;
@@ -53,7 +65,67 @@ class NameParts {
 
 BlasMatrix dense_matrix(std::string_view type, int64_t rows, int64_t columns, char layout) {
   if (layout != 'n') std::swap(rows, columns);
-  return {type == "tf32" ? "f32" : type, rows, columns, rows, false, layout != 'n'};
+  // Both name a way to multiply f32. bfx9 emulates it by nine products of bf16, and is as exact.
+  return {
+      type == "tf32" || type == "bfx9" ? "f32" : type, rows, columns, rows, false, layout != 'n'};
+}
+
+void read_fused_steps(NameParts& size, BlasCall& call) {
+  if (size.accept("act")) {
+    const std::string_view name = size.take();
+    // cuBLASLt's GELU is the approximation by tanh.
+    if (name == "relu" || name == "gelu") {
+      call.activation = name == "relu" ? "relu" : "gelu_tanh";
+    } else {
+      call.rule_out(fmt::format("it has the activation {}", name));
+    }
+  }
+  // An addend that is no vector goes in as C, with a beta of 1.
+  call.adds_c = size.accept("bias");
+  if (call.adds_c) {
+    size.expect("none");
+  } else {
+    call.bias_type = call.d.type;
+  }
+}
+
+void read_scaling(NameParts& size, BlasCall& call) {
+  // Values of at::blas::ScalingType. Those after them are by block.
+  constexpr int64_t kByTensor = 0;
+  constexpr int64_t kByRow = 1;
+  int64_t a_scaling = kByTensor;
+  int64_t b_scaling = kByTensor;
+  if (size.accept("rw")) {
+    a_scaling = b_scaling = size.take_number();
+  } else if (size.accept("a")) {
+    const auto after = [&](std::string_view label) -> NameParts& {
+      size.expect(label);
+      return size;
+    };
+    call.a.type = size.take();
+    call.b.type = after("b").take();
+    call.d.type = after("c").take();
+    after("as").take();
+    after("bs").take();
+    a_scaling = after("ast").take_number();
+    b_scaling = after("bst").take_number();
+    // Only an 8-bit output applies that scale.
+    if (after("dscale").take_number() != 0 && call.d.type.starts_with("float8")) {
+      call.rule_out("it scales its output");
+    }
+    call.allows_fp8_sums = after("fast").take_number() != 0;
+  }
+  if (size.accept("bias") && !size.accept("none")) call.bias_type = size.take();
+  const bool is_swizzled = size.accept("swz");
+  while (is_swizzled && size.has_more()) size.take();
+
+  if (is_swizzled || std::max(a_scaling, b_scaling) > kByRow)
+    call.rule_out("it has scales by block");
+  if (b_scaling == kByRow) {
+    call.rule_out("it has a scale for each row, and the preset's vary by column alone");
+  }
+  call.has_row_scales = a_scaling == kByRow;
+  call.has_tensor_scale = true;
 }
 
 /// The two cells are in lower case, and must outlive the call. Nothing if they have no known form.
@@ -85,12 +157,12 @@ std::optional<BlasCall> read_tunableop_call(std::string_view operation, std::str
     for (BlasMatrix* matrix : {&call.a, &call.b, &call.d}) matrix->pitch = size.take_number();
   }
   call.allows_tf32 = a_type == "tf32";
-  call.has_tensor_scale = is_scaled;
-  if (has_bias) call.bias_type = call.d.type;
-  if (is_scaled && size.accept("rw") && size.take_number() != 0) {
-    call.rule_out("it has a scale for each row, and the preset's vary by column alone");
+  if (size.accept("compute")) {
+    size.expect("bf16x9");
+    size.expect("r");
   }
-  if (is_scaled && size.accept("bias") && !size.accept("none")) call.bias_type = size.take();
+  if (has_bias) read_fused_steps(size, call);
+  if (is_scaled) read_scaling(size, call);
   return size.was_right() ? std::optional(call) : std::nullopt;
 }
 

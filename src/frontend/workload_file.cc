@@ -52,6 +52,15 @@ FileKind kind_shown_by(std::string_view line, bool is_first) {
   return is_table_header(line) ? FileKind::kTable : FileKind::kUnknown;
 }
 
+/// Whether one of the first lines is cuBLASLt's. The application's own output may come before it,
+/// and look like any other kind of file. A call that a comment or a cell quotes does not count.
+bool opens_log(TextLines& lines) {
+  return std::ranges::any_of(
+      split(lines.peek(syntax::kMaxTextBytes), '\n'), [](std::string_view line) {
+        return is_cublaslt_line(line.substr(0, line.find_first_of("#\",;\t|")));
+      });
+}
+
 /// Leaves `lines` where the kind's reader starts.
 Opening read_opening(TextLines& lines) {
   Opening opening;
@@ -172,7 +181,8 @@ void read_workload_file(const std::string& name, std::istream& bytes, TaskList& 
   try {
     Opening opening{FileKind::kProgram};
     if (!lower_case(name).ends_with(".tw")) {
-      opening = at_latest_line(lines, [&] { return read_opening(lines); });
+      opening = opens_log(lines) ? Opening{FileKind::kLog}
+                                 : at_latest_line(lines, [&] { return read_opening(lines); });
     }
     if (opening.kind == FileKind::kProgram) {
       const auto read_rest = [&] { return rest_of_program(std::move(opening.text), lines); };

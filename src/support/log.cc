@@ -9,6 +9,8 @@
 #include <mutex>
 #include <optional>
 
+#include "support/printable.h"
+
 namespace tilewright {
 namespace {
 
@@ -54,7 +56,7 @@ class Log {
   void write(LogLevel level, std::string_view message) {
     const std::scoped_lock lock(mutex_);
     try {
-      if (takes(level)) sink_(level, message);
+      if (takes(level)) sink_(level, printable(message));
     } catch (...) {  // NOLINT(bugprone-empty-catch): a failing sink must not cost a search.
     }
   }

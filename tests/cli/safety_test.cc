@@ -28,6 +28,18 @@ TEST_F(CliSafety, NamesThatTheGeneratedLanguagesUseAreHarmless) {
   EXPECT_THAT(output_of("run names.tw --target sm_90 --simulate"), HasSubstr("right in"));
 }
 
+TEST_F(CliSafety, EscapeCodesInAFilesNameAreShownAsText) {
+  const std::string name = "\u00E9\x1B[2J\r\u009B\x9B.csv";
+  const std::string shown =
+      "\u00E9"
+      R"(\u001b[2J\u000d\u009b\x9b.csv)";
+  expect_bad_input("tasks " + name, "cannot read " + shown);
+  folder.write(name, "m,n,k,layer\n1,2,3,a");
+  EXPECT_THAT(run("tasks " + name).err, HasSubstr(shown + ": line 2: the column 'layer'"));
+  EXPECT_THAT(output_of("export matmul m=1 n=2 k=3 --target portable --to d" + name),
+              HasSubstr(shown));
+}
+
 /// Calls `visit` with each string of a JSON value in turn.
 void for_each_string(nlohmann::json& json, const std::function<void(std::string&)>& visit) {
   if (json.is_string()) visit(json.get_ref<std::string&>());

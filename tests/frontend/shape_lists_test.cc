@@ -102,6 +102,17 @@ TEST(Tables, MixPresets) {
                           "layout=nhwc epilogue=bias,relu"));
 }
 
+TEST(Tables, TakeOtherSpellingsOfAKey) {
+  for (const char* title : {"outdtype", "OutDType", "out-type", "Output dtype"}) {
+    EXPECT_EQ(outcome_of(fmt::format("m,n,k,{},ld_a\n1,2,3,f32,8", title)),
+              parse("matmul m=1 n=2 k=3 out_dtype=f32 lda=8").text());
+  }
+  EXPECT_EQ(
+      outcome_of("op,n,h,w,c,k,r,s,stride_h,stride_w,wPad,hPad,Dilation width,dilation height\n"
+                 "conv2d,1,9,9,4,4,3,3,2,1,0,1,2.0,1"),
+      parse("conv2d n=1 h=9 w=9 c=4 k=4 r=3 s=3 stride=2x1 pad=1x0 dilation=1x2").text());
+}
+
 TEST(Tables, TakeTuplesForShapesAndNeverThousands) {
   for (const char* shape : {"200x500", "200 x 500", "200,500", "(200, 500)", "[200, 500,]"}) {
     EXPECT_EQ(outcome_of(fmt::format("op,shape\nargwhere,\"{}\"", shape)),
@@ -123,9 +134,11 @@ TEST(Tables, AccountForAllThatTheyPassOver) {
 }
 
 TEST(Tables, TakeRowsThatLeaveNoDoubt) {
-  for (const char* text : {"m,n,k\n4,128,256", "id,m,n,k,pad,ms\n007,4,128,256,0,0.25",
-                           "m,n,k,type,dtype\n4,128,256,half,f16",
-                           "m,n,k,layout,transa\n4,128,256,nn,N\n4,128,256,,"}) {
+  for (const char* text :
+       {"m,n,k\n4,128,256", "id,m,n,k,pad,ms\n007,4,128,256,0,0.25",
+        "B,m,n,k,bias,beta,group\n1,4,128,256,False,0.0,MLP",
+        "m,n,k,dtype,acc_type\n4,128,256,f16,fp32", "m,n,k,type,dtype\n4,128,256,half,f16",
+        "m,n,k,layout,transa\n4,128,256,nn,N\n4,128,256,,"}) {
     EXPECT_EQ(outcome_of(text), parse("matmul m=4 n=128 k=256").text());
   }
 }
@@ -153,7 +166,19 @@ TEST(Tables, NameTheLineOfWhatIsAmbiguousOrWrong) {
            {"op,m,n,k\ngemv,1,2,3", "line 2: unknown preset 'gemv'"},
            {"n,h,w,c,k,r,s\n1,2,2,1,1,1,1", "needs its name in a column op"},
            {"1,2,3\n4,5,6", "line 1: this starts no program"},
-           {"PK\3\4", "save it as CSV"},
+           {"PK\3\4", "save a spreadsheet as CSV"},
+           {"B,M,N,K\n1,1,2,3\n8,1,2,3", "line 3: the column 'b' holds '8'; name it batch"},
+           {"m,n,k,bacth\n1,2,3,8", "name it batch"},
+           {"m,n,k,num groups\n1,2,3,8.0", "name it batch"},
+           {"m,n,k,has_bias\n1,2,3,True", "name it epilogue"},
+           {"m,n,k,beta\n1,2,3,1", "name it epilogue"},
+           {"m,n,k,dtype,TF32\n1,2,3,f32,yes", "name it allow"},
+           {"m,n,k,dtype,d_type\n1,2,3,f16,fp32", "name it out_dtype"},
+           {"m,n,k,dtype,out_dtype,b_type\n1,2,3,u8,i32,i8", "name it dtype"},
+           {"op,n,h,w,c,k,r,s,u\nconv2d,1,8,8,4,4,3,3,2", "name it stride"},
+           {"op,n,h,w,c,k,r,s,g\nconv2d,1,8,8,4,4,3,3,2", "name it groups"},
+           {"op,n,h,w,c,k,r,s,stride_h\nconv2d,1,8,8,4,4,3,3,2", "both stride_h and stride_w"},
+           {"op,n,h,w,c,k,r,s,pad,pad_h,pad_w\nconv2d,1,8,8,4,4,3,3,1,2,2", "either pad, or"},
        }) {
     EXPECT_THAT([&] { list_in(test.first); }, rejected_with(test.second));
   }
@@ -236,11 +261,41 @@ TEST(CublasLtLogs, MayHoldOtherLevelsAndTheApplicationsOwnOutput) {
                                 "rank0 | " + logged() + doubles);
   EXPECT_THAT(counted(list), ElementsAre("2 x matmul m=3 n=2 k=4 dtype=f16 layout=nn"));
   EXPECT_THAT(texts_of(list.left_out()), ElementsAre(HasSubstr("f: line 4 and 1 more: cannot")));
-  EXPECT_THAT(texts_of(list.notes()), ElementsAre(HasSubstr("line 1: "), HasSubstr("line 5: ")));
+  EXPECT_THAT(texts_of(list.notes()), ElementsAre(HasSubstr("line 1 and 1 more: skipped")));
   EXPECT_THAT([&] { list_in(api); }, rejected_with("set CUBLASLT_LOG_MASK=2"));
 }
 
+TEST(CublasLtLogs, AreNotTakenForWhatTheApplicationPrintsFirst) {
+  for (const std::string first : {"input shape: [32, 32]\n", "size = 3\n", "m,n,k\n1,1,1\n",
+                                  "matmul m=1 n=1 k=1\n", "1/9 [=>..]\b\b\b\a\n"}) {
+    EXPECT_EQ(outcome_of(first + logged()), parse("matmul m=3 n=2 k=4").text());
+  }
+  for (const std::string quoting : {"matmul m=1 n=1 k=1  # ", "m,n,k,from\n1,1,1,"}) {
+    EXPECT_EQ(outcome_of(quoting + logged()), parse("matmul m=1 n=1 k=1").text());
+  }
+}
+
+TEST(Pitches, OfASingleRowMeanNothing) {
+  const std::string dense = parse("matmul m=1 n=48 k=1 dtype=f32 layout=nt").text();
+  EXPECT_EQ(outcome_of("GemmTunableOp_float_TN,tn_48_1_1_ld_1_1_1"), dense);
+  EXPECT_EQ(outcome_of("GemmTunableOp_float_TN,tn_48_1_1_ld_1_64_512"), dense);
+  EXPECT_EQ(outcome_of("m,n,k,dtype,layout,ldc\n1,48,1,f32,nt,1"), dense);
+  EXPECT_EQ(outcome_of("GemmStridedBatchedTunableOp_Half_NN,nn_8_1_4_B_2_ld_8_1_1"),
+            parse("matmul m=1 n=8 k=4 batch=2").text());
+  EXPECT_EQ(
+      outcome_of(logged({{"cols=3", "cols=1"}, {"ld=2] D=", "ld=1] D="}, {"beta=0", "beta=1"}})),
+      parse("matmul m=1 n=2 k=4 epilogue=residual").text());
+}
+
 // ---- TunableOp ----
+
+/// As PyTorch 2.16 writes it on CUDA.
+std::string scaled_row(std::string_view out_type, std::string_view end) {
+  return fmt::format(
+      "ScaledGemmTunableOp_Float8_e4m3fn_Float8_e5m2_{0}_TN,tn_2_3_4_ld_4_4_2_"
+      "a_Float8_e4m3fn_b_Float8_e5m2_c_{0}_as_Float_bs_Float_{1}",
+      out_type, end);
+}
 
 TEST(TunableOpFiles, AreReadInEveryVersion) {
   for (const auto& [text, keys] : Expectations{
@@ -254,6 +309,17 @@ TEST(TunableOpFiles, AreReadInEveryVersion) {
            {"ScaledGemmTunableOp_Float8_e4m3fn_Float8_e5m2_BFloat16_TN,"
             "tn_2_3_4_ld_4_4_2_rw_0_bias_BFloat16",
             "m=3 n=2 k=4 dtype=e5m2,e4m3 layout=nt epilogue=scale,bias"},
+           {"GemmAndBiasTunableOp_Half_NN,nn_2_3_4_ld_2_4_2_act_RELU",
+            "m=3 n=2 k=4 epilogue=bias,relu"},
+           {"GemmAndBiasTunableOp_Half_NN,nn_2_3_4_ld_2_4_2_bias_None",
+            "m=3 n=2 k=4 epilogue=residual"},
+           {"GemmAndBiasTunableOp_bfx9_NN,nn_2_3_4_ld_2_4_2_compute_bf16x9_r_act_GELU_bias_None",
+            "m=3 n=2 k=4 dtype=f32 epilogue=residual,gelu_tanh"},
+           {scaled_row("Half", "ast_0_bst_0_dscale_1_fast_1_bias_Half"),
+            "m=3 n=2 k=4 dtype=e5m2,e4m3 out_dtype=f16 layout=nt epilogue=scale,bias "
+            "allow=fp8_sums"},
+           {scaled_row("BFloat16", "ast_0_bst_0_dscale_0_fast_0_bias_None"),
+            "m=3 n=2 k=4 dtype=e5m2,e4m3 layout=nt epilogue=scale"},
        }) {
     EXPECT_EQ(outcome_of(text), parse("matmul " + keys).text());
   }
@@ -265,6 +331,15 @@ TEST(TunableOpFiles, SayWhyARowCannotBeExpressed) {
            {"ScaledGemmTunableOp_Float8_e4m3fnuz_Float8_e4m3fnuz_Half_TN,tn_2_3_4", "e4m3fnuz"},
            {"ScaledGemmTunableOp_Float8_e5m2_Float8_e5m2_Half_TN,tn_2_3_4_ld_4_4_2_rw_1_bias_None",
             "a scale for each row"},
+           {scaled_row("Half", "ast_1_bst_1_dscale_0_fast_0_bias_None"), "a scale for each row"},
+           {scaled_row("Half", "ast_4_bst_5_dscale_0_fast_0_bias_None"), "scales by block"},
+           {scaled_row("Half",
+                       "ast_3_bst_3_dscale_0_fast_0_bias_None_swz_SWIZZLE_MN_K4_NO_SWIZZLE"),
+            "scales by block"},
+           {scaled_row("Float8_e5m2", "ast_0_bst_0_dscale_1_fast_0_bias_None"),
+            "scales its output"},
+           {scaled_row("Half", "ast_0_bst_0"), "no TunableOp row of a known form"},
+           {"GemmAndBiasTunableOp_Half_NN,nn_2_3_4_ld_2_4_2_act_ELU", "the activation elu"},
            {"GemmTunableOp_Half_NN,tn_2_3_4", "no TunableOp row of a known form"},
            {"GemmTunableOp_Half_NN,nn_2_3_4_ld_2_4", "no TunableOp row of a known form"},
            {"GemmTunableOp_Half_NN,nn_2_3_4_new_1", "no TunableOp row of a known form"},
@@ -285,8 +360,42 @@ TEST(LongFiles, AreReadAcrossChunksInAnyEncoding) {
     EXPECT_EQ(list_in(bytes).tasks().at(0).count, kRows);
     EXPECT_THAT([&] { list_in(bytes + std::string("x\0", 2)); },
                 rejected_with(fmt::format("line {}: ", 2 * kRows + 2)));
-    EXPECT_THAT([&] { list_in(bytes + "x"); }, rejected_with("is damaged or cut short"));
+    EXPECT_THAT([&] { list_in(bytes + std::string("\0\xDCx\0", 4)); }, rejected_with("is damaged"));
   }
+}
+
+TEST(LongFiles, KeepEveryCharacterInEachEncoding) {
+  const auto encoded = [](auto text, bool is_big_endian) {
+    std::string bytes(reinterpret_cast<const char*>(text.data()), text.size() * sizeof(text[0]));
+    for (auto unit = bytes.begin(); is_big_endian && unit != bytes.end(); unit += sizeof(text[0])) {
+      std::reverse(unit, unit + sizeof(text[0]));
+    }
+    return bytes;
+  };
+  // Lines of an odd length put the end of a piece at several places within a character.
+  std::string utf8;
+  std::u16string utf16;
+  std::u32string utf32;
+  for (int line = 0; line < 40'000; ++line) {
+    utf8 += "# \u00E9\U0001F600\u4E2D.\n";
+    utf16 += u"# \u00E9\U0001F600\u4E2D.\n";
+    utf32 += U"# \u00E9\U0001F600\u4E2D.\n";
+    if (line % 3 != 0) continue;
+    utf8 += '\n';
+    utf16 += u'\n';
+    utf32 += U'\n';
+  }
+  for (const bool is_big_endian : {false, true}) {
+    for (const std::string& bytes :
+         {utf8, "\uFEFF" + utf8, encoded(utf16, is_big_endian),
+          encoded(u"\uFEFF" + utf16, is_big_endian), encoded(utf32, is_big_endian),
+          encoded(U"\uFEFF" + utf32, is_big_endian)}) {
+      EXPECT_TRUE(decode_text(bytes) == utf8) << testing::PrintToString(bytes.substr(0, 8));
+    }
+  }
+  const std::string ascii(100'000, '\n');
+  EXPECT_TRUE(decode_text(ascii + "gr\xF6\xDF"
+                                  "e \xE9") == ascii + "gr\u00F6\u00DFe \u00E9");
 }
 
 TEST(LongFiles, AreRefusedAtTheirLimits) {
