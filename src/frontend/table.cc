@@ -35,9 +35,11 @@ bool starts_with_digit(std::string_view cell) {
   return !cell.empty() && cell[0] >= '0' && cell[0] <= '9';
 }
 
-/// Empty, or what people type for that.
+/// Empty, or what people, R and pandas write for that.
 bool is_vacant(std::string_view cell) {
-  return cell.find_first_not_of("-:") == std::string_view::npos || lower_case(cell) == "none";
+  constexpr std::array<std::string_view, 5> kWords{"none", "n/a", "na", "nan", "null"};
+  return cell.find_first_not_of("-:") == std::string_view::npos ||
+         (!starts_with_digit(cell) && std::ranges::count(kWords, lower_case(cell)) > 0);
 }
 
 /// Whether two cells look like what is left of 4,096 when its comma is taken for a separator.

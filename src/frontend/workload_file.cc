@@ -39,12 +39,12 @@ auto at_latest_line(const TextLines& lines, Read read) {
 }
 
 FileKind kind_shown_by(std::string_view line, bool is_first) {
-  if (is_cublaslt_line(line)) return FileKind::kLog;
   const std::vector<std::string> words = words_of(line);
   if (words.empty()) return FileKind::kUnknown;
   if (words.size() > 1 && is_preset(words[0]) && words[1].find('=') != std::string::npos) {
     return FileKind::kList;
   }
+  if (is_cublaslt_line(line)) return FileKind::kLog;
   const bool has_syntax = line.find_first_of("[=") != std::string_view::npos ||
                           line.find("..") != std::string_view::npos || words[0] == "allow";
   if (is_first && has_syntax && syntax::starts_statement(words[0])) return FileKind::kProgram;

@@ -85,6 +85,7 @@ TEST(Tables, AreReadAsPeopleSaveThem) {
            "m,n,k,dtype,epilogue,count\n8,16,4096,bf16,bias+relu,2\n8,16,4096,bf16,bias+relu,",
            "x,m,n,k,dtype,epilogue,count\na,8,16,4096,bf16,bias+relu,3\nTotal,8,16,4096,,,3",
            "m,n,k,count\n1,1,1,0\nk;n;m;dtype;epilogue;count\n4096;16;8;bf16;bias+relu;3",
+           "m,n,k,dtype,epilogue,count,batch,lda,allow\n8,16,4096,bf16,bias+relu,3,NaN,NA,N/A\n",
            "# m,n,k,dtype,epilogue,count,batch\n8,16,4096,bf16,bias+relu,3,-\n",
            "|m|n|k|dtype|epilogue|count|\n|-|-|-|:-|--|-:|\n| 8 |16|4096|bf16|bias, relu|3|\n",
        }) {
