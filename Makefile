@@ -85,6 +85,7 @@ fuzz:
 lint:
 	@scripts/setup.sh lint
 	scripts/format.sh --check $(FOLDERS)
+	@! git grep -n '<fmt/core.h>' -- '*.h' '*.cc' || ! echo 'fmt 12.2 needs <fmt/format.h> there'
 	scripts/lint_python.sh $(FOLDERS)
 	JOBS=$(JOBS) scripts/tidy.sh $(FOLDERS)
 

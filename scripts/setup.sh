@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: scripts/setup.sh build|test|python|sanitize|lint|browser
+# Usage: scripts/setup.sh build|test|python|sanitize|lint|browser|old-gcc
 #
 # Installs what that purpose needs and this machine lacks: packages with apt; and in .deps a virtual
 # environment of Python, and NVRTC unless there is a CUDA toolkit. Prints nothing if all is there.
@@ -119,6 +119,7 @@ case ${1:-} in
     install_python_packages
     ;;
   browser) install_packages chromium ;; # Without it, the report's test in a browser is skipped.
-  *) die "usage: $0 build|test|python|sanitize|lint|browser" ;;
+  old-gcc) install_packages gcc-11 ;;   # Likewise the test of generated C under Ubuntu 22.04's GCC.
+  *) die "usage: $0 build|test|python|sanitize|lint|browser|old-gcc" ;;
 esac
 has_nvrtc || install_nvrtc

@@ -1,5 +1,7 @@
 // The whole loop, for real, on this machine's CPU.
 
+#include <cstdlib>
+
 #include "frontend/npy.h"
 #include "tests/cli/cli.h"
 #include "tests/support/scoped_variable.h"
@@ -28,6 +30,17 @@ class CliOnCpu : public Cli {
 
   const std::string product = "matmul m=2 n=2 k=3 dtype=f32";
 };
+
+TEST_F(CliOnCpu, TheOldestSupportedGccCompilesItsKernels) {
+  if (std::system("command -v gcc-11 >/dev/null") != 0) GTEST_SKIP() << "there is no gcc-11";
+  const ScopedVariable compiler("CC", "gcc-11");
+  const std::string transposing = " matmul m=64 n=64 k=64 layout=nt epilogue=gelu --target cpu";
+  EXPECT_THAT(output_of("show --as source" + transposing + " dtype=f32"), HasSubstr("transpose_"));
+  for (const char* types :
+       {" dtype=f32", " dtype=f16 out_dtype=bf16", " dtype=u8,i8 out_dtype=f32"}) {
+    EXPECT_THAT(output_of("run" + transposing + types), HasSubstr("right on"));
+  }
+}
 
 TEST_F(CliOnCpu, TunesResumesReplaysAndRuns) {
   const std::string workload = " matmul m=50 n=37 k=29 dtype=f32 epilogue=bias,relu";

@@ -2,10 +2,12 @@ import os
 import re
 import subprocess
 import sys
-from importlib.metadata import version
+from importlib.metadata import metadata, version
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 import tilewright as tw
 
@@ -34,6 +36,17 @@ def test_a_schedule_has_every_step_that_it_has_in_cpp():
     methods = set(re.findall(r"^  (?!/|explicit)\S[^(\n]* (\w+)\(", header, re.MULTILINE))
     assert len(methods) > 45
     assert methods == {name for name in dir(tw.Schedule) if not name.startswith("_")}
+
+
+def test_the_tests_packages_install_on_the_oldest_python():
+    oldest = metadata("tilewright")["Requires-Python"].removeprefix(">=")
+    lines = (ROOT / "tests/python/requirements.txt").read_text().splitlines()
+    pins = [Requirement(line) for line in lines if line and not line.startswith("#")]
+    there = [p for p in pins if not p.marker or p.marker.evaluate({"python_version": oldest})]
+    assert {pin.name for pin in there} == {pin.name for pin in pins}
+    for pin in there:
+        if version(pin.name) in pin.specifier:
+            assert oldest in SpecifierSet(metadata(pin.name).get("Requires-Python", "")), pin
 
 
 def test_importing_it_imports_no_framework():
