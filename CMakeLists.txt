@@ -51,8 +51,9 @@ tilewright_layer(database src/database USES tilewright_ir PRIVATE SQLite::SQLite
 tilewright_layer(rules rules USES tilewright_schedule)
 tilewright_layer(operators operators USES tilewright_schedule)
 tilewright_layer(postprocs postprocs USES tilewright_schedule tilewright_lower)
+tilewright_layer(check search/check USES tilewright_schedule)
 tilewright_layer(measure search/measure
-  USES tilewright_rules tilewright_operators tilewright_postprocs
+  USES tilewright_check tilewright_rules tilewright_operators tilewright_postprocs
        tilewright_codegen tilewright_simulate tilewright_runtime
   PRIVATE cereal::cereal Threads::Threads)
 tilewright_layer(search search USES tilewright_measure tilewright_database

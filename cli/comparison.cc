@@ -29,6 +29,11 @@ std::optional<double> speedup_of(const Comparison& race) {
   return over_ours(figure_of(race.vendor_timing, &Timing::microseconds), race);
 }
 
+std::optional<double> speedup_apart_of(const Comparison& race) {
+  if (!race.vendor_timing || !race.vendor_timing->apart || race.apart <= 0) return std::nullopt;
+  return *race.vendor_timing->apart / *race.apart;
+}
+
 /// With no race, every member is null.
 Object with_race(Object object, const DesignSpace& space, const Comparison* race) {
   const Comparison& known = race != nullptr ? *race : Comparison();
@@ -38,6 +43,9 @@ Object with_race(Object object, const DesignSpace& space, const Comparison* race
       .set("vendor_us", figure_of(known.vendor_timing, &Timing::microseconds))
       .set("vendor_spread", figure_of(known.vendor_timing, &Timing::spread))
       .set("speedup", speedup_of(known))
+      .set("apart_us", known.apart)
+      .set("vendor_apart_us", known.vendor_timing ? known.vendor_timing->apart : std::nullopt)
+      .set("speedup_apart", speedup_apart_of(known))
       .set("default_us", figure_of(known.default_timing, &Timing::microseconds))
       .set("roofline_us", least)
       .set("roofline_share", over_ours(least, known));
@@ -68,6 +76,11 @@ std::string describe_race(const DesignSpace& space, const Comparison& race) {
   add_row("roofline", fmt::format("{}, bound by {}", describe_microseconds(roofline.microseconds()),
                                   roofline.bound()));
   if (const auto speedup = speedup_of(race)) add_row("speedup", fmt::format("{:.3f}x", *speedup));
+  if (const auto speedup = speedup_apart_of(race); speedup && !space.target.is_cpu()) {
+    add_row("speedup apart",
+            fmt::format("{:.3f}x ({} against {})", *speedup, describe_microseconds(*race.apart),
+                        describe_microseconds(*race.vendor_timing->apart)));
+  }
   return text;
 }
 

@@ -22,7 +22,7 @@ tilewright_install(tilewright ${CMAKE_INSTALL_LIBDIR} EXPORT tilewright)
 tilewright_install(tilewright_cli ${CMAKE_INSTALL_BINDIR})
 tilewright_install(tilewright-worker ${worker_install_dir})
 install(DIRECTORY include/tilewright DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES LICENSE README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 # The target depends on no other, so its file is the whole configuration.

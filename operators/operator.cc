@@ -53,10 +53,6 @@ kir::Plan Operator::reference(const Target& target) const {
   return design.plan();
 }
 
-std::vector<double> Operator::noise() const {
-  return std::vector<double>(program().with_role(BufferRole::kOutput).size());
-}
-
 std::shared_ptr<const Operator> operator_of(const Workload& workload) {
   if (impl_of(workload).scatter) return make_scatter(workload);
   if (impl_of(workload).argwhere) return make_argwhere(workload);

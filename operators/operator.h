@@ -21,8 +21,7 @@ class Operator : public Computation {
   kir::Plan lower(const Schedule& schedule) const final;
 
   kir::Plan reference(const Target& target) const final;
-  /// None: the check's inputs make every order of a reduction exact.
-  std::vector<double> noise() const final;
+  bool is_exact() const final { return true; }
 
   /// Takes decisions, and writes the kernels that follow from them.
   virtual void write(operators::Design& design) const = 0;

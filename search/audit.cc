@@ -53,8 +53,12 @@ Comparison race_baselines(const DesignSpace& space, Piece ours, const Candidate&
     log(LogLevel::kWarning, "the default schedule failed its check: {}", race.ours.back().message);
   }
   ours.time = recorded(*measured.timing);
-  Comparison result{std::move(ours), by_default ? race.ours.back().timing : std::nullopt,
-                    race.vendor, race.vendor_timing, race.no_vendor_because};
+  Comparison result{std::move(ours),
+                    by_default ? race.ours.back().timing : std::nullopt,
+                    race.vendor,
+                    race.vendor_timing,
+                    race.no_vendor_because,
+                    measured.timing->apart};
   store_baselines(space, result, store);
   return result;
 }

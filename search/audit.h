@@ -26,6 +26,8 @@ struct Comparison {
   std::string vendor;
   std::optional<Timing> vendor_timing;
   std::string no_vendor_because;
+  /// Our `Timing::apart`.
+  std::optional<double> apart;
 };
 
 /// Calls `tune` unless the database has a schedule for this card, then races each piece with the

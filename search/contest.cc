@@ -269,14 +269,17 @@ Contest::Entrants Contest::race(Entrants entrants, std::string_view name) {
     const Measurement& result = results.ours.at(i);
     if (result.timing) {
       entrants[i].time = recorded(*result.timing);
+      entrants[i].both_ways =
+          std::sqrt(result.timing->microseconds * result.timing->apart_or_not());
       placed.push_back(std::move(entrants[i]));
     } else {
       disqualify(entrants[i].trial, result);
     }
   }
-  std::ranges::stable_sort(placed, {}, &Entrant::microseconds);
+  std::ranges::stable_sort(placed, {}, &Entrant::both_ways);
   for (const Entrant& entrant : placed) {
-    log(LogLevel::kDebug, "{}: {:.2f} us (alone {:.2f}): {}", name, entrant.microseconds(),
+    log(LogLevel::kDebug, "{}: {:.2f} us (both ways {:.2f}, alone {:.2f}): {}", name,
+        entrant.microseconds(), entrant.both_ways,
         entrant.trial.time.value_or(RecordedTime{}).microseconds,
         to_string(decisions_of(entrant.trial)));
   }

@@ -56,6 +56,8 @@ class Contest {
     const Traits* traits = nullptr;
     /// Steady until it has raced; then the race's.
     RecordedTime time;
+    /// From a race: the geometric mean of its times back to back and apart, by which it is placed.
+    double both_ways = 0;
 
     double microseconds() const { return time.microseconds; }
   };

@@ -1,12 +1,12 @@
 #include "search/measure/check.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ir/evaluate.h"
 #include "runtime/device_tensor.h"
-#include "search/measure/accuracy.h"
+#include "search/check/cases.h"
 #include "search/measure/computations.h"
-#include "search/measure/inputs.h"
 #include "simulate/simulate.h"
 #include "support/text.h"
 
@@ -22,36 +22,52 @@ Tensor repeated(const Tensor& pattern, std::vector<int64_t> shape) {
   return tensor;
 }
 
-Difference difference_of(const Tensor& actual, const Tensor& expected, const Accuracy& accuracy) {
-  Difference difference;
-  if (actual.data == expected.data) return difference;
-  const Tolerance tolerance = accuracy.tolerance(expected);
-  const int64_t elements = expected.elements();
-  for (int64_t position = 0; position < elements; ++position) {
-    const double got = actual.get(position).as_double();
-    const double wanted = expected.get(position).as_double();
-    if (tolerance.accepts(got, wanted)) continue;
-    if (difference.count == 0) difference = {0, position, got, wanted};
-    ++difference.count;
+/// What the elements of an output may be, from a position on.
+using Allowed = std::function<std::vector<Enclosure>(std::span<const int64_t> positions)>;
+
+std::optional<std::string> compare(std::string_view name, const Tensor& actual,
+                                   const std::vector<int64_t>& shape, const Allowed& allowed) {
+  if (actual.shape != shape) {
+    return fmt::format("{} has the shape [{}] instead of [{}]", name, join(actual.shape, ", "),
+                       join(shape, ", "));
   }
-  return difference;
+  constexpr int64_t kBatch = 4096;
+  std::string first;
+  int64_t wrong = 0;
+  for (int64_t begin = 0; begin < actual.elements(); begin += kBatch) {
+    std::vector<int64_t> positions(std::min(kBatch, actual.elements() - begin));
+    std::iota(positions.begin(), positions.end(), begin);
+    const std::vector<Enclosure> enclosures = allowed(positions);
+    for (size_t i = 0; i < positions.size(); ++i) {
+      const double value = actual.get(positions[i]).as_double();
+      if (enclosures[i].contains(value) || wrong++ > 0) continue;
+      first = describe_miss(element_name(name, shape, positions[i]), value, enclosures[i]);
+    }
+  }
+  if (wrong == 0) return std::nullopt;
+  return fmt::format("{}; wrong elements: {}", first, wrong);
 }
 
-std::optional<std::string> compare_within(const std::vector<double>& noise, const Program& program,
-                                          std::span<const Tensor> actual,
-                                          std::span<const Tensor> expected) {
+std::optional<std::string> check_exactly(const Computation& computation, const RunKernel& run,
+                                         std::span<const int64_t> sizes, std::uint64_t seed) {
+  const Program& program = computation.program();
   const std::vector<BufferId> ids = program.with_role(BufferRole::kOutput);
-  ensure(actual.size() == ids.size() && expected.size() == ids.size(), "each output is compared");
-  for (size_t i = 0; i < ids.size(); ++i) {
-    const std::string& name = program.buffer(ids[i]).name;
-    ensure(actual[i].type == expected[i].type, "compared outputs have one type");
-    if (actual[i].shape != expected[i].shape) {
-      return fmt::format("{} has the shape [{}] instead of [{}]", name, join(actual[i].shape, ", "),
-                         join(expected[i].shape, ", "));
+  for (const Patterns& patterns : computation.check_cases(sizes, seed)) {
+    const std::vector<Tensor> inputs = inputs_from(patterns, program, sizes);
+    const std::vector<Tensor> actual = run(inputs);
+    const std::vector<Tensor> expected = computation.evaluate(inputs, sizes);
+    for (size_t i = 0; i < ids.size(); ++i) {
+      if (actual.at(i) == expected[i]) continue;
+      const auto exactly = [&](std::span<const int64_t> positions) {
+        std::vector<Enclosure> values;
+        for (const int64_t at : positions)
+          values.push_back(Enclosure::of(expected[i].get(at).as_double()));
+        return values;
+      };
+      if (auto miss = compare(program.buffer(ids[i]).name, actual[i], expected[i].shape, exactly)) {
+        return miss;
+      }
     }
-    const Difference difference =
-        difference_of(actual[i], expected[i], {expected[i].type, noise[i]});
-    if (difference.count > 0) return difference.describe(name, expected[i].shape);
   }
   return std::nullopt;
 }
@@ -67,41 +83,33 @@ std::vector<Tensor> inputs_from(const Patterns& patterns, const Program& program
   return inputs;
 }
 
-std::vector<Tensor> check_inputs(const Program& program, std::span<const int64_t> sizes,
-                                 std::uint64_t seed) {
-  return inputs_from(check_patterns(program, sizes, seed), program, sizes);
-}
-
-std::string Difference::describe(std::string_view tensor, std::span<const int64_t> shape) const {
-  return fmt::format("{} is {:.9g} instead of {:.9g}; wrong elements: {}",
-                     element_name(tensor, shape, position), actual, expected, count);
-}
-
-std::optional<std::string> compare_outputs(const Program& program, std::span<const Tensor> actual,
-                                           std::span<const Tensor> expected) {
-  return compare_within(output_noise(program), program, actual, expected);
-}
-
 std::optional<std::string> check_on_host(const Workload& workload, const RunKernel& run,
-                                         std::span<const int64_t> sizes, std::uint64_t seed) {
+                                         std::span<const int64_t> sizes, std::uint64_t seed,
+                                         size_t cases) {
   const std::shared_ptr<const Computation> computation = computation_of(workload);
+  if (computation->is_exact()) return check_exactly(*computation, run, sizes, seed);
   const Program& program = computation->program();
-  for (const Patterns& patterns : computation->check_cases(sizes, seed)) {
-    const std::vector<Tensor> inputs = inputs_from(patterns, program, sizes);
-    const std::vector<Tensor> actual = run(inputs);
-    if (auto difference = compare_within(computation->noise(), program, actual,
-                                         computation->evaluate(inputs, sizes))) {
-      return difference;
+  const std::vector<BufferId> ids = program.with_role(BufferRole::kOutput);
+  for (CheckCase& each : find_cases(program, sizes, seed)) {
+    if (cases-- == 0) break;
+    const std::vector<Tensor> actual = run(inputs_from(each.patterns(), program, sizes));
+    for (size_t i = 0; i < ids.size(); ++i) {
+      const auto allowed = [&](std::span<const int64_t> at) { return each.allowed(i, at); };
+      if (auto miss = compare(program.buffer(ids[i]).name, actual.at(i),
+                              shape_of(program, ids[i], sizes), allowed)) {
+        return miss;
+      }
     }
   }
   return std::nullopt;
 }
 
 std::optional<std::string> check_in_simulator(const Workload& workload, const kir::Plan& plan,
-                                              std::span<const int64_t> sizes, std::uint64_t seed) {
+                                              std::span<const int64_t> sizes, std::uint64_t seed,
+                                              size_t cases) {
   const auto run = [&](std::span<const Tensor> inputs) { return simulate(plan, inputs, sizes); };
   try {
-    return check_on_host(workload, run, sizes, seed);
+    return check_on_host(workload, run, sizes, seed, cases);
   } catch (const SimulationError& error) {
     return error.what();
   }

@@ -7,8 +7,7 @@
 #include "operators/operator.h"
 #include "rules/rules.h"
 #include "schedule/state.h"
-#include "search/measure/accuracy.h"
-#include "search/measure/inputs.h"
+#include "search/check/inputs.h"
 
 namespace tilewright {
 namespace {
@@ -28,10 +27,11 @@ class LoopNests final : public Computation {
 
   std::vector<Patterns> check_cases(std::span<const int64_t> sizes,
                                     std::uint64_t seed) const override {
-    return {check_patterns(program(), sizes, seed)};
+    const InputSource source(Statements(program(), sizes), seed);
+    return {source.draw(source.exact_styles())};
   }
 
-  std::vector<double> noise() const override { return output_noise(program()); }
+  bool is_exact() const override { return false; }
 
   Patterns timing_case(std::span<const int64_t> /*sizes*/) const override {
     Patterns patterns;

@@ -21,6 +21,11 @@ struct Timing {
   double microseconds = 0;
   /// The noise of that figure, as a fraction of it.
   double spread = 0;
+  /// From a race: the time of a launch that follows an unrelated kernel, and not a copy of itself,
+  /// behind which it could hide its start.
+  std::optional<double> apart;
+
+  double apart_or_not() const { return apart.value_or(microseconds); }
 };
 
 struct Measurement {

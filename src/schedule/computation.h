@@ -47,17 +47,19 @@ class Computation {
   /// Whether the output may be the very memory of the input.
   virtual bool may_run_in_place(BufferId input, BufferId output) const = 0;
 
-  /// The inputs that a kernel is checked on. The first are also valid inputs of a user's.
+  /// Inputs on which a reduction is exact in any order. The first are also valid inputs of a
+  /// user's.
   virtual std::vector<Patterns> check_cases(std::span<const int64_t> sizes,
                                             std::uint64_t seed) const = 0;
-  /// For each output, how far two right results for those may lie apart, as Accuracy::noise.
-  virtual std::vector<double> noise() const = 0;
+  /// Whether all right kernels give the same values for those. If not, search/check finds the
+  /// inputs to check on, and bounds the values.
+  virtual bool is_exact() const = 0;
   /// The inputs that a kernel is timed on.
   virtual Patterns timing_case(std::span<const int64_t> sizes) const = 0;
 
   /// The kernels of a finished schedule. Throws ScheduleError.
   virtual kir::Plan lower(const Schedule& schedule) const = 0;
-  /// Plain kernels that are right for the `check_cases`.
+  /// Plain kernels, with whose outputs a candidate's are compared.
   virtual kir::Plan reference(const Target& target) const = 0;
 
  private:

@@ -9,6 +9,7 @@
 #include "rules/rules.h"
 #include "runtime/processor.h"
 #include "search/measure/check.h"
+#include "search/measure/computations.h"
 #include "search/measure/worker/host.h"
 #include "search/measure/worker/onednn_api.h"
 #include "tests/runtime/hand_plan.h"
@@ -34,7 +35,8 @@ class CpuVendor : public testing::Test {
     const kir::Plan plan = make_candidate(reference_schedule(workload, this_cpu())).plan;
     const std::vector<Placement> inputs = Placement::of(plan, BufferRole::kInput, {});
     const std::vector<Placement> outputs = Placement::of(plan, BufferRole::kOutput, {});
-    const std::vector<Tensor> values = check_inputs(program, {}, 1);
+    const std::vector<Tensor> values =
+        inputs_from(computation_of(workload)->check_cases({}, 1).front(), program, {});
     std::vector<DeviceTensor> tensors;
     std::vector<void*> pointers;
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -44,14 +46,21 @@ class CpuVendor : public testing::Test {
     const DeviceTensor result(host.device(), outputs.at(0));
     pointers.push_back(result.data());
 
-    const std::vector<Tensor> expected = evaluate(program, values, {});
+    const Tensor expected = evaluate(program, values, {}).at(0);
+    // Whole numbers give exact results, but a library's functions are not ours.
+    const double slack = line.find("gelu") != std::string::npos ? 2e-5 : 0;
     std::set<std::string> vendors;
     for (const worker::VendorCall& call : vendor_calls(host, workload, inputs, outputs, 1)) {
       result.poison(kPoisons[0]);
       call.launch(pointers);
-      EXPECT_EQ(compare_outputs(program, std::array{result.download(kPoisons[0]).tensor}, expected),
-                std::nullopt)
-          << line << ": " << call.vendor << ", " << call.kernel;
+      const Tensor actual = result.download(kPoisons[0]).tensor;
+      int64_t wrong = 0;
+      for (int64_t i = 0; i < expected.elements(); ++i) {
+        const double wanted = expected.get(i).as_double();
+        const double error = std::abs(actual.get(i).as_double() - wanted);
+        wrong += error <= slack * (1 + std::abs(wanted)) ? 0 : 1;
+      }
+      EXPECT_EQ(wrong, 0) << line << ": " << call.vendor << ", " << call.kernel;
       vendors.insert(call.vendor);
     }
     return vendors;

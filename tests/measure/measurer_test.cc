@@ -24,7 +24,7 @@ constexpr std::array kReferenceWorkloads{
     "output Y: f16[i: M, j: 50] = exp(X[i, j] - Top[i])"};
 constexpr std::array kReferenceSizes{int64_t{19}};
 
-TEST(Reference, CompilesAndAgreesWithTheEvaluatorInTheSimulator) {
+TEST(Reference, CompilesAndIsRightInTheSimulator) {
   for (const char* text : kReferenceWorkloads) {
     const Workload workload = parse(text);
     const Candidate reference = make_reference(workload, resolve_target("sm_90"));
@@ -80,7 +80,7 @@ void PrintTo(const Flaw& flaw, std::ostream* out) { *out << flaw.name; }
 
 constexpr auto kFlaws = std::to_array<Flaw>({
     {"FastAndWrong", "C[i * 72 + j] = 0; if (terms > 0) return;", Verdict::kWrong, "is 0 instead"},
-    {"HalfWritten", "if (i >= 32) return;", Verdict::kWrong, "wrong elements: 2048"},
+    {"HalfWritten", "if (i >= 32) return;", Verdict::kWrong, "from the reference: 2048"},
     {"OneTermLost", "if (i == 9 && j == 5) --terms;", Verdict::kWrong, "C[9, 5] is"},
     {"WritesBetweenRows", "C[64] = 0;", Verdict::kWrong, "wrote 4 bytes outside C"},
     {"WritesPastTheEnd", "C[64 * 72] = 0;", Verdict::kWrong, "wrote 4 bytes outside C"},
@@ -144,19 +144,18 @@ TEST_F(MeasurerGpu, ARaceGoesOnWithoutAWrongEntry) {
   expect_timed(race.ours.at(0));
   EXPECT_EQ(race.ours.at(1).verdict, Verdict::kWrong);
   expect_timed(race.ours.at(2));
+  EXPECT_GT(race.ours.at(2).timing.value().apart, 0);
 }
 
-TEST_F(MeasurerGpu, TheReferenceAgreesWithTheEvaluatorAndPassesItsOwnCheck) {
+TEST_F(MeasurerGpu, TheReferencePassesTheCheckOnTheHostAndOnTheCard) {
   for (const char* text : kReferenceWorkloads) {
     SCOPED_TRACE(text);
     const Workload workload = parse(text);
-    const Program& program = impl_of(workload).program;
     const Candidate reference = make_reference(workload, target);
-    const std::vector<Tensor> inputs = check_inputs(program, kReferenceSizes, 1);
-    EXPECT_EQ(compare_outputs(
-                  program, run_on_device(reference.plan, reference.binary, inputs, kReferenceSizes),
-                  evaluate(program, inputs, kReferenceSizes)),
-              std::nullopt);
+    const auto run = [&](std::span<const Tensor> inputs) {
+      return run_on_device(reference.plan, reference.binary, inputs, kReferenceSizes);
+    };
+    EXPECT_EQ(check_on_host(workload, run, kReferenceSizes, 1), std::nullopt);
     prepare(workload, kReferenceSizes);
     expect_timed(measurer->measure(reference, std::nullopt));
   }

@@ -6,6 +6,7 @@
 #include "frontend/workload.h"
 #include "ir/evaluate.h"
 #include "search/measure/check.h"
+#include "search/measure/computations.h"
 #include "search/measure/worker/lone_epilogue.h"
 #include "simulate/simulate.h"
 
@@ -31,7 +32,8 @@ TEST(TakenApart, ItsPartsComputeTheProgram) {
   ASSERT_EQ(parts->matmuls.size(), 2);
 
   const Workload whole = parse(std::string(kTwoProducts) + ending);
-  const std::vector<Tensor> inputs = check_inputs(impl_of(whole).program, {}, 1);
+  const std::vector<Tensor> inputs =
+      inputs_from(computation_of(whole)->check_cases({}, 1).front(), impl_of(whole).program, {});
   std::vector<Tensor> tensors = inputs;
   for (const auto& [a, b, preset] : parts->matmuls) {
     tensors.push_back(evaluate(impl_of(preset).program, std::array{inputs[a], inputs[b]}).at(0));

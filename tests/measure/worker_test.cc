@@ -11,7 +11,7 @@ using worker::Replayable;
 
 TEST(ArrayKernels, CompileForTheOldestAndTheNewestArchitecture) {
   for (const int arch : {75, 90}) {
-    EXPECT_THAT(worker::ArrayKernels::compile(arch).ptx, testing::HasSubstr(".entry cross_off"));
+    EXPECT_THAT(worker::ArrayKernels::compile(arch).ptx, testing::HasSubstr(".entry compare"));
   }
 }
 

@@ -232,14 +232,10 @@ TEST(Balance, IsADecisionOnlyWhereTheColumnsAreARange) {
 }
 
 void expect_right_on_device(const Schedule& schedule, int64_t step, int64_t last) {
-  const Program& program = impl_of(schedule.workload()).program;
   const kir::Plan plan = plan_of(schedule);
   const Binary binary = fast_binary(plan);
   for (std::vector<int64_t> sizes{1}; sizes[0] <= last; sizes[0] += step) {
-    const std::vector<Tensor> inputs = check_inputs(program, sizes, 1);
-    EXPECT_TRUE(
-        verdict(schedule, compare_outputs(program, run_on_device(plan, binary, inputs, sizes),
-                                          evaluate(program, inputs, sizes))))
+    EXPECT_TRUE(verdict(schedule, fault_on_device(schedule.workload(), plan, binary, sizes, 1)))
         << sizes[0];
   }
 }

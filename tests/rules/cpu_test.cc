@@ -86,10 +86,7 @@ std::optional<std::string> fault_on_cpu(const Schedule& schedule,
                                         const std::vector<int64_t>& sizes) {
   Candidate candidate = make_candidate(schedule);
   compile(candidate);
-  const Program& program = impl_of(schedule.workload()).program;
-  const std::vector<Tensor> inputs = check_inputs(program, sizes, 1);
-  return compare_outputs(program, run_on_device(candidate.plan, candidate.binary, inputs, sizes),
-                         evaluate(program, inputs, sizes));
+  return fault_on_device(schedule.workload(), candidate.plan, candidate.binary, sizes);
 }
 
 /// Runs a random point of the space. None may be refused: a CPU has no limit to break.

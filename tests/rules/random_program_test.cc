@@ -12,6 +12,9 @@
 namespace tilewright::testing {
 namespace {
 
+/// One of each kind of values. A run on other seeds takes the time for all.
+const size_t kCases = std::getenv("TILEWRIGHT_SEEDS") != nullptr ? kAllCases : 4;
+
 struct RandomCase {
   Schedule schedule;
   std::vector<int64_t> sizes;
@@ -53,7 +56,7 @@ TEST(RandomPrograms, AreRightInTheSimulator) {
     try {
       const auto [schedule, sizes] = random_case(seed);
       verify(state_of(schedule).program);
-      EXPECT_TRUE(is_right_in_simulator(schedule, sizes)) << "\nseed " << seed;
+      EXPECT_TRUE(is_right_in_simulator(schedule, sizes, kCases)) << "\nseed " << seed;
     } catch (const Error& error) {
       ADD_FAILURE() << error.what() << "\nseed " << seed;
     }
@@ -117,7 +120,7 @@ TEST(RandomProgramsGpu, AreRight) {
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
     try {
       const auto [schedule, sizes] = random_case(seed);
-      EXPECT_TRUE(is_right_on_device(schedule, sizes)) << "\nseed " << seed;
+      EXPECT_TRUE(is_right_on_device(schedule, sizes, kAllCases)) << "\nseed " << seed;
       ++checked;
     } catch (const ScheduleError& error) {
       std::cout << "seed " << seed << ": " << error.what() << "\n";

@@ -61,7 +61,7 @@ kir::Plan in_other_order(kir::Plan plan, int64_t stride) {
 
 /// Values whose sums depend on their order.
 std::vector<Tensor> uneven_inputs(const Schedule& schedule) {
-  std::vector<Tensor> inputs = check_inputs(impl_of(schedule.workload()).program, {}, 1);
+  std::vector<Tensor> inputs = exact_inputs(schedule.workload());
   Random random(1);
   for (Tensor& input : inputs) {
     for (int64_t i = 0; i < input.elements(); ++i) {

@@ -19,6 +19,7 @@
 #include "schedule/state.h"
 #include "search/measure/candidate.h"
 #include "search/measure/check.h"
+#include "search/measure/computations.h"
 #include "support/random.h"
 
 namespace tilewright::testing {
@@ -92,24 +93,43 @@ inline ::testing::AssertionResult verdict(const Schedule& schedule,
   return ::testing::AssertionFailure() << *fault << "\n" << summary_of(schedule);
 }
 
+/// By default in the case of whole numbers alone, which is the one that shows a misplaced term.
 inline ::testing::AssertionResult is_right_in_simulator(const Schedule& schedule,
-                                                        const std::vector<int64_t>& sizes = {}) {
-  return verdict(schedule, check_in_simulator(schedule.workload(), plan_of(schedule), sizes, 1));
+                                                        const std::vector<int64_t>& sizes = {},
+                                                        size_t cases = 1) {
+  return verdict(schedule,
+                 check_in_simulator(schedule.workload(), plan_of(schedule), sizes, 1, cases));
+}
+
+/// On the device that the plan is for.
+inline std::optional<std::string> fault_on_device(const Workload& workload, const kir::Plan& plan,
+                                                  const Binary& binary,
+                                                  std::span<const int64_t> sizes,
+                                                  size_t cases = kAllCases) {
+  const auto run = [&](std::span<const Tensor> inputs) {
+    return run_on_device(plan, binary, inputs, sizes);
+  };
+  return check_on_host(workload, run, sizes, 1, cases);
 }
 
 /// Throws ScheduleError if the compiler rejects the kernel, as a search would.
 inline ::testing::AssertionResult is_right_on_device(const Schedule& schedule,
-                                                     const std::vector<int64_t>& sizes = {}) {
-  const Program& program = impl_of(schedule.workload()).program;
+                                                     const std::vector<int64_t>& sizes = {},
+                                                     size_t cases = 1) {
   const kir::Plan plan = plan_of(schedule);
   const Binary binary = fast_binary(plan);
-  const std::vector<Tensor> inputs = check_inputs(program, sizes, 1);
   try {
-    return verdict(schedule, compare_outputs(program, run_on_device(plan, binary, inputs, sizes),
-                                             evaluate(program, inputs, sizes)));
+    return verdict(schedule, fault_on_device(schedule.workload(), plan, binary, sizes, cases));
   } catch (const Error& error) {
     return verdict(schedule, error.what());
   }
+}
+
+/// Small whole numbers, scaled by a power of two.
+inline std::vector<Tensor> exact_inputs(const Workload& workload,
+                                        std::span<const int64_t> sizes = {}) {
+  return inputs_from(computation_of(workload)->check_cases(sizes, 1).front(),
+                     impl_of(workload).program, sizes);
 }
 
 }  // namespace tilewright::testing

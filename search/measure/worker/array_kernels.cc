@@ -7,16 +7,11 @@
 namespace tilewright::worker {
 namespace {
 
-constexpr int64_t kMostCtas = 4096;
+constexpr int64_t kMostCtas = 128 * Differences::kGroups;
+constexpr int64_t kMostGathered = 16384;
 constexpr int64_t kMostAxes = 32;
 
 }  // namespace
-
-/// As ArrayGlobal::kTally.
-struct ArrayKernels::Tally {
-  int64_t count = 0;
-  int64_t first_from_end = 0;
-};
 
 Binary ArrayKernels::compile(int arch) { return compile_cuda(print_cuda(array_plan(arch)), arch); }
 
@@ -25,7 +20,8 @@ ArrayKernels::ArrayKernels(const Stream& stream, const Binary& binary)
       plan_(array_plan(binary.arch)),
       module_(stream.context(), binary),
       axes_(stream.context(), 2 * kMostAxes * byte_size(i64)),
-      tally_(stream.context(), sizeof(Tally)) {
+      offsets_(stream.context(), kMostGathered * byte_size(i64)),
+      results_(stream.context(), kMostGathered * byte_size(i64)) {
   for (const kir::Kernel& kernel : plan_.kernels) {
     functions_.push_back(module_.function(kernel.name, kernel.threads));
   }
@@ -47,7 +43,7 @@ void ArrayKernels::launch(ArrayKernel which, const ArrayScalars& scalars,
                           Addresses addresses) const {
   if (scalars.items == 0) return;
   addresses[ArrayGlobal::kAxes] = axes_.data();
-  addresses[ArrayGlobal::kTally] = tally_.data();
+  addresses[ArrayGlobal::kResults] = results_.data();
   const kir::Kernel& kernel = plan_.kernels.at(static_cast<size_t>(which));
   std::vector<void*> parameters;
   for (const kir::Memory& memory : kernel.globals) {
@@ -64,13 +60,11 @@ void ArrayKernels::launch(ArrayKernel which, const ArrayScalars& scalars,
               stream_.handle());
 }
 
-ArrayKernels::Tally ArrayKernels::tally(ArrayKernel which, const ArrayScalars& scalars,
-                                        Addresses addresses) const {
-  stream_.fill(tally_.data(), tally_.size(), std::byte{0});
+void ArrayKernels::collect(ArrayKernel which, const ArrayScalars& scalars, Addresses addresses,
+                           std::span<std::byte> results) const {
+  stream_.fill(results_.data(), std::ssize(results), std::byte{0});
   launch(which, scalars, std::move(addresses));
-  Tally result;
-  stream_.download(std::as_writable_bytes(std::span(&result, 1)), tally_.data());
-  return result;
+  stream_.download(results, results_.data());
 }
 
 void ArrayKernels::repeat(const Tensor& pattern, const Placement& placement,
@@ -86,27 +80,48 @@ void ArrayKernels::repeat(const Tensor& pattern, const Placement& placement,
   stream_.synchronize();
 }
 
-Difference ArrayKernels::cross_off(std::byte* actual, const std::byte* expected,
-                                   const Placement& placement, Tolerance tolerance,
-                                   std::byte poison) {
+std::vector<Scalar> ArrayKernels::gather(const std::byte* data, const Placement& placement,
+                                         std::span<const int64_t> positions) {
+  const Placement merged = placement.merged();
+  std::vector<Scalar> values;
+  while (values.size() < positions.size()) {
+    std::vector<int64_t> words(std::min<size_t>(positions.size() - values.size(), kMostGathered));
+    for (size_t i = 0; i < words.size(); ++i)
+      words[i] = merged.byte_offset(positions[values.size() + i]);
+    stream_.upload(offsets_.data(), std::as_bytes(std::span(words)));
+    collect(ArrayKernel::kGather, {.items = std::ssize(words), .type = merged.type},
+            {{ArrayGlobal::kSource, data}, {ArrayGlobal::kWords, offsets_.data()}},
+            std::as_writable_bytes(std::span(words)));
+    for (const int64_t bits : words)
+      values.push_back({merged.type, static_cast<std::uint64_t>(bits)});
+  }
+  return values;
+}
+
+Differences ArrayKernels::compare(const std::byte* actual, const std::byte* expected,
+                                  const Placement& placement, float typical) {
   ArrayScalars scalars = walk_over(placement);
-  scalars.tolerance = tolerance;
-  scalars.poison = poison;
-  const Tally wrong = tally(ArrayKernel::kCrossOff, scalars,
-                            {{ArrayGlobal::kSource, expected},
-                             {ArrayGlobal::kValues, value_table(placement.type)},
-                             {ArrayGlobal::kTensor, actual}});
-  if (wrong.count == 0) return {};
-  const int64_t first = scalars.items - wrong.first_from_end;
-  return {wrong.count, first, element(actual, placement, first),
-          element(expected, placement, first)};
+  scalars.typical = typical;
+  Differences found;
+  collect(ArrayKernel::kCompare, scalars,
+          {{ArrayGlobal::kSource, expected},
+           {ArrayGlobal::kValues, value_table(placement.type)},
+           {ArrayGlobal::kTensor, actual}},
+          std::as_writable_bytes(std::span(&found, 1)));
+  return found;
 }
 
 int64_t ArrayKernels::count_unpoisoned(const DeviceTensor& tensor, std::byte poison) const {
-  return tally(ArrayKernel::kCountUnpoisoned,
-               {.items = tensor.memory().size() / byte_size(i64), .poison = poison},
-               {{ArrayGlobal::kWords, tensor.memory().data()}})
-      .count;
+  int64_t count = 0;
+  collect(ArrayKernel::kCountUnpoisoned,
+          {.items = tensor.memory().size() / byte_size(i64), .poison = poison},
+          {{ArrayGlobal::kWords, tensor.memory().data()}},
+          std::as_writable_bytes(std::span(&count, 1)));
+  return count;
+}
+
+void ArrayKernels::launch_unrelated() const {
+  launch(ArrayKernel::kCountUnpoisoned, {.items = 1}, {{ArrayGlobal::kWords, offsets_.data()}});
 }
 
 const std::byte* ArrayKernels::value_table(DType type) {
@@ -122,13 +137,6 @@ const std::byte* ArrayKernels::value_table(DType type) {
     stream_.upload(entry->second.data(), std::as_bytes(std::span(values)));
   }
   return entry->second.data();
-}
-
-double ArrayKernels::element(const std::byte* data, const Placement& placement,
-                             int64_t position) const {
-  Tensor one = Tensor::zeros(placement.type, {1});
-  stream_.download(one.data, data + placement.byte_offset(position));
-  return one.get(0).as_double();
 }
 
 }  // namespace tilewright::worker

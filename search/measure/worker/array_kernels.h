@@ -20,27 +20,33 @@ class ArrayKernels final : public Arrays {
 
   void repeat(const Tensor& pattern, const Placement& placement,
               std::span<std::byte* const> places) const override;
-  Difference cross_off(std::byte* actual, const std::byte* expected, const Placement& placement,
-                       Tolerance tolerance, std::byte poison) override;
+  std::vector<Scalar> gather(const std::byte* data, const Placement& placement,
+                             std::span<const int64_t> positions) override;
+  Differences compare(const std::byte* actual, const std::byte* expected,
+                      const Placement& placement, float typical) override;
   int64_t count_unpoisoned(const DeviceTensor& tensor, std::byte poison) const override;
+
+  /// Queues a kernel that does next to nothing, and knows nothing of dependent launches.
+  void launch_unrelated() const;
 
  private:
   using Addresses = std::map<ArrayGlobal, const void*>;
-  struct Tally;
 
   /// Puts a placement's axes on the device, for the launches that follow.
   ArrayScalars walk_over(const Placement& placement) const;
   void launch(ArrayKernel which, const ArrayScalars& scalars, Addresses addresses) const;
-  Tally tally(ArrayKernel which, const ArrayScalars& scalars, Addresses addresses) const;
+  /// Launches on cleared results, and waits for the first of them.
+  void collect(ArrayKernel which, const ArrayScalars& scalars, Addresses addresses,
+               std::span<std::byte> results) const;
   const std::byte* value_table(DType type);
-  double element(const std::byte* data, const Placement& placement, int64_t position) const;
 
   const Stream& stream_;
   kir::Plan plan_;
   Module module_;
   std::vector<Function> functions_;
   DeviceMemory axes_;
-  DeviceMemory tally_;
+  DeviceMemory offsets_;
+  DeviceMemory results_;
   std::map<DType, DeviceMemory> value_tables_;
 };
 

@@ -1,24 +1,18 @@
 #include "search/measure/worker/array_plan.h"
 
 #include <bit>
-#include <cmath>
 #include <limits>
 
 #include "ir/kernel_builder.h"
+#include "search/measure/worker/arrays.h"
 
 namespace tilewright::worker {
 namespace {
 
 using kir::KernelBuilder;
 
-constexpr int64_t kArrayThreads = 256;
+constexpr int64_t kArrayThreads = Differences::kRun;
 constexpr int64_t kWordBytes = 8;
-
-/// Rounds down, so that a tolerance is never wider on the device.
-int64_t f32_bits_of(double value) {
-  const auto nearest = static_cast<float>(value);
-  return std::bit_cast<std::int32_t>(nearest > value ? std::nextafter(nearest, 0.0F) : nearest);
-}
 
 class ArrayPlanWriter {
   using Expr = kir::Expr;
@@ -28,7 +22,7 @@ class ArrayPlanWriter {
   explicit ArrayPlanWriter(int arch) : plan_{arch} {}
 
   kir::Plan write() && {
-    plan_.kernels = {repeat(), cross_off(), count_unpoisoned()};
+    plan_.kernels = {repeat(), gather(), compare(), count_unpoisoned()};
     return std::move(plan_);
   }
 
@@ -75,36 +69,27 @@ class ArrayPlanWriter {
     return bits;
   }
 
-  /// As Tolerance::accepts, for elements whose bits differ.
-  Expr accepts(KernelBuilder& b, const Expr& got, const Expr& wanted) const {
+  /// For elements whose bits differ, the rank in a key of Differences; zero if they are equal.
+  Expr rank_of_gap(KernelBuilder& b, const Expr& got, const Expr& wanted) const {
     const auto in_f32 = [](Op op, std::vector<Expr> operands) {
       return kir::compute(op, op >= Op::kLess ? DType::kBool : f32, std::move(operands));
     };
-    const auto as_integer = [&](const Expr& bits) {
-      return select(equal(width_, 4), bits << 32 >> 32, bits);
-    };
-    const Expr is_wide_integer =
-        b.let("is_wide_integer", both(less(2, width_), equal(is_float_, 0)));
     const auto value_of = [&](const Expr& bits) {
-      return select(is_wide_integer, cast(f32, as_integer(bits)),
-                    select(less(2, width_), reinterpret(f32, resize(i32, as_integer(bits))),
-                           at(values_, bits)));
+      const Expr integer = select(equal(width_, 4), bits << 32 >> 32, bits);
+      const Expr wide =
+          select(equal(is_float_, 0), cast(f32, integer), reinterpret(f32, resize(i32, integer)));
+      return select(less(2, width_), wide, at(values_, bits));
     };
+    const auto is_nan = [&](const Expr& value) { return in_f32(Op::kNotEqual, {value, value}); };
     const Expr actual = b.let("actual", value_of(got));
     const Expr expected = b.let("expected", value_of(wanted));
-    // Integers that differ may round to one f32.
-    const Expr exact_gap = bitwise(kir::BitOp::kAdd, as_integer(got),
-                                   bitwise(kir::BitOp::kMul, as_integer(wanted), -1));
-    const Expr gap =
-        select(is_wide_integer, cast(f32, exact_gap), in_f32(Op::kSub, {actual, expected}));
-    const Expr size = b.let("size", in_f32(Op::kAbs, {expected}));
-    const Expr bound = in_f32(Op::kAdd, {in_f32(Op::kMul, {reinterpret(f32, relative_), size}),
-                                         reinterpret(f32, absolute_)});
+    const Expr scale = in_f32(Op::kAdd, {in_f32(Op::kAbs, {expected}), reinterpret(f32, typical_)});
+    const Expr gap = b.let(
+        "gap", in_f32(Op::kDiv, {in_f32(Op::kAbs, {in_f32(Op::kSub, {actual, expected})}), scale}));
     const Expr infinity = kir::constant(f32, std::numeric_limits<double>::infinity());
-    const auto is_nan = [&](const Expr& value) { return in_f32(Op::kNotEqual, {value, value}); };
-    return select(in_f32(Op::kLess, {size, infinity}),
-                  in_f32(Op::kLessEqual, {in_f32(Op::kAbs, {gap}), bound}),
-                  both(is_nan(expected), is_nan(actual)));
+    const Expr are_equal = both(less(0, is_float_), either(in_f32(Op::kEqual, {actual, expected}),
+                                                           both(is_nan(actual), is_nan(expected))));
+    return select(are_equal, 0, (reinterpret(i32, select(is_nan(gap), infinity, gap)) >> 8) | 1);
   }
 
   kir::Kernel repeat() const {
@@ -118,28 +103,34 @@ class ArrayPlanWriter {
     return std::move(b).finish();
   }
 
-  kir::Kernel cross_off() const {
-    KernelBuilder b("cross_off", 1, kArrayThreads);
-    const kir::Variable wrong = b.variable("wrong", kir::constant(i64, 0));
-    const kir::Variable first = b.variable("first", items_);
+  kir::Kernel gather() const {
+    KernelBuilder b("gather", 1, kArrayThreads);
+    for_each_item(b, [&](const Expr& item) {
+      b.store(results_, item, bits_at(b, "bits", source_, b.let("start", at(words_, item))));
+    });
+    return std::move(b).finish();
+  }
+
+  kir::Kernel compare() const {
+    KernelBuilder b("compare", 1, kArrayThreads);
+    const kir::Variable count = b.variable("count", kir::constant(i64, 0));
+    const kir::Variable key = b.variable("key", kir::constant(i64, 0));
     for_each_item(b, [&](const Expr& position) {
       const Expr start = start_of(b, position);
       const Expr got = bits_at(b, "got", tensor_, start);
       const Expr wanted = bits_at(b, "wanted", source_, start);
-      const kir::Variable is_right = b.variable("is_right", equal(got, wanted));
-      b.when(kir::negation(is_right), [&] { b.assign(is_right, accepts(b, got, wanted)); });
-      const auto poison = [&] {
-        for_each_byte(b,
-                      [&](const Expr& byte) { b.store(tensor_, start + byte, cast(u8, poison_)); });
-      };
-      b.when(is_right, poison, [&] {
-        b.assign(wrong, Expr(wrong) + 1);
-        b.assign(first, kir::min(first, position));
+      b.when(negation(equal(got, wanted)), [&] {
+        const Expr rank = b.let("rank", resize(i64, rank_of_gap(b, got, wanted)));
+        b.when(less(0, rank), [&] {
+          const Expr own = b.let("own", (rank << Differences::kPositionBits) | position);
+          b.assign(count, Expr(count) + 1);
+          b.assign(key, select(kir::less(key, own), own, key));
+        });
       });
     });
-    b.when(kir::less(0, wrong), [&] {
-      b.atomic(kir::Atomic::Kind::kAdd, tally_, 0, wrong);
-      b.atomic(kir::Atomic::Kind::kMax, tally_, 1, items_ - first);
+    b.when(kir::less(0, count), [&] {
+      b.atomic(kir::Atomic::Kind::kAdd, results_, 0, count);
+      b.atomic(kir::Atomic::Kind::kMax, results_, (kir::cta_id() % Differences::kGroups) + 1, key);
     });
     return std::move(b).finish();
   }
@@ -156,7 +147,7 @@ class ArrayPlanWriter {
         });
       });
     });
-    b.when(kir::less(0, wrong), [&] { b.atomic(kir::Atomic::Kind::kAdd, tally_, 0, wrong); });
+    b.when(kir::less(0, wrong), [&] { b.atomic(kir::Atomic::Kind::kAdd, results_, 0, wrong); });
     return std::move(b).finish();
   }
 
@@ -168,8 +159,7 @@ class ArrayPlanWriter {
   Expr width_ = scalar("width", i32);
   Expr is_float_ = scalar("is_float", i32);
   Expr period_ = scalar("period", i64);
-  Expr relative_ = scalar("relative", i32);
-  Expr absolute_ = scalar("absolute", i32);
+  Expr typical_ = scalar("typical", i32);
   Expr poison_ = scalar("poison", i32);
 
   // In the order of ArrayGlobal.
@@ -178,7 +168,7 @@ class ArrayPlanWriter {
   Memory values_ = array("values", f32, BufferRole::kInput);
   Memory tensor_ = array("tensor", u8, BufferRole::kOutput);
   Memory words_ = array("words", i64, BufferRole::kInput);
-  Memory tally_ = array("tally", i64, BufferRole::kOutput);
+  Memory results_ = array("results", i64, BufferRole::kOutput);
 };
 
 }  // namespace
@@ -191,8 +181,7 @@ std::vector<int64_t> ArrayScalars::sizes() const {
           byte_size(type),
           is_float(type) ? 1 : 0,
           period,
-          f32_bits_of(tolerance.relative),
-          f32_bits_of(tolerance.absolute),
+          std::bit_cast<std::int32_t>(typical),
           static_cast<int64_t>(poison)};
 }
 

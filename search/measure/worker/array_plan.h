@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "ir/plan.h"
-#include "search/measure/accuracy.h"
 
 namespace tilewright::worker {
 
@@ -19,13 +18,14 @@ enum class ArrayGlobal : std::uint8_t {
   /// The value of each bit pattern, for a type of up to two bytes.
   kValues,
   kTensor,
-  /// The words of a tensor and its guards.
+  /// The words of a tensor and its guards; or the offsets in bytes of the elements to gather.
   kWords,
-  /// How many things are wrong; and how far the first of them is from the end.
-  kTally,
+  /// As a Differences; or a count; or the bits of the gathered elements.
+  kResults,
 };
-/// Its kernels, in order. They are launched one at a time, with any number of CTAs.
-enum class ArrayKernel : std::uint8_t { kRepeat, kCrossOff, kCountUnpoisoned };
+/// Its kernels, in order. They are launched one at a time. A comparison takes a CTA for each run of
+/// Differences, or else a multiple of its groups.
+enum class ArrayKernel : std::uint8_t { kRepeat, kGather, kCompare, kCountUnpoisoned };
 
 kir::Plan array_plan(int arch);
 
@@ -37,7 +37,8 @@ struct ArrayScalars {
   DType type{};
   /// The length of the pattern.
   int64_t period = 0;
-  Tolerance tolerance;
+  /// As for Arrays::compare.
+  float typical = 0;
   std::byte poison{};
 
   std::vector<int64_t> sizes() const;

@@ -21,11 +21,20 @@ int64_t Card::rotated_bytes() const {
 
 Replayable Card::replayable(Series series, double microseconds) const {
   const int64_t launches = launches_per_replay(series.microseconds, series.copies, microseconds);
-  const auto graph = std::make_shared<const Graph>(device_.stream(), [&] {
-    for (int64_t i = 0; i < launches; ++i) series.launch(i);
-  });
-  return {launches,
-          [this, graph] { return device_.time([&] { graph->replay(device_.stream()); }); }};
+  const auto timer_of = [&](bool with_series) {
+    const auto graph = std::make_shared<const Graph>(device_.stream(), [&] {
+      for (int64_t i = 0; i < launches; ++i) {
+        if (series.apart) arrays_.launch_unrelated();
+        if (with_series) series.launch(i);
+      }
+    });
+    return [this, graph] { return device_.time([&] { graph->replay(device_.stream()); }); };
+  };
+  if (!series.apart) return {launches, timer_of(true)};
+  return {launches, [all = timer_of(true), unrelated = timer_of(false)] {
+            const double together = all();
+            return std::max(together - unrelated(), 0.0);
+          }};
 }
 
 VendorCalls Card::library_calls(const Workload& workload, const VendorProblem& problem) const {

@@ -16,6 +16,7 @@ class Card final : public Machine {
   const GpuDevice& device() const override { return device_; }
   Arrays& arrays() override { return arrays_; }
   int64_t rotated_bytes() const override;
+  bool overlaps_launches() const override { return true; }
   Replayable replayable(Series series, double microseconds) const override;
   std::vector<VendorCall> library_calls(const Workload& workload,
                                         const VendorProblem& problem) const override;

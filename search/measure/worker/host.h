@@ -15,6 +15,7 @@ class Host final : public Machine {
   const Device& device() const override { return device_; }
   Arrays& arrays() override { return arrays_; }
   int64_t rotated_bytes() const override { return 0; }
+  bool overlaps_launches() const override { return false; }
   Replayable replayable(Series series, double microseconds) const override;
   std::vector<VendorCall> library_calls(const Workload& workload,
                                         const VendorProblem& problem) const override;

@@ -2,16 +2,18 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
+#include <limits>
 
 namespace tilewright::worker {
 namespace {
 
-double value_at(const std::byte* element, DType type) {
+Scalar scalar_at(const std::byte* element, DType type) {
   static_assert(std::endian::native == std::endian::little);
   Scalar value{type};
   std::memcpy(&value.bits, element, byte_size(type));
-  return value.as_double();
+  return value;
 }
 
 }  // namespace
@@ -31,30 +33,40 @@ void HostArrays::repeat(const Tensor& pattern, const Placement& placement,
   }
 }
 
-Difference HostArrays::cross_off(std::byte* actual, const std::byte* expected,
-                                 const Placement& placement, Tolerance tolerance,
-                                 std::byte poison) {
+std::vector<Scalar> HostArrays::gather(const std::byte* data, const Placement& placement,
+                                       std::span<const int64_t> positions) {
+  const Placement merged = placement.merged();
+  std::vector<Scalar> values;
+  values.reserve(positions.size());
+  for (const int64_t at : positions)
+    values.push_back(scalar_at(data + merged.byte_offset(at), merged.type));
+  return values;
+}
+
+Differences HostArrays::compare(const std::byte* actual, const std::byte* expected,
+                                const Placement& placement, float typical) {
   const DType type = placement.type;
   const int64_t width = byte_size(type);
-  Difference difference;
+  Differences found;
   placement.for_each_run([&](int64_t dense, int64_t placed, int64_t bytes) {
-    std::byte* ours = actual + placed;
-    const std::byte* theirs = expected + placed;
-    if (std::memcmp(ours, theirs, bytes) == 0) {
-      std::fill_n(ours, bytes, poison);
-      return;
-    }
+    if (std::memcmp(actual + placed, expected + placed, bytes) == 0) return;
     for (int64_t at = 0; at < bytes; at += width) {
-      const double got = value_at(ours + at, type);
-      const double wanted = value_at(theirs + at, type);
-      if (tolerance.accepts(got, wanted)) {
-        std::fill_n(ours + at, width, poison);
-      } else if (difference.count++ == 0) {
-        difference = {1, (dense + at) / width, got, wanted};
-      }
+      const Scalar ours = scalar_at(actual + placed + at, type);
+      const Scalar theirs = scalar_at(expected + placed + at, type);
+      if (ours == theirs) continue;
+      const auto got = static_cast<float>(ours.as_double());
+      const auto wanted = static_cast<float>(theirs.as_double());
+      if (is_float(type) && (got == wanted || (std::isnan(got) && std::isnan(wanted)))) continue;
+      float gap = std::abs(got - wanted) / (std::abs(wanted) + typical);
+      if (std::isnan(gap)) gap = std::numeric_limits<float>::infinity();
+      const int64_t position = (dense + at) / width;
+      const int64_t rank = (std::bit_cast<std::int32_t>(gap) >> 8) | 1;
+      int64_t& key = found.keys.at(position / Differences::kRun % Differences::kGroups);
+      key = std::max(key, (rank << Differences::kPositionBits) | position);
+      ++found.count;
     }
   });
-  return difference;
+  return found;
 }
 
 int64_t HostArrays::count_unpoisoned(const DeviceTensor& tensor, std::byte poison) const {

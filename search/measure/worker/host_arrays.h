@@ -9,8 +9,10 @@ class HostArrays final : public Arrays {
  public:
   void repeat(const Tensor& pattern, const Placement& placement,
               std::span<std::byte* const> places) const override;
-  Difference cross_off(std::byte* actual, const std::byte* expected, const Placement& placement,
-                       Tolerance tolerance, std::byte poison) override;
+  std::vector<Scalar> gather(const std::byte* data, const Placement& placement,
+                             std::span<const int64_t> positions) override;
+  Differences compare(const std::byte* actual, const std::byte* expected,
+                      const Placement& placement, float typical) override;
   int64_t count_unpoisoned(const DeviceTensor& tensor, std::byte poison) const override;
 };
 

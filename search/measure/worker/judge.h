@@ -1,9 +1,16 @@
+// The check, on a device.
+//
+// The oracle has the last word on every element, but can afford only samples. So each output is
+// also compared whole with a witness's: the reference kernels', or where those would take too long,
+// the first candidate's. The elements that differ most are put to the oracle too. A witness that is
+// inexact thus convicts nobody, and a fault in a single element still shows.
 #pragma once
 
+#include <optional>
 #include <vector>
 
-#include "runtime/executable.h"
 #include "schedule/computation.h"
+#include "search/check/cases.h"
 #include "search/measure/worker/machine.h"
 
 namespace tilewright::worker {
@@ -13,43 +20,59 @@ class WrongResult : public Error {
   using Error::Error;
 };
 
-/// Checks kernels on the device, against the reference's outputs for the check's inputs.
 class Judge {
  public:
-  /// Runs the computation's `reference` in each of its check cases, and waits for it.
+  /// Finds the cases, and runs `reference` in the first, and in as many others as is quick. It may
+  /// be empty, unless the computation is exact. Of `plan`, only the tensors are used. Throws
+  /// Inconclusive.
   Judge(Machine& machine, const Computation& computation, std::span<const int64_t> sizes,
-        const Executable& reference);
+        const kir::Plan& plan, const Launch& reference);
 
-  /// In all the cases together.
+  /// In one case; zero if it has not run.
   double reference_microseconds() const { return reference_microseconds_; }
 
-  /// Launches once for each case, on memory filled with `poison`, and returns the microseconds of
-  /// the first.
-  /// Throws WrongResult. An unwritten element is sure to show only under both of kPoisons.
-  /// `extra_noise` is added to each output's Accuracy::noise.
-  double check(const Launch& launch, std::byte poison, double extra_noise = 0);
+  /// Launches once in each case, and in some twice, on outputs that are filled with one of
+  /// kPoisons. `before` and `after` get that too. Returns the microseconds of the second launch.
+  /// Throws WrongResult.
+  double check(const Launch& launch, const std::function<void(std::byte poison)>& before,
+               const std::function<void(std::byte poison)>& after);
+
+  /// The same for a library's call, in the first case alone. A library may round partial sums to
+  /// the output's type and approximate its functions, so this looks only for a call that computes
+  /// something else.
+  double check_roughly(const Launch& launch);
 
  private:
-  struct Expected {
+  struct Witnessed {
     DeviceTensor tensor;
     /// The rows that are written, which are fewer than all only by a Global::row_count.
     Placement written;
-    /// A part of them, which gives the scale of the tolerance.
-    Tensor sample;
   };
   struct Case {
+    Patterns patterns;
+    /// Nothing for an exact computation, whose witness has the last word.
+    std::optional<CheckCase> oracle;
+    /// Empty if it borrows those of the first case.
     std::vector<DeviceTensor> inputs;
-    std::vector<Expected> outputs;
+    /// Empty while there is none.
+    std::vector<Witnessed> witness;
   };
 
-  Case run_reference(const Patterns& patterns, std::span<const int64_t> sizes,
-                     const Executable& reference);
-  void compare(size_t output, const Expected& expected, std::byte poison, double extra_noise);
+  std::vector<void*> tensors_for(size_t which);
+  void fill(const std::vector<DeviceTensor>& inputs, const Patterns& patterns) const;
+  double run(size_t which, const Launch& launch, std::byte poison);
+  void take_as_witness(Case& each, std::vector<Placement> written) const;
+  /// `slack` is a share of each value and of the output's typical one.
+  void examine(Case& each, size_t output, double slack);
+  void require_no_strays(const Case& each, std::byte poison) const;
 
   Machine& machine_;
-  std::vector<double> noise_;
   std::vector<Case> cases_;
   std::vector<DeviceTensor> actual_;
+  /// Whether the tensors are so large that the later cases keep none of their own.
+  bool is_lean_ = false;
+  /// The case whose values the inputs of the first case hold.
+  size_t filled_ = 0;
   double reference_microseconds_ = 0;
 };
 

@@ -27,6 +27,8 @@ struct Series {
   double microseconds = 0;
   /// They take so many copies of the operands in turn.
   int64_t copies = 1;
+  /// Whether an unrelated kernel runs before each, as in a model. Its time is taken off.
+  bool apart = false;
 };
 
 /// The device that a worker measures on, with all that outlasts a workload.
@@ -39,6 +41,8 @@ class Machine {
 
   /// How many bytes of operands timed launches go through before they return to the first.
   virtual int64_t rotated_bytes() const = 0;
+  /// Whether a launch can hide its start behind the one before, so that `apart` matters.
+  virtual bool overlaps_launches() const = 0;
   /// With a replay of about `microseconds`.
   virtual Replayable replayable(Series series, double microseconds) const = 0;
 

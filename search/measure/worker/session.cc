@@ -5,7 +5,6 @@
 
 #include "frontend/npy.h"
 #include "frontend/workload.h"
-#include "ir/tree.h"
 #include "runtime/executable.h"
 #include "search/measure/computations.h"
 #include "support/log.h"
@@ -21,24 +20,18 @@ constexpr double kHeatBudget = 300e3;
 constexpr size_t kVendorsInHeat = 8;
 constexpr double kVendorReach = 1.25;
 
-/// The vendor may round partial sums to the output's type, and approximates its functions. It keeps
-/// those kernels: this check is for a call that computes something else.
-constexpr double kVendorNoise = 0x1p-5;
+/// The reference kernels are left out where they would take longer, or where their workspace would
+/// be larger than this and than a few times the tensors.
+constexpr Seconds kLongestReference{2};
+constexpr int64_t kReferenceWorkspace = int64_t{1} << 30;
 
 /// The limit for work on the device that should take no more than this.
 Seconds limit_for(double microseconds) { return Seconds(2 + (microseconds * 1e-6)); }
 
-/// Allows for a device that manages only a billion terms a second.
-Seconds limit_for_reference(const Program& program) {
-  double terms = 0;
-  for (const BlockSite& block : blocks_of(program)) {
-    double iterations = 1;
-    for (const Iterator& iterator : block->iterators) {
-      iterations *= static_cast<double>(iterator.extent.range().max);
-    }
-    terms += iterations;
-  }
-  return protocol::kPatience + Seconds(terms / 1e9);
+/// Roughly, from what the plain kernels of a product manage in a cycle of each processor.
+Seconds time_of_reference(double terms, const Target& target) {
+  const double per_cycle = target.is_cpu() ? 1 : 16;
+  return Seconds(terms / (per_cycle * static_cast<double>(target.processors) * target.clock_hz));
 }
 
 bool launches_anything(const kir::Plan& plan, std::span<const int64_t> sizes) {
@@ -67,16 +60,36 @@ Session::Session(Machine& machine, const protocol::Setup& setup, Announce announ
       announce_(std::move(announce)),
       inputs_(Placement::of(setup.reference.plan, BufferRole::kInput, sizes_)),
       outputs_(Placement::of(setup.reference.plan, BufferRole::kOutput, sizes_)),
+      terms_(Statements(impl_of(workload_).program, sizes_).all_terms()),
       judge_(make_judge(setup.reference)),
       rotation_(machine, timed_inputs(workload_, setup), inputs_, outputs_) {
   log(LogLevel::kDebug, "the reference took {:.0f} us", judge_.reference_microseconds());
 }
 
 Judge Session::make_judge(const protocol::Entry& reference) const {
-  const Program& program = impl_of(workload_).program;
-  announce_({Step::kWorker, limit_for_reference(program)});
-  return {machine_, *computation_of(workload_), sizes_,
-          *load_executable(machine_.device().target(), reference.plan, reference.binary)};
+  // That allows for a device that manages only a billion terms a second.
+  announce_({Step::kWorker, protocol::kPatience + Seconds(terms_ / 1e9)});
+  const Device& device = machine_.device();
+  const std::shared_ptr<const Computation> computation = computation_of(workload_);
+  const std::unique_ptr<Executable> kernels =
+      load_executable(device.target(), reference.plan, reference.binary);
+  int64_t tensor_bytes = 0;
+  for (const auto* tensors : {&inputs_, &outputs_}) {
+    for (const Placement& tensor : *tensors) tensor_bytes += tensor.bytes();
+  }
+  const bool is_affordable =
+      time_of_reference(terms_, device.target()) <= kLongestReference &&
+      kernels->workspace_bytes() <= std::max(kReferenceWorkspace, 4 * tensor_bytes);
+  if (!is_affordable && !computation->is_exact()) {
+    return {machine_, *computation, sizes_, reference.plan, {}};
+  }
+  const DeviceMemory workspace = device.allocate(kernels->workspace_bytes());
+  const auto launch = [&](std::span<void* const> tensors) {
+    kernels->launch({tensors, sizes_, workspace.data(), device.queue()});
+  };
+  Judge judge(machine_, *computation, sizes_, reference.plan, launch);
+  device.synchronize();
+  return judge;
 }
 
 Session::Entrant Session::admit(int owner, const protocol::Entry& entry,
@@ -92,17 +105,20 @@ Session::Entrant Session::admit(int owner, const protocol::Entry& entry,
                   }};
 
   // A kernel that is far slower than the reference, or than the best, is as good as hung.
-  double slowest = 10 * judge_.reference_microseconds();
+  double slowest = 10 * std::max(judge_.reference_microseconds(),
+                                 1e6 * time_of_reference(terms_, device.target()).count());
   if (to_beat) slowest = std::min(slowest, 100 * *to_beat);
-  for (const std::byte poison : kPoisons) {
+  const auto before = [&](std::byte poison) {
     announce_({owner, limit_for(slowest)});
     workspace->poison(poison);
-    entrant.microseconds = judge_.check(entrant.launch, poison);
+  };
+  const auto after = [&](std::byte poison) {
     device.fill(workspace->data(), runner->workspace_bytes(), poison);
     if (const int64_t strays = machine_.arrays().count_unpoisoned(*workspace, poison); strays > 0) {
       throw WrongResult(workspace->describe_strays(strays));
     }
-  }
+  };
+  entrant.microseconds = judge_.check(entrant.launch, before, after);
   if (!launches_anything(runner->plan(), sizes_)) entrant.microseconds = 0;
   return entrant;
 }
@@ -110,17 +126,18 @@ Session::Entrant Session::admit(int owner, const protocol::Entry& entry,
 Session::Entrant Session::admit(const VendorCall& call, std::optional<double> to_beat) {
   announce_({Step::kVendor, protocol::kPatience});
   Entrant entrant{Step::kVendor, call.launch, 0, &call};
-  // The first launch also loads the kernel, so it is the second's time that is kept.
-  for (const std::byte poison : kPoisons) {
-    entrant.microseconds = call.computes_result
-                               ? judge_.check(call.launch, poison, kVendorNoise)
-                               : machine_.device().time([&] { call.launch(rotation_.tensors(0)); });
+  if (call.computes_result) {
+    entrant.microseconds = judge_.check_roughly(call.launch);
+  } else {
+    // The first launch also loads the kernel.
+    call.launch(rotation_.tensors(0));
+    entrant.microseconds = machine_.device().time([&] { call.launch(rotation_.tensors(0)); });
   }
   entrant.microseconds = time_alone(capture(entrant, kSoloReplay), to_beat).microseconds;
   return entrant;
 }
 
-Session::Entrant Session::admit_fastest(const VendorCalls& calls) {
+std::vector<Session::Entrant> Session::admit_fastest(const VendorCalls& calls) {
   std::vector<Entrant> entrants;
   std::optional<double> best;
   std::string last_reason;
@@ -142,21 +159,25 @@ Session::Entrant Session::admit_fastest(const VendorCalls& calls) {
   while (entrants.size() > kVendorsInHeat || entrants.back().microseconds > kVendorReach * *best) {
     entrants.pop_back();
   }
-  if (entrants.size() == 1) return entrants.front();
+  if (entrants.size() == 1) return entrants;
   const std::vector<Timing> timings = race(entrants, kHeatBudget);
   for (size_t i = 0; i < entrants.size(); ++i) {
-    log(LogLevel::kDebug, "heat: {}, {}: {:.2f} us", entrants[i].call->vendor,
-        entrants[i].call->kernel, timings[i].microseconds);
+    log(LogLevel::kDebug, "heat: {}, {}: {:.2f} us, {:.2f} apart", entrants[i].call->vendor,
+        entrants[i].call->kernel, timings[i].microseconds, timings[i].apart_or_not());
   }
-  return entrants[std::ranges::min_element(timings, {}, &Timing::microseconds) - timings.begin()];
+  const auto together = std::ranges::min_element(timings, {}, &Timing::microseconds);
+  const auto apart = std::ranges::min_element(timings, {}, &Timing::apart_or_not);
+  std::vector fastest{entrants[together - timings.begin()]};
+  if (apart != together) fastest.push_back(entrants[apart - timings.begin()]);
+  return fastest;
 }
 
-Replayable Session::capture(const Entrant& entrant, double replay_microseconds) const {
+Replayable Session::capture(const Entrant& entrant, double replay_microseconds, bool apart) const {
   if (entrant.microseconds == 0) return {1, [] { return 0.0; }};
   announce_({entrant.owner, protocol::kPatience});
   const auto launch = [this, call = entrant.launch](int64_t i) { call(rotation_.tensors(i)); };
-  Replayable series =
-      machine_.replayable({launch, entrant.microseconds, rotation_.copies()}, replay_microseconds);
+  Replayable series = machine_.replayable({launch, entrant.microseconds, rotation_.copies(), apart},
+                                          replay_microseconds);
   const Step step{entrant.owner,
                   limit_for(4 * entrant.microseconds * static_cast<double>(series.launches))};
   series.replay = [this, step, replay = std::move(series.replay)] {
@@ -168,9 +189,18 @@ Replayable Session::capture(const Entrant& entrant, double replay_microseconds) 
 
 std::vector<Timing> Session::race(const std::vector<Entrant>& entrants, double budget) const {
   std::vector<Replayable> graphs;
-  graphs.reserve(entrants.size());
-  for (const Entrant& entrant : entrants) graphs.push_back(capture(entrant, kRaceReplay));
-  return time_in_turn(graphs, budget);
+  for (const bool apart : {false, true}) {
+    if (apart && !machine_.overlaps_launches()) break;
+    for (const Entrant& entrant : entrants) graphs.push_back(capture(entrant, kRaceReplay, apart));
+  }
+  const bool is_both_ways = graphs.size() > entrants.size();
+  std::vector<Timing> timings =
+      time_in_turn(graphs, budget, is_both_ways ? kMostRounds / 2 : kMostRounds);
+  for (size_t i = 0; i < entrants.size(); ++i) {
+    timings[i].apart = timings[is_both_ways ? entrants.size() + i : i].microseconds;
+  }
+  timings.resize(entrants.size());
+  return timings;
 }
 
 Race Session::hold(const protocol::Contest& contest) {
@@ -186,7 +216,9 @@ Race Session::hold(const protocol::Contest& contest) {
     announce_({Step::kVendor, protocol::kPatience});
     try {
       calls = vendor_calls(machine_, workload_, inputs_, outputs_, rotation_.copies());
-      result.vendor = entrants.emplace_back(admit_fastest(calls)).call->vendor;
+      const std::vector<Entrant> fastest = admit_fastest(calls);
+      result.vendor = fastest.front().call->vendor;
+      entrants.insert(entrants.end(), fastest.begin(), fastest.end());
     } catch (const NoVendor& error) {
       result.no_vendor_because = error.what();
     }
@@ -198,7 +230,9 @@ Race Session::hold(const protocol::Contest& contest) {
           : std::vector{time_alone(capture(entrants.at(0), kSoloReplay), contest.to_beat)};
   for (size_t i = 0; i < entrants.size(); ++i) {
     if (entrants[i].owner == Step::kVendor) {
-      result.vendor_timing = timings[i];
+      const Timing other = result.vendor_timing.value_or(timings[i]);
+      result.vendor_timing = std::ranges::min(timings[i], other, {}, &Timing::microseconds);
+      result.vendor_timing->apart = std::min(timings[i].apart, other.apart);
     } else {
       result.ours.push_back({.verdict = Verdict::kRight, .timing = timings[i]});
     }

@@ -37,9 +37,10 @@ class Session {
   Entrant admit(int owner, const protocol::Entry& entry, std::optional<double> to_beat);
   /// Checks a call, and times it alone.
   Entrant admit(const VendorCall& call, std::optional<double> to_beat);
-  /// Throws NoVendor.
-  Entrant admit_fastest(const VendorCalls& calls);
-  Replayable capture(const Entrant& entrant, double replay_microseconds) const;
+  /// The fastest back to back, and the fastest apart if that is another. Throws NoVendor.
+  std::vector<Entrant> admit_fastest(const VendorCalls& calls);
+  Replayable capture(const Entrant& entrant, double replay_microseconds, bool apart = false) const;
+  /// Times each both back to back and apart.
   std::vector<Timing> race(const std::vector<Entrant>& entrants, double budget) const;
 
   Machine& machine_;
@@ -48,6 +49,8 @@ class Session {
   Announce announce_;
   std::vector<Placement> inputs_;
   std::vector<Placement> outputs_;
+  /// The steps of all the workload's statements.
+  double terms_;
   Judge judge_;
   Rotation rotation_;
 };

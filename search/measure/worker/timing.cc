@@ -16,7 +16,6 @@ constexpr double kSingleSampleSpread = 0.1;
 constexpr double kSoloBudget = 15e3;
 constexpr size_t kFewestSamples = 3;
 constexpr size_t kMostSoloSamples = 15;
-constexpr size_t kMostRounds = 30;
 
 double quantile(const std::vector<double>& sorted, double fraction) {
   const double place = fraction * static_cast<double>(sorted.size() - 1);
@@ -62,12 +61,13 @@ Timing time_alone(const Replayable& graph, std::optional<double> to_beat) {
   return summarize(std::move(replays), graph);
 }
 
-std::vector<Timing> time_in_turn(std::span<const Replayable> graphs, double budget) {
+std::vector<Timing> time_in_turn(std::span<const Replayable> graphs, double budget,
+                                 size_t most_rounds) {
   double spent = 0;
   for (const Replayable& graph : graphs) spent += graph.replay();
 
   std::vector<std::vector<double>> replays(graphs.size());
-  for (size_t round = 0; round < kFewestSamples || (spent < budget && round < kMostRounds);
+  for (size_t round = 0; round < kFewestSamples || (spent < budget && round < most_rounds);
        ++round) {
     for (size_t turn = 0; turn < graphs.size(); ++turn) {
       const size_t next = (round + turn) % graphs.size();

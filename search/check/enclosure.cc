@@ -1,0 +1,185 @@
+#include "search/check/enclosure.h"
+
+#include <array>
+#include <bit>
+
+#include "ir/arithmetic.h"
+
+namespace tilewright {
+namespace {
+
+using FloatLimits = std::numeric_limits<float>;
+using IntLimits = std::numeric_limits<std::int32_t>;
+
+constexpr double kSharpWidth = 0x1p-5;
+constexpr double kFunctionError = 1e-5;
+constexpr Enclosure kEitherTruth{0, 1};
+constexpr Enclosure kAnyInteger{IntLimits::min(), IntLimits::max()};
+
+Enclosure not_a_number() { return Enclosure::of(FloatLimits::quiet_NaN()); }
+
+double float_below(double value) {
+  const auto nearest = static_cast<float>(value);
+  return nearest > value ? std::nextafter(nearest, -FloatLimits::infinity()) : nearest;
+}
+
+Enclosure truth(bool must, bool may) { return {must ? 1.0 : 0.0, may ? 1.0 : 0.0}; }
+
+bool holds_zero(const Enclosure& value) { return value.low <= 0 && value.high >= 0; }
+
+/// For an operation that is monotonic in each operand.
+template <typename Operation>
+Enclosure from_corners(const Enclosure& a, const Enclosure& b, Operation operation) {
+  if (a.is_point() && b.is_point()) return Enclosure::of(operation(a.low, b.low));
+  const std::array corners{operation(a.low, b.low), operation(a.low, b.high),
+                           operation(a.high, b.low), operation(a.high, b.high)};
+  if (std::ranges::any_of(corners, [](double x) { return std::isnan(x); })) {
+    return Enclosure::anything();
+  }
+  return {std::ranges::min(corners), std::ranges::max(corners)};
+}
+
+Enclosure remainder_of(DType type, const Enclosure& a, const Enclosure& b) {
+  const auto at = [&](double x) {
+    return apply(Op::kMod, type, std::array{Scalar::of(type, x), Scalar::of(type, b.low)})
+        .as_double();
+  };
+  if (b.is_point() && (a.is_point() || a.high - a.low < std::abs(b.low) / 2)) {
+    const Enclosure ends{at(a.low), at(a.high)};
+    if (a.is_point() || ends.low <= ends.high) return ends;
+  }
+  const bool may_be_nan = holds_zero(b) || std::isinf(a.magnitude());
+  return type == f32 && may_be_nan ? Enclosure::anything() : hull(Enclosure::of(0), b);
+}
+
+/// Before rounding or wrapping. Neither operand is NaN, or may be.
+Enclosure exact_arithmetic(Op op, DType type, const Enclosure& a, const Enclosure& b) {
+  switch (op) {
+    case Op::kAdd:
+      return from_corners(a, b, std::plus{});
+    case Op::kSub:
+      return from_corners(a, b, std::minus{});
+    case Op::kMul:
+      return from_corners(a, b, std::multiplies{});
+    case Op::kDiv:
+      // The sign of a sum that is zero depends on its order.
+      return holds_zero(b) ? Enclosure::anything() : from_corners(a, b, std::divides{});
+    case Op::kMod:
+      return remainder_of(type, a, b);
+    case Op::kMin:
+      return {std::min(a.low, b.low), std::min(a.high, b.high)};
+    case Op::kMax:
+      return {std::max(a.low, b.low), std::max(a.high, b.high)};
+    case Op::kNeg:
+      return {-a.high, -a.low};
+    case Op::kAbs:
+      return {holds_zero(a) ? 0 : std::min(std::abs(a.low), std::abs(a.high)), a.magnitude()};
+    case Op::kRound:
+      return {std::nearbyint(a.low), std::nearbyint(a.high)};
+    default:
+      bug("the operation is arithmetic");
+  }
+}
+
+Enclosure integer_arithmetic(Op op, const Enclosure& a, const Enclosure& b) {
+  const Enclosure exact = exact_arithmetic(op, i32, a, b);
+  if (exact.low >= kAnyInteger.low && exact.high <= kAnyInteger.high) return exact;
+  if (!a.is_point() || !b.is_point()) return kAnyInteger;
+  return Enclosure::of(
+      apply(op, i32, std::array{Scalar::of(i32, a.low), Scalar::of(i32, b.low)}).as_double());
+}
+
+Enclosure function_at(Op op, double x) {
+  const double y = arithmetic::elementary(op, static_cast<float>(x));
+  if (std::isnan(y) || (y == 0 && (x == 0 || std::isinf(x)))) return Enclosure::of(y);
+  const double size = std::min<double>(std::abs(y), FloatLimits::max());
+  // An exponential multiplies the rounding error of its argument by the argument. A result below
+  // the normal numbers may be flushed to zero.
+  const double gain = size > 0 ? std::max(1.0, std::abs(std::ilogb(size)) / 8.0) : 0;
+  const double error = (size * kFunctionError * gain) + FloatLimits::min();
+  const double least = std::max(size - error, 0.0);
+  const double most = std::abs(y) + error;
+  return std::signbit(y) ? Enclosure{-most, -least} : Enclosure{least, most};
+}
+
+Enclosure function_of(Op op, const Enclosure& x) {
+  if (op == Op::kRsqrt && holds_zero(x)) return Enclosure::anything();
+  Enclosure result = function_at(op, x.low);
+  if (x.is_point()) return result;
+  result = hull(result, function_at(op, x.high));
+  // These three have a minimum; the others are monotonic.
+  for (const auto& [function, at] :
+       {std::pair{Op::kGelu, -0.751792}, {Op::kGeluTanh, -0.752461}, {Op::kSilu, -1.278465}}) {
+    if (op == function && x.contains(at)) result = hull(result, function_at(op, at));
+  }
+  return result;
+}
+
+Enclosure comparison(Op op, const Enclosure& a, const Enclosure& b) {
+  if (a.is_nan() || b.is_nan()) return Enclosure::of(op == Op::kNotEqual ? 1 : 0);
+  if (a.is_anything() || b.is_anything()) return kEitherTruth;
+  if (op == Op::kLess) return truth(a.high < b.low, a.low < b.high);
+  if (op == Op::kLessEqual) return truth(a.high <= b.low, a.low <= b.high);
+  const bool may_equal = a.low <= b.high && b.low <= a.high;
+  const bool must_equal = may_equal && a.is_point() && b.is_point();
+  return op == Op::kEqual ? truth(must_equal, may_equal) : truth(!may_equal, !must_equal);
+}
+
+}  // namespace
+
+bool Enclosure::is_sharp() const {
+  return std::isfinite(magnitude()) && high - low <= kSharpWidth * magnitude();
+}
+
+bool Enclosure::contains(double value) const {
+  return std::isnan(value) ? is_nan() || is_anything() : low <= value && value <= high;
+}
+
+std::string to_string(const Enclosure& enclosure) {
+  if (enclosure.low < enclosure.high) {
+    return fmt::format("{:.9g} to {:.9g}", enclosure.low, enclosure.high);
+  }
+  return fmt::format("{:.9g}", enclosure.low);
+}
+
+Enclosure hull(const Enclosure& a, const Enclosure& b) {
+  if (a.is_nan() || b.is_nan()) return a.is_nan() && b.is_nan() ? a : Enclosure::anything();
+  return {std::min(a.low, b.low), std::max(a.high, b.high)};
+}
+
+Enclosure outward(const Enclosure& exact) {
+  return {float_below(exact.low), -float_below(-exact.high)};
+}
+
+Enclosure enclose(Op op, DType operand, const Enclosure& a, const Enclosure& b) {
+  if (op == Op::kAnd) return {std::min(a.low, b.low), std::min(a.high, b.high)};
+  if (op == Op::kOr) return {std::max(a.low, b.low), std::max(a.high, b.high)};
+  if (op == Op::kNot) return {1 - a.high, 1 - a.low};
+  if (op >= Op::kLess) return comparison(op, a, b);
+  if (operand == i32) return integer_arithmetic(op, a, b);
+  if (a.is_nan() || b.is_nan()) return not_a_number();
+  if (a.is_anything() || b.is_anything()) return Enclosure::anything();
+  // Rounding outward also keeps the exact product, which a fused multiply-add uses.
+  const bool is_function = op >= Op::kExp && op != Op::kRound;
+  return outward(is_function ? function_of(op, a) : exact_arithmetic(op, f32, a, b));
+}
+
+Enclosure enclose_cast(DType type, const Enclosure& value) {
+  if (type == DType::kBool) return comparison(Op::kNotEqual, value, Enclosure::of(0));
+  if (value.is_anything() && is_float(type)) return value;
+  const double low = Scalar::of(type, value.low).as_double();
+  return {low, value.is_point() ? low : Scalar::of(type, value.high).as_double()};
+}
+
+Enclosure enclose_tf32(const Enclosure& factor) {
+  if (!std::isfinite(factor.magnitude())) return factor;
+  constexpr std::uint32_t kDropped = 0x1FFF;
+  const auto nearest = [](double value, bool is_tie_up) -> double {
+    const std::uint32_t half = (kDropped / 2) + (is_tie_up == (value > 0) ? 1 : 0);
+    return std::bit_cast<float>((std::bit_cast<std::uint32_t>(static_cast<float>(value)) + half) &
+                                ~kDropped);
+  };
+  return hull(factor, {nearest(factor.low, false), nearest(factor.high, true)});
+}
+
+}  // namespace tilewright

@@ -1,0 +1,71 @@
+#include "search/check/products.h"
+
+namespace tilewright {
+namespace {
+
+/// docs/language.md promises that products of 8-bit floats reach f32 after so many.
+constexpr double kFp8TermsInARow = 128;
+
+/// The narrowest type that a value has had, with nothing but widening since.
+DType narrowest_type(const Statements& statements, const Expr& value) {
+  const Expr* before = nullptr;
+  if (const auto* access = value.as<Access>()) {
+    const Block* definition = statements.elementwise(access->buffer);
+    if (definition != nullptr) before = &definition->value;
+  } else if (const auto* where = value.as<Where>()) {
+    before = &where->inside;
+  } else if (const auto* apply = value.as<Apply>(); apply != nullptr && apply->op == Op::kCast) {
+    before = apply->operands.data();
+  }
+  const DType earlier = before != nullptr ? narrowest_type(statements, *before) : value.type();
+  return is_float(earlier) && byte_size(earlier) < byte_size(value.type()) ? earlier : value.type();
+}
+
+}  // namespace
+
+double least_normal_of(DType type) {
+  if (type == e4m3) return 0x1p-6;
+  return type == f16 || type == e5m2 ? 0x1p-14 : 0;
+}
+
+Expr inlined_term(const Statements& statements, const Block& sum) {
+  Expr term = sum.value;
+  while (const auto* access = term.as<Access>()) {
+    const Block* definition = statements.elementwise(access->buffer);
+    if (definition == nullptr) break;
+    Substitution place;
+    for (size_t axis = 0; axis < access->indices.size(); ++axis) {
+      place.set(definition->iterators[axis].var, access->indices[axis]);
+    }
+    term = substitute(definition->value, place);
+  }
+  return term;
+}
+
+std::optional<NarrowProduct> narrow_product(const Statements& statements, const Expr& term) {
+  if (const auto* where = term.as<Where>()) return narrow_product(statements, where->inside);
+  const auto* apply = term.as<Apply>();
+  if (apply == nullptr || term.type() != f32) return std::nullopt;
+  if (apply->op == Op::kSelect) {
+    const std::optional<NarrowProduct> first = narrow_product(statements, apply->operands[1]);
+    return first ? first : narrow_product(statements, apply->operands[2]);
+  }
+  if (apply->op != Op::kMul) return std::nullopt;
+  NarrowProduct product{term};
+  for (size_t i = 0; i < 2; ++i) {
+    product.types.at(i) = narrowest_type(statements, apply->operands[i]);
+    if (product.types.at(i) == f32) return std::nullopt;
+    product.least_normal.at(i) = least_normal_of(product.types.at(i));
+  }
+  return product;
+}
+
+NarrowSums narrow_sums(const Allowances& allow, const NarrowProduct& product) {
+  NarrowSums narrow{.f16 = allow.f16_sums};
+  if (byte_size(product.types[0]) == 1 && byte_size(product.types[1]) == 1) {
+    narrow.fp8_terms = allow.fp8_sums ? std::numeric_limits<double>::infinity() : kFp8TermsInARow;
+  }
+  return narrow;
+}
+
+}  // namespace tilewright

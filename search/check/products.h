@@ -1,0 +1,36 @@
+// The terms of a sum that a tensor core might compute, and what that changes in its rounding.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "search/check/statements.h"
+#include "search/check/summation.h"
+
+namespace tilewright {
+
+/// A product of two factors that are narrower than f32 before they are widened.
+struct NarrowProduct {
+  Expr expr;
+  std::array<DType, 2> types{f32, f32};
+  /// The least normal value of each type.
+  std::array<double, 2> least_normal{};
+
+  /// The magnitude that the product would have if neither factor were subnormal.
+  double aligned_at(const Enclosure& a, const Enclosure& b) const {
+    return std::max(a.magnitude(), least_normal[0]) * std::max(b.magnitude(), least_normal[1]);
+  }
+};
+
+/// A sum's term. If that only reads an elementwise `let`, which a schedule may inline, its value.
+Expr inlined_term(const Statements& statements, const Block& sum);
+
+/// The product that a term is, but for any guard or select around it.
+std::optional<NarrowProduct> narrow_product(const Statements& statements, const Expr& term);
+
+NarrowSums narrow_sums(const Allowances& allow, const NarrowProduct& product);
+
+/// Zero for a type whose subnormals no sum will notice.
+double least_normal_of(DType type);
+
+}  // namespace tilewright
