@@ -51,9 +51,11 @@ void Pipeline::work(const std::stop_token& stop) {
   while (changed_.wait(lock, stop, is_wanted) && !stop.stop_requested()) {
     const int64_t number = attempts_++;
     ++building_;
+    const Deadline batch = batch_deadline_;
     lock.unlock();
     try {
-      std::optional<Proposal> proposal = proposer_->attempt(number, stop);
+      std::optional<Proposal> proposal;
+      if (!finishes(batch, [&] { proposal = proposer_->attempt(number, stop); })) check_deadline();
       lock.lock();
       if (proposal)
         ready_.insert(number == 0 ? ready_.begin() : ready_.end(), std::move(*proposal));
@@ -99,6 +101,13 @@ bool Pipeline::drained() const {
 void Pipeline::close() {
   const std::scoped_lock lock(mutex_);
   closed_ = true;
+}
+
+void Pipeline::end_batch(bool spares_first) {
+  const std::scoped_lock lock(mutex_);
+  if (!shares_cores_ || ready_.empty() || (spares_first && owes_first_ && !first_is_ready_)) return;
+  in_batch_ = true;
+  std::exchange(batch_deadline_, deadline_.within(std::nullopt)).cancel();
 }
 
 void Pipeline::stop() {

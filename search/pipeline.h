@@ -39,6 +39,9 @@ class Pipeline {
   bool drained() const;
   /// No more are begun. Proposals still come, but only for as long as one is being built.
   void close();
+  /// If a proposal waits only for the rest of its batch, interrupts those. That waits for the first
+  /// attempt if it `spares_first`.
+  void end_batch(bool spares_first);
   /// No more come. Threads that share the caller's cores are interrupted. Others may finish their
   /// compiles, which saves starting new compilers for the next search.
   void stop();
@@ -58,6 +61,7 @@ class Pipeline {
   bool shares_cores_;
   /// The threads', within that of the thread that made the pipeline.
   Deadline deadline_ = Deadline::current().within(std::nullopt);
+  Deadline batch_deadline_ = deadline_.within(std::nullopt);
 
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;

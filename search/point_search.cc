@@ -14,6 +14,8 @@ using Clock = std::chrono::steady_clock;
 
 /// Past its time, an exploration waits so long for the candidates that are being compiled.
 constexpr Seconds kWaitForLateBuilds{3};
+/// So close to its deadline, a search with nothing to show waits no more for the default schedule.
+constexpr Seconds kTimeToMeasure{1.5};
 /// Past its time, a search with nothing to show goes on until so many candidates have not built.
 constexpr int64_t kFruitlessInOvertime = 16;
 constexpr int64_t kTrialsForConfidence = 80;
@@ -35,7 +37,8 @@ class Search {
         store_(&store),
         options_(&options),
         subject_(subject_of(space)),
-        resumed_(best_record(space, store).has_value()),
+        resumed_(space.whole ? best_record(space, store).has_value()
+                             : !best_pieces(space, store).empty()),
         races_(races),
         end_(end_of(options, races)),
         budget_(options, races),
@@ -96,6 +99,8 @@ class Search {
         if (races_ || end_.left().value_or(Seconds::max()) < kGrace) return *ending;
         reached = ending;
         pipeline.close();
+      } else if (ending == Ending::kTime) {
+        pipeline.end_batch(Deadline::current().left().value_or(Seconds::max()) > kTimeToMeasure);
       }
       check_deadline();
       if (pipeline.drained()) return reached.value_or(Ending::kExhausted);

@@ -40,9 +40,10 @@ TEST_F(CliExport, FailsIfOnlyAnotherTargetIsTunedAndSaysWhichToName) {
   Target target = architecture("sm_90").value_or(Target{});
   target.card = "Absent H100";
   const DesignSpace space = design_space(parse("matmul m=1..16 n=8 k=8"), target);
-  Store(folder.path() / "tilewright.db")
-      .add(subject_of(space), trial_of(sample_candidate(space, 0),
-                                       {.verdict = Verdict::kRight, .timing = Timing{3, 0}}));
+  Store store(folder.path() / "tilewright.db");
+  const Trial trial =
+      trial_of(sample_candidate(space, 0), {.verdict = Verdict::kRight, .timing = Timing{3, 0}});
+  store.crown(store.add(subject_of(space), trial), trial.time.value());
 
   const std::string command = "export matmul m=4 n=8 k=8 --to . --name small --target ";
   const Finished refused = run(command + "sm_80");

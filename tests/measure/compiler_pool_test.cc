@@ -2,7 +2,10 @@
 
 #include <sys/wait.h>
 
+#include "schedule/state.h"
+#include "search/measure/candidate.h"
 #include "tests/runtime/hand_plan.h"
+#include "tests/support/scoped_variable.h"
 
 namespace tilewright::test {
 namespace {
@@ -36,6 +39,16 @@ TEST(CompilerPool, KillsNvrtcAtTheDeadline) {
   EXPECT_FALSE(finishes(Deadline().within(Seconds(0.3)), [&] { pool.compile(endless, 80); }));
   EXPECT_FALSE(has_children());
   EXPECT_FALSE(pool.compile(doubling_source(), 80).image.empty());
+}
+
+TEST(CompilerPool, IsUsedOnlyUnderADeadlineSoThatLoadingNeedsNoWorker) {
+  const ScopedVariable worker("TILEWRIGHT_WORKER", "/nowhere/worker");
+  const Schedule any = make_schedule(parse("matmul m=8 n=8 k=8"), architecture("sm_80").value());
+  Candidate candidate{.schedule = any, .plan = {.arch = 80}, .source = doubling_source()};
+  compile(candidate);
+  EXPECT_FALSE(candidate.binary.image.empty());
+  const Deadline::Scope scope(Deadline().within(Seconds(100)));
+  EXPECT_THAT([&] { compile(candidate); }, throws_with<Error>("cannot start the worker"));
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "search/parallel.h"
 #include "search/search.h"
 #include "search/stored.h"
+#include "search/unmeasured.h"
 #include "tests/search/toy_space.h"
 #include "tests/support/scratch_folder.h"
 
@@ -142,6 +143,22 @@ TEST_P(StuckSearch, PassesOnWhatItsCallbackThrows) {
 INSTANTIATE_TEST_SUITE_P(Stages, StuckSearch,
                          ::testing::Values("ranking", "compiling", "reference", "timing", "race"),
                          [](const auto& info) { return info.param; });
+
+TEST(SearchInTurns, MeasuresItsFirstCandidateWithoutTheRestOfTheBatchOnceTimeIsUp) {
+  DesignSpace space = toy_space();
+  space.target = architecture("avx2").value();
+  const std::string first = default_candidate(space).source;
+  space.compile = [&, compile = space.compile](Candidate& candidate) {
+    if (candidate.source != first) wait_for_deadline();
+    compile(candidate);
+  };
+  const ScratchFolder folder;
+  Store store(folder.path() / "a.db");
+  ToyCard card;
+  const Outcome outcome = search(space, store, card, {.time = Seconds(1e-3)}, 2);
+  EXPECT_EQ(outcome.trials, 1);
+  EXPECT_THAT(to_string(outcome.rejections), ::testing::Not(::testing::HasSubstr("stopped")));
+}
 
 TEST(InterruptedRace, StillDisqualifiesAKernelThatItFoundWrong) {
   struct Card : ToyCard {
