@@ -2,6 +2,7 @@
 
 #include "database/store.h"
 #include "frontend/npy.h"
+#include "ir/target.h"
 #include "runtime/compile.h"
 #include "tests/cli/cli.h"
 #include "tests/support/scoped_variable.h"
