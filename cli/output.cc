@@ -4,10 +4,10 @@
 #include <cerrno>
 #include <cstdio>
 #include <nlohmann/json.hpp>
-#include <system_error>
 
 #include "frontend/ranges.h"
 #include "search/program_facts.h"
+#include "support/file.h"
 #include "support/overloaded.h"
 #include "support/printable.h"
 #include "support/text.h"
@@ -91,7 +91,7 @@ void print_result(std::string_view text) {
   std::fputs(printable(text).c_str(), stdout);
   if (!text.ends_with('\n')) std::fputc('\n', stdout);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
-    fail<Error>("cannot write the results: {}", std::generic_category().message(errno));
+    fail<Error>("cannot write the results: {}", write_failure(errno));
   }
 }
 

@@ -20,11 +20,9 @@ namespace {
 void check_written(const std::filesystem::path& path, std::error_code error) {
   if (!error) return;
   const int code = error.value();
-  if (code == ENOSPC || code == EDQUOT) {
-    fail<Error>("cannot write {}: the disk is full ({})", path.string(), error.message());
-  }
-  const std::string message = fmt::format("cannot write {}: {}", path.string(), error.message());
-  if (code == EIO || code == EFBIG) throw Error(message);
+  const std::string message =
+      fmt::format("cannot write {}: {}", path.string(), write_failure(code));
+  if (code == ENOSPC || code == EDQUOT || code == EIO || code == EFBIG) throw Error(message);
   throw InputError(message);
 }
 
@@ -93,6 +91,11 @@ std::FILE* open_duplicate(int descriptor) {
 }
 
 }  // namespace
+
+std::string write_failure(int code) {
+  const std::string reason = std::generic_category().message(code);
+  return code == ENOSPC || code == EDQUOT ? fmt::format("the disk is full ({})", reason) : reason;
+}
 
 void replace_file(const std::filesystem::path& path,
                   const std::function<void(std::ostream&)>& write) {

@@ -3,8 +3,12 @@
 #include <filesystem>
 #include <functional>
 #include <iosfwd>
+#include <string>
 
 namespace tilewright {
+
+/// Why a write has failed, for that value of `errno`.
+std::string write_failure(int code);
 
 /// Replaces a file with all that `write` puts out, or leaves it as it was, with no draft
 /// beside it even after Ctrl-C or SIGTERM. Throws InputError where

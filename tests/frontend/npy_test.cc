@@ -109,6 +109,19 @@ TEST_F(Npy, NoDamagedByteDoesMoreThanGetItRejected) {
   }
 }
 
+TEST_F(Npy, ALargeArrayPassesInSmallPieces) {
+  constexpr int64_t kBytes = int64_t{1} << 22;
+  int64_t passed = 0;
+  const auto count = [&](int64_t position, std::span<const std::byte> piece) {
+    EXPECT_EQ(position, passed % kBytes);
+    EXPECT_LE(piece.size(), kBytes / 16);
+    passed += std::ssize(piece);
+  };
+  write_npy(folder / "a.npy", u8, {kBytes}, count);
+  NpyReader(folder / "a.npy", u8).read(count);
+  EXPECT_EQ(passed, 2 * kBytes);
+}
+
 TEST_F(Npy, WritesThroughALinkAndReportsAMissingFolder) {
   const Tensor tensor = tensor_of(i8, {1}, {3});
   std::filesystem::create_symlink(write("real.npy", "old"), folder / "link.npy");

@@ -1,9 +1,9 @@
 import gc
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -208,9 +208,10 @@ def doubling():
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_kernel_keeps_to_pytorchs_number_of_threads_in_any_thread(doubling, threads):
     def threads_used():
-        x, before = np.ones(64, "f"), set(os.listdir("/proc/self/task"))
+        x, tasks = np.ones(64, "f"), Path("/proc/self/task")
+        before = set(tasks.iterdir())
         assert (doubling(x) == 2).all()
-        return 1 + len(set(os.listdir("/proc/self/task")) - before)
+        return 1 + len(set(tasks.iterdir()) - before)
 
     earlier = torch.get_num_threads()
     torch.set_num_threads(threads)

@@ -45,6 +45,15 @@ TEST(CpuKernels, EachRunsItsOwnCodeAndHoldsNoDescriptor) {
   EXPECT_EQ(lowest_free_descriptor(), before);
 }
 
+TEST(CpuKernels, ARunsTensorsAreReadAndWrittenWhereTheyLie) {
+  const GuardedRun run(plan_of_one_number(), binary_that_writes(1), {}, 0);
+  const DeviceTensor& tensor = run.outputs().at(0);
+  std::vector<const std::byte*> addresses;
+  tensor.write([&](std::byte* first) { addresses.push_back(first); });
+  tensor.read([&](const std::byte* first) { addresses.push_back(first); });
+  EXPECT_THAT(addresses, testing::ElementsAre(tensor.data(), tensor.data()));
+}
+
 TEST(CpuKernels, ARunReportsAnUnwrittenElementAndAStrayWriteButNoValueThatIsAPoison) {
   const auto run = [](const std::string& body) {
     const kir::Plan plan{.arch = kPortable,

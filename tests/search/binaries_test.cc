@@ -8,6 +8,7 @@
 #include "search/search.h"
 #include "search/stored.h"
 #include "tests/search/toy_space.h"
+#include "tests/support/scoped_variable.h"
 #include "tests/support/scratch_folder.h"
 
 namespace tilewright {
@@ -52,6 +53,25 @@ TEST_F(StoredBinaries, OnlyTheWinnersIsKeptAndLoadingCompilesNothing) {
   ASSERT_NE(best_after(60), first);
   EXPECT_EQ(compiled_by_load(), 0);
   EXPECT_EQ(rows(), 1);
+}
+
+TEST_F(StoredBinaries, DamagedCodeAndAnotherUsersAreCompiledAnewUntilTheyAreSettled) {
+  search(space, store, card, {.trials = 1}, 1);
+  const auto expect_mended = [&] {
+    EXPECT_EQ(compiled_by_load(), 1);
+    compilations = 0;
+    settle_binaries(space, store);
+    EXPECT_EQ(compilations, 1);
+    EXPECT_EQ(compiled_by_load(), 0);
+    EXPECT_EQ(rows(), 1);
+  };
+  for (const char* damage : {"ptx = 'x'", "recipe = 'x'", "key = 1", "image = substr(image, 2)"}) {
+    sql::Connection(store.path(), sql::Connection::Mode::kWriteOrCreate)
+        .execute(fmt::format("UPDATE binaries SET {}", damage));
+    expect_mended();
+  }
+  const ScopedVariable another_user("XDG_STATE_HOME", folder.path().c_str());
+  expect_mended();
 }
 
 TEST_F(StoredBinaries, OtherSourceOrOtherFlagsAreCompiledAnewUntilTheNextSearch) {
