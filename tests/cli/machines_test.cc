@@ -80,7 +80,7 @@ TEST_F(CliMachines, EveryGpuIsATargetAndOnlyHopperGetsItsInstructions) {
   for (const Target& target : architectures()) {
     if (target.arch < 87) continue;
     const std::string ptx = output_of(fmt::format(
-        "show matmul m=256 n=256 k=256 layout=nt --as ptx --target {}", target.arch_name()));
+        "show matmul m=128 n=128 k=64 layout=nt --as ptx --target {}", target.arch_name()));
     EXPECT_THAT(ptx, HasSubstr(target.arch == 90 ? "wgmma" : "mma.sync"));
     for (const char* hoppers : {"wgmma", "setmaxnreg", "cp.async.bulk", "stmatrix", "cluster"}) {
       EXPECT_TRUE(target.arch == 90 || ptx.find(hoppers) == std::string::npos) << hoppers;

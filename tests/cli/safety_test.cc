@@ -33,7 +33,8 @@ TEST_F(CliSafety, EscapeCodesInAFilesNameAreShownAsText) {
   const std::string shown =
       "\u00E9"
       R"(\u001b[2J\u000d\u009b\x9b.csv)";
-  expect_bad_input("tasks " + name, "cannot read " + shown);
+  folder.write(name, "m,n,k\n1,2,x");
+  expect_bad_input("tasks " + name, shown + ": line 2: k must be");
   folder.write(name, "m,n,k,layer\n1,2,3,a");
   EXPECT_THAT(run("tasks " + name).err, HasSubstr(shown + ": line 2: the column 'layer'"));
   EXPECT_THAT(output_of("export matmul m=1 n=2 k=3 --target portable --to d" + name),
