@@ -17,8 +17,7 @@ std::optional<BlockSite> sole_consumer(const Program& program, const Block& prod
       !std::ranges::all_of(producer.target.indices, is_plain)) {
     return std::nullopt;
   }
-  const auto iterators = elementwise_read(program, *readers[0], result);
-  const bool follows = iterators && iterators->size() == readers[0]->iterators.size();
+  const bool follows = reads_each_once(program, *readers[0], result);
   return follows && is_unscheduled(program, readers[0]) ? std::optional(readers[0]) : std::nullopt;
 }
 

@@ -28,26 +28,11 @@ bool is_mere_load(const Expr& value) {
   return where != nullptr ? is_mere_load(where->inside) : value.as<Apply>() == nullptr;
 }
 
-/// Whether the block reads each element of the buffer at just one of its points.
-bool reads_each_once(const Program& program, const Block& block, BufferId buffer) {
-  const auto iterators = elementwise_read(program, block, buffer);
-  return iterators && iterators->size() == block.iterators.size();
-}
-
 /// Whether the block alone finishes a reduction's results, so that it can run in that kernel.
 bool is_epilogue(const Program& program, const Block& block) {
-  std::vector<BufferId> seen;
-  for (const Access& load : loads_of(block)) {
-    if (std::ranges::count(seen, load.buffer) != 0) continue;
-    seen.push_back(load.buffer);
-    const std::vector<BlockSite> writers = writers_of(program, load.buffer);
-    if (writers.empty() || !reads_each_once(program, block, load.buffer) ||
-        readers_of(program, load.buffer).size() != 1) {
-      continue;
-    }
-    if (writers.back()->combine || is_epilogue(program, *writers.back())) return true;
-  }
-  return false;
+  return std::ranges::any_of(sole_sources(program, block), [&](const BlockSite& source) {
+    return source->combine || is_epilogue(program, *source);
+  });
 }
 
 /// Whether inlining could lose to storing: it repeats work for many terms of a reduction, or costly

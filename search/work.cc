@@ -70,9 +70,7 @@ class WorkCounter {
                                  std::llround(value_of(steps->extent)));
     }
     if (work_.stream) work_.workers = work_.stream->workers;
-    for (const BlockSite& block : blocks_of(program_)) {
-      if (block.nest == nest) add_block(block);
-    }
+    for (const BlockSite& block : blocks_in_nest(program_, nest)) add_block(block);
     return work_;
   }
 

@@ -87,14 +87,14 @@ Allocation allocate(const Program& program, const std::vector<BlockSite>& blocks
 }  // namespace
 
 std::vector<Allocation> allocations_of(const Program& program, size_t nest) {
-  const std::vector<BlockSite> blocks = blocks_of(program);
   std::vector<Allocation> allocations;
-  for (const BlockSite& block : blocks) {
+  for (const BlockSite& block : blocks_in_nest(program, nest)) {
     const BufferId id = block->target.buffer;
     const Buffer& buffer = program.buffer(id);
-    if (block.nest != nest || buffer.role != BufferRole::kTemporary) continue;
+    if (buffer.role != BufferRole::kTemporary) continue;
     if (std::ranges::count(allocations, id, &Allocation::buffer) != 0) continue;
-    const bool is_private = !common_loops(blocks, id).empty();
+    const std::vector<BlockSite> users = users_of(program, id);
+    const bool is_private = !common_loops(users, id).empty();
     if (buffer.scope == Scope::kGlobal && is_private) {
       refuse("{} lives within one iteration of a loop; set its scope to shared or register",
              buffer.name);
@@ -104,7 +104,7 @@ std::vector<Allocation> allocations_of(const Program& program, size_t nest) {
       refuse("{} has the scope {}, but no loop holds all its accesses", buffer.name,
              to_string(buffer.scope));
     }
-    allocations.push_back(allocate(program, blocks, block));
+    allocations.push_back(allocate(program, users, block));
   }
   return allocations;
 }

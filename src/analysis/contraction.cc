@@ -1,5 +1,7 @@
 #include "analysis/contraction.h"
 
+#include <algorithm>
+
 namespace tilewright {
 
 std::optional<std::array<Expr, 2>> factors_of(const Block& block) {
@@ -54,6 +56,20 @@ std::vector<IteratorClass> classify(const Block& block, const std::array<Expr, 2
     }
   }
   return classes;
+}
+
+int product_rank(const Block& block) {
+  const auto factors = factors_of(block);
+  if (!factors) return 0;
+  const std::vector<IteratorClass> classes = classify(block, *factors);
+  if (std::ranges::count(classes, IteratorClass::kReduced) == 0) return 0;
+  const auto has_rows = [&](IteratorClass wanted) {
+    for (size_t i = 0; i < classes.size(); ++i) {
+      if (classes[i] == wanted && block.iterators[i].extent != 1) return 1;
+    }
+    return 0;
+  };
+  return has_rows(IteratorClass::kFirst) + has_rows(IteratorClass::kSecond);
 }
 
 }  // namespace tilewright

@@ -32,4 +32,8 @@ enum class IteratorClass : std::uint8_t {
 
 std::vector<IteratorClass> classify(const Block& block, const std::array<Expr, 2>& factors);
 
+/// How many factors have rows of their own, along which the other factor is reused: 2 in a product
+/// of matrices, 1 in one of a matrix and a vector, and 0 in any other block.
+int product_rank(const Block& block);
+
 }  // namespace tilewright

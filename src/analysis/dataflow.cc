@@ -1,19 +1,37 @@
 #include "analysis/dataflow.h"
 
 #include <algorithm>
+#include <set>
 
 namespace tilewright {
 
 std::vector<BlockSite> readers_of(const Program& program, BufferId buffer) {
-  std::vector<BlockSite> sites = blocks_of(program);
+  std::vector<BlockSite> sites = users_of(program, buffer);
   std::erase_if(sites, [&](const BlockSite& site) { return !reads(*site, buffer); });
   return sites;
 }
 
 std::vector<BlockSite> writers_of(const Program& program, BufferId buffer) {
-  std::vector<BlockSite> sites = blocks_of(program);
+  std::vector<BlockSite> sites = users_of(program, buffer);
   std::erase_if(sites, [&](const BlockSite& site) { return site->target.buffer != buffer; });
   return sites;
+}
+
+std::vector<BlockSite> producers_of(const Program& program, const Block& consumer) {
+  std::set<BufferId> operands;
+  for_each_load(consumer.value,
+                [&](const Access& load, const Guard&) { operands.insert(load.buffer); });
+  std::set<size_t> nests;
+  for (const BufferId operand : operands) {
+    for (const BlockSite& writer : writers_of(program, operand)) nests.insert(writer.nest);
+  }
+  std::vector<BlockSite> producers;
+  for (const size_t nest : nests) {
+    for (BlockSite& site : blocks_in_nest(program, nest)) {
+      if (operands.contains(site->target.buffer)) producers.push_back(std::move(site));
+    }
+  }
+  return producers;
 }
 
 std::vector<LoopPtr> common_loops(const std::vector<BlockSite>& blocks, BufferId buffer) {
@@ -93,6 +111,20 @@ std::optional<std::vector<size_t>> elementwise_read(const Program& program, cons
   const auto reduces = [&](size_t position) { return block.iterators[position].reduces; };
   if (positions && std::ranges::any_of(*positions, reduces)) return std::nullopt;
   return positions;
+}
+
+bool reads_each_once(const Program& program, const Block& block, BufferId buffer) {
+  const auto iterators = elementwise_read(program, block, buffer);
+  return iterators && iterators->size() == block.iterators.size();
+}
+
+std::vector<BlockSite> sole_sources(const Program& program, const Block& block) {
+  std::vector<BlockSite> sources = producers_of(program, block);
+  std::erase_if(sources, [&](const BlockSite& source) {
+    const BufferId buffer = source->target.buffer;
+    return !reads_each_once(program, block, buffer) || readers_of(program, buffer).size() != 1;
+  });
+  return sources;
 }
 
 }  // namespace tilewright

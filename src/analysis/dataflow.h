@@ -11,6 +11,8 @@ namespace tilewright {
 std::vector<BlockSite> readers_of(const Program& program, BufferId buffer);
 /// One block, or a reduction and the block that its initial value was moved to. None for an input.
 std::vector<BlockSite> writers_of(const Program& program, BufferId buffer);
+/// The blocks that write what `consumer` reads, in the order in which they run.
+std::vector<BlockSite> producers_of(const Program& program, const Block& consumer);
 /// The innermost loops around all accesses of a buffer, outermost first.
 std::vector<LoopPtr> common_loops(const std::vector<BlockSite>& blocks, BufferId buffer);
 
@@ -36,5 +38,9 @@ std::optional<std::vector<size_t>> spanning_read(const Program& program, const B
 /// The same, if none of those iterators reduces.
 std::optional<std::vector<size_t>> elementwise_read(const Program& program, const Block& block,
                                                     BufferId buffer);
+/// Whether the block reads each element of the buffer at just one of its points.
+bool reads_each_once(const Program& program, const Block& block, BufferId buffer);
+/// The writers of the buffers that the block reads in that way, and no other block reads.
+std::vector<BlockSite> sole_sources(const Program& program, const Block& block);
 
 }  // namespace tilewright

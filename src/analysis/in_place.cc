@@ -1,27 +1,38 @@
 #include "analysis/in_place.h"
 
+#include <algorithm>
+#include <optional>
 #include <set>
 
-#include "ir/tree.h"
+#include "analysis/dataflow.h"
 
 namespace tilewright {
 namespace {
 
-/// Directly, or through temporaries.
-bool feeds_only_own_element(const Program& program, BufferId source, BufferId output) {
-  std::set<BufferId> fed{source};
-  bool holds = true;
-  for (const BlockSite& block : blocks_of(program)) {
-    const BufferId result = block->target.buffer;
-    const bool is_temporary = program.buffer(result).role == BufferRole::kTemporary;
-    for_each_load(block->value, [&](const Access& load, const Guard&) {
-      if (!fed.contains(load.buffer)) return;
-      holds = holds && !block->combine && load.indices == block->target.indices &&
-              (result == output || is_temporary);
-      if (is_temporary) fed.insert(result);
-    });
+/// The outputs that `source` feeds, directly or through temporaries. Nothing if one of its elements
+/// feeds another place than its own.
+std::optional<std::set<BufferId>> outputs_fed_in_place(const Program& program, BufferId source) {
+  std::vector<BufferId> fed{source};
+  std::set<BufferId> outputs;
+  for (size_t i = 0; i < fed.size(); ++i) {
+    for (const BlockSite& block : readers_of(program, fed[i])) {
+      const auto strays = [&](const Access& load) {
+        return load.buffer == fed[i] && load.indices != block->target.indices;
+      };
+      if (block->combine || std::ranges::any_of(loads_of(*block), strays)) return std::nullopt;
+      const BufferId result = block->target.buffer;
+      if (program.buffer(result).role != BufferRole::kTemporary) {
+        outputs.insert(result);
+      } else if (std::ranges::count(fed, result) == 0) {
+        fed.push_back(result);
+      }
+    }
   }
-  return holds;
+  return outputs;
+}
+
+bool is_at_most(const std::optional<std::set<BufferId>>& fed, BufferId output) {
+  return fed && fed->size() == fed->count(output);
 }
 
 bool are_laid_out_alike(const Buffer& a, const Buffer& b) {
@@ -32,13 +43,17 @@ bool are_laid_out_alike(const Buffer& a, const Buffer& b) {
 
 bool may_run_in_place(const Program& program, BufferId input, BufferId output) {
   return are_laid_out_alike(program.buffer(input), program.buffer(output)) &&
-         feeds_only_own_element(program, input, output);
+         is_at_most(outputs_fed_in_place(program, input), output);
 }
 
 Program with_aliases_marked(Program program) {
+  const std::vector<BufferId> outputs = program.with_role(BufferRole::kOutput);
   for (const BufferId input : program.with_role(BufferRole::kInput)) {
-    for (const BufferId output : program.with_role(BufferRole::kOutput)) {
-      if (!may_run_in_place(program, input, output)) continue;
+    const std::optional<std::set<BufferId>> fed = outputs_fed_in_place(program, input);
+    for (const BufferId output : outputs) {
+      if (!is_at_most(fed, output) ||
+          !are_laid_out_alike(program.buffer(input), program.buffer(output)))
+        continue;
       for (const BufferId id : {input, output}) {
         Buffer buffer = program.buffer(id);
         buffer.may_alias = true;

@@ -102,14 +102,13 @@ void check_fill(const Program& program, const LoopSite& loop, const BlockSite& f
   if (program.buffer(ring).scope != Scope::kShared || fill->combine) {
     refuse("block {} is no copy into shared memory", fill->name);
   }
-  const std::vector<BlockSite> blocks = blocks_of(program);
-  const std::vector<LoopPtr> common = common_loops(blocks, ring);
+  const std::vector<LoopPtr> common = common_loops(users_of(program, ring), ring);
   if (common.empty() || common.back()->id != loop->id) {
     refuse("{} is not handed from its fill to its readers in the body of loop {}",
            program.buffer(ring).name, loop->var.name());
   }
-  for (const BlockSite& block : blocks) {
-    if (block.nest == fill.nest && reads(*fill, block->target.buffer)) {
+  for (const BlockSite& block : blocks_in_nest(program, fill.nest)) {
+    if (reads(*fill, block->target.buffer)) {
       refuse("block {} cannot run ahead of {}, whose result it reads", fill->name, block->name);
     }
   }

@@ -158,8 +158,7 @@ int64_t Resources::prefetched_steps() const {
 
 Resources resources_of(const Program& program, size_t nest) {
   Resources resources;
-  walk(program, [&](const Stmt& stmt, const Position& position) {
-    if (position.nest != nest) return;
+  walk_nest(program, nest, [&](const Stmt& stmt, const Position& position) {
     if (const auto* block = std::get_if<BlockPtr>(&stmt)) {
       add_block(resources, **block, position);
       resources.registers_at_launch =

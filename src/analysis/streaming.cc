@@ -34,11 +34,9 @@ std::vector<BlockSite> streamed_sums(const Program& program, const LoopSite& loo
   if (!is_sequential || loop->extent.range().max < 2) {
     refuse("loop {} must be serial or pipelined, with two iterations or more", loop->var.name());
   }
-  const std::vector<BlockSite> blocks = blocks_of(program);
   std::vector<BlockSite> sums;
   bool is_reached = false;
-  for (const BlockSite& block : blocks) {
-    if (block.nest != loop.nest) continue;
+  for (const BlockSite& block : blocks_in_nest(program, loop.nest)) {
     const BufferId id = block->target.buffer;
     const Buffer& buffer = program.buffer(id);
     is_reached = is_reached || block.is_under(loop->id);
@@ -47,7 +45,8 @@ std::vector<BlockSite> streamed_sums(const Program& program, const LoopSite& loo
              loop->var.name(), block->name);
     }
     if (!block.is_under(loop->id)) continue;
-    const bool is_private = std::ranges::count(common_loops(blocks, id), loop.node) != 0;
+    const bool is_private =
+        std::ranges::count(common_loops(users_of(program, id), id), loop.node) != 0;
     if (is_private && buffer.scope != Scope::kGlobal) continue;
     if (!feeds_reduction(*loop, *block) || feeds_result(*loop, *block) ||
         buffer.scope != Scope::kRegister) {

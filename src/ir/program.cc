@@ -1,7 +1,10 @@
 #include "ir/program.h"
 
+#include <algorithm>
 #include <array>
 #include <limits>
+
+#include "support/overloaded.h"
 
 namespace tilewright {
 
@@ -46,6 +49,32 @@ std::vector<BufferId> Program::with_role(BufferRole role) const {
 Expr Program::load(Access access) const {
   const DType type = buffer(access.buffer).type;
   return Expr::load(type, std::move(access));
+}
+
+BodySummary summarize(const Body& body) {
+  BodySummary all;
+  const auto add_level = [&](const BodySummary& inner) {
+    all.buffers |= inner.buffers;
+    all.depth = std::max(all.depth, inner.depth + 1);
+  };
+  const auto add_access = [&](const Access& access, const Guard& /*guard*/) {
+    all.buffers.set(static_cast<size_t>(access.buffer) % all.buffers.size());
+  };
+  for (const Stmt& stmt : body) {
+    match(
+        stmt, [&](const LoopPtr& loop) { add_level(loop->summary); },
+        [&](const TilePtr& tile) { add_level(summarize(tile->body)); },
+        [&](const BlockPtr& block) {
+          add_access(block->target, {});
+          for_each_load(block->value, add_access);
+        });
+  }
+  return all;
+}
+
+Stmt make_stmt(Loop loop) {
+  loop.summary = summarize(loop.body);
+  return std::make_shared<const Loop>(std::move(loop));
 }
 
 Stmt make_nest(Block block) {

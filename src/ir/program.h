@@ -4,6 +4,7 @@
 // its outputs. Scheduling changes how, never what.
 #pragma once
 
+#include <bitset>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -133,6 +134,17 @@ struct Pipelined {
 using LoopMode =
     std::variant<Serial, Unrolled, Vectorized, Parallel, Bound, Distributed, Multicast, Pipelined>;
 
+/// What is known of a loop's body without a walk, so that a step in one nest of a long program need
+/// not visit the others.
+struct BodySummary {
+  /// The buffers that it reads or writes, by their numbers modulo the size.
+  std::bitset<256> buffers;
+  /// The levels of loops and tiles in it.
+  int depth = 0;
+
+  bool may_use(BufferId id) const { return buffers[static_cast<size_t>(id) % buffers.size()]; }
+};
+
 /// `for var < extent: if guard: body`. The extent depends on dynamic sizes alone.
 struct Loop {
   NodeId id{};
@@ -142,6 +154,8 @@ struct Loop {
   /// Skips the iterations that an uneven split would repeat.
   Guard guard;
   Body body;
+  /// Set by `make_stmt`.
+  BodySummary summary;
 };
 
 struct Iterator {
@@ -210,7 +224,9 @@ struct Program {
   Expr load(Access access) const;
 };
 
-inline Stmt make_stmt(Loop loop) { return std::make_shared<const Loop>(std::move(loop)); }
+BodySummary summarize(const Body& body);
+
+Stmt make_stmt(Loop loop);
 inline Stmt make_stmt(Block block) { return std::make_shared<const Block>(std::move(block)); }
 inline Stmt make_stmt(Tile tile) { return std::make_shared<const Tile>(std::move(tile)); }
 

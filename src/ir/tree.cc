@@ -20,6 +20,53 @@ void walk_under(const Stmt& stmt, Position& position,
   if (tile != nullptr) position.tile = nullptr;
 }
 
+BlockSite site_at(size_t nest, const std::vector<const Stmt*>& path, const BlockPtr& block) {
+  BlockSite site{{nest}, block};
+  site.loops.reserve(path.size());
+  for (const Stmt* outer : path) {
+    if (const auto* loop = std::get_if<LoopPtr>(outer)) site.loops.push_back(*loop);
+    if (const auto* tile = std::get_if<TilePtr>(outer)) site.tile = *tile;
+  }
+  return site;
+}
+
+/// `path` holds the statements around `stmt`, outermost first. With `used`, only its users count.
+void collect_blocks(const Stmt& stmt, size_t nest, std::optional<BufferId> used,
+                    std::vector<const Stmt*>& path, std::vector<BlockSite>& sites) {
+  if (const auto* block = std::get_if<BlockPtr>(&stmt)) {
+    if (!used || (*block)->target.buffer == used || reads(**block, *used)) {
+      sites.push_back(site_at(nest, path, *block));
+    }
+    return;
+  }
+  const auto* loop = std::get_if<LoopPtr>(&stmt);
+  if (used && loop != nullptr && !(*loop)->summary.may_use(*used)) return;
+  path.push_back(&stmt);
+  for (const Stmt& child : children_of(stmt)) collect_blocks(child, nest, used, path, sites);
+  path.pop_back();
+}
+
+std::vector<BlockSite> collect_blocks(const Program& program, size_t first, size_t end,
+                                      std::optional<BufferId> used = std::nullopt) {
+  std::vector<BlockSite> sites;
+  std::vector<const Stmt*> path;
+  for (size_t nest = first; nest < end; ++nest) {
+    collect_blocks(program.body.at(nest), nest, used, path, sites);
+  }
+  return sites;
+}
+
+bool loads_from(const Expr& value, BufferId buffer) {
+  if (const auto* load = value.as<Access>()) return load->buffer == buffer;
+  if (const auto* where = value.as<Where>()) {
+    return loads_from(where->inside, buffer) || loads_from(where->outside, buffer);
+  }
+  const auto* apply = value.as<Apply>();
+  return apply != nullptr && std::ranges::any_of(apply->operands, [&](const Expr& operand) {
+           return loads_from(operand, buffer);
+         });
+}
+
 /// The statements from a child of `body` down to `id`, innermost first.
 bool find_path(const Body& body, NodeId id, std::vector<const Stmt*>& path) {
   for (const Stmt& stmt : body) {
@@ -87,21 +134,35 @@ std::vector<LoopPtr> Position::loops_inside(NodeId loop) const {
 }
 
 void walk(const Program& program, const std::function<void(const Stmt&, const Position&)>& visit) {
-  for (Position position; position.nest < program.body.size(); ++position.nest) {
-    walk_under(program.body[position.nest], position, visit);
-  }
+  for (size_t nest = 0; nest < program.body.size(); ++nest) walk_nest(program, nest, visit);
+}
+
+void walk_nest(const Program& program, size_t nest,
+               const std::function<void(const Stmt&, const Position&)>& visit) {
+  Position position{nest};
+  walk_under(program.body.at(nest), position, visit);
 }
 
 std::vector<BlockSite> blocks_of(const Program& program) {
-  std::vector<BlockSite> sites;
-  walk(program, [&](const Stmt& stmt, const Position& position) {
-    if (const auto* block = std::get_if<BlockPtr>(&stmt)) sites.push_back({position, *block});
-  });
-  return sites;
+  return collect_blocks(program, 0, program.body.size());
+}
+
+std::vector<BlockSite> users_of(const Program& program, BufferId buffer) {
+  return collect_blocks(program, 0, program.body.size(), buffer);
+}
+
+std::vector<BlockSite> blocks_in_nest(const Program& program, size_t nest) {
+  return blocks_in_nests(program, nest, nest);
+}
+
+std::vector<BlockSite> blocks_in_nests(const Program& program, size_t first, size_t last) {
+  return collect_blocks(program, first, last + 1);
 }
 
 std::vector<BlockSite> blocks_under(const Program& program, NodeId loop) {
-  std::vector<BlockSite> sites = blocks_of(program);
+  std::vector<const Stmt*> path;
+  if (!find_path(program.body, loop, path)) return {};
+  std::vector<BlockSite> sites = blocks_in_nest(program, path.back() - program.body.data());
   std::erase_if(sites, [&](const BlockSite& site) { return !site.is_under(loop); });
   return sites;
 }
@@ -193,12 +254,7 @@ Guard run_condition(const BlockSite& block) {
   return open;
 }
 
-bool reads(const Block& block, BufferId buffer) {
-  bool found = false;
-  for_each_load(block.value,
-                [&](const Access& load, const Guard&) { found = found || load.buffer == buffer; });
-  return found;
-}
+bool reads(const Block& block, BufferId buffer) { return loads_from(block.value, buffer); }
 
 std::vector<Access> loads_of(const Block& block) {
   std::vector<Access> loads;

@@ -41,7 +41,17 @@ using TileSite = Site<Tile>;
 
 /// Visits each statement before its children, in the order in which they run.
 void walk(const Program& program, const std::function<void(const Stmt&, const Position&)>& visit);
+void walk_nest(const Program& program, size_t nest,
+               const std::function<void(const Stmt&, const Position&)>& visit);
+
+// These give blocks in the order in which they run. A site is costly to make, so whatever is done
+// for each step or each kernel of a program asks for no more of them than it needs.
 std::vector<BlockSite> blocks_of(const Program& program);
+/// Those that read or write the buffer.
+std::vector<BlockSite> users_of(const Program& program, BufferId buffer);
+std::vector<BlockSite> blocks_in_nest(const Program& program, size_t nest);
+/// Those of the nests from `first` to `last`, both included.
+std::vector<BlockSite> blocks_in_nests(const Program& program, size_t first, size_t last);
 std::vector<BlockSite> blocks_under(const Program& program, NodeId loop);
 
 /// Throws ScheduleError if the program has no such statement, or one of another kind.

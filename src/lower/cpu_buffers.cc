@@ -44,8 +44,7 @@ class CpuPlacer {
  private:
   /// Rows are whole vectors, so that no two accesses overlap in part.
   LocalPlace in_registers(const Buffer& buffer, const Allocation& allocation) const {
-    for (const BlockSite& block : blocks_of(draft_.program)) {
-      if (block->target.buffer != allocation.buffer && !reads(*block, allocation.buffer)) continue;
+    for (const BlockSite& block : users_of(draft_.program, allocation.buffer)) {
       if (std::ranges::any_of(block.loops_inside(allocation.loops.back()->id), is_parallel)) {
         refuse("{} passes from one thread to another, so its scope must be shared, not register",
                buffer.name);

@@ -85,7 +85,7 @@ void require_accumulates_in_order(const Program& program, const BlockSite& block
 
 /// Puts the nest `moved` just before the nest `place`, past what lies between them.
 void sink_nest(Program& program, size_t moved, size_t place) {
-  const std::vector<BlockSite> blocks = blocks_of(program);
+  const std::vector<BlockSite> blocks = blocks_in_nests(program, moved, place);
   for (const BlockSite& writer : blocks) {
     for (const BlockSite& reader : blocks) {
       const bool passed = writer.nest == moved && reader.nest > moved && reader.nest < place;
@@ -104,8 +104,7 @@ void move_to_producers(Program& program, const BlockSite& block, const LoopSite&
   std::optional<Spans> spans;
   ptrdiff_t position = 0;
   bool reads_later_nest = false;
-  for (const BlockSite& producer : blocks_of(program)) {
-    if (!reads(*block, producer->target.buffer)) continue;
+  for (const BlockSite& producer : producers_of(program, *block)) {
     reads_later_nest = reads_later_nest || producer.nest > loop.nest;
     if (producer.nest != loop.nest) continue;
     const Spans finished = finished_spans(program, *block, producer, loop);

@@ -66,9 +66,7 @@ void inline_producer(Program& program, const BlockSite& producer) {
 
 /// The producer that `consumer` can be folded into: the last to run of those that it reads.
 BlockSite last_producer(const Program& program, const Block& consumer) {
-  std::vector<BlockSite> blocks = blocks_of(program);
-  std::erase_if(blocks,
-                [&](const BlockSite& site) { return !reads(consumer, site->target.buffer); });
+  const std::vector<BlockSite> blocks = producers_of(program, consumer);
   if (blocks.empty()) refuse("block {} reads only inputs", consumer.name);
   return blocks.back();
 }

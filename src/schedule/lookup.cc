@@ -7,12 +7,20 @@
 namespace tilewright {
 namespace {
 
-NodeId block_at(Program& program, int64_t position) {
-  const std::vector<BlockSite> blocks = blocks_of(program);
-  if (position < 0 || position >= std::ssize(blocks)) {
-    refuse("there is no block {}: the program has {}", position, blocks.size());
+/// Counts blocks in `passed`, up to the one at `position`.
+std::optional<NodeId> find_block(const Body& body, int64_t position, int64_t& passed) {
+  for (const Stmt& stmt : body) {
+    if (std::holds_alternative<BlockPtr>(stmt) && passed++ == position) return id_of(stmt);
+    if (const auto found = find_block(children_of(stmt), position, passed)) return found;
   }
-  return blocks[position]->id;
+  return std::nullopt;
+}
+
+NodeId block_at(Program& program, int64_t position) {
+  int64_t passed = 0;
+  const std::optional<NodeId> found = find_block(program.body, position, passed);
+  if (!found) refuse("there is no block {}: the program has {}", position, passed);
+  return *found;
 }
 
 std::vector<NodeId> loops_around(Program& program, const BlockSite& block) {

@@ -13,12 +13,12 @@ auto is_block_under(const Loop& loop) {
 }
 
 /// The blocks that run after all of `first` and before all of `second`.
-std::vector<BlockSite> blocks_between(const Program& program, const Loop& first,
-                                      const Loop& second) {
-  const std::vector<BlockSite> blocks = blocks_of(program);
-  const auto inside = std::ranges::find_if(blocks, is_block_under(first));
-  const auto begin = std::find_if_not(inside, blocks.end(), is_block_under(first));
-  const auto end = std::ranges::find_if(blocks, is_block_under(second));
+std::vector<BlockSite> blocks_between(const Program& program, const LoopSite& first,
+                                      const LoopSite& second) {
+  const std::vector<BlockSite> blocks = blocks_in_nests(program, first.nest, second.nest);
+  const auto inside = std::ranges::find_if(blocks, is_block_under(*first));
+  const auto begin = std::find_if_not(inside, blocks.end(), is_block_under(*first));
+  const auto end = std::ranges::find_if(blocks, is_block_under(*second));
   if (begin > end) refuse("the loops are not distinct");
   return {begin, end};
 }
@@ -57,7 +57,7 @@ void merge_pair(Program& program, const LoopSite& first, const LoopSite& second)
   }
   const std::vector<BlockSite> earlier = blocks_under(program, first->id);
   const std::vector<BlockSite> later = blocks_under(program, second->id);
-  for (const BlockSite& passed : blocks_between(program, *first, *second)) {
+  for (const BlockSite& passed : blocks_between(program, first, second)) {
     for (const BlockSite& block : earlier) {
       if (depends_on(*passed, *block)) {
         refuse("block {} stands between the loops, and needs {}", passed->name, block->name);
@@ -79,7 +79,8 @@ void merge_pair(Program& program, const LoopSite& first, const LoopSite& second)
 
 NodeId merge_loops(Program& program, std::vector<LoopSite> loops) {
   if (loops.size() < 2) refuse("it takes two loops or more");
-  const std::vector<BlockSite> blocks = blocks_of(program);
+  const auto [first, last] = std::ranges::minmax(loops, {}, &LoopSite::nest);
+  const std::vector<BlockSite> blocks = blocks_in_nests(program, first.nest, last.nest);
   std::ranges::sort(loops, {}, [&](const LoopSite& loop) {
     return std::ranges::find_if(blocks, is_block_under(*loop));
   });

@@ -16,7 +16,7 @@ namespace {
 
 class Padder {
  public:
-  explicit Padder(Program& program) : program_(program), blocks_(blocks_of(program)) {}
+  explicit Padder(Program& program) : program_(program) {}
 
   /// Gives an iterator a larger extent, and spreads it.
   void grow(const BlockSite& block, size_t position, const Index& extent) {
@@ -27,6 +27,7 @@ class Padder {
       refuse("iterator {} of block {} would get two extents", iterator.var.name(), block->name);
     }
     if (!is_new) return;
+    grown_.emplace(block.nest, block);
     for (const Access& access : local_accesses(*block)) {
       for (size_t axis = 0; axis < access.indices.size(); ++axis) {
         if (!access.indices[axis].mentions(iterator.var)) continue;
@@ -40,12 +41,8 @@ class Padder {
   }
 
   void apply() {
-    for (const BlockSite& block : blocks_) {
-      if (growths_.contains(block->id)) mask_added_terms(*block);
-    }
-    for (const BlockSite& block : blocks_) {
-      if (growths_.contains(block->id)) program_.body[block.nest] = make_nest(grown(block));
-    }
+    for (const auto& [nest, block] : grown_) mask_added_terms(*block);
+    for (const auto& [nest, block] : grown_) program_.body[nest] = make_nest(grown(block));
     for (const auto& [axis, extent] : axes_) {
       Buffer buffer = program_.buffer(axis.first);
       buffer.shape[axis.second] = extent;
@@ -71,7 +68,7 @@ class Padder {
 
   void grow_axis(BufferId buffer, size_t axis, const Index& extent) {
     axes_[{buffer, axis}] = extent;
-    for (const BlockSite& block : blocks_) {
+    for (const BlockSite& block : users_of(program_, buffer)) {
       if (block->target.buffer == buffer &&
           !spanning_iterator(program_, *block, block->target, axis)) {
         refuse("no iterator of block {} spans axis {} of its result", block->name, axis);
@@ -147,7 +144,8 @@ class Padder {
   }
 
   Program& program_;
-  std::vector<BlockSite> blocks_;
+  /// By their nests.
+  std::map<size_t, BlockSite> grown_;
   /// By block, then by the iterator's position.
   std::map<NodeId, std::map<size_t, Growth>> growths_;
   std::map<std::pair<BufferId, size_t>, Index> axes_;

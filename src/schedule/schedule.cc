@@ -24,10 +24,9 @@ Target named_architecture(std::string_view name) {
 }
 
 /// Every pass recurses over the tree, and a saved trace could split a loop without end.
-void check_nesting(const Body& body, int depth = 0) {
+void check_nesting(const Body& body) {
   constexpr int kMaxNesting = 256;
-  if (depth > kMaxNesting) refuse("loops are nested at most {} deep", kMaxNesting);
-  for (const Stmt& stmt : body) check_nesting(children_of(stmt), depth + 1);
+  if (summarize(body).depth > kMaxNesting) refuse("loops are nested at most {} deep", kMaxNesting);
 }
 
 void replay_step(Schedule::State& state, const Step& step) {
