@@ -20,9 +20,9 @@ void add_intrinsic_family(const std::string& name, IntrinsicFamily make);
 bool has_intrinsic_family(std::string_view name);
 
 // A product means `C[i, j] += S(A[i, k]) * S(B[j, k])`, where S is i32 for integers and else f32.
-// Its factors `a[, b]` are f16, bf16, f32 (cut to tf32, which the program must allow), or any pair
-// of i8 and u8, or of e4m3 and e5m2; `b` may be left out if it is `a`. A factor is "transposed" if
-// its i or its j is contiguous in memory, rather than its k.
+// Its factors `a[, b]` are f16, bf16, f32 (taken as tf32, which the program must allow), or any
+// pair of i8 and u8, or of e4m3 and e5m2; `b` may be left out if it is `a`. A factor is
+// "transposed" if its i or its j is contiguous in memory, rather than its k.
 
 // ---- Copies ----
 

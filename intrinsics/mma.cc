@@ -67,11 +67,23 @@ std::string mma_statement(const Factors& factors, const SquareGrid& a, int64_t f
                      first_sum);
 }
 
+/// Not volatile, so that a fragment which feeds several instructions is rounded once.
+std::string round_words_to_tf32(std::string_view name, int64_t words) {
+  return fmt::format(
+      "#pragma unroll\n  for (int i = 0; i < {1}; ++i) {{\n"
+      "    asm(\"cvt.rna.tf32.f32 %0, %1;\" : \"=r\"({0}[i]) : \"f\"(__uint_as_float({0}[i])));\n"
+      "  }}\n",
+      name, words);
+}
+
 Emission emit_mma(const kir::Call& call, const Factors& factors, const SquareGrid& a,
                   const SquareGrid& b) {
   // For 16 integer terms, sm_75 has only an instruction of 8 rows.
   const SquareGrid piece{a.type, factors.sum() == i32 && a.along() == 1 ? 8 : kMmaRows, a.terms};
   std::string body = words_from_tile("a", a.words()) + words_from_tile("b", b.words());
+  if (call.intrinsic->rounds_to_tf32) {
+    body += round_words_to_tf32("a", a.words()) + round_words_to_tf32("b", b.words());
+  }
   if (factors.are_8_bit_floats()) body += "  float part[4];\n";
   for (int64_t j = 0; j < b.down(); ++j) {
     for (int64_t i = 0; i < a.down(); i += piece.down()) {
@@ -154,6 +166,7 @@ Intrinsic make_mma(const IntrinsicName& name) {
       .issuer = Unit::kWarp,
       .archs = since_arch(oldest_mma_arch(factors, a)),
       .needs = {.tf32 = factors.a == f32},
+      .rounds_to_tf32 = factors.a == f32,
       .matrix_cycles = warp_product_cycles(a.rows * b.rows * a.bytes()),
       .check = check_nothing,
       .emit = [=](const kir::Call& call) { return emit_mma(call, factors, a, b); },

@@ -60,7 +60,8 @@ namespace kir {
 TILEWRIGHT_FIELDS(MemoryInfo, name, type, scope, elements)
 TILEWRIGHT_FIELDS(Global, memory, role, shape, strides, alignment, may_alias, row_count)
 TILEWRIGHT_FIELDS(Im2col, lower, upper, steps, pixels)
-TILEWRIGHT_FIELDS(TensorMapInfo, name, memory, extents, strides, box, swizzle, im2col, eviction)
+TILEWRIGHT_FIELDS(TensorMapInfo, name, memory, extents, strides, box, swizzle, im2col, eviction,
+                  rounds_to_tf32)
 
 template <typename Archive>
 void serialize(Archive& archive, Kernel& kernel) {

@@ -36,7 +36,8 @@ INLINE i32 mod_i32(i32 a, i32 b) {
     {.name = "mod_f32", .definition = R"c(
 INLINE f32 mod_f32(f32 a, f32 b) {
   const f32 rest = __builtin_fmodf(a, b);
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+  if (rest == 0) return __builtin_copysignf(0, b);
+  return (rest < 0) != (b < 0) ? rest + b : rest;
 })c"},
     {.name = "min_f32$", .lanes = 16, .if_defined = "__AVX512DQ__", .definition = R"c(
 INLINE f32$ min_f32$(f32$ a, f32$ b) {

@@ -85,6 +85,8 @@ std::string_view float_function(Op op) {
       return "silu_f32";
     case Op::kSigmoid:
       return "sigmoid_f32";
+    case Op::kRoundTf32:
+      return "round_tf32";
     default:
       return {};
   }

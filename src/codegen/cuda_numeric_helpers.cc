@@ -28,7 +28,14 @@ __device__ __forceinline__ int mod_i32(int a, int b) {
     {.name = "mod_f32", .definition = R"cuda(
 __device__ __forceinline__ float mod_f32(float a, float b) {
   const float rest = fmodf(a, b);
-  return rest != 0.0f && (rest < 0.0f) != (b < 0.0f) ? rest + b : rest;
+  if (rest == 0.0f) return copysignf(0.0f, b);
+  return (rest < 0.0f) != (b < 0.0f) ? rest + b : rest;
+})cuda"},
+    {.name = "round_tf32", .since_arch = 90, .definition = R"cuda(
+__device__ __forceinline__ float round_tf32(float x) {
+  unsigned bits;
+  asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+  return __uint_as_float(bits);
 })cuda"},
     {.name = "min_f32", .since_arch = 80, .definition = R"cuda(
 __device__ __forceinline__ float min_f32(float a, float b) {

@@ -87,4 +87,12 @@ Bits convert(DType from, DType to, Bits bits) {
       .bits;
 }
 
+Bits to_tf32(Bits bits, Rounding rounding) {
+  constexpr Bits kLastPlace = Bits{1} << 13;
+  if (std::isnan(from_bits<float>(bits))) return bits;
+  const bool tie_stays = rounding == Rounding::kNearestEven && (bits & kLastPlace) == 0;
+  if (rounding != Rounding::kTowardZero) bits += (kLastPlace / 2) - (tie_stays ? 1 : 0);
+  return bits & ~(kLastPlace - 1);
+}
+
 }  // namespace tilewright::arithmetic

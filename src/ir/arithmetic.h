@@ -30,6 +30,10 @@ const float* values_of(DType type);
 float elementary(Op op, float x);
 Bits convert(DType from, DType to, Bits bits);
 
+enum class Rounding : std::uint8_t { kTowardZero, kNearestEven, kNearestAway };
+/// An f32 with the 10 fraction bits of TF32. The other 13 become zero, unless it is NaN.
+Bits to_tf32(Bits bits, Rounding rounding);
+
 /// -0 counts as less than +0, as it does on the GPU.
 template <typename T>
 T minimum(T a, T b) {
@@ -45,6 +49,7 @@ T modulo(T a, T b) {
   T rest = 0;
   if constexpr (std::is_same_v<T, float>) {
     rest = std::fmod(a, b);
+    if (rest == 0) return std::copysign(rest, b);
   } else if (b != 0 && b != -1) {
     rest = a % b;
   }
@@ -124,6 +129,9 @@ auto with_operation(Op op, DType operand, DType result, Use use) {
   }
   if (operand == i32) return with_numeric<std::int32_t>(op, use);
   ensure(operand == f32, "arithmetic is done in f32 or i32");
+  if (op == Op::kRoundTf32) {
+    return use([](Bits a, Bits, Bits) { return to_tf32(a, Rounding::kNearestEven); });
+  }
   if (op == Op::kDiv) return use(binary<float>(std::divides{}));
   if (op >= Op::kExp && op <= Op::kSigmoid) {
     return use(unary<float>([=](float x) { return elementary(op, x); }));

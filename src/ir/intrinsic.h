@@ -87,6 +87,10 @@ struct Intrinsic {
   Interval archs;
   /// What a program must allow to use it.
   Allowances needs;
+  /// Tensor cores ignore the last 13 bits of an f32 factor, which would bias every product toward
+  /// zero. If set, the intrinsic's text first rounds to nearest, ties away from zero. If it needs
+  /// tf32 and this is not set, lowering rounds its factors as they enter shared memory.
+  bool rounds_to_tf32 = false;
   /// If not zero, its sums are narrower than their type: unless the program allows `fp8_sums`, at
   /// most this many terms may be added into its result before that is added to a true sum.
   int64_t exact_terms = 0;

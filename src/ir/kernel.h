@@ -220,6 +220,8 @@ struct TensorMapInfo {
   std::optional<Im2col> im2col;
   /// No part of the encoded map: each copy through it carries this hint.
   Eviction eviction = Eviction::kNormal;
+  /// Whether a load rounds its f32 elements to TF32, to nearest with ties to even.
+  bool rounds_to_tf32 = false;
 };
 using TensorMap = std::shared_ptr<const TensorMapInfo>;
 

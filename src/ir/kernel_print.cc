@@ -58,10 +58,10 @@ class PlanPrinter final : public KernelPrinter {
                      kernel.name, print(kernel.ctas).text, kernel.threads, kernel.cluster,
                      kernel.shared_bytes, kernel.dependent_launch ? ", dependent launch" : ""));
     for (const TensorMap& map : kernel.maps) {
-      line(fmt::format("  map {} of {}{} strides {} box {}{}{}{}", declare(map.get(), map->name),
+      line(fmt::format("  map {} of {}{} strides {} box {}{}{}{}{}", declare(map.get(), map->name),
                        name_of(map->memory.get()), list(map->extents), list(map->strides),
                        list(map->box), swizzle_suffix(map->swizzle), im2col_suffix(map->im2col),
-                       eviction_suffix(map->eviction)));
+                       eviction_suffix(map->eviction), map->rounds_to_tf32 ? " as tf32" : ""));
     }
     for (const auto& [memory, byte_offset] : kernel.shared) {
       line(fmt::format("  shared {} at byte {}", declare_array(memory), byte_offset));

@@ -26,9 +26,10 @@ std::uint64_t saturated(double value) {
 std::string_view to_string(Op op) {
   // In the order of the enumerators.
   static constexpr std::array kNames{
-      "+",   "-",    "*",     "%",    "min", "max",   "-",    "abs",       "/",    "exp",
-      "log", "sqrt", "rsqrt", "tanh", "erf", "round", "gelu", "gelu_tanh", "silu", "sigmoid",
-      "<",   "<=",   "==",    "!=",   "and", "or",    "not",  "select",    "cast"};
+      "+",    "-",         "*",    "%",       "min",        "max",  "-",   "abs",
+      "/",    "exp",       "log",  "sqrt",    "rsqrt",      "tanh", "erf", "round",
+      "gelu", "gelu_tanh", "silu", "sigmoid", "round_tf32", "<",    "<=",  "==",
+      "!=",   "and",       "or",   "not",     "select",     "cast"};
   static_assert(kNames.size() == static_cast<size_t>(Op::kCast) + 1);
   return kNames.at(static_cast<size_t>(op));
 }

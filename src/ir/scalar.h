@@ -36,6 +36,8 @@ enum class Op : std::uint8_t {
   kGeluTanh,
   kSilu,
   kSigmoid,
+  /// The nearest f32 that TF32 holds, ties to even. Only lowering makes it, for sm_90.
+  kRoundTf32,
   // f32 or i32, giving bool.
   kLess,
   kLessEqual,

@@ -79,8 +79,9 @@ kir::TensorMap add_map(Draft& draft, const TileOperand& operand, kir::TensorMapI
     map.strides.push_back(draft.symbols.value(stride));
   for (const kir::TensorMap& other : draft.kernel.maps) {
     if (other->memory == map.memory && other->swizzle == map.swizzle &&
-        other->im2col == map.im2col && are_same(other->extents, map.extents) &&
-        are_same(other->strides, map.strides) && are_same(other->box, map.box)) {
+        other->rounds_to_tf32 == map.rounds_to_tf32 && other->im2col == map.im2col &&
+        are_same(other->extents, map.extents) && are_same(other->strides, map.strides) &&
+        are_same(other->box, map.box)) {
       return other;
     }
   }
@@ -101,9 +102,8 @@ void add_corner(Draft& draft, const MapView& view, const Index& index, kir::Mapp
   tile.corner.push_back(std::move(corner));
 }
 
-PlacedOperand place_box(Draft& draft, const TileOperand& operand, int64_t swizzle) {
+PlacedOperand place_box(Draft& draft, const TileOperand& operand, kir::TensorMapInfo map) {
   kir::MappedTile tile{.axes = std::vector<int>(operand.coordinates.size(), -1)};
-  kir::TensorMapInfo map{.swizzle = swizzle};
   Index dense;
   for (const Index& index : operand.access.indices) {
     const auto [corner, along] = separate(index, operand.is_coordinate());
@@ -118,10 +118,11 @@ PlacedOperand place_box(Draft& draft, const TileOperand& operand, int64_t swizzl
     dense = dense * extent + along;
   }
   tile.map = add_map(draft, operand, std::move(map));
+  const int64_t swizzle = tile.map->swizzle;
   return {std::move(tile), {0, {operand.coordinates, dense, swizzle}}};
 }
 
-PlacedOperand place_pixels(Draft& draft, const TileOperand& operand, int64_t swizzle) {
+PlacedOperand place_pixels(Draft& draft, const TileOperand& operand, kir::TensorMapInfo map) {
   const Var& pixel = operand.coordinates[0];
   const Var& channel = operand.coordinates[1];
   Substitution at_first(pixel, 0);
@@ -136,11 +137,12 @@ PlacedOperand place_pixels(Draft& draft, const TileOperand& operand, int64_t swi
     }
   }
   const PixelWalk& walk = *operand.view->im2col;
-  kir::TensorMapInfo map{.box = std::vector<kir::Expr>(rank, 1), .swizzle = swizzle};
+  map.box.assign(rank, 1);
   map.box.back() = channel.range().count();
   map.im2col = {walk.lower, walk.upper, walk.steps, pixel.range().count()};
   const Index dense = pixel * channel.range().count() + channel;
   tile.map = add_map(draft, operand, std::move(map));
+  const int64_t swizzle = tile.map->swizzle;
   return {std::move(tile), {0, {operand.coordinates, dense, swizzle}}};
 }
 
@@ -148,9 +150,10 @@ PlacedOperand place_pixels(Draft& draft, const TileOperand& operand, int64_t swi
 
 kir::Call make_call(Draft& draft, const Issue& issue) {
   // A tensor map holds the swizzle of the copy's shared side.
-  int64_t swizzle = 0;
+  kir::TensorMapInfo map{.rounds_to_tf32 =
+                             draft.tf32_buffers.contains(issue.operands.front().access.buffer)};
   for (const TileOperand& operand : issue.operands) {
-    swizzle = std::max(swizzle, draft.buffer(operand.access.buffer).layout.swizzle);
+    map.swizzle = std::max(map.swizzle, draft.buffer(operand.access.buffer).layout.swizzle);
   }
 
   kir::Call call{issue.intrinsic, {}, issue.barrier, issue.multicast};
@@ -167,7 +170,7 @@ kir::Call make_call(Draft& draft, const Issue& issue) {
         },
         [&](const Addressed&) { return place_addressed(draft, operand); },
         [&](const Mapped& mapped) {
-          return (mapped.im2col ? place_pixels : place_box)(draft, operand, swizzle);
+          return (mapped.im2col ? place_pixels : place_box)(draft, operand, map);
         });
     if (!operand.predicate.empty()) call.predicate = draft.symbols.condition(operand.predicate);
     call.operands.push_back(std::move(placed.operand));

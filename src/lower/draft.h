@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -73,6 +74,8 @@ struct Draft {
   Resources resources;
   Symbols symbols;
 
+  /// The shared buffers whose elements are rounded to TF32 as they are written.
+  std::set<BufferId> tf32_buffers;
   /// The whole nest, until it is split into roles.
   Nodes body;
   /// The consumers, then the producer if there is one.

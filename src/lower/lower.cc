@@ -17,6 +17,7 @@ using lowering::Symbols;
 // clang-format off
 constexpr std::array kGpuPasses{
     lowering::balance_tiles,
+    lowering::find_tf32_buffers,
     lowering::outline,
     lowering::shrink_buffers,
     lowering::split_roles,

@@ -34,7 +34,9 @@ class Outliner {
 
   Nodes outline(const Block& block) {
     const Guard runs = run_condition(locate<Block>(program_, block.id));
-    return {{assignment(block, block.value, runs)}};
+    const bool rounds = draft_.tf32_buffers.contains(block.target.buffer);
+    return {{assignment(block, rounds ? Expr::apply(Op::kRoundTf32, {block.value}) : block.value,
+                        runs)}};
   }
 
   Nodes outline(const Tile& tile) {
@@ -44,6 +46,11 @@ class Outliner {
       refuse("{} has no {}", draft_.target.arch_name(), to_string(intrinsic.name));
     }
     const BlockSite block = blocks_under(program_, id_of(tile.body[0])).at(0);
+    // Of the instructions that copy, only TMA can round. Threads do the work of any other.
+    const bool must_round = draft_.tf32_buffers.contains(block->target.buffer);
+    if (must_round && !std::holds_alternative<Mapped>(intrinsic.operands.back())) {
+      return outline(tile.body);
+    }
     check_terms(block, intrinsic);
     TileMatch found = match_tile(program_, block, intrinsic);
     return when(found.guard, {{Issue{tile.intrinsic, std::move(found.operands)}}});

@@ -8,6 +8,8 @@ namespace tilewright::lowering {
 
 /// Has the tiles of a balanced loop start, and touch global memory, by the width of the launch.
 void balance_tiles(Draft& draft);
+/// Finds the shared buffers that must be rounded to TF32, since their MMAs would truncate them.
+void find_tf32_buffers(Draft& draft);
 /// Copies the loop IR's nest, with bindings substituted and each tile matched to its intrinsic.
 void outline(Draft& draft);
 /// Counts local buffers' coordinates from their regions, and plans shared memory. A shared access

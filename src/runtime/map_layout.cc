@@ -46,7 +46,8 @@ CUtensorMapSwizzle driver_swizzle(int64_t bytes) {
 MapLayout layout_of(const kir::TensorMapInfo& recipe) {
   const size_t rank = recipe.extents.size();
   ensure(rank >= 1 && rank <= kMaxMapRank, "a tensor map has one to five axes");
-  MapLayout layout{.type = driver_type(recipe.memory->type),
+  MapLayout layout{.type = recipe.rounds_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                                                 : driver_type(recipe.memory->type),
                    .swizzle = driver_swizzle(recipe.swizzle),
                    .promotion = CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                    .extents = {recipe.extents.rbegin(), recipe.extents.rend()},

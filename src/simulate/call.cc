@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "ir/arithmetic.h"
 #include "simulate/operand.h"
 #include "simulate/report.h"
 #include "simulate/synchronise.h"
@@ -26,6 +27,16 @@ Clock common_knowledge(const Issue& issue) {
     }
   }
   return common;
+}
+
+/// How the instruction shortens the f32 elements of a source to TF32, if it does.
+std::optional<arithmetic::Rounding> tf32_rounding(const kir::Call& call, size_t operand) {
+  using arithmetic::Rounding;
+  if (operand == 0) return std::nullopt;
+  const auto* mapped = std::get_if<kir::MappedTile>(&call.operands[operand]);
+  if (mapped != nullptr && mapped->map->rounds_to_tf32) return Rounding::kNearestEven;
+  if (!call.intrinsic->needs.tf32) return std::nullopt;
+  return call.intrinsic->rounds_to_tf32 ? Rounding::kNearestAway : Rounding::kTowardZero;
 }
 
 class PreparedCall {
@@ -95,6 +106,9 @@ class PreparedCall {
     if (from_zero) tiles.front().resize(meaning_.result_elements());
     for (size_t i = meaning_.reads_result() && !from_zero ? 0 : 1; i < tiles.size(); ++i) {
       tiles[i] = operands_[i]->gather(issue);
+      if (const auto rounding = tf32_rounding(*call_, i)) {
+        for (Value& value : tiles[i]) value.bits = arithmetic::to_tf32(value.bits, *rounding);
+      }
     }
     meaning_.run(tiles);
     return std::move(tiles.front());

@@ -128,6 +128,10 @@ TEST(Scalar, OperationsHaveTheirExactResults) {
       {Op::kDiv, f32, {1, 0}, kInf},
       {Op::kRound, f32, {2.5}, 2},
       {Op::kRound, f32, {-3.5}, -4},
+      {Op::kRoundTf32, f32, {1 + 0x1p-11}, 1},
+      {Op::kRoundTf32, f32, {-1 - 0x3p-11}, -1 - 0x1p-9},
+      {Op::kRoundTf32, f32, {2 - 0x1p-23}, 2},
+      {Op::kRoundTf32, f32, {kInf}, kInf},
       {Op::kLessEqual, f32, {2, 2}, 1},
       {Op::kLessEqual, f32, {kNan, 2}, 0},
       {Op::kEqual, f32, {0.0, -0.0}, 1},
@@ -138,6 +142,13 @@ TEST(Scalar, OperationsHaveTheirExactResults) {
   };
   for (const auto& [op, type, operands, result] : cases) {
     EXPECT_EQ(computed(op, type, operands), result) << to_string(op) << " of " << operands[0];
+  }
+}
+
+TEST(Scalar, ARemainderOfZeroHasTheSignOfItsDivisor) {
+  for (const double dividend : {-2.0, 2.0, -0.0, 0.0}) {
+    EXPECT_FALSE(std::signbit(computed(Op::kMod, f32, {dividend, 1}))) << dividend;
+    EXPECT_TRUE(std::signbit(computed(Op::kMod, f32, {dividend, -1}))) << dividend;
   }
 }
 
