@@ -15,11 +15,14 @@
 #include "rules/loop_order.h"
 #include "rules/rows.h"
 #include "rules/rule_list.h"
+#include "rules/sum_runs.h"
 #include "rules/vectors.h"
 #include "schedule/queries.h"
 
 namespace tilewright {
 namespace {
+
+constexpr int64_t kMostVectorsInRow = 8;
 
 class RowVectorizer {
  public:
@@ -31,8 +34,10 @@ class RowVectorizer {
     const bool keeps =
         can_keep_rows(anchor_) && length * byte_size(f32) <= state_of(schedule_).target.l2_bytes;
     const Fusion fusion = row_fusion_around(program_of(schedule_), anchor_, keeps);
-    std::vector<int64_t> options{4, 8, 2, 1};
-    std::erase_if(options, [&](int64_t n) { return n * lanes_ > length; });
+    std::vector<int64_t> options{4, kMostVectorsInRow, 2, 1};
+    std::erase_if(options, [&](int64_t n) {
+      return n * lanes_ > length || !has_short_runs(fusion, n * lanes_);
+    });
     vectors_ = sample_if_several(schedule_, "vectors", options);
 
     const KernelBlocks kernel = keep_in_registers(schedule_, fusion);
@@ -106,11 +111,18 @@ class RowVectorizer {
 
 }  // namespace
 
+int64_t most_row_lanes(const Schedule& schedule, BlockRef block) {
+  const BlockSite reduction = site_of(schedule, block);
+  if (!has_long_rows(FusedBlock::by_results(reduction))) return 1;
+  const int64_t lanes = state_of(schedule).target.lanes();
+  const bool results_fill_vector = results_of(*reduction) >= lanes;
+  if (results_fill_vector && !reduces_along_memory(program_of(schedule), *reduction)) return 1;
+  return kMostVectorsInRow * lanes;
+}
+
 void vectorize_rows(Schedule& schedule, BlockRef block) {
+  if (most_row_lanes(schedule, block) == 1) return;
   const FusedBlock anchor = FusedBlock::by_results(site_of(schedule, block));
-  if (!has_long_rows(anchor)) return;
-  const bool results_fill_vector = results_of(*anchor.site) >= state_of(schedule).target.lanes();
-  if (results_fill_vector && !reduces_along_memory(program_of(schedule), *anchor.site)) return;
   RowVectorizer(schedule, anchor).run();
 }
 

@@ -17,6 +17,7 @@
 #include "rules/loop_order.h"
 #include "rules/rows.h"
 #include "rules/rule_list.h"
+#include "rules/sum_runs.h"
 #include "rules/vectors.h"
 #include "schedule/queries.h"
 
@@ -137,7 +138,8 @@ class RowScheduler {
       const int64_t room = ThreadRoles{.consumers = threads}.budget(1).consumer - kWorkingRegisters;
       const bool fits =
           bytes == 0 || (elements <= kMostKeptElements && elements * bytes <= 4 * room);
-      if (fits && threads * lanes_ < 2 * length_) teams.push_back(threads);
+      if (fits && threads * lanes_ < 2 * length_ && has_short_runs(fusion_, threads))
+        teams.push_back(threads);
     }
     // A small team takes many steps in turn, which only many rows can make up for.
     while (teams.size() > kFewestTeams && steps_for(teams[0]) > kFairSteps &&
@@ -256,15 +258,23 @@ class RowScheduler {
 
 }  // namespace
 
+int64_t most_row_threads(const Schedule& schedule, BlockRef block) {
+  const BlockSite reduction = site_of(schedule, block);
+  if (!has_long_rows(FusedBlock::by_results(reduction))) return 1;
+  const int64_t results = results_of(*reduction);
+  const int64_t bearable = kMostScatteredTerms * state_of(schedule).target.processors;
+  const bool is_wasteful = !reduces_along_memory(program_of(schedule), *reduction) &&
+                           results >= kWarpThreads && results * terms_of(*reduction) > bearable;
+  return is_wasteful ? 1 : Target::kThreadsPerCta;
+}
+
 void fuse_rows(Schedule& schedule, BlockRef block) {
+  if (most_row_threads(schedule, block) == 1) return;
   const FusedBlock anchor = FusedBlock::by_results(site_of(schedule, block));
   const Block& reduction = *anchor.site;
-  if (!has_long_rows(anchor)) return;
-  const bool is_along = reduces_along_memory(program_of(schedule), reduction);
-  const int64_t results = results_of(reduction);
-  const int64_t bearable = kMostScatteredTerms * state_of(schedule).target.processors;
-  if (!is_along && results >= kWarpThreads && results * terms_of(reduction) > bearable) return;
-  const bool is_evident = is_along && terms_of(reduction) >= kLongRow;
+  const bool is_evident =
+      !has_short_runs(reduction) ||
+      (terms_of(reduction) >= kLongRow && reduces_along_memory(program_of(schedule), reduction));
   if (is_evident || schedule.sample_branch("reduce", {"across_threads", "in_thread"}) == 0) {
     RowScheduler(schedule, anchor).run();
   }

@@ -5,25 +5,12 @@
 
 #include "analysis/contraction.h"
 #include "rules/rule_list.h"
+#include "rules/sum_runs.h"
 #include "rules/tiling.h"
 #include "schedule/queries.h"
 
 namespace tilewright {
 namespace {
-
-/// Whether one factor of a sum of products has a single row, so that the other is never reused.
-bool is_matrix_vector(const Block& block) {
-  const auto factors = factors_of(block);
-  if (!factors) return false;
-  const std::vector<IteratorClass> classes = classify(block, *factors);
-  const auto has_rows = [&](IteratorClass wanted) {
-    for (size_t i = 0; i < classes.size(); ++i) {
-      if (classes[i] == wanted && block.iterators[i].extent != 1) return true;
-    }
-    return false;
-  };
-  return !has_rows(IteratorClass::kFirst) || !has_rows(IteratorClass::kSecond);
-}
 
 /// The tilings, with a branch that leaves a matrix-vector product to the rules after them.
 Rule tile_or_leave(const Target& target, const std::vector<std::string>& families) {
@@ -34,7 +21,9 @@ Rule tile_or_leave(const Target& target, const std::vector<std::string>& familie
     const auto matches = [&](const Tiling& tiling) {
       return !tiling.why_not(program_of(schedule), *block);
     };
-    const bool competes = is_matrix_vector(*block) && std::ranges::any_of(tilings, matches);
+    const bool competes =
+        factors_of(*block) && product_rank(*block) < 2 && std::ranges::any_of(tilings, matches);
+    if (competes && !has_short_runs(*block)) return;
     if (!competes || schedule.sample_branch("product", {"tiled", "direct"}) == 0) {
       tile(schedule, ref);
     }

@@ -1,10 +1,15 @@
 // A reduction with too few results for the processors is cut into parts, which meet in the
-// workspace. Later rules schedule the block that reduces each part and the one that combines them.
+// workspace; and so is a sum that would otherwise have long runs (rules/sum_runs.h). Later rules
+// schedule the block that reduces each part and the one that combines them.
 
 #include <algorithm>
+#include <bit>
+#include <limits>
 
+#include "rules/decisions.h"
 #include "rules/fusion.h"
 #include "rules/rule_list.h"
+#include "rules/sum_runs.h"
 #include "rules/vectors.h"
 #include "schedule/queries.h"
 
@@ -32,15 +37,44 @@ SplitLimits split_limits(const Target& target, bool is_along_memory) {
   return is_along_memory ? kSplitAlongMemory : kSplitAcrossMemory;
 }
 
-}  // namespace
+size_t longest_reducing(const Block& block) {
+  const auto length = [](const Iterator& it) { return it.reduces ? it.extent.range().max : 0; };
+  return std::ranges::max_element(block.iterators, {}, length) - block.iterators.begin();
+}
 
-void split_reduction(Schedule& schedule, BlockRef block) {
+int64_t longest_extent(const Block& block) {
+  return block.iterators[longest_reducing(block)].extent.range().max;
+}
+
+/// Leaves `part` values of the longest reducing iterator to each result of the block.
+void cut_into_parts(Schedule& schedule, BlockRef block, int64_t part) {
+  // rfactor lists the spatial iterators first, and the later rules want the loops in that order.
+  const std::vector<Iterator> iterators = site_of(schedule, block)->iterators;
+  std::vector<std::vector<int64_t>> order;
+  for (int64_t i = 0; i < std::ssize(iterators); ++i) order.push_back({i});
+  std::ranges::stable_partition(order, [&](const auto& one) { return !iterators[one[0]].reduces; });
+  if (!std::ranges::is_sorted(order)) schedule.transform_block_layout(block, order);
+
   const BlockSite site = site_of(schedule, block);
-  if (!site->combine) return;
-  const auto longest = std::ranges::max_element(site->iterators, {}, [](const Iterator& iterator) {
-    return iterator.reduces ? iterator.extent.range().max : 0;
-  });
-  const int64_t length = longest->extent.range().max;
+  const size_t position = longest_reducing(*site);
+  std::vector<int64_t> multiples(site->iterators.size(), 1);
+  multiples[position] = part;
+  if (site->iterators[position].extent.divisor() % part != 0) schedule.pad(block, multiples);
+  schedule.split_iterator(block, position, part);
+  schedule.rfactor(schedule.get_loops(block)[position]);
+}
+
+/// The most terms of a result that the later rules can add in short runs.
+int64_t most_terms(const Schedule& schedule, BlockRef block) {
+  const std::optional<int64_t> run = longest_run(*site_of(schedule, block));
+  if (!run) return std::numeric_limits<int64_t>::max();
+  const bool is_cpu = state_of(schedule).target.is_cpu();
+  return *run * (is_cpu ? most_row_lanes : most_row_threads)(schedule, block);
+}
+
+void offer_parts(Schedule& schedule, BlockRef block) {
+  const BlockSite site = site_of(schedule, block);
+  const int64_t length = longest_extent(*site);
   const Target& target = state_of(schedule).target;
   const SplitLimits limits =
       split_limits(target, reduces_along_memory(program_of(schedule), *site));
@@ -49,18 +83,26 @@ void split_reduction(Schedule& schedule, BlockRef block) {
   const int64_t most = std::min({kMostParts, length, terms_of(*site) / limits.terms, wanted});
   std::vector<int64_t> options{1};
   for (int64_t parts = 4; parts <= most; parts *= 2) options.push_back(parts);
-  if (options.size() == 1) return;
-  const int64_t parts = schedule.sample_categorical("parts", options);
+  std::erase_if(options, [&](int64_t parts) {
+    return ceil_div(terms_of(*site), parts) > most_terms(schedule, block);
+  });
+  const int64_t parts = options.empty() ? 1 : sample_if_several(schedule, "parts", options);
   if (parts == 1) return;
+  const int64_t part = ceil_div(length, parts);
+  cut_into_parts(schedule, block, part > kPartMultiple ? round_up(part, kPartMultiple) : part);
+}
 
-  int64_t part = ceil_div(length, parts);
-  if (part > kPartMultiple) part = round_up(part, kPartMultiple);
-  const auto position = longest - site->iterators.begin();
-  std::vector<int64_t> multiples(site->iterators.size(), 1);
-  multiples[position] = part;
-  if (longest->extent.divisor() % part != 0) schedule.pad(block, multiples);
-  schedule.split_iterator(block, position, part);
-  schedule.rfactor(schedule.get_loops(block)[position]);
+}  // namespace
+
+void split_reduction(Schedule& schedule, BlockRef block) {
+  if (!site_of(schedule, block)->combine) return;
+  offer_parts(schedule, block);
+  // More results may change which rule takes the block, and one iterator may not be enough.
+  while (terms_of(*site_of(schedule, block)) > most_terms(schedule, block)) {
+    const BlockSite site = site_of(schedule, block);
+    const int64_t room = most_terms(schedule, block) / (terms_of(*site) / longest_extent(*site));
+    cut_into_parts(schedule, block, std::bit_floor<std::uint64_t>(std::max<int64_t>(room, 1)));
+  }
 }
 
 }  // namespace tilewright
