@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <utility>
 
 #include "support/text.h"
@@ -61,9 +62,15 @@ Traits traits_of(const Estimate& estimate, const Decisions& decisions) {
   }
   std::vector<std::uint64_t> earlier;
   for (const Decision& decision : decisions) {
-    const std::uint64_t hash = stable_hash(decision.name + "=" + decision.choice);
+    // What is learned of one group carries over to the others, which can still differ from it.
+    const std::string name(without_group(decision.name));
+    const std::uint64_t hash = stable_hash(name + "=" + decision.choice);
+    if (name != decision.name) {
+      traits.features.push_back(
+          {hashed_slot(stable_hash(decision.name + "=" + decision.choice)), kDecisionScale});
+    }
     // A program's later sums of products have the same decision, with a number.
-    const bool forks = is_branch_decision(decision.name.substr(0, decision.name.find('#')));
+    const bool forks = is_branch_decision(name.substr(0, name.find('#')));
     traits.features.push_back({hashed_slot(hash), forks ? kBranchScale : kDecisionScale});
     if (is_branch_decision(decision.name)) traits.branch = decision.choice;
     for (const std::uint64_t other : earlier) {
@@ -72,6 +79,25 @@ Traits traits_of(const Estimate& estimate, const Decisions& decisions) {
     earlier.push_back(hash);
   }
   return traits;
+}
+
+Traits traits_of_groups(std::span<const GroupTraits> groups) {
+  const auto microseconds = [](const GroupTraits& group) {
+    return static_cast<double>(group.count) * std::exp(group.traits->log_microseconds);
+  };
+  double total = 0;
+  for (const GroupTraits& group : groups) total += microseconds(group);
+  Traits whole{.log_microseconds = std::log(total),
+               .branch = std::ranges::max(groups, {}, microseconds).traits->branch};
+  std::map<std::uint32_t, double> features;
+  for (const GroupTraits& group : groups) {
+    const double share = microseconds(group) / total;
+    whole.log_share_below += share * group.traits->log_share_below;
+    for (const auto& [slot, value] : group.traits->features) features[slot] += share * value;
+  }
+  for (const auto& [slot, value] : features)
+    whole.features.push_back({slot, static_cast<float>(value)});
+  return whole;
 }
 
 double Ranking::cost(const Traits& traits) const {

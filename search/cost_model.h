@@ -24,6 +24,16 @@ struct Traits {
 
 Traits traits_of(const Estimate& estimate, const Decisions& decisions);
 
+struct GroupTraits {
+  const Traits* traits = nullptr;
+  /// How often the program has that group.
+  size_t count = 1;
+};
+
+/// Those of a whole program. Each group's features count by its share of the time, so the weights
+/// that are learned from the program's times also rank each group alone.
+Traits traits_of_groups(std::span<const GroupTraits> groups);
+
 /// One opinion of how long each point takes. A default one is the physics alone.
 struct Ranking {
   Weights residual;

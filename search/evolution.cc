@@ -14,8 +14,8 @@ constexpr size_t kParents = 12;
 constexpr double kChanceOfStranger = 0.1;
 constexpr double kChanceOfCrossing = 0.15;
 constexpr int kClimbingRounds = 4;
-/// Each visit derives the whole schedule anew, so a program of very many kernels is climbed in
-/// part.
+/// Each visit derives the whole schedule anew, so an undivided program of very many kernels is
+/// climbed in part.
 constexpr size_t kDecisionsClimbed = 64;
 constexpr int kForksRetaken = 2;
 constexpr int kEntrancesTried = 24;

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "search/evolution.h"
-#include "search/mutators.h"
+#include "search/population.h"
 #include "search/stored.h"
 
 namespace tilewright {
@@ -27,13 +26,13 @@ std::vector<Decisions> hints_from_other_workloads(const DesignSpace& space, cons
   });
 
   Rejections unused;
-  Evolution evolution(space, unused);
+  Population population(space, unused);
   std::vector<const Member*> members;
   for (const Subject& other :
        std::span(others).last(std::min(others.size(), kLatestSubjectsRead))) {
     for (const Winner& winner : store.winners(other)) {
-      const Member* member = evolution.visit(keeping(decisions_of(winner.trial)));
-      if (member != nullptr && evolution.take(*member)) members.push_back(member);
+      const Member* member = population.visit(decisions_of(winner.trial));
+      if (member != nullptr && population.take(*member)) members.push_back(member);
     }
   }
   const auto physics = [](const Member* member) { return member->traits.log_microseconds; };

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
+#include <memory>
 #include <utility>
 
 #include "search/numerals.h"
@@ -42,6 +44,19 @@ size_t nearest_option(const std::string& wanted, std::span<const std::string> op
   return static_cast<size_t>(found - options.begin());
 }
 
+Chooser following(Decisions decisions, Chooser otherwise) {
+  // Shared, since a chooser is copied for each group of a program.
+  const auto kept = std::make_shared<std::map<std::string, std::string, std::less<>>>();
+  for (Decision& decision : decisions)
+    kept->emplace(std::move(decision.name), std::move(decision.choice));
+  return [kept, otherwise = std::move(otherwise)](std::string_view name,
+                                                  std::span<const std::string> options) {
+    auto found = kept->find(name);
+    if (found == kept->end()) found = kept->find(without_group(name));
+    return found == kept->end() ? otherwise(name, options) : nearest_option(found->second, options);
+  };
+}
+
 void move_to_another_option(Choice& choice, Random& random) {
   const int64_t count = std::ssize(choice.options);
   const auto from = static_cast<int64_t>(choice.position);
@@ -56,20 +71,15 @@ void move_to_another_option(Choice& choice, Random& random) {
 }  // namespace
 
 Chooser keeping(Decisions decisions) {
-  return [kept = std::move(decisions)](std::string_view name,
-                                       std::span<const std::string> options) -> size_t {
-    const Decision* decision = decision_named(kept, name);
-    return decision == nullptr ? 0 : nearest_option(decision->choice, options);
-  };
+  return following(std::move(decisions),
+                   [](std::string_view, std::span<const std::string>) { return size_t{0}; });
 }
 
 Chooser completing(Decisions prefix, std::uint64_t seed) {
-  return [kept = std::move(prefix), seed](std::string_view name,
-                                          std::span<const std::string> options) -> size_t {
-    const Decision* decision = decision_named(kept, name);
-    if (decision != nullptr) return nearest_option(decision->choice, options);
-    return Random(seed ^ stable_hash(name)).next() % options.size();
-  };
+  return following(std::move(prefix),
+                   [seed](std::string_view name, std::span<const std::string> options) {
+                     return Random(seed ^ stable_hash(name)).next() % options.size();
+                   });
 }
 
 Decisions mutate(Path path, Random& random) {

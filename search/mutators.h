@@ -8,7 +8,8 @@
 namespace tilewright {
 
 /// Takes each decision as `decisions` has it, by name. Where that choice is no longer offered it
-/// takes the nearest in its numbers, or else the first.
+/// takes the nearest in its numbers, or else the first. A name without a group holds for every
+/// group that has no decision of its own by that name.
 Chooser keeping(Decisions decisions);
 
 /// Takes the decisions that `prefix` names as it has them, and the others at random. It gives the

@@ -7,7 +7,6 @@
 
 #include "search/mutators.h"
 #include "search/stored.h"
-#include "search/unmeasured.h"
 #include "support/log.h"
 #include "support/overloaded.h"
 
@@ -55,7 +54,7 @@ Proposer::Proposer(const DesignSpace& space, CostModel& model, Rejections& rejec
       rejections_(&rejections),
       // Mixed with the count, so that a resumed search does not retrace the steps of the last.
       seed_(Random(Random(seed).next() + stored.size()).next()),
-      evolution_(space, rejections),
+      population_(space, rejections),
       compile_limit_(space.target.is_cpu()) {
   if (const std::optional<Seconds> left = Deadline::current().left()) {
     longest_ranking_ = std::max(kLeastRankingLimit, *left * kRankingShare);
@@ -63,7 +62,7 @@ Proposer::Proposer(const DesignSpace& space, CostModel& model, Rejections& rejec
   for (const Trial& trial : stored) stored_sources_.insert(trial.source_hash);
   for (const Trial& trial : stored.last(std::min(stored.size(), kLessonsKept))) {
     const Decisions decisions = decisions_of(trial);
-    const Member* member = evolution_.visit(keeping(decisions));
+    const Member* member = population_.visit(decisions);
     // A trial of other rules, or of none, says nothing of this space.
     if (member == nullptr || member->decisions != decisions) continue;
     if (trial.time) {
@@ -81,26 +80,26 @@ void Proposer::plan_openings(std::span<const Decisions> hints) {
   if (branches.size() < 2) return;
   for (int64_t round = 0; round < kTrialsPerBranch; ++round) {
     for (const std::string& branch : branches) {
-      if (round == 0) evolution_.enter(branch);
+      if (round == 0) population_.enter(branch);
       if (round + model_->times_in(branch) < kTrialsPerBranch) openings_.emplace_back(branch);
     }
   }
 }
 
 const Member* Proposer::take(const Decisions& decisions) {
-  const Member* member = evolution_.visit(keeping(decisions));
-  return member != nullptr && evolution_.take(*member) ? member : nullptr;
+  const Member* member = population_.visit(decisions);
+  return member != nullptr && population_.take(*member) ? member : nullptr;
 }
 
-const Member* Proposer::take_from(const std::string& branch, Random& random) {
-  const Member* start = evolution_.enter(branch);
+const Member* Proposer::take_from(Evolution& evolution, const std::string& branch, Random& random) {
+  const Member* start = evolution.enter(branch);
   if (start == nullptr) return nullptr;
-  const double own = evolution_.climb(*start).traits.log_microseconds;
-  if (own - evolution_.best({})->traits.log_microseconds > std::log(kFarBehind)) return nullptr;
+  const double own = evolution.climb(*start).traits.log_microseconds;
+  if (own - evolution.best({})->traits.log_microseconds > std::log(kFarBehind)) return nullptr;
   Ranking ranking = model_->draw(1, random);
   ranking.favoured = branch;
-  evolution_.breed(ranking, kChildren, random);
-  return evolution_.take_best(ranking, random);
+  evolution.breed(ranking, kChildren, random);
+  return evolution.take_best(ranking, random);
 }
 
 std::optional<Proposal> Proposer::attempt(int64_t number, const std::stop_token& stop) {
@@ -114,6 +113,7 @@ std::optional<Proposal> Proposer::attempt(int64_t number, const std::stop_token&
   if (!is_new_source(*candidate) || stop.stop_requested()) return std::nullopt;
   if (!compiles_in_time(*candidate)) return drop(*member);
   fruitless_ = 0;
+  population_.note_built(*member);
   return Proposal{std::move(*candidate), member};
 }
 
@@ -123,23 +123,27 @@ bool Proposer::expects_gain() const {
   Random random(seed_);
   int hopeful = 0;
   for (int i = 0; i < kOpinions; ++i) {
-    if (evolution_.promise(model_->draw(kBoldnessOfOpinions, random)) > kWorthwhileGain) ++hopeful;
+    if (population_.promise(model_->draw(kBoldnessOfOpinions, random)) > kWorthwhileGain) ++hopeful;
   }
   return 2 * hopeful > kOpinions;
 }
 
 const Member* Proposer::pick(int64_t number) {
   if (number == 0) {
-    const std::optional<Decisions> decisions = top_pick(*space_);
-    const Member* member = decisions ? evolution_.visit(keeping(*decisions)) : nullptr;
+    const Member* member = population_.default_member();
     default_member_ = member;
-    if (member != nullptr && evolution_.take(*member)) return member;
+    if (member != nullptr && population_.take(*member)) return member;
   }
   Random random(Random(seed_ + number).next());
   if (number >= 1 && number <= std::ssize(openings_)) {
     const Member* member = match(
         openings_[number - 1], [&](const Decisions& hint) { return take(hint); },
-        [&](const std::string& branch) { return take_from(branch, random); });
+        [&](const std::string& branch) {
+          const auto enter = [&](Evolution& evolution) {
+            return take_from(evolution, branch, random);
+          };
+          return population_.vary_one_group(enter, {}, random);
+        });
     if (member != nullptr) return member;
   }
   const int64_t fruitless = fruitless_;
@@ -148,13 +152,16 @@ const Member* Proposer::pick(int64_t number) {
   Ranking ranking = model_->draw(boldness, random);
   ranking.is_broad = number % kAttemptsPerBroadOne == 1;
 
-  const int64_t population = evolution_.size();
-  int64_t children = population < kYoungPopulation ? kChildrenAtFirst : kChildren;
-  if (fruitless > 0 || population > kFullPopulation) children = kFewChildren;
-  // Every search may start from the first options, which are a fair choice.
-  if (population < kYoungPopulation) evolution_.visit(keeping({}));
-  evolution_.breed(ranking, children, random);
-  return evolution_.take_best(ranking, random);
+  const auto breed = [&](Evolution& evolution) {
+    const int64_t population = evolution.size();
+    int64_t children = population < kYoungPopulation ? kChildrenAtFirst : kChildren;
+    if (fruitless > 0 || population > kFullPopulation) children = kFewChildren;
+    // Every search may start from the first options, which are a fair choice.
+    if (population < kYoungPopulation) evolution.visit(keeping({}));
+    evolution.breed(ranking, children, random);
+    return evolution.take_best(ranking, random);
+  };
+  return population_.vary_one_group(breed, ranking, random);
 }
 
 const Member* Proposer::pick_in_time(int64_t number) {
@@ -164,8 +171,7 @@ const Member* Proposer::pick_in_time(int64_t number) {
   }
   check_deadline();
   Random random(seed_ + number);
-  evolution_.visit(keeping({}));
-  return evolution_.take_best(model_->draw(0, random), random);
+  return population_.take_known(model_->draw(0, random), random);
 }
 
 bool Proposer::compiles_in_time(Candidate& candidate) {

@@ -11,7 +11,7 @@
 
 #include "database/records.h"
 #include "search/budget.h"
-#include "search/evolution.h"
+#include "search/population.h"
 
 namespace tilewright {
 
@@ -43,7 +43,7 @@ class Proposer {
   /// Null until the first attempt has found it.
   const Member* default_member() const { return default_member_; }
   /// How many points the model has ranked.
-  int64_t ranked() const { return evolution_.size(); }
+  int64_t ranked() const { return population_.size(); }
 
  private:
   /// What one of the first attempts is for: a point, or a look into a branch.
@@ -55,7 +55,7 @@ class Proposer {
   const Member* pick_in_time(int64_t number);
   bool compiles_in_time(Candidate& candidate);
   const Member* take(const Decisions& decisions);
-  const Member* take_from(const std::string& branch, Random& random);
+  const Member* take_from(Evolution& evolution, const std::string& branch, Random& random);
   bool is_new_source(const Candidate& candidate);
   std::nullopt_t drop(const Member& member);
 
@@ -63,7 +63,7 @@ class Proposer {
   CostModel* model_;
   Rejections* rejections_;
   std::uint64_t seed_;
-  Evolution evolution_;
+  Population population_;
   std::vector<Opening> openings_;
   std::optional<Seconds> longest_ranking_;
   CompileLimit compile_limit_;

@@ -8,6 +8,7 @@
 #include "frontend/ranges.h"
 #include "frontend/workload.h"
 #include "operators/operator.h"
+#include "search/groups.h"
 #include "search/mutators.h"
 #include "search/program_facts.h"
 #include "support/log.h"
@@ -18,6 +19,7 @@ namespace {
 
 /// That of a sum of products, and that of an operator.
 constexpr std::array<std::string_view, 2> kBranchDecisions{"group", "strategy"};
+constexpr char kAfterGroup = '/';
 /// Of a narrowed range's last size.
 constexpr std::array kLesserShares{0.7, 0.85};
 
@@ -49,11 +51,47 @@ Estimate built_in_estimate(const Schedule& schedule, std::span<const int64_t> si
   return estimate(state_of(schedule).program, state_of(schedule).target, sizes);
 }
 
-Schedule run_rules(const DesignSpace& space, Chooser chooser) {
-  Schedule schedule = make_schedule(space.workload, space.target, std::move(chooser));
+Schedule run_rules(const DesignSpace& space, const Chooser& chooser) {
+  Schedule schedule = make_schedule(
+      space.workload, space.target,
+      [chooser, group = space.group](std::string_view name, std::span<const std::string> options) {
+        return chooser(decision_in_group(group, name), options);
+      });
   if (space.decide) space.decide(schedule);
   apply_rules(schedule, space.rules);
   return schedule;
+}
+
+Schedule finished_schedule(const DesignSpace& space, const Chooser& chooser) {
+  const std::vector<GroupKind> kinds = group_kinds(space);
+  std::vector<Trace> traces;
+  for (const GroupKind& kind : kinds) {
+    Schedule schedule = run_rules(kind.space, chooser);
+    for (const Postproc& postproc : space.postprocs) postproc(schedule);
+    if (is_undivided(kinds)) return schedule;
+    traces.push_back(state_of(schedule).trace);
+  }
+  return replay(join_traces(kinds, traces), space.workload, space.target);
+}
+
+/// Groups run in turn. The features are those of the longest.
+Derivation derive_groups(const DesignSpace& space, const Chooser& chooser, Rejections& rejections) {
+  Derivation whole;
+  Estimate total;
+  double longest = 0;
+  for (const GroupKind& kind : group_kinds(space)) {
+    Derivation part = derive(kind.space, chooser, rejections);
+    std::ranges::move(part.path, std::back_inserter(whole.path));
+    if (!part.estimate) return whole;
+    const double seconds = part.estimate->seconds * static_cast<double>(kind.starts.size());
+    total.seconds += seconds;
+    if (seconds < longest) continue;
+    longest = seconds;
+    total.features = std::move(part.estimate->features);
+    whole.log_share_below = part.log_share_below;
+  }
+  whole.estimate = std::move(total);
+  return whole;
 }
 
 }  // namespace
@@ -72,8 +110,17 @@ std::string to_string(const Decisions& decisions) {
               [](const Decision& taken) { return taken.name + "=" + taken.choice; });
 }
 
+std::string decision_in_group(std::string_view group, std::string_view name) {
+  return group.empty() ? std::string(name) : fmt::format("{}{}{}", group, kAfterGroup, name);
+}
+
+std::string_view without_group(std::string_view name) {
+  const size_t end = name.find(kAfterGroup);
+  return end == std::string_view::npos ? name : name.substr(end + 1);
+}
+
 bool is_branch_decision(std::string_view name) {
-  return std::ranges::count(kBranchDecisions, name) != 0;
+  return std::ranges::count(kBranchDecisions, without_group(name)) != 0;
 }
 
 Decisions entering(const std::string& branch) {
@@ -104,6 +151,8 @@ DesignSpace design_space(const Workload& workload, const Target& target,
       .postprocs = extensions.postprocs,
       .lower = make_candidate,
       .compile = [](Candidate& candidate) { compile(candidate); },
+      // A user's rule or postprocessor may look at any block of the program.
+      .is_divisible = extensions.rules.empty() && extensions.postprocs.empty(),
   };
   std::ranges::move(default_rules(target, families), std::back_inserter(space.rules));
   std::ranges::move(default_postprocs(), std::back_inserter(space.postprocs));
@@ -130,6 +179,7 @@ std::vector<std::string> branches_of(const DesignSpace& space) {
 }
 
 Derivation derive(const DesignSpace& space, const Chooser& chooser, Rejections& rejections) {
+  if (space.is_divisible) return derive_groups(space, chooser, rejections);
   Derivation derivation;
   const auto recording = [&](std::string_view name, std::span<const std::string> options) {
     const size_t position = chooser(name, options);
@@ -152,11 +202,8 @@ Derivation derive(const DesignSpace& space, const Chooser& chooser, Rejections& 
 std::optional<Candidate> try_lower(const DesignSpace& space, const Decisions& decisions,
                                    Rejections& rejections) {
   std::optional<Candidate> candidate;
-  const auto failure = failure_of(rejections, [&] {
-    Schedule schedule = run_rules(space, keeping(decisions));
-    for (const Postproc& postproc : space.postprocs) postproc(schedule);
-    candidate = space.lower(std::move(schedule));
-  });
+  const auto failure = failure_of(
+      rejections, [&] { candidate = space.lower(finished_schedule(space, keeping(decisions))); });
   if (failure) log_dropped(decisions, *failure);
   return candidate;
 }

@@ -31,6 +31,11 @@ Decisions decisions_of(const Path& path);
 /// As `name=choice` words.
 std::string to_string(const Decisions& decisions);
 
+/// In a program of several groups, a decision's name starts with its group's: `Y/rows`.
+std::string decision_in_group(std::string_view group, std::string_view name);
+/// The name that the rule gave it.
+std::string_view without_group(std::string_view name);
+
 /// Whether it parts a space into branches, whose other decisions have little in common.
 bool is_branch_decision(std::string_view name);
 /// The decisions that lead into the branch of that name.
@@ -55,6 +60,10 @@ struct DesignSpace {
   std::optional<Workload> whole;
   /// It then also has sizes a little below its largest, which its kernels may come to serve.
   std::vector<std::vector<int64_t>> lesser_sizes;
+  /// Whether the stages up to lowering may see each group of statements alone (search/groups.h).
+  bool is_divisible = false;
+  /// If `workload` is one group of a larger program: the name of its last tensor.
+  std::string group;
 };
 
 /// With the built-in stages, after the caller's. Throws InputError for an unknown family.
@@ -78,7 +87,7 @@ struct Derivation {
   double log_share_below = 0;
 };
 
-/// Runs the rules and the physics, which takes about a millisecond.
+/// Runs the rules and the physics, which takes about a millisecond for each kind of group.
 Derivation derive(const DesignSpace& space, const Chooser& chooser, Rejections& rejections);
 
 // The slow stages, for the few points that are worth it. A failure is counted, never thrown.

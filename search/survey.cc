@@ -1,10 +1,12 @@
 #include "search/survey.h"
 
 #include <algorithm>
+#include <map>
 
 #include "rules/rule_list.h"
 #include "rules/tiling.h"
 #include "search/decision_tree.h"
+#include "search/groups.h"
 #include "search/mutators.h"
 #include "search/parallel.h"
 #include "search/pipeline.h"
@@ -30,7 +32,7 @@ void note_options(std::vector<Survey::Question>& questions, const Path& path) {
 }
 
 Survey::Branch survey_branch(const DesignSpace& space, const std::string& name, int64_t points) {
-  Survey::Branch found{name};
+  Survey::Branch found{.name = name, .group = space.group};
   Rejections rejections;
   DecisionTree tree;
   Random random(0);
@@ -79,7 +81,7 @@ std::vector<std::string> unmatched_groups(const DesignSpace& space) {
   return lines;
 }
 
-std::string size_text(double size, bool exact) {
+std::string size_text(long double size, bool exact) {
   return exact ? fmt::format("{}", size) : fmt::format("about {:.2g}", size);
 }
 
@@ -105,21 +107,29 @@ std::string branch_text(const Survey::Branch& branch) {
 }  // namespace
 
 Survey survey(const DesignSpace& space) {
-  const std::vector<std::string> names = branches_of(space);
-  const int64_t points = std::max(kPointsSurveyedInBranch, kPointsSurveyed / std::ssize(names));
-  Survey found{std::vector<Survey::Branch>(names.size()), unmatched_groups(space)};
-  in_parallel(names.size(), compile_threads(),
-              [&](size_t i) { found.branches[i] = survey_branch(space, names[i], points); });
+  Survey found;
+  for (const GroupKind& kind : group_kinds(space)) {
+    const std::vector<std::string> names = branches_of(kind.space);
+    const int64_t points = std::max(kPointsSurveyedInBranch, kPointsSurveyed / std::ssize(names));
+    const size_t first = found.branches.size();
+    found.branches.resize(first + names.size());
+    in_parallel(names.size(), compile_threads(), [&](size_t i) {
+      found.branches[first + i] = survey_branch(kind.space, names[i], points);
+    });
+    std::ranges::move(unmatched_groups(kind.space), std::back_inserter(found.unmatched));
+  }
   return found;
 }
 
 std::string to_string(const Survey& survey) {
   std::string text;
-  double size = 0;
+  std::map<std::string, double> group_sizes;
   for (const Survey::Branch& branch : survey.branches) {
     text += branch_text(branch);
-    size += branch.size;
+    group_sizes[branch.group] += branch.size;
   }
+  long double size = 1;
+  for (const auto& [group, own] : group_sizes) size *= own;
   if (!survey.unmatched.empty()) {
     text += fmt::format("did not match:\n  {}\n", join(survey.unmatched, "\n  "));
   }

@@ -27,6 +27,8 @@ struct Survey {
     bool exact = false;
     int64_t points_visited = 0;
     std::vector<Rejection> rejections;
+    /// As DesignSpace::group. A schedule takes a point in one branch of each.
+    std::string group;
   };
 
   std::vector<Branch> branches;

@@ -6,6 +6,7 @@
 
 #include "frontend/workload.h"
 #include "search/evolution.h"
+#include "search/groups.h"
 #include "search/mutators.h"
 #include "search/program_facts.h"
 
@@ -36,34 +37,21 @@ Candidate plain_candidate(const DesignSpace& space) {
   return rebuild(space, state_of(reference_schedule(space.workload, space.target)).trace);
 }
 
-}  // namespace
+struct BuiltPoint {
+  Decisions decisions;
+  Candidate candidate;
+};
 
-std::optional<Decisions> top_pick(const DesignSpace& space) {
-  Rejections rejections;
-  Evolution evolution(space, rejections);
-  Random random(0);
-  const Member* member = take_top_pick(evolution, random);
-  return member == nullptr ? std::nullopt : std::optional(member->decisions);
-}
-
-double rough_seconds(const DesignSpace& space) {
-  if (is_empty(impl_of(space.workload).program)) return 0;
-  Rejections rejections;
-  Evolution evolution(space, rejections);
-  for (const std::string& branch : branches_of(space)) evolution.enter(branch);
-  const Member* best = evolution.best({});
-  return best == nullptr ? 0 : std::exp(best->traits.log_microseconds) / 1e6;
-}
-
-Candidate default_candidate(const DesignSpace& space) {
-  if (is_empty(impl_of(space.workload).program)) return plain_candidate(space);
+BuiltPoint build_top_pick(const DesignSpace& space) {
   Rejections rejections;
   Evolution evolution(space, rejections);
   Random random(0);
   CostModel model;
   const Member* member = take_top_pick(evolution, random);
   for (int builds = 0; member != nullptr && builds < kBuildsTried; ++builds) {
-    if (auto built = try_build(space, member->decisions, rejections)) return std::move(*built);
+    if (auto built = try_build(space, member->decisions, rejections)) {
+      return {member->decisions, std::move(*built)};
+    }
     model.learn_failure(member->traits);
     // A first failure is likely a detail of that point. Only repeated ones are worth fleeing.
     const Ranking ranking = builds < kFailuresIgnored ? Ranking{} : model.draw(0, random);
@@ -73,22 +61,77 @@ Candidate default_candidate(const DesignSpace& space) {
   refuse_as_nothing_valid(space, rejections.counted());
 }
 
-Candidate sample_candidate(const DesignSpace& space, std::uint64_t seed) {
-  if (is_empty(impl_of(space.workload).program)) return plain_candidate(space);
+BuiltPoint build_random_point(const DesignSpace& space, Random& random) {
   Rejections rejections;
   DecisionTree tree;
-  Random random(seed);
   int builds = 0;
   for (int i = 0; i < kPointsSampled && builds < kBuildsTried && !tree.exhausted(); ++i) {
     const Derivation derived = derive(space, tree.unvisited(random), rejections);
     tree.insert(derived.path, std::nullopt);
     if (!derived.estimate) continue;
     ++builds;
-    if (auto built = try_build(space, decisions_of(derived.path), rejections)) {
-      return std::move(*built);
+    Decisions decisions = decisions_of(derived.path);
+    if (auto built = try_build(space, decisions, rejections)) {
+      return {std::move(decisions), std::move(*built)};
     }
   }
   refuse_as_nothing_valid(space, rejections.counted());
+}
+
+/// Finds a point that builds for each kind of group alone, and then builds them together.
+Candidate build_by_groups(const DesignSpace& space,
+                          const std::function<BuiltPoint(const DesignSpace&)>& build) {
+  if (is_empty(impl_of(space.workload).program)) return plain_candidate(space);
+  const std::vector<GroupKind> kinds = group_kinds(space);
+  if (is_undivided(kinds)) return build(kinds.front().space).candidate;
+  Decisions decisions;
+  for (const GroupKind& kind : kinds) {
+    std::ranges::move(build(kind.space).decisions, std::back_inserter(decisions));
+  }
+  Rejections rejections;
+  if (auto built = try_build(space, decisions, rejections)) return std::move(*built);
+  refuse_as_nothing_valid(space, rejections.counted());
+}
+
+}  // namespace
+
+std::optional<Decisions> top_pick(const DesignSpace& space) {
+  Decisions decisions;
+  for (const GroupKind& kind : group_kinds(space)) {
+    Rejections rejections;
+    Evolution evolution(kind.space, rejections);
+    Random random(0);
+    const Member* member = take_top_pick(evolution, random);
+    if (member == nullptr) return std::nullopt;
+    std::ranges::copy(member->decisions, std::back_inserter(decisions));
+  }
+  return decisions;
+}
+
+double rough_seconds(const DesignSpace& space) {
+  if (is_empty(impl_of(space.workload).program)) return 0;
+  double microseconds = 0;
+  for (const auto& [own, starts] : group_kinds(space)) {
+    Rejections rejections;
+    Evolution evolution(own, rejections);
+    for (const std::string& branch : branches_of(own)) evolution.enter(branch);
+    const Member* best = evolution.best({});
+    if (best == nullptr) return 0;
+    microseconds += std::exp(best->traits.log_microseconds) * static_cast<double>(starts.size());
+  }
+  return microseconds / 1e6;
+}
+
+Decisions default_decisions(const DesignSpace& group) { return build_top_pick(group).decisions; }
+
+Candidate default_candidate(const DesignSpace& space) {
+  return build_by_groups(space, build_top_pick);
+}
+
+Candidate sample_candidate(const DesignSpace& space, std::uint64_t seed) {
+  Random random(seed);
+  return build_by_groups(
+      space, [&](const DesignSpace& group) { return build_random_point(group, random); });
 }
 
 }  // namespace tilewright

@@ -18,6 +18,9 @@ double rough_seconds(const DesignSpace& space);
 /// count for each reason, if none does.
 Candidate default_candidate(const DesignSpace& space);
 
+/// The decisions of that candidate, for the space of one group. Throws as `default_candidate` does.
+Decisions default_decisions(const DesignSpace& group);
+
 /// A random point that builds; compiled. Throws as `default_candidate` does.
 Candidate sample_candidate(const DesignSpace& space, std::uint64_t seed);
 
