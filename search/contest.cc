@@ -22,9 +22,10 @@ constexpr size_t kFinalistsWithoutHeat = 6;
 /// Neither noise nor a sustained load makes up for so large a difference.
 constexpr double kOutOfReach = 1.2;
 
-/// What an entrant adds to a race with the fewest rounds: its check and four replays.
-constexpr double kLaunchesPerEntrant = 7;
-constexpr Seconds kLeastPerEntrant{0.07};
+/// What an entrant adds to a race with the fewest rounds: its check in each case, and four
+/// replays of each kind.
+constexpr double kLaunchesPerEntrant = 16;
+constexpr Seconds kLeastPerEntrant{0.1};
 /// The rest of the time before a deadline is for the title holders, and for what was not foreseen.
 constexpr double kEntrantsShare = 0.6;
 
@@ -176,7 +177,7 @@ std::optional<Winner> Contest::decide(const Ranking& ranking, bool with_heat) {
 
 std::optional<Winner> Contest::race_and_crown(const Ranking& ranking, bool with_heat) {
   const size_t affordable = std::max<size_t>(affordable_entrants(), 1);
-  const bool has_heat = with_heat && affordable > kHeatEntrants + kFinalistsFromHeat;
+  const bool has_heat = with_heat && affordable >= kHeatEntrants;
   Entrants finalists = take_contenders(
       ranking, has_heat ? kHeatEntrants : std::min(affordable, kFinalistsWithoutHeat));
   if (finalists.size() > kFinalistsWithoutHeat) {
