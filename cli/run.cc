@@ -54,6 +54,7 @@ std::vector<Tensor> input_tensors(Job& job) {
                        job.computation->program(), job.inputs.sizes);
   }
   std::vector<Tensor> tensors;
+  tensors.reserve(job.inputs.arrays.size());
   for (NpyReader& array : job.inputs.arrays) tensors.push_back(array.read());
   return tensors;
 }

@@ -142,7 +142,7 @@ void launch_on_capsules(const Kernel& kernel, const Capsules& capsules, std::vec
   LaunchOptions options{.sizes = std::move(sizes), .stream = std::bit_cast<void*>(stream)};
   std::vector<Argument> arguments;
   arguments.reserve(capsules.size());
-  DLDevice device_of_outputs{};
+  DLDevice device_of_outputs{kDLCPU, 0};
   for (const nb::handle capsule : capsules) {
     const Borrowed borrowed = borrow_tensor(capsule);
     arguments.emplace_back(borrowed);

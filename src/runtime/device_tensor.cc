@@ -10,7 +10,8 @@ namespace {
 
 /// As Placement::for_each_run, for `count` elements from a row-major position on.
 template <typename Visit>
-void for_each_run_from(const Placement& placement, int64_t first, int64_t count, Visit visit) {
+void for_each_run_from(const Placement& placement, int64_t first, int64_t count,
+                       const Visit& visit) {
   const Placement simplest = placement.merged();
   const int64_t width = byte_size(placement.type);
   const int64_t run = simplest.strides.back() == 1 ? simplest.shape.back() : 1;
