@@ -132,6 +132,8 @@ class Command {
   Command& with_stage() {
     add("--as", "STAGE", join(kStageNames, ", ") + " [trace]",
         [](Options& options, const auto& name) { options.stage = read_stage(name); });
+    add("--after", "PASS", "With --as lowered: the kernel as it stands after this pass",
+        [](Options& options, const auto& name) { options.after = name; });
     return *this;
   }
 

@@ -48,6 +48,8 @@ struct Options {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   Stage stage = Stage::kTrace;
+  /// A pass of lowering.
+  std::optional<std::string> after;
   bool simulate = false;
   bool json = false;
   bool verbose = false;

@@ -3,13 +3,18 @@
 #include "cli/request.h"
 #include "frontend/workload.h"
 #include "ir/kernel_print.h"
+#include "lower/lower.h"
+#include "schedule/state.h"
 #include "search/survey.h"
 #include "support/log.h"
 
 namespace tilewright::cli {
 namespace {
 
-std::string schedule_as(Stage stage, const Schedule& schedule) {
+std::string schedule_as(const Options& options, const Schedule& schedule) {
+  const Schedule::State& state = state_of(schedule);
+  if (options.after) return lowered_after(state.program, state.target, *options.after);
+  const Stage stage = options.stage;
   if (stage == Stage::kTrace) return schedule.trace();
   if (stage == Stage::kJson) return schedule.to_json();
   if (stage == Stage::kIr) return schedule.ir();
@@ -27,7 +32,8 @@ Candidate shown(const Request& request, const DesignSpace& space) {
   return kernels.largest();
 }
 
-std::string text_of(Stage stage, const Request& request, const DesignSpace& space) {
+std::string text_of(const Options& options, const Request& request, const DesignSpace& space) {
+  const Stage stage = options.stage;
   if (stage == Stage::kProgram) return impl_of(space.workload).source;
   if (stage == Stage::kSpace) return to_string(survey(space));
   if (stage == Stage::kPtx) {
@@ -39,15 +45,18 @@ std::string text_of(Stage stage, const Request& request, const DesignSpace& spac
   }
   // A user's trace is taken only as far as the stage, so that one which fails later can be read.
   const std::optional<Schedule> traced = request.traced(space);
-  return schedule_as(stage, traced ? *traced : shown(request, space).schedule);
+  return schedule_as(options, traced ? *traced : shown(request, space).schedule);
 }
 
 }  // namespace
 
 Exit show_command(const Options& options) {
+  if (options.after && options.stage != Stage::kLowered) {
+    fail<InputError>("--after names a pass of lowering, so it needs --as lowered");
+  }
   const Request request(options);
   return request.for_each_space([&](const DesignSpace& space) {
-    const std::string text = text_of(options.stage, request, space);
+    const std::string text = text_of(options, request, space);
     if (options.stage == Stage::kJson) {
       print_result(text);
     } else if (options.json) {

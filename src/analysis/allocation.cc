@@ -79,7 +79,7 @@ Allocation allocate(const Program& program, const std::vector<BlockSite>& blocks
   if (buffer.scope == Scope::kCluster) keep_own_part(buffer, writer, allocation);
   const auto* pipeline = std::get_if<Pipelined>(&allocation.loops.back()->mode);
   if (pipeline != nullptr && std::ranges::count(pipeline->fills, writer->id) != 0) {
-    allocation.ring = pipeline;
+    allocation.pipeline = pipeline;
   }
   return allocation;
 }
@@ -112,10 +112,11 @@ std::vector<Allocation> allocations_of(const Program& program, size_t nest) {
 SharedFootprint footprint_of(const Buffer& buffer, const Allocation& allocation) {
   SharedFootprint footprint;
   for (const LoopPtr& loop : allocation.loops) {
-    if (unit_within_cta(*loop) && allocation.ring == nullptr)
+    if (unit_within_cta(*loop) && allocation.pipeline == nullptr)
       footprint.instances *= loop->var.range().count();
   }
-  footprint.turns = allocation.ring != nullptr ? allocation.ring->depth : buffer.layout.copies;
+  footprint.stages =
+      allocation.pipeline != nullptr ? allocation.pipeline->depth : buffer.layout.copies;
   footprint.alignment = std::max(kSharedAlignment, swizzle_period(buffer.layout.swizzle));
   int64_t bytes = byte_size(buffer.type);
   const std::vector<AxisDigit> axes = physical_axes(buffer.layout, allocation.region.size());

@@ -13,12 +13,12 @@ struct Allocation {
   std::vector<LoopPtr> loops;
   /// What one such iteration touches.
   Region region;
-  /// If a pipeline fills it, that pipeline. It belongs to the last of `loops`.
-  const Pipelined* ring = nullptr;
+  /// If a pipeline fills the buffer: that pipeline, which is the mode of the last of `loops`.
+  const Pipelined* pipeline = nullptr;
 };
 
-/// Those of the top-level nest `nest`, in the order of their first writes. Throws ScheduleError if
-/// one is shared with another nest, or if a global temporary is private to a loop.
+/// The allocations of a top-level nest, in the order of their first writes. Throws ScheduleError if
+/// another nest uses one of them, or if a global temporary is private to a loop.
 std::vector<Allocation> allocations_of(const Program& program, size_t nest);
 
 /// Whether a buffer of that scope takes shared memory.
@@ -31,17 +31,17 @@ inline bool loads_ahead(const Buffer& buffer) {
   return buffer.scope == Scope::kRegister && buffer.layout.copies > 1;
 }
 
-/// How a shared buffer lies in memory: `instances` x `turns` copies, back to back.
+/// How a shared buffer lies in memory: `instances` x `stages` copies, back to back.
 struct SharedFootprint {
   /// One for each warpgroup, warp or thread to which it is private.
   int64_t instances = 1;
-  /// The slots of its ring, or the copies that it takes in turn.
-  int64_t turns = 1;
+  /// The stages of the buffer's pipeline, or else the copies that `multi_buffer` gave it.
+  int64_t stages = 1;
   /// Rounded up, so that each copy starts on a whole swizzle pattern.
   int64_t copy_bytes = 0;
   int64_t alignment = 0;
 
-  int64_t bytes() const { return instances * turns * copy_bytes; }
+  int64_t bytes() const { return instances * stages * copy_bytes; }
 };
 SharedFootprint footprint_of(const Buffer& buffer, const Allocation& allocation);
 

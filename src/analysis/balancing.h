@@ -1,5 +1,6 @@
-// Balanced tiles. Tiles of one width fill their waves at only a few sizes of a range. So each
-// launch takes the waves that whole tiles would need, and the least width that needs no more.
+// Balanced tiles, against wave quantization. With tiles of a fixed width, most sizes of a range
+// leave SMs idle in the last wave. So each launch counts the waves that full-width tiles would
+// need, and narrows its tiles to the least width that needs no more waves.
 #pragma once
 
 #include <functional>
@@ -12,7 +13,8 @@
 
 namespace tilewright {
 
-/// How a block moves with a balanced loop: by one iterator, `width * place + offset`.
+/// A block that depends on the balanced loop. Its iterator at `position` is bound to
+/// `width * place + offset`.
 struct Follower {
   size_t position = 0;
   Index offset;
@@ -25,12 +27,12 @@ struct Balance {
   /// A tile's place along the axis. It counts the CTAs of a cluster too, if `ranks` lie along it.
   Index place;
   int64_t ranks = 1;
-  /// That of a whole tile, and of the axis before it was padded.
+  /// The full width of a tile, and the extent of the axis before it was padded.
   int64_t width = 0;
   Index extent;
   /// The extents of the other distributed loops.
   std::vector<Index> others;
-  /// By block. Those that it lacks do the same in every tile.
+  /// By block. A block that is not listed does the same in every tile.
   std::map<NodeId, Follower> followers;
 
   const Distributed& distribution() const { return std::get<Distributed>(tiles->mode); }
@@ -38,7 +40,7 @@ struct Balance {
   /// The most iterations that any sizes give the loop, and the most granules that they give a tile.
   int64_t most_tiles() const;
   int64_t most_granules() const;
-  /// Each width of an MMA takes a tenth of a second to compile, so only the widest few are.
+  /// Each width of an MMA takes a tenth of a second to compile, so only the widest few get code.
   /// Narrower tiles still run an MMA of this width.
   int64_t least_mma_width() const;
 };
@@ -63,7 +65,7 @@ class BalancedLaunch {
  private:
   const Balance* balance_;
   kir::Expr extent_;
-  /// That extent, and the other loops' iterations together; each one at the least.
+  /// The axis's extent, and the product of the other loops' extents. Both are at least 1.
   kir::Expr length_;
   kir::Expr others_;
 };

@@ -16,8 +16,8 @@ std::optional<std::array<Expr, 2>> factors_of(const Block& block);
 /// The sum of products with another factor in the place `which`.
 Block with_factor(Block block, size_t which, Expr factor);
 
-/// If both blocks have iterators of the same extents and kinds, in the same order: each of those of
-/// `from`, as that of `to`.
+/// Maps the iterators of `from` to those of `to`, if both blocks have iterators of the same extents
+/// and kinds, in the same order.
 std::optional<Substitution> same_domain(const Block& from, const Block& to);
 /// Whether both are sums of products over the same domain, with one value for factor `which`.
 bool share_factor(const Block& a, const Block& b, size_t which);

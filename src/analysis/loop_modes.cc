@@ -98,14 +98,14 @@ void check_fill(const Program& program, const LoopSite& loop, const BlockSite& f
   if (!fill.is_under(loop->id)) {
     refuse("block {} is not inside loop {}", fill->name, loop->var.name());
   }
-  const BufferId ring = fill->target.buffer;
-  if (program.buffer(ring).scope != Scope::kShared || fill->combine) {
+  const BufferId filled = fill->target.buffer;
+  if (program.buffer(filled).scope != Scope::kShared || fill->combine) {
     refuse("block {} is no copy into shared memory", fill->name);
   }
-  const std::vector<LoopPtr> common = common_loops(users_of(program, ring), ring);
+  const std::vector<LoopPtr> common = common_loops(users_of(program, filled), filled);
   if (common.empty() || common.back()->id != loop->id) {
     refuse("{} is not handed from its fill to its readers in the body of loop {}",
-           program.buffer(ring).name, loop->var.name());
+           program.buffer(filled).name, loop->var.name());
   }
   for (const BlockSite& block : blocks_in_nest(program, fill.nest)) {
     if (reads(*fill, block->target.buffer)) {
@@ -117,7 +117,7 @@ void check_fill(const Program& program, const LoopSite& loop, const BlockSite& f
 void check_pipelined(const Program& program, const LoopSite& loop, const Pipelined& pipeline) {
   if (pipeline.fills.empty()) refuse("a pipeline needs a fill");
   if (pipeline.lag < 0 || pipeline.depth <= pipeline.lag) {
-    refuse("a ring of {} slots cannot lag by {}", pipeline.depth, pipeline.lag);
+    refuse("a pipeline of {} stages cannot lag by {}", pipeline.depth, pipeline.lag);
   }
   if (pipeline.producer && pipeline.producer != Unit::kWarp &&
       pipeline.producer != Unit::kWarpgroup) {
@@ -126,9 +126,9 @@ void check_pipelined(const Program& program, const LoopSite& loop, const Pipelin
   if (!loop->guard.empty()) refuse("loop {} skips some of its iterations", loop->var.name());
   for (const LoopPtr& outer : loop.loops) {
     // Warpgroups can take turns at a ring that a producer fills for them.
-    const bool takes_turns = pipeline.producer && unit_of(*outer) == Unit::kWarpgroup;
-    if ((unit_within_cta(*outer) && !takes_turns) || !outer->guard.empty()) {
-      refuse("all threads share one ring, but loop {} around it parts them", outer->var.name());
+    const bool is_ping_pong = pipeline.producer && unit_of(*outer) == Unit::kWarpgroup;
+    if ((unit_within_cta(*outer) && !is_ping_pong) || !outer->guard.empty()) {
+      refuse("all threads share one pipeline, but loop {} around it parts them", outer->var.name());
     }
   }
   for (const NodeId fill : pipeline.fills) check_fill(program, loop, locate<Block>(program, fill));

@@ -18,8 +18,8 @@ std::optional<size_t> spanning_iterator(const Program& program, const Block& blo
 Block with_larger_extents(const Program& program, Block block,
                           const std::map<size_t, Index>& extents);
 
-/// The bound from which no value of a spatial iterator has an effect on global memory, because all
-/// that is computed from it ends at a guard. Nothing if there is no such bound.
+/// The value of a spatial iterator from which on the block's results never reach global memory,
+/// because a guard stops every store that depends on them. Nothing if there is no such value.
 std::optional<Index> used_extent(const Program& program, const Block& block,
                                  const Iterator& iterator);
 

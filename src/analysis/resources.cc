@@ -24,16 +24,16 @@ bool is_cluster_loop(const Stmt& stmt) {
 
 void add_cta_loop(const Program& program, Resources& resources, const LoopPtr& loop,
                   const Position& position) {
-  const bool is_stage = !position.loops.empty() && position.loops.back()->body.size() > 1 &&
-                        std::ranges::all_of(position.loops.back()->body, is_cluster_loop);
+  const bool is_sibling = !position.loops.empty() && position.loops.back()->body.size() > 1 &&
+                          std::ranges::all_of(position.loops.back()->body, is_cluster_loop);
   for (const LoopPtr& outer : position.loops) {
     const bool holds_more =
-        outer->body.size() != 1 && !(is_stage && outer == position.loops.back());
+        outer->body.size() != 1 && !(is_sibling && outer == position.loops.back());
     if (holds_more || unit_within_cta(*outer)) {
       refuse("loop {} spans CTAs, so it must hold the whole kernel", loop->var.name());
     }
   }
-  if (is_stage && id_of(position.loops.back()->body[0]) != loop->id) {
+  if (is_sibling && id_of(position.loops.back()->body[0]) != loop->id) {
     if (resources.cluster_loops.size() != 1 || resources.cluster_loops[0]->extent != loop->extent) {
       refuse("sibling loops on the cluster must each span all of it");
     }
@@ -74,13 +74,14 @@ int64_t threads_for(const Position& block, const std::vector<LoopPtr>& loops) {
 
 void add_block(Resources& resources, const Block& block, const Position& position) {
   ThreadRoles& threads = resources.threads;
-  const auto* ring =
+  const auto* pipeline =
       resources.pipelined ? std::get_if<Pipelined>(&resources.pipelined->mode) : nullptr;
-  if (ring == nullptr || !ring->producer || std::ranges::count(ring->fills, block.id) == 0) {
+  if (pipeline == nullptr || !pipeline->producer ||
+      std::ranges::count(pipeline->fills, block.id) == 0) {
     threads.consumers = std::max(threads.consumers, threads_for(position, position.loops));
     return;
   }
-  threads.producers = threads_in(*ring->producer);
+  threads.producers = threads_in(*pipeline->producer);
   const int64_t fillers = threads_for(position, position.loops_inside(resources.pipelined->id));
   threads.plain_fills = threads.plain_fills || !position.tile || fillers > 1;
   if (fillers > threads.producers) {
@@ -166,14 +167,14 @@ Resources resources_of(const Program& program, size_t nest) {
     }
     const auto* loop = std::get_if<LoopPtr>(&stmt);
     if (loop == nullptr) return;
-    if (reduction_across_threads(**loop)) resources.shared_bytes += kExchangeBytes;
+    if (reduction_across_threads(**loop)) resources.shared_bytes += kAllReduceBytes;
     if (spans_ctas(**loop)) add_cta_loop(program, resources, *loop, position);
     if (std::holds_alternative<Pipelined>((*loop)->mode)) {
       if (resources.pipelined) refuse("a kernel has at most one pipelined loop");
       resources.pipelined = *loop;
       const auto team = std::ranges::find_if(
           position.loops, [](const LoopPtr& outer) { return unit_within_cta(*outer).has_value(); });
-      if (team != position.loops.end()) resources.turn_loop = *team;
+      if (team != position.loops.end()) resources.ping_pong_loop = *team;
     }
   });
   resources.max_workers = resources.distribution
@@ -198,7 +199,7 @@ Resources resources_of(const Program& program, size_t nest) {
       resources.registers += registers_for(buffer, allocation, threads.consumers);
     }
   }
-  if (resources.turn_loop) resources.shared_bytes += kTurnBarrierBytes;
+  if (resources.ping_pong_loop) resources.shared_bytes += kTurnBarrierBytes;
   if (threads.producers != 0) {
     resources.shared_bytes +=
         kBarrierBytesPerSlot * std::get<Pipelined>(resources.pipelined->mode).depth;

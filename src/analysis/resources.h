@@ -10,36 +10,37 @@
 
 namespace tilewright {
 
-/// The registers of each thread, where a producer hands its spare ones to the consumers.
+/// The registers of each thread: at the launch, and after warp specialization has moved the
+/// producer's spare ones to the consumers with setmaxnreg.
 struct RegisterBudget {
   int64_t at_launch = 0;
   int64_t producer = 0;
   int64_t consumer = 0;
 };
 
-/// The threads of a CTA. The consumers come first, and are all there is without a pipeline.
+/// The threads of a CTA. The consumers come first. Only a warp-specialized kernel has producers.
 struct ThreadRoles {
   int64_t consumers = 0;
   int64_t producers = 0;
-  /// Whether the producers copy with ordinary loads, rather than one of them issuing copies.
+  /// Whether the producers copy with ordinary loads, rather than one of them issuing TMA.
   bool plain_fills = false;
 
   int64_t total() const { return consumers + producers; }
-  /// The most that each may have while `resident` such CTAs share a processor.
+  /// The most registers that a thread may have at an occupancy of `resident` CTAs per SM.
   RegisterBudget budget(int64_t resident) const;
 };
 
 /// What a thread needs for addresses, counters and temporaries, besides its register buffers.
 inline constexpr int64_t kWorkingRegisters = 24;
-/// ptxas wants one wgmma's sums, and this many more, within the registers at launch.
+/// ptxas needs a thread's registers at launch to hold one wgmma's accumulators and this many more.
 inline constexpr int64_t kInstructionRegisters = 26;
-/// The bytes of a ring's two barriers, for each slot.
+/// The bytes of the `full` and `empty` mbarriers of one stage of a pipeline.
 inline constexpr int64_t kBarrierBytesPerSlot = 16;
 
-/// The bytes of the barriers by which up to 8 warpgroups take turns at a ring.
+/// The bytes of the mbarriers that order up to 8 warpgroups of a ping-pong kernel.
 inline constexpr int64_t kTurnBarrierBytes = 64;
-/// The shared bytes through which the warps of a CTA combine one reduction.
-inline constexpr int64_t kExchangeBytes = 128;
+/// The shared bytes through which the warps of a CTA do one all-reduce.
+inline constexpr int64_t kAllReduceBytes = 128;
 
 /// The reduction that the loop holds, if the loop spreads its terms over threads; else null.
 BlockPtr reduction_across_threads(const Loop& loop);
@@ -55,9 +56,9 @@ struct Resources {
   /// The siblings that follow the one cluster loop, and run on the same CTAs.
   std::vector<LoopPtr> later_cluster_loops;
   std::optional<Distributed> distribution;
-  /// The loop that the distribution streams, if any.
+  /// The reduction loop that stream-K divides among the workers, if any.
   LoopPtr streamed;
-  /// That of the distributed loop which is balanced, if any.
+  /// Set if one of the distributed loops has balanced tiles.
   std::optional<Balance> balance;
   int64_t cluster = 1;
   /// The most clusters that any sizes give work to, and the most that are launched.
@@ -65,23 +66,24 @@ struct Resources {
   int64_t max_workers = 1;
 
   LoopPtr pipelined;
-  /// A warpgroup loop around it: each warpgroup then has slots of its own, in turn.
-  LoopPtr turn_loop;
+  /// A warpgroup loop around the pipelined loop. Its warpgroups have a tile each, and take turns at
+  /// the pipeline (ping-pong).
+  LoopPtr ping_pong_loop;
   ThreadRoles threads;
   std::vector<Allocation> allocations;
   int64_t shared_bytes = 0;
-  /// An estimate, for each consumer.
+  /// An estimate of the registers that each consumer thread needs.
   int64_t registers = 0;
   /// What the widest instruction needs each thread to have from the start.
   int64_t registers_at_launch = 0;
 
-  /// How many CTAs fit on one processor, up to as many as the grid has for it.
+  /// The occupancy: how many CTAs fit on one SM, up to as many as the grid has for each.
   int64_t resident_ctas(const Target& target) const;
   /// As Pipelined::prefetched; 0 without a pipeline.
   int64_t prefetched_steps() const;
 };
 
-/// Those of the top-level nest `nest`. Throws ScheduleError if its loops describe no one launch.
+/// The resources of a top-level nest. Throws ScheduleError if its loops do not fit one launch.
 Resources resources_of(const Program& program, size_t nest);
 
 /// Throws ScheduleError, with the value, for a limit of the target that is broken.

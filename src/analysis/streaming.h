@@ -28,7 +28,7 @@ struct StreamPlan {
 StreamPlan plan_stream(const Distributed& distribution, const kir::Expr& tiles,
                        const kir::Expr& steps);
 
-/// The workers to launch for it: no fewer than have work.
+/// How many workers to launch for that plan: at least all those that have work.
 kir::Expr stream_workers(const Distributed& distribution, const kir::Expr& tiles,
                          const kir::Expr& steps);
 

@@ -12,7 +12,7 @@
 
 namespace tilewright {
 
-/// A box has only this extent along one axis of its view. It depends on the sizes alone.
+/// Shortens a TMA box to `extent` along one axis of its view. The extent depends on sizes alone.
 struct BoxCut {
   size_t axis = 0;
   Index extent;
@@ -28,14 +28,15 @@ struct TileOperand {
   /// Where this fails, the whole operand reads as zero.
   Guard predicate;
   std::optional<MapView> view;
-  /// For a box that is loaded: an axis of the view, beyond whose end nothing that it reads is used.
+  /// For a TMA load: an axis of the view whose out-of-bounds elements no result depends on, so that
+  /// they need not be filled with zeros.
   std::optional<size_t> loose_axis;
-  /// Lowering sets it.
+  /// Set by lowering, for a box at the edge of a tensor or of a balanced tile.
   std::optional<BoxCut> cut;
 
   std::function<bool(const Var&)> is_coordinate() const;
-  /// Whether `along` counts the rows of its box. A shorter box lies in shared memory as the whole
-  /// one does only if it lacks whole rows.
+  /// Whether `along` is the row of the TMA box. TMA packs a box densely in shared memory, so a box
+  /// with fewer rows keeps the layout of the full one, and a box with shorter rows does not.
   bool counts_rows(const Index& along) const {
     return coordinates.size() > 1 && along == coordinates.front();
   }

@@ -33,6 +33,12 @@ std::string eviction_suffix(Eviction eviction) {
 /// The dialect that belongs to no machine.
 class PlanPrinter final : public KernelPrinter {
  public:
+  PlanPrinter() = default;
+  explicit PlanPrinter(const OuterNames& outer) : outer_(&outer) {}
+
+  using KernelPrinter::print;
+  using KernelPrinter::take_lines;
+
   std::string print_plan(const Plan& plan) {
     line(fmt::format("target {}", arch_name(plan.arch)));
     for (const auto& [variable, range] : plan.sizes) {
@@ -68,6 +74,11 @@ class PlanPrinter final : public KernelPrinter {
     }
     print(kernel.body);
     line("}");
+  }
+
+  std::string outer_name(const void* object, std::string_view hint) const override {
+    if (outer_ == nullptr) return KernelPrinter::outer_name(object, hint);
+    return outer_->contains(object) ? outer_->at(object) : std::string(hint);
   }
 
   std::string variable_type(const Variable& variable) const override {
@@ -228,12 +239,26 @@ class PlanPrinter final : public KernelPrinter {
 
   std::string registers_suffix(const std::vector<Memory>& arrays) {
     if (arrays.empty()) return "";
-    return " for " + join(arrays, ", ", [&](const Memory& array) { return name_of(array.get()); });
+    return " for " + join(arrays, ", ",
+                          [&](const Memory& array) { return name_of(array.get(), array->name); });
   }
+
+  /// Null for a whole plan.
+  const OuterNames* outer_ = nullptr;
 };
 
 }  // namespace
 
 std::string to_string(const Plan& plan) { return PlanPrinter().print_plan(plan); }
+
+std::string to_string(const Stmt& stmt, const OuterNames& names) {
+  PlanPrinter printer(names);
+  printer.print(stmt);
+  return printer.take_lines();
+}
+
+std::string to_string(const Expr& expr, const OuterNames& names) {
+  return PlanPrinter(names).print(expr).text;
+}
 
 }  // namespace tilewright::kir

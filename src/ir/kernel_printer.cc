@@ -79,20 +79,27 @@ std::string KernelPrinter::declare(const void* object, std::string_view hint) {
   return name;
 }
 
-KernelPrinter::Binding& KernelPrinter::binding_of(const void* object) {
+KernelPrinter::Binding* KernelPrinter::binding_of(const void* object) {
   const auto found =
       std::ranges::find(bindings_.rbegin(), bindings_.rend(), object, &Binding::object);
-  ensure(found != bindings_.rend(), "a kernel uses only what it has declared");
-  return *found;
+  return found == bindings_.rend() ? nullptr : &*found;
 }
 
-std::string KernelPrinter::name_of(const void* object) {
-  Binding& binding = binding_of(object);
-  binding.used = true;
-  return binding.name;
+std::string KernelPrinter::name_of(const void* object, std::string_view hint) {
+  Binding* binding = binding_of(object);
+  if (binding == nullptr) return outer_name(object, hint);
+  binding->used = true;
+  return binding->name;
 }
 
-bool KernelPrinter::is_used(const void* object) { return binding_of(object).used; }
+std::string KernelPrinter::outer_name(const void* /*object*/, std::string_view /*hint*/) const {
+  bug("a kernel uses only what it has declared");
+}
+
+bool KernelPrinter::is_used(const void* object) {
+  const Binding* binding = binding_of(object);
+  return binding != nullptr && binding->used;
+}
 
 bool KernelPrinter::is_declared(std::string_view name) const {
   return std::ranges::find(bindings_, name, &Binding::name) != bindings_.end();
@@ -103,7 +110,7 @@ bool KernelPrinter::is_declared(std::string_view name) const {
 Code KernelPrinter::print(const Expr& expr) {
   return match(
       expr.node().kind, [&](const Scalar& value) { return constant(value); },
-      [&](const Variable& variable) { return Code{name_of(variable.get())}; },
+      [&](const Variable& variable) { return Code{name_of(variable.get(), variable->name)}; },
       [&](Builtin which) { return builtin(which); },
       [&](const Address& address) { return load(address); },
       [&](const Arithmetic& node) { return arithmetic(node, expr.type()); },
@@ -120,7 +127,8 @@ std::vector<Code> KernelPrinter::print(const std::vector<Expr>& exprs) {
 
 Code KernelPrinter::element(const Address& address) {
   ensure(!address.rank, "another CTA's memory is only read, and by ordinary code");
-  return {fmt::format("{}[{}]", name_of(address.memory.get()), print(address.offset).text)};
+  return {fmt::format("{}[{}]", name_of(address.memory.get(), address.memory->name),
+                      print(address.offset).text)};
 }
 
 Code KernelPrinter::arithmetic(const Arithmetic& node, DType result) {
@@ -241,7 +249,8 @@ void KernelPrinter::print(const Stmt& stmt) {
   match(
       stmt.kind, [&](const Let& let) { line(defining(let.variable, print(let.value)) + ";"); },
       [&](const Assign& assign) {
-        line(fmt::format("{} = {};", name_of(assign.variable.get()), print(assign.value).text));
+        line(fmt::format("{} = {};", name_of(assign.variable.get(), assign.variable->name),
+                         print(assign.value).text));
       },
       [&](const Store& store) {
         const Code value = print(store.value);

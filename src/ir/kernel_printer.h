@@ -79,7 +79,9 @@ class KernelPrinter {
 
   /// Names an object after its hint, until the end of the block being printed.
   std::string declare(const void* object, std::string_view hint);
-  std::string name_of(const void* object);
+  std::string name_of(const void* object, std::string_view hint = {});
+  /// The name of an object that has not been declared. Only a part of a kernel uses any.
+  virtual std::string outer_name(const void* object, std::string_view hint) const;
   /// Whether `name_of` has been asked for it.
   bool is_used(const void* object);
   bool is_declared(std::string_view name) const;
@@ -91,6 +93,7 @@ class KernelPrinter {
   Code element(const Address& address);
   /// Declares a variable with that value, without the semicolon. With no variable, the value alone.
   std::string defining(const Variable& variable, const Code& value);
+  void print(const Stmt& stmt);
   /// Prints a block's statements, one level deeper.
   void print(const Body& body);
   void line(std::string_view text);
@@ -105,9 +108,10 @@ class KernelPrinter {
     bool used = false;
   };
 
-  Binding& binding_of(const void* object);
+  /// Null if the object has not been declared.
+  Binding* binding_of(const void* object);
   Code bitwise(const Bitwise& node, DType result);
-  void print(const Stmt& stmt);
+
   void print_branch(const If& branch);
 
   std::vector<Binding> bindings_;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "ir/intrinsic.h"
+#include "ir/loop_printer.h"
 #include "ir/tree.h"
 #include "support/overloaded.h"
 #include "support/text.h"
@@ -39,41 +39,27 @@ std::string storage_text(const Buffer& buffer) {
   return text;
 }
 
-class ProgramPrinter {
+class ProgramPrinter : LoopPrinter {
  public:
-  explicit ProgramPrinter(const Program& program) : program_(program) {}
+  explicit ProgramPrinter(const Program& program) : LoopPrinter(program, "?") {}
 
   std::string print() && {
-    for (const Var& size : program_.sizes) {
+    for (const Var& size : program().sizes) {
       line("size {} in {}..{}", enter(size), size.range().min, size.range().max);
     }
     survey();
-    for (const BufferId id : program_.with_role(BufferRole::kInput)) declare("input", id);
-    for (const BufferId id : program_.with_role(BufferRole::kOutput)) declare("output", id);
+    for (const BufferId id : program().with_role(BufferRole::kInput)) declare("input", id);
+    for (const BufferId id : program().with_role(BufferRole::kOutput)) declare("output", id);
     print_settings();
     declare_temporaries(nullptr);
-    print(program_.body);
-    return std::move(text_);
+    print(program().body);
+    return take_lines();
   }
 
  private:
-  template <typename... Args>
-  void line(fmt::format_string<Args...> format, Args&&... args) {
-    text_.append(2 * depth_, ' ');
-    text_ += fmt::format(format, std::forward<Args>(args)...) + '\n';
-  }
-
-  /// Names a variable unlike any other in scope.
-  std::string enter(const Var& var) {
-    std::string name = var.name();
-    for (int n = 2; !taken_.insert(name).second; ++n) name = fmt::format("{}_{}", var.name(), n);
-    return names_[var.id()] = name;
-  }
-
-  /// Notes each block, and the loops that enclose all the accesses of each buffer.
+  /// Notes where each block runs, and the loops that enclose all the accesses of each buffer.
   void survey() {
-    for (const BlockSite& block : blocks_of(program_)) {
-      block_names_[block->id] = block->name;
+    for (const BlockSite& block : blocks_of(program())) {
       run_conditions_[block->id] = run_condition(block);
       note_access(block->target.buffer, block.loops);
       for (const Access& load : loads_of(*block)) note_access(load.buffer, block.loops);
@@ -86,23 +72,23 @@ class ProgramPrinter {
   }
 
   void print_settings() {
-    const Allowances& allow = program_.allow;
+    const Allowances& allow = program().allow;
     if (allow.tf32) line("allow tf32");
     if (allow.f16_sums) line("allow f16_sums");
     if (allow.fp8_sums) line("allow fp8_sums");
     if (allow.atomics) line("allow atomics");
-    if (program_.dependent_launch) line("dependent launch");
+    if (program().dependent_launch) line("dependent launch");
   }
 
   void declare(std::string_view kind, BufferId id) {
-    const Buffer& buffer = program_.buffer(id);
+    const Buffer& buffer = program().buffer(id);
     line("{} {}: {}[{}]{}", kind, buffer.name, to_string(buffer.type), text(buffer.shape),
          storage_text(buffer));
   }
 
   void declare_temporaries(const Loop* home) {
     for (const auto& [id, loops] : homes_) {
-      const Buffer& buffer = program_.buffer(id);
+      const Buffer& buffer = program().buffer(id);
       if (buffer.role != BufferRole::kTemporary) continue;
       const bool is_outermost = buffer.scope == Scope::kGlobal || loops.empty();
       if (home == (is_outermost ? nullptr : loops.back().get()))
@@ -116,15 +102,14 @@ class ProgramPrinter {
 
   void print(const Loop& loop) {
     const std::string name = enter(loop.var);
-    loop_names_[loop.id] = name;
     const std::string mode = text(loop.mode);
     line("for {} < {}{}{}{}{}", name, text(loop.extent), mode.empty() ? "" : "  ", mode,
          stream_text(loop), suffix(loop.guard));
-    ++depth_;
+    indent(1);
     declare_temporaries(&loop);
     print(loop.body);
-    --depth_;
-    taken_.erase(name);
+    indent(-1);
+    leave(loop.var);
   }
 
   void print(const Tile& tile) {
@@ -133,9 +118,9 @@ class ProgramPrinter {
              ? ""
              : (tile.tensorized ? " as " : " for ") + to_string(tile.intrinsic->name),
          tile.init == nullptr ? "" : "  from " + to_string(tile.init->name));
-    ++depth_;
+    indent(1);
     print(tile.body);
-    --depth_;
+    indent(-1);
   }
 
   void print(const Block& block) {
@@ -156,89 +141,96 @@ class ProgramPrinter {
     return fmt::format("  streamed(waves {}, least {})", stream_->waves, stream_->least);
   }
 
-  std::string text(const LoopMode& mode) {
-    const auto block_name = [&](NodeId id) { return block_names_[id]; };
-    return match(
-        mode, [](Serial) { return std::string(); },
-        [](Unrolled) { return std::string("unrolled"); },
-        [](Vectorized) { return std::string("vectorized"); },
-        [](Parallel) { return std::string("parallel"); },
-        [](Bound bound) { return fmt::format("on {}", to_string(bound.unit)); },
-        [](Distributed spread) {
-          return fmt::format(
-              "distributed(workers {}, band {}{})", spread.workers, spread.band,
-              spread.granule != 0 ? fmt::format(", balanced by {}", spread.granule) : "");
-        },
-        [&](Multicast cast) { return fmt::format("multicast({})", loop_names_[cast.rank]); },
-        [&](const Pipelined& ring) {
-          return fmt::format(
-              "pipeline(fill {{{}}}, depth {}, lag {}, producer {}{})",
-              join(ring.fills, ", ", block_name), ring.depth, ring.lag,
-              ring.producer ? to_string(*ring.producer) : "none",
-              ring.prefetched != 0 ? fmt::format(", prefetch {}", ring.prefetched) : "");
-        });
-  }
-
-  /// A variable that is not in scope is marked, so that a broken program can be printed too.
-  VarNamer namer() const {
-    return [this](const Var& var) {
-      const auto found = names_.find(var.id());
-      return found == names_.end() ? "?" + var.name() : found->second;
-    };
-  }
-
-  std::string suffix(const Guard& guard) const {
-    return guard.empty() ? "" : "  if " + to_string(guard, namer());
-  }
-
-  std::string text(const Index& index) const { return to_string(index, namer()); }
-
-  std::string text(const std::vector<Index>& indices) const {
-    return join(indices, ", ", [&](const Index& index) { return text(index); });
-  }
-
-  std::string text(const Access& access) const {
-    return fmt::format("{}[{}]", program_.buffer(access.buffer).name, text(access.indices));
-  }
-
-  /// With `is_operand`, in parentheses if it has an operator of its own.
-  std::string text(const Expr& expr, bool is_operand = false) const {
-    const auto grouped = [&](const std::string& inner) {
-      return is_operand ? "(" + inner + ")" : inner;
-    };
-    return match(
-        expr.node().kind, [](const Scalar& value) { return literal_text(value); },
-        [&](const Index& index) { return index.as_var() ? text(index) : grouped(text(index)); },
-        [&](const Access& access) { return text(access); },
-        [&](const Where& where) {
-          return grouped(fmt::format("{} where {} else {}", text(where.inside, true),
-                                     to_string(where.guard, namer()), text(where.outside, true)));
-        },
-        [&](const Apply& apply) {
-          const std::string_view name =
-              apply.op == Op::kCast ? to_string(expr.type()) : to_string(apply.op);
-          if (apply.operands.size() == 2 && apply.op != Op::kMin && apply.op != Op::kMax) {
-            return grouped(fmt::format("{} {} {}", text(apply.operands[0], true), name,
-                                       text(apply.operands[1], true)));
-          }
-          const auto argument = [&](const Expr& operand) { return text(operand); };
-          return fmt::format("{}({})", name, join(apply.operands, ", ", argument));
-        });
-  }
-
-  const Program& program_;
-  std::string text_;
-  size_t depth_ = 0;
   std::map<BufferId, std::vector<LoopPtr>> homes_;
   std::map<NodeId, Guard> run_conditions_;
-  std::map<NodeId, std::string> block_names_;
-  std::map<NodeId, std::string> loop_names_;
   std::optional<Streamed> stream_;
-  std::map<int64_t, std::string> names_;
-  std::set<std::string> taken_;
 };
 
 }  // namespace
+
+LoopPrinter::LoopPrinter(const Program& program, std::string free_mark)
+    : program_(program), free_mark_(std::move(free_mark)) {
+  for (const BlockSite& block : blocks_of(program)) {
+    block_names_[block->id] = block->name;
+    for (const LoopPtr& loop : block.loops) loop_vars_.try_emplace(loop->id, loop->var);
+  }
+}
+
+std::string LoopPrinter::enter(const Var& var) {
+  std::string name = var.name();
+  for (int n = 2; !taken_.insert(name).second; ++n) name = fmt::format("{}_{}", var.name(), n);
+  return names_[var.id()] = name;
+}
+
+std::string LoopPrinter::text(const LoopMode& mode) {
+  const auto block_name = [&](NodeId id) { return block_names_[id]; };
+  const auto loop_name = [&](NodeId id) {
+    return loop_vars_.contains(id) ? namer()(loop_vars_.at(id)) : "?";
+  };
+  return match(
+      mode, [](Serial) { return std::string(); }, [](Unrolled) { return std::string("unrolled"); },
+      [](Vectorized) { return std::string("vectorized"); },
+      [](Parallel) { return std::string("parallel"); },
+      [](Bound bound) { return fmt::format("on {}", to_string(bound.unit)); },
+      [](Distributed spread) {
+        return fmt::format(
+            "distributed(workers {}, band {}{})", spread.workers, spread.band,
+            spread.granule != 0 ? fmt::format(", balanced by {}", spread.granule) : "");
+      },
+      [&](Multicast cast) { return fmt::format("multicast({})", loop_name(cast.rank)); },
+      [&](const Pipelined& pipeline) {
+        return fmt::format(
+            "pipeline(fill {{{}}}, depth {}, lag {}, producer {}{})",
+            join(pipeline.fills, ", ", block_name), pipeline.depth, pipeline.lag,
+            pipeline.producer ? to_string(*pipeline.producer) : "none",
+            pipeline.prefetched != 0 ? fmt::format(", prefetch {}", pipeline.prefetched) : "");
+      });
+}
+
+VarNamer LoopPrinter::namer() const {
+  return [this](const Var& var) {
+    const auto found = names_.find(var.id());
+    return found == names_.end() ? free_mark_ + var.name() : found->second;
+  };
+}
+
+std::string LoopPrinter::suffix(const Guard& guard) const {
+  return guard.empty() ? "" : "  if " + to_string(guard, namer());
+}
+
+std::string LoopPrinter::text(const Index& index) const { return to_string(index, namer()); }
+
+std::string LoopPrinter::text(const std::vector<Index>& indices) const {
+  return join(indices, ", ", [&](const Index& index) { return text(index); });
+}
+
+std::string LoopPrinter::text(const Access& access) const {
+  return fmt::format("{}[{}]", program_.buffer(access.buffer).name, text(access.indices));
+}
+
+std::string LoopPrinter::text(const Expr& expr, bool is_operand) const {
+  const auto grouped = [&](const std::string& inner) {
+    return is_operand ? "(" + inner + ")" : inner;
+  };
+  return match(
+      expr.node().kind, [](const Scalar& value) { return literal_text(value); },
+      [&](const Index& index) { return index.as_var() ? text(index) : grouped(text(index)); },
+      [&](const Access& access) { return text(access); },
+      [&](const Where& where) {
+        return grouped(fmt::format("{} where {} else {}", text(where.inside, true),
+                                   to_string(where.guard, namer()), text(where.outside, true)));
+      },
+      [&](const Apply& apply) {
+        const std::string_view name =
+            apply.op == Op::kCast ? to_string(expr.type()) : to_string(apply.op);
+        if (apply.operands.size() == 2 && apply.op != Op::kMin && apply.op != Op::kMax) {
+          return grouped(fmt::format("{} {} {}", text(apply.operands[0], true), name,
+                                     text(apply.operands[1], true)));
+        }
+        const auto argument = [&](const Expr& operand) { return text(operand); };
+        return fmt::format("{}({})", name, join(apply.operands, ", ", argument));
+      });
+}
 
 std::string to_string(const Program& program) { return ProgramPrinter(program).print(); }
 

@@ -25,8 +25,8 @@ Index aligned_origin(const Buffer& buffer, const Access& first) {
   return elements;
 }
 
-PlacedOperand place_addressed(Draft& draft, const TileOperand& operand) {
-  const Buffer& buffer = draft.buffer(operand.access.buffer);
+PlacedOperand place_addressed(Context& context, const TileOperand& operand) {
+  const Buffer& buffer = context.buffer(operand.access.buffer);
   const auto is_coordinate = operand.is_coordinate();
   Access first = operand.access;
   const auto [origin, offset] = separate(first.indices.back(), is_coordinate);
@@ -39,10 +39,10 @@ PlacedOperand place_addressed(Draft& draft, const TileOperand& operand) {
   }
   const kir::TileLayout layout{operand.coordinates, offset, buffer.layout.swizzle};
   if (buffer.scope == Scope::kGlobal) {
-    return {kir::MemoryTile{draft.global_address(first), layout},
+    return {kir::MemoryTile{context.global_address(first), layout},
             {aligned_origin(buffer, first), layout}};
   }
-  const kir::Address address{draft.symbols.memory(first.buffer), draft.symbols.value(origin)};
+  const kir::Address address{context.symbols.memory(first.buffer), context.symbols.value(origin)};
   return {kir::MemoryTile{address, layout}, {origin, layout}};
 }
 
@@ -62,22 +62,22 @@ bool are_same(const std::vector<kir::Expr>& first, const std::vector<kir::Expr>&
 
 /// Completes the map from the operand's view, and makes it a parameter of the kernel, unless that
 /// has the same one already.
-kir::TensorMap add_map(Draft& draft, const TileOperand& operand, kir::TensorMapInfo map) {
-  const Buffer& buffer = draft.buffer(operand.access.buffer);
+kir::TensorMap add_map(Context& context, const TileOperand& operand, kir::TensorMapInfo map) {
+  const Buffer& buffer = context.buffer(operand.access.buffer);
   if (buffer.alignment < kMapUnitBytes) {
     refuse("a tensor map needs {} aligned to {} bytes; say so with assume_aligned", buffer.name,
            kMapUnitBytes);
   }
   map.name = buffer.name + "_map";
   map.eviction = buffer.eviction;
-  map.memory = draft.symbols.memory(operand.access.buffer);
+  map.memory = context.symbols.memory(operand.access.buffer);
   for (const Index& extent : operand.view->extents) {
-    const kir::Expr value = draft.symbols.value(extent);
+    const kir::Expr value = context.symbols.value(extent);
     map.extents.push_back(extent.range().min > 0 ? value : value + 1 - kir::min(value, 1));
   }
   for (const Stride& stride : operand.view->strides)
-    map.strides.push_back(draft.symbols.value(stride));
-  for (const kir::TensorMap& other : draft.kernel.maps) {
+    map.strides.push_back(context.symbols.value(stride));
+  for (const kir::TensorMap& other : context.kernel.maps) {
     if (other->memory == map.memory && other->swizzle == map.swizzle &&
         other->rounds_to_tf32 == map.rounds_to_tf32 && other->im2col == map.im2col &&
         are_same(other->extents, map.extents) && are_same(other->strides, map.strides) &&
@@ -85,24 +85,25 @@ kir::TensorMap add_map(Draft& draft, const TileOperand& operand, kir::TensorMapI
       return other;
     }
   }
-  return draft.kernel.maps.emplace_back(std::make_shared<const kir::TensorMapInfo>(std::move(map)));
+  return context.kernel.maps.emplace_back(
+      std::make_shared<const kir::TensorMapInfo>(std::move(map)));
 }
 
-kir::Expr coordinate_value(Draft& draft, const Index& index) {
-  return kir::resize(DType::kI32, draft.symbols.value(index));
+kir::Expr coordinate_value(Context& context, const Index& index) {
+  return kir::resize(DType::kI32, context.symbols.value(index));
 }
 
 /// A map cannot have an empty axis. Such an axis gets one element, and every box starts past it.
-void add_corner(Draft& draft, const MapView& view, const Index& index, kir::MappedTile& tile) {
+void add_corner(Context& context, const MapView& view, const Index& index, kir::MappedTile& tile) {
   const Index& extent = view.extents[tile.corner.size()];
-  kir::Expr corner = coordinate_value(draft, index);
+  kir::Expr corner = coordinate_value(context, index);
   if (extent.range().min < 1) {
-    corner = kir::select(kir::equal(draft.symbols.value(extent), 0), kMapUnitBytes, corner);
+    corner = kir::select(kir::equal(context.symbols.value(extent), 0), kMapUnitBytes, corner);
   }
   tile.corner.push_back(std::move(corner));
 }
 
-PlacedOperand place_box(Draft& draft, const TileOperand& operand, kir::TensorMapInfo map) {
+PlacedOperand place_box(Context& context, const TileOperand& operand, kir::TensorMapInfo map) {
   kir::MappedTile tile{.axes = std::vector<int>(operand.coordinates.size(), -1)};
   Index dense;
   for (const Index& index : operand.access.indices) {
@@ -110,19 +111,19 @@ PlacedOperand place_box(Draft& draft, const TileOperand& operand, kir::TensorMap
     for (size_t i = 0; i < operand.coordinates.size(); ++i) {
       if (along == operand.coordinates[i]) tile.axes[i] = static_cast<int>(map.box.size());
     }
-    add_corner(draft, *operand.view, corner, tile);
+    add_corner(context, *operand.view, corner, tile);
     const int64_t extent = along.range().count();
     const bool is_cut = operand.cut && operand.cut->axis == map.box.size();
     map.box.push_back(
-        draft.symbols.on_host(draft.symbols.value(is_cut ? operand.cut->extent : extent)));
+        context.symbols.on_host(context.symbols.value(is_cut ? operand.cut->extent : extent)));
     dense = dense * extent + along;
   }
-  tile.map = add_map(draft, operand, std::move(map));
+  tile.map = add_map(context, operand, std::move(map));
   const int64_t swizzle = tile.map->swizzle;
   return {std::move(tile), {0, {operand.coordinates, dense, swizzle}}};
 }
 
-PlacedOperand place_pixels(Draft& draft, const TileOperand& operand, kir::TensorMapInfo map) {
+PlacedOperand place_pixels(Context& context, const TileOperand& operand, kir::TensorMapInfo map) {
   const Var& pixel = operand.coordinates[0];
   const Var& channel = operand.coordinates[1];
   Substitution at_first(pixel, 0);
@@ -131,9 +132,9 @@ PlacedOperand place_pixels(Draft& draft, const TileOperand& operand, kir::Tensor
   const size_t rank = operand.view->extents.size();
   for (const Index& index : at_first(operand.access.indices)) {
     if (tile.corner.size() < rank) {
-      add_corner(draft, *operand.view, index, tile);
+      add_corner(context, *operand.view, index, tile);
     } else {
-      tile.offsets.push_back(coordinate_value(draft, index));
+      tile.offsets.push_back(coordinate_value(context, index));
     }
   }
   const PixelWalk& walk = *operand.view->im2col;
@@ -141,19 +142,19 @@ PlacedOperand place_pixels(Draft& draft, const TileOperand& operand, kir::Tensor
   map.box.back() = channel.range().count();
   map.im2col = {walk.lower, walk.upper, walk.steps, pixel.range().count()};
   const Index dense = pixel * channel.range().count() + channel;
-  tile.map = add_map(draft, operand, std::move(map));
+  tile.map = add_map(context, operand, std::move(map));
   const int64_t swizzle = tile.map->swizzle;
   return {std::move(tile), {0, {operand.coordinates, dense, swizzle}}};
 }
 
 }  // namespace
 
-kir::Call make_call(Draft& draft, const Issue& issue) {
+kir::Call make_call(Context& context, const Issue& issue) {
   // A tensor map holds the swizzle of the copy's shared side.
   kir::TensorMapInfo map{.rounds_to_tf32 =
-                             draft.tf32_buffers.contains(issue.operands.front().access.buffer)};
+                             context.tf32_buffers.contains(issue.operands.front().access.buffer)};
   for (const TileOperand& operand : issue.operands) {
-    map.swizzle = std::max(map.swizzle, draft.buffer(operand.access.buffer).layout.swizzle);
+    map.swizzle = std::max(map.swizzle, context.buffer(operand.access.buffer).layout.swizzle);
   }
 
   kir::Call call{issue.intrinsic, {}, issue.barrier, issue.multicast};
@@ -165,14 +166,15 @@ kir::Call make_call(Draft& draft, const Issue& issue) {
     PlacedOperand placed = match(
         issue.intrinsic->operands[i],
         [&](const Fragment&) {
-          return PlacedOperand{kir::RegisterTile{{draft.symbols.memory(operand.access.buffer),
-                                                  draft.symbols.value(operand.access.indices[0])}}};
+          return PlacedOperand{
+              kir::RegisterTile{{context.symbols.memory(operand.access.buffer),
+                                 context.symbols.value(operand.access.indices[0])}}};
         },
-        [&](const Addressed&) { return place_addressed(draft, operand); },
+        [&](const Addressed&) { return place_addressed(context, operand); },
         [&](const Mapped& mapped) {
-          return (mapped.im2col ? place_pixels : place_box)(draft, operand, map);
+          return (mapped.im2col ? place_pixels : place_box)(context, operand, map);
         });
-    if (!operand.predicate.empty()) call.predicate = draft.symbols.condition(operand.predicate);
+    if (!operand.predicate.empty()) call.predicate = context.symbols.condition(operand.predicate);
     call.operands.push_back(std::move(placed.operand));
     placements.push_back(std::move(placed.placement));
   }

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "lower/draft.h"
+#include "lower/context.h"
 
 namespace tilewright::lowering {
 
 /// Finds the addresses, layouts and tensor maps of an instruction's operands, and has the intrinsic
 /// check them. New maps become parameters of the kernel.
-kir::Call make_call(Draft& draft, const Issue& issue);
+kir::Call make_call(Context& context, const Issue& issue);
 
 }  // namespace tilewright::lowering

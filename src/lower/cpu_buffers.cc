@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "analysis/dataflow.h"
-#include "lower/cpu_passes.h"
+#include "lower/passes.h"
 
 namespace tilewright::lowering {
 namespace {
@@ -21,20 +21,20 @@ bool is_parallel(const LoopPtr& loop) { return std::holds_alternative<Parallel>(
 
 class CpuPlacer {
  public:
-  explicit CpuPlacer(Draft& draft) : draft_(draft) {}
+  explicit CpuPlacer(Context& context) : context_(context) {}
 
   void place_all() {
-    for (const Allocation& allocation : draft_.resources.allocations) {
-      const Buffer& buffer = draft_.buffer(allocation.buffer);
+    for (const Allocation& allocation : context_.resources.allocations) {
+      const Buffer& buffer = context_.buffer(allocation.buffer);
       places_[allocation.buffer] = buffer.scope == Scope::kRegister
                                        ? in_registers(buffer, allocation)
                                        : in_scratch(buffer, allocation);
     }
-    for_each_node(draft_.body, [&](Node& node) {
+    for_each_node(context_.body, [&](Node& node) {
       rewrite_accesses(node, [&](const Access& access) { return as_offset(access); });
       if (auto* issue = node.as<Issue>()) find_first_registers(*issue);
       if (node.as<For>() == nullptr || !threads_.contains(node.as<For>()->var.id())) return;
-      const kir::Variable thread = draft_.symbols.variable(threads_.at(node.as<For>()->var.id()));
+      const kir::Variable thread = context_.symbols.variable(threads_.at(node.as<For>()->var.id()));
       node.body.insert(node.body.begin(),
                        final_node(kir::Let{thread, kir::Expr(kir::Builtin::kCta)}));
     });
@@ -44,7 +44,7 @@ class CpuPlacer {
  private:
   /// Rows are whole vectors, so that no two accesses overlap in part.
   LocalPlace in_registers(const Buffer& buffer, const Allocation& allocation) const {
-    for (const BlockSite& block : users_of(draft_.program, allocation.buffer)) {
+    for (const BlockSite& block : users_of(context_.program, allocation.buffer)) {
       if (std::ranges::any_of(block.loops_inside(allocation.loops.back()->id), is_parallel)) {
         refuse("{} passes from one thread to another, so its scope must be shared, not register",
                buffer.name);
@@ -54,7 +54,7 @@ class CpuPlacer {
     for (const Span& span : allocation.region) {
       if (&span == &allocation.region.back()) {
         const auto lanes = std::min<int64_t>(
-            draft_.target.lanes(), std::bit_ceil(static_cast<std::uint64_t>(span.extent)));
+            context_.target.lanes(), std::bit_ceil(static_cast<std::uint64_t>(span.extent)));
         place.layout.row_padding = round_up(span.extent, lanes) - span.extent;
       }
       place.elements = checked_mul(place.elements, span.extent + place.layout.row_padding);
@@ -75,7 +75,7 @@ class CpuPlacer {
                      footprint_of(buffer, allocation).copy_bytes / byte_size(buffer.type)};
     const auto loop = std::ranges::find_if(allocation.loops, is_parallel);
     const int64_t threads =
-        loop == allocation.loops.end() ? 1 : threads_sharing((*loop)->extent, draft_.target);
+        loop == allocation.loops.end() ? 1 : threads_sharing((*loop)->extent, context_.target);
     if (threads > 1) {
       const auto [thread, is_new] =
           threads_.try_emplace((*loop)->var.id(), Var::below("thread", threads));
@@ -86,11 +86,9 @@ class CpuPlacer {
   }
 
   Access as_offset(Access access) {
-    const Allocation* allocation = draft_.allocation(access.buffer);
+    const Allocation* allocation = context_.allocation(access.buffer);
     if (allocation == nullptr) return access;
-    for (size_t axis = 0; axis < access.indices.size(); ++axis) {
-      access.indices[axis] += allocation->region[axis].min * -1;
-    }
+    access = context_.within_region(std::move(access));
     const LocalPlace& place = places_.at(access.buffer);
     access.indices = {place.first +
                       layout_offset(place.layout, allocation->region, access.indices)};
@@ -114,25 +112,25 @@ class CpuPlacer {
       if (fragment->registers() == 1) offset = Substitution(fragment->reg, 0)(offset);
       if (offset.mentions(fragment->reg)) {
         refuse("the elements of {} are not in the consecutive registers that {} needs",
-               draft_.buffer(operand.access.buffer).name, to_string(issue.intrinsic->name));
+               context_.buffer(operand.access.buffer).name, to_string(issue.intrinsic->name));
       }
     }
   }
 
   void allocate(BufferId id, const LocalPlace& place) {
-    const Buffer& buffer = draft_.buffer(id);
+    const Buffer& buffer = context_.buffer(id);
     if (buffer.scope == Scope::kShared) {
-      draft_.symbols.allocate(id, buffer, place.elements);
-      draft_.place_shared(draft_.symbols.memory(id));
+      context_.symbols.allocate(id, buffer, place.elements);
+      context_.place_shared(context_.symbols.memory(id));
       return;
     }
     // A vector of which only the first lanes run may reach past the last element.
-    draft_.symbols.allocate(
+    context_.symbols.allocate(
         id, buffer,
-        std::clamp(reaches_[id], place.elements, place.elements + draft_.target.lanes() - 1));
+        std::clamp(reaches_[id], place.elements, place.elements + context_.target.lanes() - 1));
   }
 
-  Draft& draft_;
+  Context& context_;
   std::map<BufferId, LocalPlace> places_;
   /// One past the largest offset that an access mentions.
   std::map<BufferId, int64_t> reaches_;
@@ -142,17 +140,16 @@ class CpuPlacer {
 
 }  // namespace
 
-void place_cpu_buffers(Draft& draft) {
-  CpuPlacer(draft).place_all();
-  drop_unit_loops(draft.body);
+void place_cpu_buffers(Context& context) {
+  CpuPlacer(context).place_all();
+  drop_unit_loops(context.body);
 }
 
 void add_scratch(kir::Plan& plan) {
   int64_t bytes = 0;
   for (const kir::Kernel& kernel : plan.kernels) bytes = std::max(bytes, kernel.shared_bytes);
   if (bytes == 0) return;
-  const auto scratch = std::make_shared<const kir::MemoryInfo>(
-      kir::MemoryInfo{"scratch", DType::kU8, Scope::kGlobal});
+  const kir::Memory scratch = make_array("scratch", DType::kU8, Scope::kGlobal);
   plan.globals.push_back({scratch, BufferRole::kTemporary, {bytes}, {1}});
   for (kir::Kernel& kernel : plan.kernels) {
     if (!kernel.shared.empty()) kernel.globals.push_back(scratch);

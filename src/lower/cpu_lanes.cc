@@ -55,7 +55,7 @@ Expr without_padding(const Expr& value) {
 
 class LaneStager {
  public:
-  LaneStager(Draft& draft, const For& loop) : draft_(draft), loop_(loop) {}
+  LaneStager(Context& context, const For& loop) : context_(context), loop_(loop) {}
 
   Nodes stage(const Assign& assign) && {
     const auto& [guard, target, value] = assign;
@@ -82,8 +82,9 @@ class LaneStager {
       return part.as<Access>() != nullptr && part.as<Access>()->buffer == assign.target.buffer;
     };
     // Registers that are read one element at a time would have to lie in memory all along.
-    const bool reads_registers = core.as<Access>() != nullptr &&
-                                 draft_.buffer(core.as<Access>()->buffer).scope == Scope::kRegister;
+    const bool reads_registers =
+        core.as<Access>() != nullptr &&
+        context_.buffer(core.as<Access>()->buffer).scope == Scope::kRegister;
     return (core.as<Apply>() != nullptr || reads_registers) && mentions(core, loop_.var) &&
            !any_part(assign.value, reads_target);
   }
@@ -106,11 +107,7 @@ class LaneStager {
 
   /// Computes the value into new registers, and returns a load of those.
   Expr staged(const Expr& value, const Guard& active) {
-    Buffer buffer{"staged", value.type(), {loop_.extent}};
-    buffer.scope = Scope::kRegister;
-    const Access registers{draft_.program.add(buffer), {loop_.var}};
-    draft_.symbols.allocate(registers.buffer, buffer, loop_.var.range().count());
-    nodes_.push_back({Declare{registers.buffer}});
+    const Access registers = context_.add_registers("staged", value.type(), loop_, nodes_);
     if (is_chosen_by_lane(value, loop_.var)) {
       const Where& where = *value.as<Where>();
       add(Vectorized{}, {active, registers, where.outside});
@@ -125,7 +122,7 @@ class LaneStager {
     nodes_.push_back({For{loop_.var, loop_.extent, std::move(mode)}, {{std::move(assign)}}});
   }
 
-  Draft& draft_;
+  Context& context_;
   const For& loop_;
   Nodes nodes_;
 };
@@ -140,8 +137,8 @@ bool is_one_vector_statement(const Assign& assign, const Var& lane) {
          !any_part(assign.value, is_misfit);
 }
 
-Nodes stage_lanes(Draft& draft, const For& loop, const Assign& assign) {
-  return LaneStager(draft, loop).stage(assign);
+Nodes stage_lanes(Context& context, const For& loop, const Assign& assign) {
+  return LaneStager(context, loop).stage(assign);
 }
 
 }  // namespace tilewright::lowering

@@ -1,7 +1,7 @@
 // Bringing the assignment in a vectorized loop into the form that vector instructions have.
 #pragma once
 
-#include "lower/draft.h"
+#include "lower/context.h"
 
 namespace tilewright::lowering {
 
@@ -11,6 +11,6 @@ bool is_one_vector_statement(const Assign& assign, const Var& lane);
 
 /// Nodes that do the same, and are nearer to that form: what does not fit goes through new
 /// registers, or else lane by lane.
-Nodes stage_lanes(Draft& draft, const For& loop, const Assign& assign);
+Nodes stage_lanes(Context& context, const For& loop, const Assign& assign);
 
 }  // namespace tilewright::lowering

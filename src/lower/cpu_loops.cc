@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "lower/cpu_passes.h"
+#include "lower/passes.h"
 
 namespace tilewright::lowering {
 namespace {
@@ -46,9 +46,9 @@ Nodes in_vectors(const For& loop, const Assign& assign, int64_t widest) {
   return nodes;
 }
 
-void unroll_around(const Draft& draft, const Node& leaf, const std::vector<For*>& loops) {
+void unroll_around(const Context& context, const Node& leaf, const std::vector<For*>& loops) {
   for (const Access& access : accesses_of(leaf)) {
-    if (draft.buffer(access.buffer).scope != Scope::kRegister) continue;
+    if (context.buffer(access.buffer).scope != Scope::kRegister) continue;
     std::vector<For*> picking;
     int64_t copies = 1;
     for (For* loop : loops) {
@@ -63,11 +63,11 @@ void unroll_around(const Draft& draft, const Node& leaf, const std::vector<For*>
   }
 }
 
-void unroll_within(const Draft& draft, Nodes& nodes, std::vector<For*>& loops) {
+void unroll_within(const Context& context, Nodes& nodes, std::vector<For*>& loops) {
   for (Node& node : nodes) {
-    if (node.is_leaf()) unroll_around(draft, node, loops);
+    if (node.is_leaf()) unroll_around(context, node, loops);
     if (node.as<For>() != nullptr) loops.push_back(node.as<For>());
-    unroll_within(draft, node.body, loops);
+    unroll_within(context, node.body, loops);
     if (node.as<For>() != nullptr) loops.pop_back();
   }
 }
@@ -78,26 +78,21 @@ int64_t threads_sharing(const Index& extent, const Target& target) {
   return std::clamp<int64_t>(extent.range().max, 1, target.processors);
 }
 
-void cut_vectors(Draft& draft) {
-  rewrite_nodes(draft.body, [&](Node node) -> Nodes {
-    if (node.mode<Vectorized>() == nullptr) return {std::move(node)};
+void split_vectors(Context& context) {
+  replace_nodes(context.body, has_mode<Vectorized>, [&](Node node) -> Nodes {
     For& loop = *node.as<For>();
     if (loop.extent.range().max > 1 && holds_one_assignment(node)) {
       const Assign& assign = *node.body[0].as<Assign>();
-      const auto follows_loop = [&](const Index& index) { return index.mentions(loop.var); };
-      // The iterations of a reducing loop depend on one another.
-      if (std::ranges::any_of(assign.target.indices, follows_loop)) {
-        return in_vectors(loop, assign, draft.target.lanes());
-      }
+      if (is_spatial(loop, assign)) return in_vectors(loop, assign, context.target.lanes());
     }
     loop.mode = Serial{};
     return {std::move(node)};
   });
 }
 
-void unroll_register_loops(Draft& draft) {
+void unroll_register_loops(Context& context) {
   std::vector<For*> loops;
-  unroll_within(draft, draft.body, loops);
+  unroll_within(context, context.body, loops);
 }
 
 }  // namespace tilewright::lowering

@@ -2,58 +2,59 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "analysis/loop_modes.h"
-#include "lower/cpu_passes.h"
+#include "ir/kernel_print.h"
 #include "lower/passes.h"
 #include "support/deadline.h"
+#include "support/text.h"
 
 namespace tilewright {
 namespace {
 
-using lowering::Draft;
+using lowering::Context;
 using lowering::Symbols;
 
-// clang-format off
+struct Pass {
+  std::string_view name;
+  void (*run)(Context&);
+};
+
 constexpr std::array kGpuPasses{
-    lowering::balance_tiles,
-    lowering::find_tf32_buffers,
-    lowering::outline,
-    lowering::shrink_buffers,
-    lowering::split_roles,
-    lowering::bind_threads,
-    lowering::assign_owners,
-    lowering::overwrite_zeroed_sums,
-    lowering::expand_exchanges,
-    lowering::stream_tiles,
-    lowering::skew_ring,
-    lowering::build_ring,
-    lowering::narrow_mmas,
-    lowering::prefetch_first_steps,
-    lowering::close_batches,
-    lowering::separate_cluster_stages,
-    lowering::resolve_hazards,
-    lowering::cut_stores,
-    lowering::widen_accesses,
-    lowering::expand,
+    Pass{"balance_tiles", lowering::balance_tiles},
+    Pass{"find_tf32_buffers", lowering::find_tf32_buffers},
+    Pass{"lower_blocks", lowering::lower_blocks},
+    Pass{"compact_buffers", lowering::compact_buffers},
+    Pass{"specialize_warps", lowering::specialize_warps},
+    Pass{"bind_threads", lowering::bind_threads},
+    Pass{"infer_layouts", lowering::infer_layouts},
+    Pass{"elide_zero_init", lowering::elide_zero_init},
+    Pass{"lower_all_reduces", lowering::lower_all_reduces},
+    Pass{"lower_stream_k", lowering::lower_stream_k},
+    Pass{"build_multistage_pipeline", lowering::build_multistage_pipeline},
+    Pass{"build_mbarrier_pipeline", lowering::build_mbarrier_pipeline},
+    Pass{"narrow_mmas", lowering::narrow_mmas},
+    Pass{"prefetch_first_steps", lowering::prefetch_first_steps},
+    Pass{"commit_async_groups", lowering::commit_async_groups},
+    Pass{"insert_cluster_barriers", lowering::insert_cluster_barriers},
+    Pass{"insert_barriers", lowering::insert_barriers},
+    Pass{"clip_tma_stores", lowering::clip_tma_stores},
+    Pass{"vectorize_accesses", lowering::vectorize_accesses},
+    Pass{"emit_kernel", lowering::emit_kernel},
 };
 
 constexpr std::array kCpuPasses{
-    lowering::outline,
-    lowering::cut_vectors,
-    lowering::place_cpu_buffers,
-    lowering::unroll_register_loops,
-    lowering::expand_for_cpu,
+    Pass{"lower_blocks", lowering::lower_blocks},
+    Pass{"split_vectors", lowering::split_vectors},
+    Pass{"place_cpu_buffers", lowering::place_cpu_buffers},
+    Pass{"unroll_register_loops", lowering::unroll_register_loops},
+    Pass{"emit_cpu_kernel", lowering::emit_cpu_kernel},
 };
-// clang-format on
 
-void run_passes(Draft& draft) {
-  if (draft.target.is_cpu()) {
-    for (const auto pass : kCpuPasses) pass(draft);
-    return;
-  }
-  check_limits(draft.resources, draft.target);
-  for (const auto pass : kGpuPasses) pass(draft);
+std::span<const Pass> passes_for(const Target& target) {
+  if (target.is_cpu()) return kCpuPasses;
+  return kGpuPasses;
 }
 
 void check_target_has_mode(const Loop& loop, const Target& target) {
@@ -98,32 +99,72 @@ kir::Global describe_global(const Program& program, BufferId id, Symbols& symbol
   return global;
 }
 
-}  // namespace
-
-kir::Plan lower(const Program& program, const Target& target) {
+/// Starts a plan with the program's sizes and global tensors.
+kir::Plan declare_globals(const Program& program, const Target& target, Symbols& symbols) {
   check_loop_modes(program, target);
   kir::Plan plan{target.arch};
-  Symbols symbols;
   for (const Var& size : program.sizes)
     plan.sizes.push_back({symbols.variable(size), size.range()});
   for (const BufferId id : global_buffers(program)) {
     plan.globals.push_back(describe_global(program, id, symbols));
   }
+  return plan;
+}
 
+Context run_passes(const Program& program, const Target& target, size_t nest,
+                   const Symbols& symbols, std::span<const Pass> passes) {
+  check_deadline();
+  Context context{program, target, nest, resources_of(program, nest), symbols};
+  if (!target.is_cpu()) check_limits(context.resources, target);
+  context.kernel.name = program.body.size() == 1 ? "kernel" : fmt::format("kernel_{}", nest);
+  for (const Pass& pass : passes) pass.run(context);
+  return context;
+}
+
+}  // namespace
+
+kir::Plan lower(const Program& program, const Target& target) {
+  Symbols symbols;
+  kir::Plan plan = declare_globals(program, target, symbols);
   for (size_t nest = 0; nest < program.body.size(); ++nest) {
-    check_deadline();
-    Draft draft{program, target, nest, resources_of(program, nest), symbols};
-    run_passes(draft);
-    draft.kernel.name = program.body.size() == 1 ? "kernel" : fmt::format("kernel_{}", nest);
-    plan.globals.insert(plan.globals.end(), draft.workspace.begin(), draft.workspace.end());
-    if (draft.preparation) {
-      plan.kernels.emplace_back(std::move(*draft.preparation)).name =
-          draft.kernel.name + "_prepare";
+    Context context = run_passes(program, target, nest, symbols, passes_for(target));
+    plan.globals.insert(plan.globals.end(), context.workspace.begin(), context.workspace.end());
+    if (context.preparation) {
+      plan.kernels.emplace_back(std::move(*context.preparation)).name =
+          context.kernel.name + "_prepare";
     }
-    plan.kernels.push_back(std::move(draft.kernel));
+    plan.kernels.push_back(std::move(context.kernel));
   }
   if (target.is_cpu()) lowering::add_scratch(plan);
   return plan;
+}
+
+std::vector<std::string_view> lowering_passes(const Target& target) {
+  std::vector<std::string_view> names;
+  for (const Pass& pass : passes_for(target)) names.push_back(pass.name);
+  return names;
+}
+
+std::string lowered_after(const Program& program, const Target& target, std::string_view pass) {
+  const std::span<const Pass> passes = passes_for(target);
+  const auto last = std::ranges::find(passes, pass, &Pass::name);
+  if (last == passes.end()) {
+    fail<InputError>("{} has no pass '{}'; its passes are, in order: {}", target.arch_name(), pass,
+                     join(lowering_passes(target), ", "));
+  }
+  if (program.body.empty()) {
+    fail<InputError>("this workload's kernels are written directly, and go through no pass");
+  }
+  if (last + 1 == passes.end()) return to_string(lower(program, target));
+  Symbols symbols;
+  declare_globals(program, target, symbols);
+  std::string text;
+  for (size_t nest = 0; nest < program.body.size(); ++nest) {
+    const Context context = run_passes(program, target, nest, symbols, {passes.begin(), last + 1});
+    text += fmt::format("{}# {} after {}\n{}", nest == 0 ? "" : "\n", context.kernel.name, pass,
+                        to_string(context));
+  }
+  return text;
 }
 
 }  // namespace tilewright

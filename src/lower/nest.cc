@@ -45,9 +45,34 @@ void rewrite_nodes(Nodes& nodes, const std::function<Nodes(Node)>& rewrite) {
   nodes = std::move(rewritten);
 }
 
+void replace_nodes(Nodes& nodes, const std::function<bool(const Node&)>& test,
+                   const std::function<Nodes(Node)>& replace) {
+  rewrite_nodes(nodes, [&](Node node) {
+    if (test(node)) return replace(std::move(node));
+    Nodes kept;
+    kept.push_back(std::move(node));
+    return kept;
+  });
+}
+
+bool declares(const Nodes& nodes, BufferId id) {
+  return std::ranges::any_of(nodes, [&](const Node& node) {
+    return node.as<Declare>() != nullptr && node.as<Declare>()->buffer == id;
+  });
+}
+
+bool is_spatial(const For& loop, const Assign& assign) {
+  return std::ranges::any_of(assign.target.indices,
+                             [&](const Index& index) { return index.mentions(loop.var); });
+}
+
 bool issues(const Node& node, Completion completion) {
   const auto* issue = node.as<Issue>();
   return issue != nullptr && issue->intrinsic->completion == completion;
+}
+
+bool issues_any(const Node& node, Completion completion) {
+  return any_node(node, [&](const Node& part) { return issues(part, completion); });
 }
 
 bool issues_only(const Node& node, Completion completion) {
@@ -130,6 +155,12 @@ void drop_unit_loops(Nodes& nodes) {
     return {std::move(node)};
   });
   substitute(nodes, zeros);
+}
+
+kir::For counted_loop(const kir::Variable& index, const kir::Expr& begin, const kir::Expr& end,
+                      const kir::Expr& step, kir::Body body) {
+  const auto fitted = [&](const kir::Expr& value) { return kir::resize(index->type, value); };
+  return {index, fitted(begin), fitted(end), fitted(step), /*unrolled=*/false, std::move(body)};
 }
 
 void extend(kir::Body& body, kir::Body more) { std::ranges::move(more, std::back_inserter(body)); }

@@ -61,7 +61,7 @@ struct Issue {
 };
 
 /// The team combines its threads' values of a register, and each thread gets the result.
-struct Exchange {
+struct AllReduce {
   BufferId buffer{};
   Op combine{};
 };
@@ -75,7 +75,7 @@ struct Node;
 using Nodes = std::vector<Node>;
 
 struct Node {
-  std::variant<For, When, Team, Assign, Move, Issue, Exchange, Declare, kir::Stmt> kind;
+  std::variant<For, When, Team, Assign, Move, Issue, AllReduce, Declare, kir::Stmt> kind;
   Nodes body;
 
   template <typename Kind>
@@ -91,6 +91,11 @@ struct Node {
   template <typename Mode>
   const Mode* mode() const {
     return as<For>() != nullptr ? std::get_if<Mode>(&as<For>()->mode) : nullptr;
+  }
+  /// The kernel statement, if this is one of that kind.
+  template <typename Kind>
+  const Kind* statement() const {
+    return as<kir::Stmt>() != nullptr ? std::get_if<Kind>(&as<kir::Stmt>()->kind) : nullptr;
   }
   /// Whether this is a loop whose iterations the same threads run, one after another.
   bool repeats() const;
@@ -113,8 +118,22 @@ bool any_node(const Node& node, const std::function<bool(const Node&)>& test);
 /// Puts what `rewrite` makes of each node in its place, children first.
 void rewrite_nodes(Nodes& nodes, const std::function<Nodes(Node)>& rewrite);
 
+/// The same for the nodes that pass `test`. The others stay.
+void replace_nodes(Nodes& nodes, const std::function<bool(const Node&)>& test,
+                   const std::function<Nodes(Node)>& replace);
+
+template <typename Mode>
+bool has_mode(const Node& node) {
+  return node.mode<Mode>() != nullptr;
+}
+/// Whether one of the nodes is the declaration of the buffer.
+bool declares(const Nodes& nodes, BufferId id);
+/// Whether the loop's iterations write different elements. If not, they form a reduction.
+bool is_spatial(const For& loop, const Assign& assign);
 /// Whether the node issues an intrinsic that completes in that way.
 bool issues(const Node& node, Completion completion);
+/// Whether the node, or any below it, does.
+bool issues_any(const Node& node, Completion completion);
 /// Whether there are leaves in the node, and all of them issue such intrinsics.
 bool issues_only(const Node& node, Completion completion);
 
@@ -125,6 +144,9 @@ void substitute(Nodes& nodes, const Substitution& substitution);
 /// Replaces the index of each loop of one iteration by zero, and drops the loop if it does no more.
 void drop_unit_loops(Nodes& nodes);
 
+/// A loop whose bounds and step have the type of its index.
+kir::For counted_loop(const kir::Variable& index, const kir::Expr& begin, const kir::Expr& end,
+                      const kir::Expr& step = 1, kir::Body body = {});
 void extend(kir::Body& body, kir::Body more);
 /// `body` under `condition`; or, if that is a constant, `body` or nothing.
 kir::Body only_if(const kir::Expr& condition, kir::Body body);

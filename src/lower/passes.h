@@ -1,52 +1,48 @@
-// The passes of lowering, in their order. Each has a file of its own, and throws ScheduleError if
-// the schedule asks for what cannot be done.
+// The passes of lowering, in their order. Each edits the Context of one kernel, and throws
+// ScheduleError if the schedule asks for what cannot be done. Where a pass is defined, a comment
+// gives its input, its output and what it refuses, with nests as `show --as lowered --after PASS`
+// prints them; `...` stands for what is left out.
+//
+// To add a pass: declare it here, and give it a line in a list in lower.cc.
 #pragma once
 
-#include "lower/draft.h"
+#include "lower/context.h"
 
 namespace tilewright::lowering {
 
-/// Has the tiles of a balanced loop start, and touch global memory, by the width of the launch.
-void balance_tiles(Draft& draft);
-/// Finds the shared buffers that must be rounded to TF32, since their MMAs would truncate them.
-void find_tf32_buffers(Draft& draft);
-/// Copies the loop IR's nest, with bindings substituted and each tile matched to its intrinsic.
-void outline(Draft& draft);
-/// Counts local buffers' coordinates from their regions, and plans shared memory. A shared access
-/// is left with its offset, before the swizzle; then, if it is remote, the rank that has it.
-void shrink_buffers(Draft& draft);
-/// Gives the fills of a pipeline to a producer, and the rest to the consumers.
-void split_roles(Draft& draft);
-/// Turns each loop that is bound within the CTA into a team, and its index into thread digits.
-void bind_threads(Draft& draft);
-/// Finds the thread that owns each element of each register buffer, and has the owners do the work
-/// on it. A register access is left with one index: the register's number.
-void assign_owners(Draft& draft);
-/// Drops the zeroing of sums that the MMAs after it can overwrite.
-void overwrite_zeroed_sums(Draft& draft);
-/// Turns each exchange among a team's threads into shuffles and a trip through shared memory.
-void expand_exchanges(Draft& draft);
-/// Cuts the tiles of a streamed distribution into pieces, and has the workers add those up.
-void stream_tiles(Draft& draft);
-/// In a pipeline without a producer, moves the fills ahead of the iterations that read them.
-void skew_ring(Draft& draft);
-/// Hands a pipeline's slots back and forth between the roles, through mbarriers.
-void build_ring(Draft& draft);
-/// Gives the pipelined loop of balanced tiles a version for each width of its MMAs.
-void narrow_mmas(Draft& draft);
-/// Has the producer ask L2 for its first loads before it waits for the previous kernel.
-void prefetch_first_steps(Draft& draft);
-/// Groups asynchronous instructions into batches, and awaits all but the stores.
-void close_batches(Draft& draft);
-/// Has the cluster meet between sibling loops that are bound to it.
-void separate_cluster_stages(Draft& draft);
-/// Orders conflicting accesses outside the ring, with barriers, proxy fences and waits.
-void resolve_hazards(Draft& draft);
-/// Ends the stores through tensor maps where their balanced tile ends.
-void cut_stores(Draft& draft);
-/// Widens the memory accesses of vectorized loops.
-void widen_accesses(Draft& draft);
-/// Writes the kernel's body and its launch.
-void expand(Draft& draft);
+// ---- For a GPU ----
+
+void balance_tiles(Context& context);              // balanced_tiles.cc
+void find_tf32_buffers(Context& context);          // blocks.cc
+void lower_blocks(Context& context);               // blocks.cc
+void compact_buffers(Context& context);            // buffers.cc
+void specialize_warps(Context& context);           // warp_specialization.cc
+void bind_threads(Context& context);               // warp_specialization.cc
+void infer_layouts(Context& context);              // layout_inference.cc
+void elide_zero_init(Context& context);            // zero_init.cc
+void lower_all_reduces(Context& context);          // all_reduce.cc
+void lower_stream_k(Context& context);             // stream_k.cc
+void build_multistage_pipeline(Context& context);  // multistage_pipeline.cc
+void build_mbarrier_pipeline(Context& context);    // mbarrier_pipeline.cc
+void narrow_mmas(Context& context);                // balanced_tiles.cc
+void prefetch_first_steps(Context& context);       // prefetch.cc
+void commit_async_groups(Context& context);        // barriers.cc
+void insert_cluster_barriers(Context& context);    // barriers.cc
+void insert_barriers(Context& context);            // barriers.cc
+void clip_tma_stores(Context& context);            // balanced_tiles.cc
+void vectorize_accesses(Context& context);         // vectorize.cc
+void emit_kernel(Context& context);                // emit.cc
+
+// ---- For a CPU, after lower_blocks ----
+
+void split_vectors(Context& context);          // cpu_loops.cc
+void place_cpu_buffers(Context& context);      // cpu_buffers.cc
+void unroll_register_loops(Context& context);  // cpu_loops.cc
+void emit_cpu_kernel(Context& context);        // cpu_emit.cc
+
+/// How many threads share a parallel loop of that extent.
+int64_t threads_sharing(const Index& extent, const Target& target);
+/// Once all a plan's kernels are lowered: adds the temporary that holds their shared arrays.
+void add_scratch(kir::Plan& plan);
 
 }  // namespace tilewright::lowering

@@ -34,18 +34,17 @@ Node first_steps_of(const Node& loop, int64_t steps) {
 
 }  // namespace
 
-void prefetch_first_steps(Draft& draft) {
-  const int64_t steps = draft.resources.prefetched_steps();
+void prefetch_first_steps(Context& context) {
+  const int64_t steps = context.resources.prefetched_steps();
   if (steps == 0) return;
   const Node await = final_node(kir::AwaitPreviousKernel{});
-  Nodes& consumers = draft.roles.front().body;
+  Nodes& consumers = context.roles.front().body;
   consumers.insert(consumers.begin(), await);
 
   const Var awaited = Var::below("awaited", 2);
-  const kir::Variable flag = draft.symbols.variable(awaited);
-  draft.entry.push_back({kir::Let{flag, 0}});
-  rewrite_nodes(draft.roles.back().body, [&](Node node) -> Nodes {
-    if (node.mode<Pipelined>() == nullptr) return {std::move(node)};
+  const kir::Variable flag = context.symbols.variable(awaited);
+  context.entry.push_back({kir::Let{flag, 0}});
+  replace_nodes(context.roles.back().body, has_mode<Pipelined>, [&](Node node) {
     Nodes nodes = when(Guard().require_less(awaited, 1),
                        {first_steps_of(node, steps), await, final_node(kir::Assign{flag, 1})});
     nodes.push_back(std::move(node));

@@ -8,6 +8,11 @@
 
 namespace tilewright::lowering {
 
+kir::Memory make_array(std::string name, DType type, Scope scope, int64_t elements) {
+  return std::make_shared<const kir::MemoryInfo>(
+      kir::MemoryInfo{std::move(name), type, scope, elements});
+}
+
 kir::Variable Symbols::variable(const Var& var) {
   kir::Variable& variable = variables_[var.id()];
   // A loop's variable ends one step beyond its range.
@@ -79,8 +84,7 @@ kir::Expr Symbols::condition(const Guard& guard) {
 
 void Symbols::allocate(BufferId id, const Buffer& buffer, int64_t elements) {
   const Scope scope = is_shared_memory(buffer.scope) ? Scope::kShared : buffer.scope;
-  memories_[id] = std::make_shared<const kir::MemoryInfo>(
-      kir::MemoryInfo{buffer.name, buffer.type, scope, elements});
+  memories_[id] = make_array(buffer.name, buffer.type, scope, elements);
 }
 
 kir::Expr Symbols::value(const Stride& stride) {

@@ -12,6 +12,8 @@
 
 namespace tilewright::lowering {
 
+kir::Memory make_array(std::string name, DType type, Scope scope, int64_t elements = 0);
+
 class Symbols {
  public:
   /// Made when first asked for, and as wide as the variable's range needs.
@@ -33,6 +35,7 @@ class Symbols {
   kir::Address global_address(const Buffer& buffer, const Access& access);
 
   void allocate(BufferId id, const Buffer& buffer, int64_t elements);
+  bool is_allocated(BufferId id) const { return memories_.contains(id); }
   const kir::Memory& memory(BufferId id) const { return memories_.at(id); }
 
  private:

@@ -34,6 +34,8 @@ TEST_F(Cli, RefusesBadUsage) {
   expect_bad_input("tune " + kSmall + " --target sm_13", "unknown target 'sm_13'");
   expect_bad_input("tune " + kSmall + " --intrinsics wgmma,magic", "magic");
   expect_bad_input("show " + kSmall + " --as poem", "not 'poem'");
+  expect_bad_input(kShowSmall + " --as lowered --after lunch", "in order: balance_tiles, ");
+  expect_bad_input(kShowSmall + " --after lower_blocks", "needs --as lowered");
   expect_bad_input("show " + kSmall + " --sample 1 --trace t.json", "excludes");
 }
 
@@ -127,6 +129,7 @@ TEST_F(Cli, ShowsEachStage) {
                                     {"json", R"({"tilewright_trace":1,)"},
                                     {"ir", "for "},
                                     {"lowered", "kernel "},
+                                    {"lowered --after specialize_warps", "\nproducer, "},
                                     {"source", "__global__"},
                                     {"ptx", ".target sm_90"}}) {
     EXPECT_THAT(output_of(kShowSmall + " --as " + stage), HasSubstr(text)) << stage;

@@ -191,7 +191,7 @@ TEST(WarpTiling, RefusesToLoadAheadWhatItCannot) {
     }
     EXPECT_THAT([&] { plan_of(finished(schedule)); }, ThrowsMessage<ScheduleError>(HasSubstr(why)));
   };
-  expect_refusal("32", {"A_shared_register"}, "all that it reads of the ring");
+  expect_refusal("32", {"A_shared_register"}, "all that it reads of the pipeline");
   expect_refusal("16", {"A_shared_register", "B_shared_register"}, "the one loop that works on");
 }
 

@@ -138,14 +138,15 @@ TEST_F(Refusal, OfPipeline) {
   const BlockRef earlier = s.cache_read(fill, 0, Scope::kRegister);
   s.compute_at(fill, la[2]);
   EXPECT_REFUSED(s.pipeline(la[2], {}, 2), "a pipeline needs a fill");
-  EXPECT_REFUSED(s.pipeline(la[2], {fill}, 2, 2), "a ring of 2 slots cannot lag by 2");
+  EXPECT_REFUSED(s.pipeline(la[2], {fill}, 2, 2), "a pipeline of 2 stages cannot lag by 2");
   EXPECT_REFUSED(s.pipeline(la[2], {fill}, 2, 0, Unit::kGrid), "a warp or a warpgroup, not a grid");
   EXPECT_REFUSED(s.pipeline(la[2], {a}, 2), "block C is no copy into shared memory");
   EXPECT_REFUSED(s.pipeline(la[1], {fill}, 2), "to its readers in the body of loop j");
   s.compute_at(earlier, la[2]);
   EXPECT_REFUSED(s.pipeline(la[2], {fill}, 2), "cannot run ahead of A_register");
   s.bind(la[0], Unit::kWarp);
-  EXPECT_REFUSED(s.pipeline(la[2], {fill}, 2), "share one ring, but loop i around it parts them");
+  EXPECT_REFUSED(s.pipeline(la[2], {fill}, 2),
+                 "share one pipeline, but loop i around it parts them");
   const LoopRef uneven = s.split(s.split(la[2], {2, 5})[1], {kRest, 2})[1];
   EXPECT_REFUSED(s.pipeline(uneven, {fill}, 2), "skips some of its iterations");
   EXPECT_REFUSED(s.rfactor(uneven), "skips some of its iterations, and holds other blocks");

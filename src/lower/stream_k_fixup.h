@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "lower/draft.h"
+#include "lower/context.h"
 
 namespace tilewright::lowering {
 
@@ -21,7 +21,7 @@ struct Piece {
 
 /// Has each `team` of consumers run `finish` only if it is the last to complete its piece, and with
 /// the whole tile's `sums` in its registers. Adds the workspace and the kernel that this needs.
-Nodes hand_over(Draft& draft, const std::vector<BlockSite>& sums, const Piece& piece, int64_t team,
-                Nodes finish);
+Nodes add_fixup(Context& context, const std::vector<BlockSite>& sums, const Piece& piece,
+                int64_t team, Nodes finish);
 
 }  // namespace tilewright::lowering

@@ -3,7 +3,7 @@
 #include "lower/calls.h"
 #include "lower/cpu_guards.h"
 #include "lower/cpu_lanes.h"
-#include "lower/cpu_passes.h"
+#include "lower/passes.h"
 #include "support/overloaded.h"
 
 namespace tilewright::lowering {
@@ -26,9 +26,9 @@ kir::Expr larger_of(const kir::Expr& a, const kir::Expr& b) {
   return kir::select(kir::less(a, b), kir::resize(type, b), kir::resize(type, a));
 }
 
-class CpuExpander {
+class CpuEmitter {
  public:
-  explicit CpuExpander(Draft& draft) : draft_(draft), symbols_(draft.symbols) {}
+  explicit CpuEmitter(Context& context) : context_(context), symbols_(context.symbols) {}
 
   kir::Body body(const Nodes& nodes, const Surroundings& around) {
     kir::Body expanded;
@@ -52,23 +52,21 @@ class CpuExpander {
   /// The node's own guard is known to hold.
   kir::Body statement(const Node& node, const Surroundings& around) {
     return match(
-        node.kind, [&](const For& loop) { return expand_loop(loop, node, around); },
+        node.kind, [&](const For& loop) { return emit_loop(loop, node, around); },
         [&](const When&) { return body(node.body, around); },
         [&](const Assign& assign) -> kir::Body {
           return {{store(assign.target, assuming(assign.value, around.known), std::nullopt)}};
         },
-        [&](const Issue& issue) -> kir::Body { return {{make_call(draft_, issue)}}; },
-        [&](const Declare& declare) -> kir::Body {
-          if (draft_.buffer(declare.buffer).scope != Scope::kRegister) return {};
-          return {{kir::Declare{symbols_.memory(declare.buffer)}}};
-        },
+        [&](const Issue& issue) -> kir::Body { return {{make_call(context_, issue)}}; },
+        [&](const Declare& declare) { return context_.declaration(declare.buffer); },
         [](const kir::Stmt& final) -> kir::Body { return {final}; },
-        [](const auto&) -> kir::Body { bug("no pass for a CPU makes teams, moves or exchanges"); });
+        [](const auto&) -> kir::Body {
+          bug("no pass for a CPU makes teams, moves or all-reduces");
+        });
   }
 
-  kir::Body expand_loop(const For& loop, const Node& node, Surroundings around) {
-    const kir::Variable index = symbols_.variable(loop.var);
-    kir::For head{index, like(index, 0), like(index, symbols_.value(loop.extent)), like(index, 1)};
+  kir::Body emit_loop(const For& loop, const Node& node, Surroundings around) {
+    kir::For head = counted_loop(symbols_.variable(loop.var), 0, symbols_.value(loop.extent));
     around.known.require_less(loop.var, loop.extent);
     if (node.mode<Vectorized>() != nullptr) {
       return vector_statement(loop, *node.body.at(0).as<Assign>(), std::move(head), around);
@@ -76,7 +74,7 @@ class CpuExpander {
     head.unrolled = node.mode<Unrolled>() != nullptr;
     if (!head.unrolled) narrow(head, loop, needed_by(node.body), around.known);
     if (node.mode<Parallel>() != nullptr) {
-      const int64_t threads = threads_sharing(loop.extent, draft_.target);
+      const int64_t threads = threads_sharing(loop.extent, context_.target);
       head.threads = threads > 1 ? threads : 0;
     }
     if (head.threads == 0 && !around.is_copied) {
@@ -123,7 +121,7 @@ class CpuExpander {
     const Assign assign{beyond(whole.guard, around.known), whole.target,
                         assuming(whole.value, around.within(whole.guard).known)};
     if (!is_one_vector_statement(assign, loop.var)) {
-      return body(stage_lanes(draft_, loop, assign), around);
+      return body(stage_lanes(context_, loop, assign), around);
     }
     narrow(head, loop, assign.guard, around.known);
     head.lanes = loop.var.range().count();
@@ -142,7 +140,8 @@ class CpuExpander {
       const Index bound = slope > 0 ? quotient * -1 : quotient + 1;
       kir::Expr value = symbols_.value(bound);
       if (value.type() != head.variable->type) {
-        value = like(head.variable, kir::min(larger_of(0, value), var.range().count()));
+        value =
+            kir::resize(head.variable->type, kir::min(larger_of(0, value), var.range().count()));
       }
       if (slope > 0) head.begin = larger_of(head.begin, value);
       if (slope < 0 && bound != loop.extent) head.end = kir::min(head.end, value);
@@ -150,17 +149,13 @@ class CpuExpander {
     }
   }
 
-  static kir::Expr like(const kir::Variable& index, const kir::Expr& value) {
-    return kir::resize(index->type, value);
-  }
-
   kir::Store store(const Access& target, const Expr& value, const std::optional<Var>& lane) {
     const auto locate = [&](Access access) {
       const bool is_vector = lane && access.indices.back().mentions(*lane);
       if (is_vector) access.indices.back() += *lane * -1;
       kir::Address address =
-          draft_.buffer(access.buffer).scope == Scope::kGlobal
-              ? draft_.global_address(access)
+          context_.buffer(access.buffer).scope == Scope::kGlobal
+              ? context_.global_address(access)
               : kir::Address{symbols_.memory(access.buffer), symbols_.value(access.indices[0])};
       if (is_vector) address.offset = address.offset + symbols_.variable(*lane);
       return address;
@@ -169,17 +164,17 @@ class CpuExpander {
     return {locate(target), std::move(computed)};
   }
 
-  Draft& draft_;
+  Context& context_;
   Symbols& symbols_;
 };
 
 }  // namespace
 
-void expand_for_cpu(Draft& draft) {
-  if (draft.program.dependent_launch) refuse("a CPU has no dependent launch");
-  draft.kernel.ctas = 1;
-  draft.kernel.threads = 1;
-  draft.kernel.body = CpuExpander(draft).body(draft.body, {});
+void emit_cpu_kernel(Context& context) {
+  if (context.program.dependent_launch) refuse("a CPU has no dependent launch");
+  context.kernel.ctas = 1;
+  context.kernel.threads = 1;
+  context.kernel.body = CpuEmitter(context).body(context.body, {});
 }
 
 }  // namespace tilewright::lowering

@@ -19,7 +19,7 @@ std::optional<BufferId> zeroed_by(const Node& node) {
 }
 
 /// Has the MMAs under `node` overwrite `sums`, if they are sure to run and to cover all of it.
-bool overwrite(Draft& draft, Node& node, BufferId sums) {
+bool overwrite(Context& context, Node& node, BufferId sums) {
   std::vector<Var> loops;
   Node* inner = &node;
   for (; inner->body.size() == 1; inner = inner->body.data()) {
@@ -41,20 +41,20 @@ bool overwrite(Draft& draft, Node& node, BufferId sums) {
       earlier += loop;
     }
   }
-  if (result.buffer != sums || covered != draft.symbols.memory(sums)->elements) return false;
-  issue->accumulates = draft.symbols.condition(Guard().require(earlier - 1));
+  if (result.buffer != sums || covered != context.symbols.memory(sums)->elements) return false;
+  issue->accumulates = context.symbols.condition(Guard().require(earlier - 1));
   return true;
 }
 
 }  // namespace
 
-void overwrite_zeroed_sums(Draft& draft) {
-  for (Role& role : draft.roles) {
+void elide_zero_init(Context& context) {
+  for (Role& role : context.roles) {
     for_each_node(role.body, [&](Node& parent) {
       Nodes& nodes = parent.body;
       for (size_t i = nodes.size(); i-- > 1;) {
         const std::optional<BufferId> sums = zeroed_by(nodes[i - 1]);
-        if (sums && overwrite(draft, nodes[i], *sums)) {
+        if (sums && overwrite(context, nodes[i], *sums)) {
           nodes.erase(nodes.begin() + static_cast<ptrdiff_t>(i) - 1);
         }
       }

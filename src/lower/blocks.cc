@@ -8,48 +8,54 @@
 namespace tilewright::lowering {
 namespace {
 
-class Outliner {
- public:
-  explicit Outliner(Draft& draft) : draft_(draft), program_(draft.program) {}
+bool truncates_factors(const BlockSite& block) {
+  if (!block.tile || !block.tile->tensorized) return false;
+  return block.tile->intrinsic->needs.tf32 && !block.tile->intrinsic->rounds_to_tf32;
+}
 
-  Nodes outline(const Body& body) {
+class BlockLowerer {
+ public:
+  explicit BlockLowerer(Context& context) : context_(context), program_(context.program) {}
+
+  Nodes lower(const Body& body) {
     Nodes nodes;
     for (const Stmt& stmt : body) {
-      append(nodes, match(stmt, [&](const auto& node) { return outline(*node); }));
+      append(nodes, match(stmt, [&](const auto& node) { return lower(*node); }));
     }
     return nodes;
   }
 
  private:
-  Nodes outline(const Loop& loop) {
-    if (const BlockPtr block = reduction_across_threads(loop)) return outline_across(loop, *block);
+  Nodes lower(const Loop& loop) {
+    if (const BlockPtr block = reduction_across_threads(loop))
+      return lower_all_reduce(loop, *block);
     Nodes body;
-    for (const Allocation& allocation : draft_.resources.allocations) {
+    for (const Allocation& allocation : context_.resources.allocations) {
       const bool is_here = !allocation.loops.empty() && allocation.loops.back()->id == loop.id;
       if (is_here) body.push_back({Declare{allocation.buffer}});
     }
-    append(body, outline(loop.body));
+    append(body, lower(loop.body));
     return {{For{loop.var, loop.extent, loop.mode}, when(loop.guard, std::move(body))}};
   }
 
-  Nodes outline(const Block& block) {
+  Nodes lower(const Block& block) {
     const Guard runs = run_condition(locate<Block>(program_, block.id));
-    const bool rounds = draft_.tf32_buffers.contains(block.target.buffer);
+    const bool rounds = context_.tf32_buffers.contains(block.target.buffer);
     return {{assignment(block, rounds ? Expr::apply(Op::kRoundTf32, {block.value}) : block.value,
                         runs)}};
   }
 
-  Nodes outline(const Tile& tile) {
-    if (!tile.tensorized) return outline(tile.body);
+  Nodes lower(const Tile& tile) {
+    if (!tile.tensorized) return lower(tile.body);
     const Intrinsic& intrinsic = *tile.intrinsic;
-    if (!intrinsic.runs_on(draft_.target)) {
-      refuse("{} has no {}", draft_.target.arch_name(), to_string(intrinsic.name));
+    if (!intrinsic.runs_on(context_.target)) {
+      refuse("{} has no {}", context_.target.arch_name(), to_string(intrinsic.name));
     }
     const BlockSite block = blocks_under(program_, id_of(tile.body[0])).at(0);
     // Of the instructions that copy, only TMA can round. Threads do the work of any other.
-    const bool must_round = draft_.tf32_buffers.contains(block->target.buffer);
+    const bool must_round = context_.tf32_buffers.contains(block->target.buffer);
     if (must_round && !std::holds_alternative<Mapped>(intrinsic.operands.back())) {
-      return outline(tile.body);
+      return lower(tile.body);
     }
     check_terms(block, intrinsic);
     TileMatch found = match_tile(program_, block, intrinsic);
@@ -58,7 +64,7 @@ class Outliner {
 
   /// Some instructions keep fewer bits than their sums' type, and may only run for so long.
   void check_terms(const BlockSite& block, const Intrinsic& intrinsic) const {
-    const Allocation* sums = draft_.allocation(block->target.buffer);
+    const Allocation* sums = context_.allocation(block->target.buffer);
     if (intrinsic.exact_terms == 0 || program_.allow.fp8_sums || sums == nullptr) return;
     int64_t terms = 1;
     for (const LoopPtr& loop : block.loops_inside(sums->loops.back()->id)) {
@@ -101,12 +107,12 @@ class Outliner {
   }
 
   /// Each thread takes its term, the team combines them, and the block then adds that one value.
-  Nodes outline_across(const Loop& loop, const Block& block) {
+  Nodes lower_all_reduce(const Loop& loop, const Block& block) {
     const DType type = block.value.type();
     Buffer buffer{program_.buffer(block.target.buffer).name + "_term", type};
     buffer.scope = Scope::kRegister;
-    const Access term{draft_.program.add(std::move(buffer))};
-    draft_.resources.allocations.push_back({term.buffer});
+    const Access term{context_.program.add(std::move(buffer))};
+    context_.resources.allocations.push_back({term.buffer});
 
     Guard runs = run_condition(locate<Block>(program_, block.id));
     runs.require_all(loop.guard);
@@ -120,18 +126,35 @@ class Outliner {
             {Assign{{}, term, Expr::constant(identity_of(*block.combine, type))}},
             {For{loop.var, loop.extent, loop.mode},
              {{Assign{runs, term, in_loops(block, block.value)}}}},
-            {Exchange{term.buffer, *block.combine}},
+            {AllReduce{term.buffer, *block.combine}},
             total.front()};
   }
 
-  Draft& draft_;
+  Context& context_;
   const Program& program_;
 };
 
 }  // namespace
 
-void outline(Draft& draft) {
-  draft.body = Outliner(draft).outline({draft.program.body[draft.nest]});
+void find_tf32_buffers(Context& context) {
+  const std::vector<BlockSite> blocks = blocks_in_nest(context.program, context.nest);
+  for (const BlockSite& block : blocks) {
+    if (!truncates_factors(block)) continue;
+    for (const Access& load : loads_of(*block)) context.tf32_buffers.insert(load.buffer);
+  }
+  for (const BufferId id : context.tf32_buffers) {
+    for (const BlockSite& block : blocks) {
+      const bool accumulates = block->combine && block->target.buffer == id;
+      if (accumulates || (reads(*block, id) && !truncates_factors(block))) {
+        refuse("{} is rounded to TF32 for its MMAs, so block {} needs a copy of its own",
+               context.buffer(id).name, block->name);
+      }
+    }
+  }
+}
+
+void lower_blocks(Context& context) {
+  context.body = BlockLowerer(context).lower({context.program.body[context.nest]});
 }
 
 }  // namespace tilewright::lowering

@@ -1,4 +1,4 @@
-#include "lower/edges.h"
+#include "lower/tma_edges.h"
 
 #include <algorithm>
 #include <ranges>
@@ -21,15 +21,15 @@ bool is_impossible(const Box& box) {
 /// The cases of a copy. Exactly one holds; there are none if it is to be left as it is.
 class Edge {
  public:
-  Edge(const Draft& draft, const TileOperand& source) {
+  Edge(const Context& context, const TileOperand& source) {
     if (!source.loose_axis) return;
     const auto [corner, along] =
         separate(source.access.indices[*source.loose_axis], source.is_coordinate());
     along_ = along;
     is_cut_ = source.counts_rows(along);
     const Index& end = source.view->extents[*source.loose_axis];
-    if (draft.balanced && corner.mentions(draft.balanced->first_granule)) {
-      add_within_tile(*draft.balanced, corner, end);
+    if (context.balanced && corner.mentions(context.balanced->first_granule)) {
+      add_within_tile(*context.balanced, corner, end);
     } else {
       add_within_tensor(corner, end);
     }
@@ -80,8 +80,8 @@ class Edge {
 
 // A box that is wholly outside is not skipped. If it were a CTA's share of a multicast, the others
 // could run a lap ahead of that CTA's barriers.
-Nodes keep_within_tensor(const Draft& draft, const Node& copy) {
-  const Edge edge(draft, copy.as<Issue>()->operands.back());
+Nodes keep_within_tensor(const Context& context, const Node& copy) {
+  const Edge edge(context, copy.as<Issue>()->operands.back());
   if (edge.boxes().empty()) return {copy};
   Nodes branches;
   for (const Box& box : std::views::reverse(edge.boxes())) {
@@ -94,11 +94,11 @@ Nodes keep_within_tensor(const Draft& draft, const Node& copy) {
   return branches;
 }
 
-kir::Expr bytes_within_tensor(Draft& draft, const Issue& copy, const Substitution& fixed) {
+kir::Expr bytes_within_tensor(Context& context, const Issue& copy, const Substitution& fixed) {
   const Buffer& result = *copy.intrinsic->meaning.buffers.front();
   int64_t bytes = byte_size(result.type);
   for (const Index& extent : result.shape) bytes *= *extent.as_constant();
-  const Edge edge(draft, copy.operands.back());
+  const Edge edge(context, copy.operands.back());
   const auto is_whole = [&](const Box& box) { return box.extent == edge.whole(); };
   if (std::ranges::all_of(edge.boxes(), is_whole)) return bytes;
 
@@ -107,8 +107,8 @@ kir::Expr bytes_within_tensor(Draft& draft, const Issue& copy, const Substitutio
     box.guard = box.guard.substituted(fixed);
     if (is_impossible(box)) continue;
     const kir::Expr own =
-        kir::resize(DType::kI32, draft.symbols.value(box.extent * (bytes / edge.whole())));
-    chosen = chosen ? kir::select(draft.symbols.condition(box.guard), own, chosen) : own;
+        kir::resize(DType::kI32, context.symbols.value(box.extent * (bytes / edge.whole())));
+    chosen = chosen ? kir::select(context.symbols.condition(box.guard), own, chosen) : own;
   }
   return chosen;
 }

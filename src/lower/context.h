@@ -66,7 +66,7 @@ struct BalancedTiles {
 /// Gives a value a variable at the end of `body`, unless it is a constant.
 kir::Expr named(std::string name, const kir::Expr& value, kir::Body& body);
 
-struct Draft {
+struct Context {
   /// Passes add buffers of their own.
   Program program;
   const Target& target;
@@ -84,7 +84,7 @@ struct Draft {
   Var warp;
   Var lane;
   /// The slot of the ring that a thread is at.
-  std::optional<Var> slot;
+  std::optional<Var> stage;
   std::optional<Pieces> pieces;
   std::optional<BalancedTiles> balanced;
 
@@ -105,15 +105,27 @@ struct Draft {
   const Buffer& buffer(BufferId id) const { return program.buffer(id); }
   /// Null for a global buffer.
   const Allocation* allocation(BufferId id) const;
-  bool is_in_ring(BufferId id) const;
+  bool is_pipelined(BufferId id) const;
   /// Whether the node is a leaf that writes a buffer of the ring.
-  bool fills_ring(const Node& node) const;
+  bool fills_pipeline(const Node& node) const;
   /// Where a team of that many of the role's threads meets.
   kir::Barrier barrier(const Role& role, int64_t team);
   /// Makes the buffer a parameter of the kernel, if it is not yet one.
   kir::Address global_address(const Access& access);
   /// Gives an array the next bytes of shared memory.
   void place_shared(const kir::Memory& memory);
+  /// A new shared array of so many bytes, placed in that way.
+  kir::Memory add_shared(std::string name, DType type, int64_t bytes);
+  /// Declares, at the end of `nodes`, a new register for each iteration of the loop. Returns the
+  /// access of an iteration's own.
+  Access add_registers(std::string name, DType type, const For& loop, Nodes& nodes);
+  /// The kernel IR's declaration of a register buffer. A shared one needs none.
+  kir::Body declaration(BufferId id) const;
+  /// An access of a local buffer, with its indices counted from the start of the allocated region.
+  Access within_region(Access access) const;
 };
+
+/// The kernel between two passes as text, for people. Nothing parses it.
+std::string to_string(const Context& context);
 
 }  // namespace tilewright::lowering

@@ -1,18 +1,18 @@
 // The loops that span CTAs: the size of the launch, and each CTA's place in them.
 #pragma once
 
-#include "lower/draft.h"
+#include "lower/context.h"
 
 namespace tilewright::lowering {
 
 /// The iterations of the loops that are distributed, or bound to the grid.
-kir::Expr tile_count(Draft& draft);
-kir::Expr cta_count(Draft& draft);
+kir::Expr tile_count(Context& context);
+kir::Expr cta_count(Context& context);
 
 /// Defines the index of each loop that is bound to the cluster or the grid.
-kir::Body place_in_grid(Draft& draft);
+kir::Body place_in_grid(Context& context);
 
 /// Runs `body` for each iteration of the distributed loops that this CTA has a part in.
-kir::Stmt for_each_dealt_tile(Draft& draft, kir::Body body);
+kir::Stmt for_each_scheduled_tile(Context& context, kir::Body body);
 
 }  // namespace tilewright::lowering

@@ -11,12 +11,12 @@
 namespace tilewright::lowering {
 namespace {
 
-class Widener {
+class Vectorizer {
  public:
-  Widener(Draft& draft, For loop, Assign assign)
-      : draft_(draft), loop_(std::move(loop)), assign_(std::move(assign)) {}
+  Vectorizer(Context& context, For loop, Assign assign)
+      : context_(context), loop_(std::move(loop)), assign_(std::move(assign)) {}
 
-  Nodes widen() {
+  Nodes vectorize() {
     std::vector<std::pair<Access, Guard>> loads;
     for_each_load(assign_.value, [&](const Access& load, const Guard& guard) {
       loads.emplace_back(load, Guard(assign_.guard).require_all(guard));
@@ -66,13 +66,8 @@ class Widener {
 
   /// Declares registers for what the loop accesses there, and returns the access of those.
   Access add_staging(const Access& access) {
-    const Buffer& source = draft_.buffer(access.buffer);
-    Buffer buffer{source.name + "_vector", source.type, {count()}};
-    buffer.scope = Scope::kRegister;
-    const BufferId id = draft_.program.add(buffer);
-    draft_.symbols.allocate(id, buffer, count());
-    nodes_.push_back({Declare{id}});
-    return {id, {loop_.var}};
+    const Buffer& source = context_.buffer(access.buffer);
+    return context_.add_registers(source.name + "_vector", source.type, loop_, nodes_);
   }
 
   Nodes moves(const Guard& guard, const Access& to, const Access& from, int64_t width) const {
@@ -85,7 +80,7 @@ class Widener {
 
   /// The most elements that can go as one access.
   int64_t width_of(const Access& access, const Guard& guard) const {
-    const Buffer& buffer = draft_.buffer(access.buffer);
+    const Buffer& buffer = context_.buffer(access.buffer);
     if (buffer.scope == Scope::kRegister) return 1;
     int64_t width = std::gcd(count(), kWidestAccessBytes / byte_size(buffer.type));
     if (buffer.scope == Scope::kGlobal) {
@@ -99,7 +94,7 @@ class Widener {
     return width;
   }
 
-  Draft& draft_;
+  Context& context_;
   For loop_;
   Assign assign_;
   Nodes nodes_;
@@ -107,13 +102,12 @@ class Widener {
 
 }  // namespace
 
-void widen_accesses(Draft& draft) {
-  for (Role& role : draft.roles) {
-    rewrite_nodes(role.body, [&](Node node) -> Nodes {
-      if (node.mode<Vectorized>() == nullptr) return {std::move(node)};
+void vectorize_accesses(Context& context) {
+  for (Role& role : context.roles) {
+    replace_nodes(role.body, has_mode<Vectorized>, [&](Node node) -> Nodes {
       For& loop = *node.as<For>();
       if (node.body.size() == 1 && node.body[0].as<Assign>() != nullptr) {
-        return Widener(draft, loop, *node.body[0].as<Assign>()).widen();
+        return Vectorizer(context, loop, *node.body[0].as<Assign>()).vectorize();
       }
       loop.mode = Unrolled{};
       return {std::move(node)};

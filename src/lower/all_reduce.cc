@@ -6,15 +6,15 @@
 namespace tilewright::lowering {
 namespace {
 
-class Exchanger {
+class AllReduceLowerer {
  public:
-  Exchanger(Draft& draft, const Role& role) : draft_(draft), role_(role) {}
+  AllReduceLowerer(Context& context, const Role& role) : context_(context), role_(role) {}
 
   void expand(Nodes& nodes, int64_t team, bool repeats) {
     Nodes expanded;
     for (Node& node : nodes) {
-      if (const auto* exchange = node.as<Exchange>()) {
-        append(expanded, combine(*exchange, team, repeats));
+      if (const auto* all_reduce = node.as<AllReduce>()) {
+        append(expanded, combine(*all_reduce, team, repeats));
         continue;
       }
       const auto* inner = node.as<Team>();
@@ -25,11 +25,11 @@ class Exchanger {
   }
 
  private:
-  Nodes combine(const Exchange& exchange, int64_t team, bool repeats) {
-    const kir::Address own{draft_.symbols.memory(exchange.buffer), 0};
+  Nodes combine(const AllReduce& all_reduce, int64_t team, bool repeats) {
+    const kir::Address own{context_.symbols.memory(all_reduce.buffer), 0};
     const DType type = own.memory->type;
     const auto take_in = [&](const kir::Expr& other) {
-      return kir::Store{own, kir::compute(exchange.combine, type, {kir::load(own), other})};
+      return kir::Store{own, kir::compute(all_reduce.combine, type, {kir::load(own), other})};
     };
     Nodes nodes;
     for (int64_t distance = 1; distance < std::min(team, kWarpThreads); distance *= 2) {
@@ -39,32 +39,31 @@ class Exchanger {
     }
     if (team <= kWarpThreads) return nodes;
 
-    const auto partials = std::make_shared<const kir::MemoryInfo>(kir::MemoryInfo{
-        own.memory->name + "_of_warp", type, Scope::kShared, kExchangeBytes / byte_size(type)});
-    draft_.place_shared(partials);
+    const kir::Memory partials =
+        context_.add_shared(own.memory->name + "_of_warp", type, kAllReduceBytes);
     const int64_t warps = team / kWarpThreads;
-    const kir::Expr warp = draft_.symbols.value(role_.thread / kWarpThreads);
-    const kir::Expr first = draft_.symbols.value(role_.thread / team * warps);
+    const kir::Expr warp = context_.symbols.value(role_.thread / kWarpThreads);
+    const kir::Expr first = context_.symbols.value(role_.thread / team * warps);
     const kir::Variable each = kir::make_variable("w");
     append(nodes, when(role_.leads(kWarpThreads),
                        {final_node(kir::Store{{partials, warp}, kir::load(own)})}));
-    nodes.push_back(final_node(draft_.barrier(role_, team)));
+    nodes.push_back(final_node(context_.barrier(role_, team)));
     nodes.push_back(final_node(kir::Store{own, kir::load({partials, first})}));
     nodes.push_back(final_node(kir::For{
         each, 1, warps, 1, /*unrolled=*/true, {{take_in(kir::load({partials, first + each}))}}}));
-    if (repeats) nodes.push_back(final_node(draft_.barrier(role_, team)));
+    if (repeats) nodes.push_back(final_node(context_.barrier(role_, team)));
     return nodes;
   }
 
-  Draft& draft_;
+  Context& context_;
   const Role& role_;
 };
 
 }  // namespace
 
-void expand_exchanges(Draft& draft) {
-  for (Role& role : draft.roles) {
-    Exchanger(draft, role).expand(role.body, role.threads, /*repeats=*/false);
+void lower_all_reduces(Context& context) {
+  for (Role& role : context.roles) {
+    AllReduceLowerer(context, role).expand(role.body, role.threads, /*repeats=*/false);
   }
 }
 

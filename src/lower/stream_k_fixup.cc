@@ -5,7 +5,7 @@
 // The last worker comes to the tile last, as a rule. It looks at the count first, and if all others
 // are done, its sums never leave its registers.
 
-#include "lower/handover.h"
+#include "lower/stream_k_fixup.h"
 
 #include <algorithm>
 #include <numeric>
@@ -20,48 +20,37 @@ namespace {
 constexpr int64_t kSlotsPerWorker = 2;
 constexpr int64_t kClearingThreads = 256;
 
-kir::Memory make_array(std::string name, DType type, Scope scope, int64_t elements = 0) {
-  return std::make_shared<const kir::MemoryInfo>(
-      kir::MemoryInfo{std::move(name), type, scope, elements});
-}
-
 /// A worker's CTA may start at any time, so none of them can set the counts to zero.
-kir::Kernel clearing_kernel(const Draft& draft, const kir::Memory& counts, int64_t elements,
+kir::Kernel clearing_kernel(const Context& context, const kir::Memory& counts, int64_t elements,
                             const kir::Expr& ctas) {
   kir::Kernel kernel{.globals = {counts}, .ctas = ctas, .threads = kClearingThreads};
-  kernel.dependent_launch = draft.program.dependent_launch;
+  kernel.dependent_launch = context.program.dependent_launch;
   const kir::Variable each =
       kir::make_variable("i", kir::integer_type({0, elements + kClearingThreads}));
-  const auto like_each = [&](const kir::Expr& value) { return kir::resize(each->type, value); };
+
   const kir::Expr thread =
       kir::Expr(kir::Builtin::kWarp) * kWarpThreads + kir::Expr(kir::Builtin::kLane);
   if (kernel.dependent_launch) kernel.body.push_back({kir::AwaitPreviousKernel{}});
-  kernel.body.push_back({kir::For{each,
-                                  like_each(thread),
-                                  like_each(elements),
-                                  like_each(kClearingThreads),
-                                  /*unrolled=*/false,
-                                  {{kir::Store{{counts, each}, 0}}}}});
+  kernel.body.push_back(
+      {counted_loop(each, thread, elements, kClearingThreads, {{kir::Store{{counts, each}, 0}}})});
   return kernel;
 }
 
-class Handover {
+class Fixup {
  public:
-  Handover(Draft& draft, const std::vector<BlockSite>& sums, const Piece& piece, int64_t team)
-      : draft_(draft),
-        role_(draft.roles.front()),
+  Fixup(Context& context, const std::vector<BlockSite>& sums, const Piece& piece, int64_t team)
+      : context_(context),
+        role_(context.roles.front()),
         piece_(piece),
         team_(team),
         teams_(role_.threads / team),
-        ctas_(checked_mul(draft.resources.max_workers, draft.resources.cluster)),
+        ctas_(checked_mul(context.resources.max_workers, context.resources.cluster)),
         counts_(add_workspace("pieces_done", DType::kI32, checked_mul(ctas_, teams_))),
-        seen_(make_array("pieces_seen", DType::kI32, Scope::kShared,
-                         kStreamSharedBytes / byte_size(DType::kI32))) {
-    draft.place_shared(seen_);
-    draft.preparation = clearing_kernel(draft, counts_, ctas_ * teams_, piece.are_any_partial);
+        seen_(context.add_shared("pieces_seen", DType::kI32, kStreamSharedBytes)) {
+    context.preparation = clearing_kernel(context, counts_, ctas_ * teams_, piece.are_any_partial);
     for (const BlockSite& block : sums) {
       if (block->init) refuse("block {} is streamed, so it needs decompose_reduction", block->name);
-      const kir::Memory& registers = draft.symbols.memory(block->target.buffer);
+      const kir::Memory& registers = context.symbols.memory(block->target.buffer);
       const int64_t elements =
           checked_mul(ctas_, kSlotsPerWorker * role_.threads * registers->elements);
       sums_.push_back({registers,
@@ -71,8 +60,8 @@ class Handover {
   }
 
   Nodes around(Nodes finish) {
-    const Var missing = Var::below("pieces_missing", draft_.resources.max_workers + 1);
-    missing_ = draft_.symbols.variable(missing);
+    const Var missing = Var::below("pieces_missing", context_.resources.max_workers + 1);
+    missing_ = context_.symbols.variable(missing);
     kir::Body steps;
     last_ = named("last_worker", piece_.last_worker, steps);
     others_ = named("other_pieces", last_ - piece_.first_worker, steps);
@@ -105,21 +94,21 @@ class Handover {
 
   kir::Memory add_workspace(std::string name, DType type, int64_t elements) {
     kir::Memory memory = make_array(std::move(name), type, Scope::kGlobal);
-    draft_.workspace.push_back(
+    context_.workspace.push_back(
         {memory, BufferRole::kTemporary, {elements}, {1}, kWidestAccessBytes});
-    draft_.kernel.globals.push_back(memory);
+    context_.kernel.globals.push_back(memory);
     return memory;
   }
 
   /// The CTA that has this one's rank in the cluster of `worker`.
   kir::Expr cta_of(const kir::Expr& worker) const {
-    const int64_t cluster = draft_.resources.cluster;
+    const int64_t cluster = context_.resources.cluster;
     return worker * cluster + kir::Expr(kir::Builtin::kCta) % cluster;
   }
 
   /// Adds `done`, 0 or 1, to the tile's count, and tells the team how many other pieces it lacked.
   kir::Body count(int64_t done) const {
-    const kir::Expr team = draft_.symbols.value(role_.thread / team_);
+    const kir::Expr team = context_.symbols.value(role_.thread / team_);
     const kir::Address seen{seen_, team * 2 + done};
     const kir::Variable before = kir::make_variable("done_before");
     const kir::Atomic add{.kind = kir::Atomic::Kind::kAdd,
@@ -128,8 +117,8 @@ class Handover {
                           .before = before,
                           .synchronises = true};
     kir::Body by_leader{{add}, {kir::Store{seen, before}}};
-    return {{kir::If{draft_.symbols.condition(role_.leads(team_)), std::move(by_leader)}},
-            {draft_.barrier(role_, team_)},
+    return {{kir::If{context_.symbols.condition(role_.leads(team_)), std::move(by_leader)}},
+            {context_.barrier(role_, team_)},
             {kir::Assign{missing_, kir::resize(missing_->type, others_ - kir::load(seen))}}};
   }
 
@@ -146,7 +135,7 @@ class Handover {
       const int64_t vectors = sums.registers->elements / sums.vector();
       const kir::Variable each = kir::make_variable("v");
       const kir::Expr row = kir::resize(sums.offset_type, slot) * vectors + each;
-      const kir::Expr place = row * role_.threads + draft_.symbols.value(role_.thread);
+      const kir::Expr place = row * role_.threads + context_.symbols.value(role_.thread);
       body.push_back({kir::For{each, 0, vectors, 1, /*unrolled=*/true,
                                transfer(sums, {sums.registers, kir::Expr(each) * sums.vector()},
                                         {sums.pieces, place * sums.vector()})}});
@@ -159,8 +148,8 @@ class Handover {
         piece_.worker, [](const Sums& sums, const kir::Address& own, const kir::Address& left) {
           return kir::Body{sums.copy(left, own)};
         });
-    body.push_back({draft_.barrier(role_, team_)});
-    std::ranges::move(count(1), std::back_inserter(body));
+    body.push_back({context_.barrier(role_, team_)});
+    extend(body, count(1));
     return body;
   }
 
@@ -187,7 +176,7 @@ class Handover {
                       for_each_vector(last_ - back, add_in)}}};
   }
 
-  Draft& draft_;
+  Context& context_;
   const Role& role_;
   const Piece& piece_;
   int64_t team_;
@@ -205,9 +194,9 @@ class Handover {
 
 }  // namespace
 
-Nodes hand_over(Draft& draft, const std::vector<BlockSite>& sums, const Piece& piece, int64_t team,
-                Nodes finish) {
-  return Handover(draft, sums, piece, team).around(std::move(finish));
+Nodes add_fixup(Context& context, const std::vector<BlockSite>& sums, const Piece& piece,
+                int64_t team, Nodes finish) {
+  return Fixup(context, sums, piece, team).around(std::move(finish));
 }
 
 }  // namespace tilewright::lowering

@@ -1,13 +1,13 @@
 #include "lower/calls.h"
-#include "lower/grid.h"
 #include "lower/passes.h"
+#include "lower/tile_scheduler.h"
 
 namespace tilewright::lowering {
 namespace {
 
-class Expander {
+class Emitter {
  public:
-  explicit Expander(Draft& draft) : draft_(draft), symbols_(draft.symbols) {}
+  explicit Emitter(Context& context) : context_(context), symbols_(context.symbols) {}
 
   kir::Body body(const Nodes& nodes) {
     kir::Body expanded;
@@ -22,13 +22,13 @@ class Expander {
     kir::Body inner = body(node.body);
     if (node.mode<Bound>() != nullptr) return inner;
     if (node.mode<Distributed>() != nullptr) {
-      if (loop.var != draft_.resources.grid_loops.front()->var) return inner;
-      return {for_each_dealt_tile(draft_, std::move(inner))};
+      if (loop.var != context_.resources.grid_loops.front()->var) return inner;
+      return {for_each_scheduled_tile(context_, std::move(inner))};
     }
-    const kir::Variable index = symbols_.variable(loop.var);
-    const auto like_index = [&](const kir::Expr& value) { return kir::resize(index->type, value); };
-    return {{kir::For{index, like_index(0), like_index(symbols_.value(loop.extent)), like_index(1),
-                      node.mode<Unrolled>() != nullptr, std::move(inner)}}};
+    kir::For emitted = counted_loop(symbols_.variable(loop.var), 0, symbols_.value(loop.extent), 1,
+                                    std::move(inner));
+    emitted.unrolled = has_mode<Unrolled>(node);
+    return {{std::move(emitted)}};
   }
 
   kir::Body emit(const When& branch, const Node& node) {
@@ -46,22 +46,23 @@ class Expander {
     return {{kir::Move{address(move.to), address(move.from), move.count}}};
   }
 
-  kir::Body emit(const Issue& issue, const Node& /*node*/) { return {{make_call(draft_, issue)}}; }
-
-  kir::Body emit(const Declare& declare, const Node& /*node*/) {
-    if (draft_.buffer(declare.buffer).scope != Scope::kRegister) return {};
-    return {{kir::Declare{symbols_.memory(declare.buffer)}}};
+  kir::Body emit(const Issue& issue, const Node& /*node*/) {
+    return {{make_call(context_, issue)}};
   }
 
-  static kir::Body emit(const Exchange& /*exchange*/, const Node& /*node*/) {
-    bug("exchanges have been expanded");
+  kir::Body emit(const Declare& declare, const Node& /*node*/) {
+    return context_.declaration(declare.buffer);
+  }
+
+  static kir::Body emit(const AllReduce& /*all_reduce*/, const Node& /*node*/) {
+    bug("all-reduces have been lowered");
   }
 
   static kir::Body emit(const kir::Stmt& statement, const Node& /*node*/) { return {statement}; }
 
   kir::Address address(const Access& access) {
-    const Buffer& buffer = draft_.buffer(access.buffer);
-    if (buffer.scope == Scope::kGlobal) return draft_.global_address(access);
+    const Buffer& buffer = context_.buffer(access.buffer);
+    if (buffer.scope == Scope::kGlobal) return context_.global_address(access);
     kir::Address local{symbols_.memory(access.buffer), local_offset(buffer, access.indices[0])};
     if (access.indices.size() > 1) local.rank = symbols_.value(access.indices[1]);
     return local;
@@ -80,19 +81,19 @@ class Expander {
     return symbols_.value(expr, [this](const Access& access) { return address(access); });
   }
 
-  Draft& draft_;
+  Context& context_;
   Symbols& symbols_;
 };
 
 /// Branches on the warp, which the compiler knows to be the same in all its lanes.
-kir::Body expand_roles(Draft& draft) {
+kir::Body emit_roles(Context& context) {
   kir::Body all;
-  for (auto role = draft.roles.rbegin(); role != draft.roles.rend(); ++role) {
-    kir::Body own = Expander(draft).body(role->body);
+  for (auto role = context.roles.rbegin(); role != context.roles.rend(); ++role) {
+    kir::Body own = Emitter(context).body(role->body);
     if (!role->name.empty()) own.insert(own.begin(), {kir::Comment{role->name}});
-    if (role != draft.roles.rbegin()) {
+    if (role != context.roles.rbegin()) {
       const int64_t end = (role->first_thread + role->threads) / kWarpThreads;
-      own = {{kir::If{kir::less(draft.symbols.value(draft.warp), end), std::move(own),
+      own = {{kir::If{kir::less(context.symbols.value(context.warp), end), std::move(own),
                       std::move(all)}}};
     }
     all = std::move(own);
@@ -102,39 +103,39 @@ kir::Body expand_roles(Draft& draft) {
 
 }  // namespace
 
-void expand(Draft& draft) {
-  Symbols& symbols = draft.symbols;
-  kir::Kernel& kernel = draft.kernel;
-  kernel.ctas = symbols.on_host(cta_count(draft));
-  kernel.cluster = draft.resources.cluster;
-  kernel.threads = draft.resources.threads.total();
-  kernel.dependent_launch = draft.program.dependent_launch;
-  if (kernel.dependent_launch && !draft.target.has_dependent_launch()) {
-    refuse("a dependent launch needs sm_90 or later, not {}", draft.target.arch_name());
+void emit_kernel(Context& context) {
+  Symbols& symbols = context.symbols;
+  kir::Kernel& kernel = context.kernel;
+  kernel.ctas = symbols.on_host(cta_count(context));
+  kernel.cluster = context.resources.cluster;
+  kernel.threads = context.resources.threads.total();
+  kernel.dependent_launch = context.program.dependent_launch;
+  if (kernel.dependent_launch && !context.target.has_dependent_launch()) {
+    refuse("a dependent launch needs sm_90 or later, not {}", context.target.arch_name());
   }
-  kir::Body roles = expand_roles(draft);
+  kir::Body roles = emit_roles(context);
 
   kir::Body& body = kernel.body;
-  body.push_back({kir::Let{symbols.variable(draft.warp), kir::Expr(kir::Builtin::kWarp)}});
-  body.push_back({kir::Let{symbols.variable(draft.lane), kir::Expr(kir::Builtin::kLane)}});
-  extend(body, place_in_grid(draft));
-  extend(body, std::move(draft.entry));
+  body.push_back({kir::Let{symbols.variable(context.warp), kir::Expr(kir::Builtin::kWarp)}});
+  body.push_back({kir::Let{symbols.variable(context.lane), kir::Expr(kir::Builtin::kLane)}});
+  extend(body, place_in_grid(context));
+  extend(body, std::move(context.entry));
 
   kir::Body setup;
   for (const kir::TensorMap& map : kernel.maps) setup.push_back({kir::PrefetchTensorMap{map}});
-  extend(setup, std::move(draft.setup));
+  extend(setup, std::move(context.setup));
   if (!setup.empty()) {
-    const Guard is_first = among_first(draft.warp * kWarpThreads + draft.lane, 1);
+    const Guard is_first = among_first(context.warp * kWarpThreads + context.lane, 1);
     extend(body, only_if(symbols.condition(is_first), std::move(setup)));
   }
-  if (draft.setup_barrier) body.push_back({*draft.setup_barrier});
+  if (context.setup_barrier) body.push_back({*context.setup_barrier});
   // Roles wait by themselves if one of them prefetches.
-  if (kernel.dependent_launch && draft.resources.prefetched_steps() == 0) {
+  if (kernel.dependent_launch && context.resources.prefetched_steps() == 0) {
     body.push_back({kir::AwaitPreviousKernel{}});
   }
   extend(body, std::move(roles));
   // Not a relaxed one: an arrival could then still be on its way to a CTA that has ended.
-  if (draft.outlives_cluster) body.push_back({kir::Barrier{kir::Barrier::Kind::kCluster}});
+  if (context.outlives_cluster) body.push_back({kir::Barrier{kir::Barrier::Kind::kCluster}});
 }
 
 }  // namespace tilewright::lowering

@@ -4,14 +4,14 @@
 // an edge too.
 #pragma once
 
-#include "lower/draft.h"
+#include "lower/context.h"
 
 namespace tilewright::lowering {
 
 /// A copy that signals an mbarrier, as a branch for each side of its edge if it has one.
-Nodes keep_within_tensor(const Draft& draft, const Node& copy);
+Nodes keep_within_tensor(const Context& context, const Node& copy);
 
 /// The bytes that such a copy then brings in, with `fixed` put for some loops around it.
-kir::Expr bytes_within_tensor(Draft& draft, const Issue& copy, const Substitution& fixed);
+kir::Expr bytes_within_tensor(Context& context, const Issue& copy, const Substitution& fixed);
 
 }  // namespace tilewright::lowering

@@ -1,4 +1,4 @@
-#include "lower/draft.h"
+#include "lower/context.h"
 
 #include <algorithm>
 
@@ -24,21 +24,21 @@ kir::Expr named(std::string name, const kir::Expr& value, kir::Body& body) {
   return variable;
 }
 
-const Allocation* Draft::allocation(BufferId id) const {
+const Allocation* Context::allocation(BufferId id) const {
   const auto found = std::ranges::find(resources.allocations, id, &Allocation::buffer);
   return found == resources.allocations.end() ? nullptr : &*found;
 }
 
-bool Draft::is_in_ring(BufferId id) const {
+bool Context::is_pipelined(BufferId id) const {
   const Allocation* found = allocation(id);
-  return found != nullptr && found->ring != nullptr;
+  return found != nullptr && found->pipeline != nullptr;
 }
 
-bool Draft::fills_ring(const Node& node) const {
-  return node.is_leaf() && is_in_ring(accesses_of(node).front().buffer);
+bool Context::fills_pipeline(const Node& node) const {
+  return node.is_leaf() && is_pipelined(accesses_of(node).front().buffer);
 }
 
-kir::Barrier Draft::barrier(const Role& role, int64_t team) {
+kir::Barrier Context::barrier(const Role& role, int64_t team) {
   // Named barriers 1 to 8 are the warpgroups', and those that follow the roles'.
   constexpr int64_t kFirstRoleBarrier = 9;
   using Kind = kir::Barrier::Kind;
@@ -51,7 +51,7 @@ kir::Barrier Draft::barrier(const Role& role, int64_t team) {
   return {Kind::kNamed, symbols.value(warpgroup + 1), team};
 }
 
-kir::Address Draft::global_address(const Access& access) {
+kir::Address Context::global_address(const Access& access) {
   kir::Address address = symbols.global_address(buffer(access.buffer), access);
   if (std::ranges::count(kernel.globals, address.memory) == 0) {
     kernel.globals.push_back(address.memory);
@@ -59,9 +59,36 @@ kir::Address Draft::global_address(const Access& access) {
   return address;
 }
 
-void Draft::place_shared(const kir::Memory& memory) {
+void Context::place_shared(const kir::Memory& memory) {
   kernel.shared.push_back({memory, kernel.shared_bytes});
   kernel.shared_bytes += memory->elements * byte_size(memory->type);
+}
+
+kir::Memory Context::add_shared(std::string name, DType type, int64_t bytes) {
+  kir::Memory memory = make_array(std::move(name), type, Scope::kShared, bytes / byte_size(type));
+  place_shared(memory);
+  return memory;
+}
+
+Access Context::add_registers(std::string name, DType type, const For& loop, Nodes& nodes) {
+  const Buffer added{
+      .name = std::move(name), .type = type, .shape = {loop.extent}, .scope = Scope::kRegister};
+  const BufferId id = program.add(added);
+  symbols.allocate(id, added, loop.var.range().count());
+  nodes.push_back({Declare{id}});
+  return {id, {loop.var}};
+}
+
+kir::Body Context::declaration(BufferId id) const {
+  if (buffer(id).scope != Scope::kRegister) return {};
+  return {{kir::Declare{symbols.memory(id)}}};
+}
+
+Access Context::within_region(Access access) const {
+  for (size_t axis = 0; axis < access.indices.size(); ++axis) {
+    access.indices[axis] += allocation(access.buffer)->region[axis].min * -1;
+  }
+  return access;
 }
 
 }  // namespace tilewright::lowering

@@ -3,13 +3,81 @@
 // the CTA runs, so the ring keeps turning from one tile to the next.
 
 #include <algorithm>
+#include <span>
+#include <vector>
 
-#include "lower/edges.h"
 #include "lower/passes.h"
-#include "lower/sharers.h"
+#include "lower/symbols.h"
+#include "lower/tma_edges.h"
 
 namespace tilewright::lowering {
 namespace {
+
+class MulticastGroup {
+ public:
+  /// The loops that are bound to the cluster, outermost first. None shares a copy yet.
+  explicit MulticastGroup(std::span<const LoopPtr> cluster_loops) {
+    for (const LoopPtr& loop : cluster_loops) {
+      const int64_t extent = loop->var.range().count();
+      for (Axis& outer : axes_) outer.step *= extent;
+      axes_.push_back({loop->id, loop->var, extent});
+    }
+  }
+
+  void share_along(NodeId loop) {
+    for (Axis& axis : axes_) axis.is_shared = axis.is_shared || axis.loop == loop;
+  }
+
+  int64_t count() const {
+    int64_t count = 1;
+    for (const Axis& axis : axes_) count += axis.is_shared ? axis.extent - 1 : 0;
+    return count;
+  }
+
+  /// The rank of one of them, by a number below `count`.
+  kir::Expr rank(const Index& number, Symbols& symbols) const {
+    kir::Expr wanted = symbols.value(number);
+    if (axes_.size() == 1) return wanted;
+    kir::Expr rank = 0;
+    int64_t counted = 0;
+    for (const Axis& axis : axes_) {
+      kir::Expr place = symbols.value(axis.place);
+      if (axis.is_shared) {
+        const kir::Expr further = wanted - kir::min(wanted, counted);
+        place = (place + kir::min(further, axis.extent)) % axis.extent;
+        counted += axis.extent - 1;
+      }
+      rank = rank + place * axis.step;
+    }
+    return rank;
+  }
+
+  /// A bit for the rank of each CTA that differs from this one along at most that loop.
+  kir::Expr mask_along(NodeId loop, Symbols& symbols) const {
+    Index first_rank;
+    int64_t pattern = 0;
+    for (const Axis& axis : axes_) {
+      if (axis.loop != loop) {
+        first_rank += axis.place * axis.step;
+        continue;
+      }
+      for (int64_t i = 0; i < axis.extent; ++i) pattern |= int64_t{1} << (i * axis.step);
+    }
+    return kir::arithmetic(kir::IntOp::kShiftLeft, pattern, symbols.value(first_rank));
+  }
+
+ private:
+  struct Axis {
+    NodeId loop{};
+    Var place;
+    int64_t extent = 1;
+    /// The difference in rank between neighbours.
+    int64_t step = 1;
+    bool is_shared = false;
+  };
+
+  std::vector<Axis> axes_;
+};
 
 bool signals(const Node& node) { return issues(node, Completion::kMbarrier); }
 
@@ -32,62 +100,53 @@ bool all_issue_mmas(const Node& loop) {
   return issues_only(loop, Completion::kMmaGroup) && !any_node(loop, may_skip);
 }
 
-class Ring {
+class MbarrierPipeline {
  public:
-  Ring(Draft& draft, const Pipelined& pipeline)
-      : draft_(draft),
+  MbarrierPipeline(Context& context, const Pipelined& pipeline)
+      : context_(context),
         pipeline_(pipeline),
-        slot_(draft.symbols.variable(*draft.slot)),
+        stage_(context.symbols.variable(*context.stage)),
         phase_(kir::make_variable("phase")),
-        sharers_(draft.resources.cluster_loops),
-        full_(add_barriers("full", pipeline.depth)),
-        empty_(add_barriers("empty", pipeline.depth)) {}
+        multicast_group_(context.resources.cluster_loops),
+        full_(context.add_shared("full", DType::kI64, pipeline.depth * byte_size(DType::kI64))),
+        empty_(context.add_shared("empty", DType::kI64, pipeline.depth * byte_size(DType::kI64))) {}
 
   void build() {
-    edit_pipelined_loop(draft_.roles.back(), &Ring::produce);
-    edit_pipelined_loop(draft_.roles.front(), &Ring::consume);
-    if (sharers_.count() > 1) drain(draft_.roles.back());
+    Role& producer = context_.roles.back();
+    Role& consumers = context_.roles.front();
+    replace_nodes(producer.body, has_mode<Pipelined>,
+                  [&](Node loop) { return produce(producer, std::move(loop)); });
+    replace_nodes(consumers.body, has_mode<Pipelined>,
+                  [&](Node loop) { return consume(consumers, std::move(loop)); });
+    if (multicast_group_.count() > 1) drain(producer);
 
-    draft_.entry.push_back({kir::Let{slot_, 0}});
-    draft_.entry.push_back({kir::Let{phase_, 0}});
+    context_.entry.push_back({kir::Let{stage_, 0}});
+    context_.entry.push_back({kir::Let{phase_, 0}});
     const kir::Variable each = kir::make_variable("s");
-    draft_.setup.push_back({kir::For{each,
-                                     0,
-                                     pipeline_.depth,
-                                     1,
-                                     /*unrolled=*/true,
-                                     {{kir::MbarrierInit{{full_, each}, fillers_}},
-                                      {kir::MbarrierInit{{empty_, each}, readers_}}}}});
-    draft_.setup.push_back({kir::Fence{kir::Fence::Kind::kMbarrierInit}});
+    context_.setup.push_back({kir::For{each,
+                                       0,
+                                       pipeline_.depth,
+                                       1,
+                                       /*unrolled=*/true,
+                                       {{kir::MbarrierInit{{full_, each}, fillers_}},
+                                        {kir::MbarrierInit{{empty_, each}, readers_}}}}});
+    context_.setup.push_back({kir::Fence{kir::Fence::Kind::kMbarrierInit}});
     const kir::Barrier cluster{.kind = kir::Barrier::Kind::kCluster, .relaxed = true};
-    draft_.setup_barrier = sharers_.count() > 1 ? cluster : kir::Barrier{kir::Barrier::Kind::kCta};
+    context_.setup_barrier =
+        multicast_group_.count() > 1 ? cluster : kir::Barrier{kir::Barrier::Kind::kCta};
   }
 
  private:
-  kir::Memory add_barriers(std::string name, int64_t count) {
-    auto memory = std::make_shared<const kir::MemoryInfo>(
-        kir::MemoryInfo{std::move(name), DType::kI64, Scope::kShared, count});
-    draft_.place_shared(memory);
-    return memory;
-  }
-
-  void edit_pipelined_loop(Role& role, Nodes (Ring::*edit)(const Role&, Node)) {
-    rewrite_nodes(role.body, [&](Node node) -> Nodes {
-      if (node.mode<Pipelined>() != nullptr) return (this->*edit)(role, std::move(node));
-      return {std::move(node)};
-    });
-  }
-
   Nodes advance() const {
-    kir::Body wrap{{kir::Assign{slot_, 0}}, {kir::Assign{phase_, phase_ ^ kir::Expr(1)}}};
-    return {final_node(kir::Assign{slot_, slot_ + kir::Expr(1)}),
-            final_node(kir::If{kir::equal(slot_, pipeline_.depth), std::move(wrap)})};
+    kir::Body wrap{{kir::Assign{stage_, 0}}, {kir::Assign{phase_, phase_ ^ kir::Expr(1)}}};
+    return {final_node(kir::Assign{stage_, stage_ + kir::Expr(1)}),
+            final_node(kir::If{kir::equal(stage_, pipeline_.depth), std::move(wrap)})};
   }
 
   // ---- The producer ----
 
   Nodes produce(const Role& role, Node loop) {
-    const bool is_alone = !draft_.resources.threads.plain_fills;
+    const bool is_alone = !context_.resources.threads.plain_fills;
     const int64_t threads = is_alone ? 1 : role.threads;
     kir::Expr bytes = 0;
     for (const Node& fill : loop.body) {
@@ -101,25 +160,22 @@ class Ring {
     Nodes body{await_empty()};
     if (bytes.as_int() != 0) {
       append(body, when(is_alone ? Guard() : role.leads(role.threads),
-                        {final_node(kir::MbarrierArrive{{full_, slot_}, bytes})}));
+                        {final_node(kir::MbarrierArrive{{full_, stage_}, bytes})}));
       fillers_ += 1;
     }
     // Copies go first, so that they are under way while the threads store.
     std::ranges::stable_partition(loop.body, [](const Node& n) { return any_node(n, signals); });
-    rewrite_nodes(loop.body, [&](Node node) -> Nodes {
-      if (signals(node)) node.as<Issue>()->barrier = {full_, slot_};
-      if (node.mode<Multicast>() != nullptr) return multicast(std::move(node));
-      return {std::move(node)};
-    });
-    rewrite_nodes(loop.body, [&](Node node) -> Nodes {
-      if (signals(node)) return keep_within_tensor(draft_, node);
-      return {std::move(node)};
+    replace_nodes(loop.body, has_mode<Multicast>,
+                  [&](Node shares) { return multicast(std::move(shares)); });
+    replace_nodes(loop.body, signals, [&](Node copy) {
+      copy.as<Issue>()->barrier = {full_, stage_};
+      return keep_within_tensor(context_, copy);
     });
     append(body, std::move(loop.body));
     if (stores) body.push_back(final_node(kir::Fence{kir::Fence::Kind::kAsyncProxy}));
     // A thread that waited but did not arrive could fall a whole lap behind, and miss its phase.
     if (stores || !is_alone) {
-      body.push_back(final_node(kir::MbarrierArrive{{full_, slot_}}));
+      body.push_back(final_node(kir::MbarrierArrive{{full_, stage_}}));
       fillers_ += threads;
     }
     append(body, advance());
@@ -129,21 +185,21 @@ class Ring {
 
   /// A new barrier counts as having completed the phase before its first.
   Node await_empty() const {
-    return final_node(kir::MbarrierWait{{empty_, slot_}, phase_ ^ kir::Expr(1)});
+    return final_node(kir::MbarrierWait{{empty_, stage_}, phase_ ^ kir::Expr(1)});
   }
 
   /// A CTA must not end while another's arrival is on its way to it. Waiting for each slot once
   /// more sees to that, and costs less than a barrier of the whole cluster.
   void drain(Role& producer) const {
-    Node lap{For{Var::below("s", pipeline_.depth), pipeline_.depth, Serial{}}, {await_empty()}};
-    append(lap.body, advance());
-    append(producer.body, when(producer.leads(producer.threads), {std::move(lap)}));
+    Node round{For{Var::below("s", pipeline_.depth), pipeline_.depth, Serial{}}, {await_empty()}};
+    append(round.body, advance());
+    append(producer.body, when(producer.leads(producer.threads), {std::move(round)}));
   }
 
   /// The bytes that one thread's copies bring in while the node runs, other CTAs' shares included.
   /// Only the thread decides whether a copy runs.
   kir::Expr copied_bytes(const Node& node, int64_t thread, const Substitution& fixed) const {
-    if (signals(node)) return bytes_within_tensor(draft_, *node.as<Issue>(), fixed);
+    if (signals(node)) return bytes_within_tensor(context_, *node.as<Issue>(), fixed);
     if (!any_node(node, signals) || !holds_in_thread(guard_of(node), thread)) return 0;
     const auto* loop = node.as<For>();
     kir::Expr bytes = 0;
@@ -161,7 +217,9 @@ class Ring {
       return (guard_of(node).mentions(is_data) || has_dynamic_extent(node)) &&
              any_node(node, signals);
     });
-    if (varies) refuse("a slot must receive the same bytes each time; pad the block that fills it");
+    if (varies) {
+      refuse("a stage must receive the same bytes each time; pad the block that fills it");
+    }
   }
 
   /// Leaves this CTA the iteration of its own rank, which it sends to all that differ only in that.
@@ -170,13 +228,13 @@ class Ring {
       refuse("loop {} holds a copy that cannot be multicast", loop.as<For>()->var.name());
     }
     const NodeId rank = loop.mode<Multicast>()->rank;
-    substitute(loop.body, {loop.as<For>()->var, locate<Loop>(draft_.program, rank)->var});
-    sharers_.share_along(rank);
+    substitute(loop.body, {loop.as<For>()->var, locate<Loop>(context_.program, rank)->var});
+    multicast_group_.share_along(rank);
     for_each_node(loop.body, [&](Node& node) {
       auto* issue = node.as<Issue>();
       if (issue == nullptr) return;
       if (issue->multicast) refuse("a copy is multicast along one cluster loop, not two");
-      issue->multicast = sharers_.mask_along(rank, draft_.symbols);
+      issue->multicast = multicast_group_.mask_along(rank, context_.symbols);
     });
     return std::move(loop.body);
   }
@@ -186,14 +244,15 @@ class Ring {
   Nodes consume(const Role& role, Node loop) {
     // A warpgroup's MMAs complete together, so one of its threads can speak for all.
     const int64_t team = all_issue_mmas(loop) ? kWarpgroupThreads : kWarpThreads;
-    const LoopPtr& turns = draft_.resources.turn_loop;
-    readers_ = ceil_div(turns ? kWarpgroupThreads : role.threads, team) * sharers_.count();
-    if (any_node(loop, [&](const Node& node) { return stores_from_ring(node); })) {
-      refuse("an asynchronous store cannot read a slot of the ring");
+    const LoopPtr& alternating = context_.resources.ping_pong_loop;
+    readers_ =
+        ceil_div(alternating ? kWarpgroupThreads : role.threads, team) * multicast_group_.count();
+    if (any_node(loop, [&](const Node& node) { return stores_from_pipeline(node); })) {
+      refuse("an asynchronous store cannot read a stage of the pipeline");
     }
 
     const For counter = *loop.as<For>();
-    loop.body.insert(loop.body.begin(), final_node(kir::MbarrierWait{{full_, slot_}, phase_}));
+    loop.body.insert(loop.body.begin(), final_node(kir::MbarrierWait{{full_, stage_}, phase_}));
     if (team == kWarpThreads) loop.body.push_back(final_node(kir::Barrier{}));
     append(loop.body, release(role, team, pipeline_.lag, counter.var));
     append(loop.body, advance());
@@ -201,22 +260,23 @@ class Ring {
     for (int64_t back = pipeline_.lag; back > 0; --back) {
       append(nodes, release(role, team, back, counter.extent));
     }
-    if (turns && turns->extent != 1) take_turns(role, turns->var.range().count(), nodes);
+    if (alternating && alternating->extent != 1)
+      ping_pong(role, alternating->var.range().count(), nodes);
     return nodes;
   }
 
   /// Has each of `count` warpgroups step over the others' slots. A parity cannot tell a slot's next
   /// lap from the one after, so a warpgroup starts only once the one before has reached its last.
-  void take_turns(const Role& role, int64_t count, Nodes& nodes) {
+  void ping_pong(const Role& role, int64_t count, Nodes& nodes) {
     constexpr int64_t kWarps = kWarpgroupThreads / kWarpThreads;
-    const kir::Memory barriers = add_barriers("turn", kTurnBarrierBytes / byte_size(DType::kI64));
+    const kir::Memory barriers = context_.add_shared("turn", DType::kI64, kTurnBarrierBytes);
     for (int64_t i = 0; i < count; ++i) {
-      draft_.setup.push_back({kir::MbarrierInit{{barriers, i}, kWarps}});
+      context_.setup.push_back({kir::MbarrierInit{{barriers, i}, kWarps}});
     }
     const Index place = role.thread / kWarpgroupThreads % count;
-    const kir::Expr own = draft_.symbols.value(place);
+    const kir::Expr own = context_.symbols.value(place);
     const kir::Variable parity = kir::make_variable("turn_phase");
-    draft_.entry.push_back({kir::Let{parity, 0}});
+    context_.entry.push_back({kir::Let{parity, 0}});
     const Node pass = final_node(kir::MbarrierArrive{{barriers, (own + 1) % count}});
 
     const For counter = *nodes.front().as<For>();
@@ -226,7 +286,7 @@ class Ring {
     append(nodes, when(role.leads(kWarpThreads).require_less(counter.extent, 1), {pass}));
 
     // The first warpgroup waits for the round before, as a producer does for its first slot.
-    const kir::Expr steps = draft_.symbols.value(counter.extent);
+    const kir::Expr steps = context_.symbols.value(counter.extent);
     Nodes before = skip(own * steps);
     before.push_back(final_node(kir::MbarrierWait{
         {barriers, own}, kir::select(kir::equal(own, 0), parity ^ kir::Expr(1), parity)}));
@@ -235,38 +295,39 @@ class Ring {
     append(nodes, skip((count - 1 - own) * steps));
   }
 
-  Nodes skip(const kir::Expr& slots) const {
-    const kir::Expr reached = slot_ + slots;
+  Nodes skip(const kir::Expr& stages) const {
+    const kir::Expr reached = stage_ + stages;
     const auto narrow = [](const kir::Expr& value) { return kir::resize(DType::kI32, value); };
     return {final_node(kir::Assign{phase_, phase_ ^ narrow(reached / pipeline_.depth % 2)}),
-            final_node(kir::Assign{slot_, narrow(reached % pipeline_.depth)})};
+            final_node(kir::Assign{stage_, narrow(reached % pipeline_.depth)})};
   }
 
-  bool stores_from_ring(const Node& node) const {
+  bool stores_from_pipeline(const Node& node) const {
     return issues(node, Completion::kBulkGroup) &&
            std::ranges::any_of(accesses_of(node), [&](const Access& access) {
-             return draft_.is_in_ring(access.buffer);
+             return context_.is_pipelined(access.buffer);
            });
   }
 
   /// Frees the slot `back` steps before the current one, if the loop has `finished` that many.
   Nodes release(const Role& role, int64_t team, int64_t back, const Index& finished) {
-    kir::MbarrierArrive arrive{{empty_, slot_}};
+    kir::MbarrierArrive arrive{{empty_, stage_}};
     if (back != 0) {
       arrive.barrier.offset =
-          kir::select(kir::less(slot_, back), slot_ + kir::Expr(pipeline_.depth - back),
-                      slot_ - kir::Expr(back));
+          kir::select(kir::less(stage_, back), stage_ + kir::Expr(pipeline_.depth - back),
+                      stage_ - kir::Expr(back));
     }
-    if (sharers_.count() > 1)
-      arrive.rank = sharers_.rank(role.thread % kWarpThreads, draft_.symbols);
-    return when(role.leads(team, sharers_.count()).require(finished - back), {final_node(arrive)});
+    if (multicast_group_.count() > 1)
+      arrive.rank = multicast_group_.rank(role.thread % kWarpThreads, context_.symbols);
+    return when(role.leads(team, multicast_group_.count()).require(finished - back),
+                {final_node(arrive)});
   }
 
-  Draft& draft_;
+  Context& context_;
   const Pipelined& pipeline_;
-  kir::Variable slot_;
+  kir::Variable stage_;
   kir::Variable phase_;
-  Sharers sharers_;
+  MulticastGroup multicast_group_;
   kir::Memory full_;
   kir::Memory empty_;
   /// The arrivals that complete a phase of `full`, and of `empty`.
@@ -276,11 +337,11 @@ class Ring {
 
 }  // namespace
 
-void build_ring(Draft& draft) {
-  if (draft.roles.size() > 1) {
-    Ring(draft, std::get<Pipelined>(draft.resources.pipelined->mode)).build();
+void build_mbarrier_pipeline(Context& context) {
+  if (context.roles.size() > 1) {
+    MbarrierPipeline(context, std::get<Pipelined>(context.resources.pipelined->mode)).build();
   }
-  for (Role& role : draft.roles) {
+  for (Role& role : context.roles) {
     for_each_node(role.body, [](const Node& node) {
       if (node.mode<Multicast>() != nullptr || (signals(node) && !node.as<Issue>()->barrier)) {
         refuse("an asynchronous or multicast load must be run by the producer of a pipeline");

@@ -5,23 +5,180 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <vector>
 
+#include "lower/context.h"
 #include "lower/passes.h"
-#include "lower/statement.h"
+#include "lower/register_layout.h"
 
 namespace tilewright::lowering {
 namespace {
 
-class Owners {
+bool is_plain_loop(const Node& node) {
+  return node.mode<Serial>() != nullptr || node.mode<Unrolled>() != nullptr ||
+         node.mode<Vectorized>() != nullptr;
+}
+
+bool is_statement(const Node& node) {
+  return node.is_leaf() ||
+         (is_plain_loop(node) && node.body.size() == 1 && is_statement(node.body[0]));
+}
+
+/// The digit `(index / lower) % extent` of a loop, which a digit of the thread takes over.
+struct Takeover {
+  int64_t lower = 1;
+  int64_t extent = 1;
+  int64_t thread_lower = 1;
+};
+
+/// Where the coordinates that a loop steps through overlap the layout's thread digits, lowest
+/// first.
+std::vector<Takeover> takeovers_of(const For& loop, const Access& access,
+                                   const RegisterLayout& layout) {
+  std::vector<Takeover> takeovers;
+  for (const RegisterLayout::Digit& part : layout.thread_digits()) {
+    for (const Term& term : access.indices[part.axis].terms()) {
+      if (term.var() != loop.var || term.scale <= 0 || term.extent != Term::kUnbounded ||
+          term.lower != 1) {
+        continue;
+      }
+      const int64_t end = term.scale * loop.var.range().count();
+      const int64_t low = std::max(term.scale, part.lower);
+      const int64_t high = std::min(end, part.lower * part.extent);
+      if (low < high && low % term.scale == 0 && low % part.lower == 0 && high % low == 0 &&
+          end % high == 0) {
+        takeovers.push_back({low / term.scale, high / low, part.step * (low / part.lower)});
+      }
+    }
+  }
+  std::ranges::sort(takeovers, {}, &Takeover::lower);
+  return takeovers;
+}
+
+class Statement {
  public:
-  Owners(Draft& draft, Role& role)
-      : draft_(draft), role_(role), thread_(role.thread), statements_(statements_of(role)) {}
+  /// `root` is a leaf, or a chain of plain loops around one, which `team` threads run.
+  Statement(Node& root, int64_t team, Guard around)
+      : root_(&root), team_(team), runners_(std::move(around)) {
+    const auto* issue = leaf().as<Issue>();
+    if (issue == nullptr) return;
+    const int64_t issuers = threads_in(issue->intrinsic->issuer);
+    if (issuers > team) {
+      refuse("{} is issued by {} threads, but stands in a loop that is bound to {}",
+             to_string(issue->intrinsic->name), issuers, team);
+    }
+    busy_.push_back({1, issuers});
+  }
+
+  Node& leaf() const {
+    Node* node = root_;
+    while (!node->is_leaf()) node = node->body.data();
+    return *node;
+  }
+
+  /// The conditions on the thread under which it runs, election included.
+  const Guard& runners() const { return runners_; }
+
+  /// Has each thread run just those iterations in which it owns the element at `access`. Returns
+  /// whether that took any from it.
+  bool distribute(const Access& access, const RegisterLayout& layout, const Var& thread) {
+    if (leaf().as<Assign>() == nullptr) return false;
+    for (Node* node = root_; !node->is_leaf(); node = node->body.data()) {
+      if (distribute_loop(*node, access, layout, thread)) return true;
+    }
+    return false;
+  }
+
+  /// Of the threads that would all do the same work, leaves it to the first.
+  void elect(const Var& thread) {
+    std::ranges::sort(busy_, {}, &ThreadDigit::lower);
+    Guard elected;
+    int64_t covered = 1;
+    for (const ThreadDigit& part : busy_) {
+      if (part.lower % covered != 0) refuse("two loops of a block need the same threads");
+      elected.require_less(digit(thread, covered, part.lower / covered), 1);
+      covered = part.lower * part.extent;
+    }
+    elected.require_all(among_first(thread % team_, covered));
+    runners_.require_all(elected);
+    *root_ = std::move(when(elected, {std::move(*root_)}).front());
+  }
+
+ private:
+  /// `(thread / lower) % extent`.
+  struct ThreadDigit {
+    int64_t lower = 1;
+    int64_t extent = 1;
+  };
+
+  bool distribute_loop(Node& node, const Access& access, const RegisterLayout& layout,
+                       const Var& thread) {
+    const For loop = *node.as<For>();
+    const std::vector<Takeover> takeovers = takeovers_of(loop, access, layout);
+    const bool is_parallel = is_spatial(loop, *leaf().as<Assign>());
+    if (takeovers.empty() || !is_parallel || !loop.extent.as_constant()) return false;
+
+    const bool is_innermost = node.body[0].is_leaf();
+    Nodes body = std::move(node.body);
+    Index value;
+    int64_t covered = 1;
+    const auto keep_up_to = [&](int64_t lower) {
+      if (lower == covered) return;
+      const Var part = Var::below(loop.var.name(), lower / covered);
+      For rest{part, lower / covered, Unrolled{}};
+      if (is_innermost && covered == 1) rest.mode = Vectorized{};
+      value += part * covered;
+      body = {{std::move(rest), std::move(body)}};
+    };
+    for (const Takeover& takeover : takeovers) {
+      if (takeover.lower % covered != 0 || takeover.thread_lower * takeover.extent > team_) {
+        refuse("the threads that run loop {} do not hold the registers that it steps through",
+               loop.var.name());
+      }
+      keep_up_to(takeover.lower);
+      value += digit(thread, takeover.thread_lower, takeover.extent) * takeover.lower;
+      covered = takeover.lower * takeover.extent;
+      busy_.push_back({takeover.thread_lower, takeover.extent});
+    }
+    keep_up_to(loop.var.range().count());
+    substitute(body, {loop.var, value});
+    node = std::move(body.front());
+    return true;
+  }
+
+  Node* root_;
+  int64_t team_;
+  Guard runners_;
+  /// The digits in which the threads of the team differ in what they do.
+  std::vector<ThreadDigit> busy_;
+};
+
+/// Adds the statements in `nodes` to `found`, in order. They point into `nodes`.
+void collect_statements(Nodes& nodes, int64_t team, const Guard& around,
+                        std::vector<Statement>& found) {
+  for (Node& node : nodes) {
+    if (is_statement(node)) {
+      found.emplace_back(node, team, around);
+    } else if (const auto* inner = node.as<Team>()) {
+      collect_statements(node.body, inner->threads, Guard(around).require_all(inner->guard), found);
+    } else {
+      collect_statements(node.body, team, around, found);
+    }
+  }
+}
+
+class LayoutInference {
+ public:
+  LayoutInference(Context& context, Role& role)
+      : context_(context), role_(role), thread_(role.thread) {
+    collect_statements(role.body, role.threads, {}, statements_);
+  }
 
   void assign() {
     for (const Statement& statement : statements_) adopt_fragments(statement.leaf());
     for_each_node(role_.body, [&](const Node& node) {
       check_opaque(node);
-      if (const auto* exchange = node.as<Exchange>()) exchanged_.insert(exchange->buffer);
+      if (const auto* all_reduce = node.as<AllReduce>()) all_reduced_.insert(all_reduce->buffer);
     });
     do {
       for (Statement& statement : statements_) {
@@ -37,14 +194,14 @@ class Owners {
     check_replicas();
     for (const Statement& statement : statements_) number_registers(statement.leaf());
     for (const auto& [id, layout] : layouts_) {
-      draft_.symbols.allocate(id, draft_.buffer(id), layout.registers());
+      context_.symbols.allocate(id, context_.buffer(id), layout.registers());
     }
     for_each_node(role_.body, [&](Node& node) { unroll_if_it_picks_registers(node); });
   }
 
  private:
   bool is_register(const Access& access) const {
-    return draft_.buffer(access.buffer).scope == Scope::kRegister;
+    return context_.buffer(access.buffer).scope == Scope::kRegister;
   }
 
   std::vector<Access> register_accesses(const Node& leaf) const {
@@ -80,12 +237,12 @@ class Owners {
     for (const Access& access : accesses_of(node)) {
       if (!opaque_.contains(access.buffer)) continue;
       refuse("{} is an opaque fragment, which only intrinsics can reach",
-             draft_.buffer(access.buffer).name);
+             context_.buffer(access.buffer).name);
     }
   }
 
   void adopt(const Access& access, const std::optional<Var>& reg = std::nullopt) {
-    const Region& region = draft_.allocation(access.buffer)->region;
+    const Region& region = context_.allocation(access.buffer)->region;
     layouts_.try_emplace(access.buffer, region, access.indices, thread_, reg);
   }
 
@@ -122,7 +279,7 @@ class Owners {
     for (const Statement& writer : statements_) {
       const Access written = accesses_of(writer.leaf()).front();
       if (!is_register(written) || writer.runners().empty() ||
-          exchanged_.contains(written.buffer)) {
+          all_reduced_.contains(written.buffer)) {
         continue;
       }
       for (const Statement& reader : statements_) {
@@ -141,7 +298,7 @@ class Owners {
 
   [[noreturn]] void refuse_owner(const Access& access) const {
     refuse("the accesses of {} disagree on the thread that holds each element",
-           draft_.buffer(access.buffer).name);
+           context_.buffer(access.buffer).name);
   }
 
   void number_registers(Node& leaf) const {
@@ -167,7 +324,7 @@ class Owners {
       }
       if (first.mentions(fragment.reg)) {
         refuse("{} needs its part of {} in consecutive registers",
-               to_string(issue->intrinsic->name), draft_.buffer(operand.access.buffer).name);
+               to_string(issue->intrinsic->name), context_.buffer(operand.access.buffer).name);
       }
     }
   }
@@ -184,20 +341,20 @@ class Owners {
     if (picks) loop->mode = Unrolled{};
   }
 
-  Draft& draft_;
+  Context& context_;
   Role& role_;
   Var thread_;
   std::vector<Statement> statements_;
   std::map<BufferId, RegisterLayout> layouts_;
   /// The buffers whose true layout only the intrinsics know, and those whose replicas may differ.
   std::set<BufferId> opaque_;
-  std::set<BufferId> exchanged_;
+  std::set<BufferId> all_reduced_;
 };
 
 }  // namespace
 
-void assign_owners(Draft& draft) {
-  for (Role& role : draft.roles) Owners(draft, role).assign();
+void infer_layouts(Context& context) {
+  for (Role& role : context.roles) LayoutInference(context, role).assign();
 }
 
 }  // namespace tilewright::lowering

@@ -4,31 +4,31 @@
 
 #include "analysis/streaming.h"
 #include "ir/kernel_index.h"
-#include "lower/grid.h"
-#include "lower/handover.h"
 #include "lower/passes.h"
+#include "lower/stream_k_fixup.h"
+#include "lower/tile_scheduler.h"
 
 namespace tilewright::lowering {
 namespace {
 
-class Streamer {
+class StreamK {
  public:
-  explicit Streamer(Draft& draft)
-      : draft_(draft),
-        distribution_(*draft.resources.distribution),
-        loop_(*draft.resources.streamed),
+  explicit StreamK(Context& context)
+      : context_(context),
+        distribution_(*context.resources.distribution),
+        loop_(*context.resources.streamed),
         first_("first_step", loop_.var.range()),
         count_("steps", {std::min<int64_t>(loop_.extent.range().min, 1), loop_.extent.range().max}),
         step_(Var::below("step", loop_.extent)) {}
 
   void run() {
     const std::vector<BlockSite> sums =
-        streamed_sums(draft_.program, locate<Loop>(draft_.program, loop_.id));
-    const Piece piece = deal_pieces();
-    for (Role& role : draft_.roles) {
+        streamed_sums(context_.program, locate<Loop>(context_.program, loop_.id));
+    const Piece piece = schedule_pieces();
+    for (Role& role : context_.roles) {
       cut(role.body, role.threads, [&](Nodes rest, int64_t team) {
-        if (&role != draft_.roles.data()) return rest;
-        return hand_over(draft_, sums, piece, team, std::move(rest));
+        if (&role != context_.roles.data()) return rest;
+        return add_fixup(context_, sums, piece, team, std::move(rest));
       });
     }
   }
@@ -57,25 +57,25 @@ class Streamer {
     const Streamed& stream = *distribution_.stream;
     const int64_t run =
         checked_add(checked_mul(stream.waves + 1, loop_.extent.range().max), stream.least);
-    return kir::integer_type(
-        {0, checked_add(checked_mul(run + 1, distribution_.workers), draft_.resources.max_tiles)});
+    return kir::integer_type({0, checked_add(checked_mul(run + 1, distribution_.workers),
+                                             context_.resources.max_tiles)});
   }
 
-  Piece deal_pieces() {
+  Piece schedule_pieces() {
     const DType type = counting_type();
     const int64_t workers = distribution_.workers;
-    const kir::Expr tiles = kir::resize(type, tile_count(draft_));
-    const kir::Expr all = kir::resize(type, draft_.symbols.value(loop_.extent));
+    const kir::Expr tiles = kir::resize(type, tile_count(context_));
+    const kir::Expr all = kir::resize(type, context_.symbols.value(loop_.extent));
     const StreamPlan plan = plan_stream(distribution_, tiles, all);
-    Pieces& pieces = draft_.pieces.emplace();
+    Pieces& pieces = context_.pieces.emplace();
     pieces.workers = stream_workers(distribution_, tiles, all);
 
-    kir::Body& once = draft_.entry;
+    kir::Body& once = context_.entry;
     // Nothing is pooled if the sum is empty, but it must not be divided by.
     const kir::Expr steps = loop_.extent.range().min > 0 ? all : all + 1 - kir::min(all, 1);
     const kir::Expr worker =
-        named("worker", kir::resize(type, kir::Expr(kir::Builtin::kCta) / draft_.resources.cluster),
-              once);
+        named("worker",
+              kir::resize(type, kir::Expr(kir::Builtin::kCta) / context_.resources.cluster), once);
     const kir::Expr pooled = named("pooled_tiles", plan.pooled, once);
     const kir::Expr run = named("run", plan.run, once);
     const kir::Expr whole =
@@ -91,8 +91,8 @@ class Streamer {
     const kir::Expr turn = pieces.index - whole + kir::min(begin % steps, 1);
     const kir::Variable own = kir::make_variable("pooled_tile", type);
     const kir::Variable tile = kir::make_variable("tile", type);
-    const kir::Variable first = draft_.symbols.variable(first_);
-    const kir::Variable count = draft_.symbols.variable(count_);
+    const kir::Variable first = context_.symbols.variable(first_);
+    const kir::Variable count = context_.symbols.variable(count_);
     const kir::Expr start = own * steps;
     pieces.tile = tile;
     pieces.definitions = {
@@ -115,7 +115,7 @@ class Streamer {
             .are_any_partial = kir::min(plan.pooled, 1)};
   }
 
-  Draft& draft_;
+  Context& context_;
   const Distributed& distribution_;
   const Loop& loop_;
   /// Where the piece starts, how many steps it has, and which of them a worker is at.
@@ -126,8 +126,8 @@ class Streamer {
 
 }  // namespace
 
-void stream_tiles(Draft& draft) {
-  if (draft.resources.streamed) Streamer(draft).run();
+void lower_stream_k(Context& context) {
+  if (context.resources.streamed) StreamK(context).run();
 }
 
 }  // namespace tilewright::lowering

@@ -1,0 +1,276 @@
+// Two statements of one body conflict if one writes a buffer in memory that the other touches. The
+// team that runs the body then meets between them. A statement never conflicts with itself: bound
+// loops have independent iterations, and conflicts within it are resolved in its own body.
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/loop_modes.h"
+#include "lower/passes.h"
+
+namespace tilewright::lowering {
+namespace {
+
+/// Runs `statement` in every thread of the role that may issue a TMA store. Each such thread has
+/// its own queue of bulk groups.
+Node in_storing_threads(const Role& role, kir::Stmt statement) {
+  return when(role.leads(role.storing_team), {{std::move(statement)}}).front();
+}
+
+/// Whether the node commits a group of TMA stores.
+bool commits_stores(const Node& node) {
+  if (node.as<When>() != nullptr) return node.body.size() == 1 && commits_stores(node.body[0]);
+  const auto* commit = node.statement<kir::Commit>();
+  return commit != nullptr && commit->queue == kir::Queue::kBulk;
+}
+
+/// Whether the node is nothing but such instructions, and loops and guards around them.
+bool is_group_of(const Node& node, Completion completion) {
+  return issues_only(node, completion) && !any_node(node, [](const Node& part) {
+           return part.as<kir::Stmt>() != nullptr || part.as<Declare>() != nullptr;
+         });
+}
+
+class GroupCommitter {
+ public:
+  GroupCommitter(Context& context, const Role& role) : context_(context), role_(role) {}
+
+  /// `in_flight` batches of MMAs may be left incomplete by each that starts here.
+  Nodes close(Nodes nodes, int64_t in_flight) {
+    Nodes closed;
+    for (auto next = nodes.begin(); next != nodes.end();) {
+      const auto end = std::find_if(next, nodes.end(), [](const Node& node) {
+        return !is_group_of(node, Completion::kMmaGroup);
+      });
+      if (end == next) {
+        close_other(std::move(*next++), closed);
+        continue;
+      }
+      Nodes group(std::make_move_iterator(next), std::make_move_iterator(end));
+      const std::vector<kir::Memory> sums = accumulators(group);
+      closed.push_back(final_node(kir::Fence{kir::Fence::Kind::kMma, sums}));
+      append(closed, std::move(group));
+      closed.push_back(final_node(kir::Commit{kir::Queue::kMma}));
+      closed.push_back(final_node(in_flight == 0 ? kir::Wait{kir::Queue::kMma, 0, sums}
+                                                 : kir::Wait{kir::Queue::kMma, in_flight}));
+      next = end;
+    }
+    return closed;
+  }
+
+ private:
+  void close_other(Node node, Nodes& closed) {
+    if (is_group_of(node, Completion::kBulkGroup)) {
+      closed.push_back(std::move(node));
+      closed.push_back(in_storing_threads(role_, {kir::Commit{kir::Queue::kBulk}}));
+      return;
+    }
+    // A skewed ring awaits its own copies.
+    if (is_group_of(node, Completion::kCopyGroup)) {
+      const bool is_awaited = context_.roles.size() == 1 && any_node(node, [&](const Node& part) {
+                                return context_.fills_pipeline(part);
+                              });
+      closed.push_back(std::move(node));
+      if (is_awaited) return;
+      closed.push_back(final_node(kir::Commit{kir::Queue::kCopy}));
+      closed.push_back(final_node(kir::Wait{kir::Queue::kCopy, 0}));
+      return;
+    }
+    // MMAs may run on into the next iteration only if nothing else there could meet them.
+    const auto* pipeline = node.mode<Pipelined>();
+    const bool lags = pipeline != nullptr && issues_only(node, Completion::kMmaGroup);
+    const int64_t in_flight = lags ? pipeline->lag : 0;
+    node.body = close(std::move(node.body), in_flight);
+    const std::vector<kir::Memory> sums = accumulators(node.body);
+    closed.push_back(std::move(node));
+    if (in_flight != 0) closed.push_back(final_node(kir::Wait{kir::Queue::kMma, 0, sums}));
+  }
+
+  std::vector<kir::Memory> accumulators(Nodes& nodes) const {
+    std::vector<kir::Memory> memories;
+    for_each_node(nodes, [&](const Node& node) {
+      if (!issues(node, Completion::kMmaGroup)) return;
+      const kir::Memory& memory = context_.symbols.memory(accesses_of(node).front().buffer);
+      if (std::ranges::count(memories, memory) == 0) memories.push_back(memory);
+    });
+    return memories;
+  }
+
+  Context& context_;
+  const Role& role_;
+};
+
+using Buffers = std::set<BufferId>;
+
+bool overlap(const Buffers& a, const Buffers& b) {
+  return std::ranges::any_of(a, [&](BufferId id) { return b.contains(id); });
+}
+
+struct Effects {
+  Buffers writes;
+  Buffers reads;
+  /// Those of the reads that go through the asynchronous proxy, and those that outlast the issue.
+  Buffers proxy_reads;
+  Buffers lasting_reads;
+  /// Those of the writes that land at some time before the kernel ends.
+  Buffers late_writes;
+};
+
+void add_effects(const Context& context, const Node& node, Effects& effects) {
+  for (const Node& child : node.body) add_effects(context, child, effects);
+  const bool is_store = issues(node, Completion::kBulkGroup);
+  const std::vector<Access> accesses = accesses_of(node);
+  for (const Access& access : accesses) {
+    const BufferId id = access.buffer;
+    const Scope scope = context.buffer(id).scope;
+    if (scope == Scope::kRegister || context.is_pipelined(id)) continue;
+    const bool is_result = &access == accesses.data();
+    (is_result ? effects.writes : effects.reads).insert(id);
+    if (is_store) (is_result ? effects.late_writes : effects.lasting_reads).insert(id);
+    if (!is_result && (is_store || issues(node, Completion::kMmaGroup))) {
+      effects.proxy_reads.insert(id);
+    }
+  }
+}
+
+bool is_cluster_barrier(const Node& node) {
+  const auto* barrier = node.statement<kir::Barrier>();
+  return barrier != nullptr && barrier->kind == kir::Barrier::Kind::kCluster && !barrier->relaxed;
+}
+
+/// What must stand before a statement.
+struct Precautions {
+  /// If set, how many batches of stores may still be reading.
+  std::optional<int64_t> pending_stores;
+  bool proxy_fence = false;
+  bool barrier = false;
+};
+
+class HazardScan {
+ public:
+  HazardScan(Context& context, const Role& role) : context_(context), role_(role) {}
+
+  /// `team` threads run `nodes`, and if it `repeats`, more than once.
+  void resolve(Nodes& nodes, int64_t team, bool repeats) {
+    for (Node& node : nodes) {
+      const auto* inner = node.as<Team>();
+      resolve(node.body, inner != nullptr ? inner->threads : team, repeats || node.repeats());
+    }
+    const std::vector<Precautions> precautions = scan(nodes, repeats);
+    Nodes resolved;
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      const auto& [pending_stores, proxy_fence, barrier] = precautions[i];
+      if (pending_stores) {
+        resolved.push_back(
+            in_storing_threads(role_, {kir::Wait{kir::Queue::kBulk, *pending_stores}}));
+      }
+      if (proxy_fence) resolved.push_back(final_node(kir::Fence{kir::Fence::Kind::kAsyncProxy}));
+      if (barrier && team > 1) resolved.push_back(final_node(context_.barrier(role_, team)));
+      resolved.push_back(std::move(nodes[i]));
+    }
+    nodes = std::move(resolved);
+  }
+
+ private:
+  /// Looks back from each statement, and on a second lap also into the run before.
+  std::vector<Precautions> scan(const Nodes& nodes, bool repeats) const {
+    const size_t count = nodes.size();
+    std::vector<Effects> effects(count);
+    for (size_t i = 0; i < count; ++i) add_effects(context_, nodes[i], effects[i]);
+    std::vector<Precautions> precautions(count);
+
+    for (size_t position = 0; position < count * (repeats ? 2 : 1); ++position) {
+      const Effects& later = effects[position % count];
+      Precautions& needed = precautions[position % count];
+      bool met = needed.barrier;
+      bool fenced = needed.proxy_fence;
+      for (size_t back = 1; back < count && back <= position; ++back) {
+        const size_t i = (position - back) % count;
+        const Effects& earlier = effects[i];
+        if (overlap(earlier.late_writes, later.reads)) {
+          refuse("a kernel cannot read back what it stores asynchronously");
+        }
+        const bool is_carried = i > position % count;
+        for (const BufferId id : earlier.lasting_reads) {
+          if (!later.writes.contains(id)) continue;
+          const int64_t spare = is_carried ? spare_copies(nodes, id) : 0;
+          needed.pending_stores = std::min(needed.pending_stores.value_or(spare), spare);
+          needed.barrier = true;
+        }
+        if (!fenced && overlap(earlier.writes, later.proxy_reads)) {
+          needed.proxy_fence = needed.barrier = true;
+        }
+        if (!met && (overlap(earlier.writes, later.reads) || overlap(earlier.reads, later.writes) ||
+                     overlap(earlier.writes, later.writes))) {
+          needed.barrier = true;
+        }
+        met = met || precautions[i].barrier || is_cluster_barrier(nodes[i]);
+        fenced = fenced || precautions[i].proxy_fence;
+      }
+    }
+    return precautions;
+  }
+
+  /// How many runs of the body use other copies of the buffer, if each is sure to commit a batch.
+  int64_t spare_copies(const Nodes& nodes, BufferId id) const {
+    const bool commits = std::ranges::any_of(nodes, commits_stores);
+    return declares(nodes, id) && commits ? context_.buffer(id).layout.copies - 1 : 0;
+  }
+
+  Context& context_;
+  const Role& role_;
+};
+
+}  // namespace
+
+void commit_async_groups(Context& context) {
+  const auto stores = [](const Node& node) { return issues_any(node, Completion::kBulkGroup); };
+  for (Role& role : context.roles) {
+    role.storing_team = role.threads;
+    for_each_node(role.body, [&](const Node& node) {
+      if (node.as<Team>() == nullptr || !stores(node)) return;
+      role.storing_team = std::min(role.storing_team, node.as<Team>()->threads);
+    });
+    role.body = GroupCommitter(context, role).close(std::move(role.body), 0);
+    // Shared memory must outlive the stores that read it.
+    if (std::ranges::any_of(role.body, stores)) {
+      role.body.push_back(in_storing_threads(role, {kir::Wait{kir::Queue::kBulk, 0}}));
+    }
+  }
+}
+
+void insert_cluster_barriers(Context& context) {
+  const std::vector<LoopPtr>& later = context.resources.later_cluster_loops;
+  const auto is_shared_by_cluster = [&](const Allocation& allocation) {
+    return context.buffer(allocation.buffer).scope == Scope::kCluster;
+  };
+  if (later.empty()) {
+    if (std::ranges::none_of(context.resources.allocations, is_shared_by_cluster)) return;
+    refuse("a cluster buffer must be read in a later loop on the cluster than it is written in");
+  }
+  const LoopSite first = locate<Loop>(context.program, context.resources.cluster_loops[0]->id);
+  const LoopPtr& pipeline = context.resources.pipelined;
+  if (!std::ranges::all_of(first.loops,
+                           [](const LoopPtr& loop) { return unit_of(*loop).has_value(); }) ||
+      (pipeline && !contains(first.node, pipeline->id))) {
+    refuse("sibling loops on the cluster must run once, and only the first may hold a pipeline");
+  }
+  const kir::Barrier barrier{kir::Barrier::Kind::kCluster};
+  const auto is_later = [&](const Node& node) {
+    return node.as<For>() != nullptr && is_index_of(later)(node.as<For>()->var);
+  };
+  replace_nodes(context.roles.front().body, is_later,
+                [&](Node loop) -> Nodes { return {final_node(barrier), std::move(loop)}; });
+  if (context.roles.size() > 1) {
+    append(context.roles.back().body, Nodes(later.size(), final_node(barrier)));
+  }
+  context.outlives_cluster = true;
+}
+
+void insert_barriers(Context& context) {
+  for (Role& role : context.roles) {
+    HazardScan(context, role).resolve(role.body, role.threads, /*repeats=*/false);
+  }
+}
+
+}  // namespace tilewright::lowering

@@ -1,0 +1,105 @@
+
+
+#include "lower/passes.h"
+
+namespace tilewright::lowering {
+namespace {
+
+/// How many registers a consumer may need beyond the estimate, before it asks for the producer's.
+constexpr int64_t kRegisterMargin = 40;
+
+/// The nest with only the fills of the ring, or with only the rest.
+Nodes share_of(const Context& context, bool fills) {
+  Nodes nodes = context.body;
+  rewrite_nodes(nodes, [&](Node node) -> Nodes {
+    bool kept = !node.body.empty();
+    if (node.is_leaf()) {
+      kept = context.fills_pipeline(node) == fills;
+    } else if (const auto* declare = node.as<Declare>()) {
+      kept = !fills && !context.is_pipelined(declare->buffer);
+    } else if (node.as<kir::Stmt>() != nullptr || node.as<AllReduce>() != nullptr) {
+      kept = !fills;
+    }
+    if (!kept) return {};
+    return {std::move(node)};
+  });
+  return nodes;
+}
+
+/// Gives the role the CTA's next warps.
+void add_role(Context& context, std::string name, int64_t threads, Nodes body) {
+  int64_t first_thread = 0;
+  for (const Role& role : context.roles) first_thread += role.threads;
+  const Var thread = Var::below("thread", threads);
+  // The same variable as the CTA's `warp`, but known to lie within the role.
+  const Var warp("warp",
+                 {first_thread / kWarpThreads, (first_thread + threads) / kWarpThreads - 1});
+  context.symbols.alias(warp, context.warp);
+  context.symbols.expand_as(thread, warp * kWarpThreads + context.lane - first_thread);
+  context.roles.push_back({std::move(name), first_thread, threads, thread, std::move(body)});
+}
+
+void reallocate_registers(Context& context) {
+  const Resources& resources = context.resources;
+  context.kernel.resident_ctas = resources.resident_ctas(context.target);
+  const RegisterBudget budget = resources.threads.budget(context.kernel.resident_ctas);
+  const bool is_tight = resources.registers + kRegisterMargin > budget.at_launch;
+  if (!is_tight || budget.consumer <= budget.at_launch) return;
+  Nodes& consumers = context.roles.front().body;
+  Nodes& producer = context.roles.back().body;
+  consumers.insert(consumers.begin(), final_node(kir::SetRegisters{budget.consumer, true}));
+  producer.insert(producer.begin(), final_node(kir::SetRegisters{budget.producer, false}));
+}
+
+/// `team` threads run `nodes` together.
+void form_teams(Nodes& nodes, const Role& role, int64_t team) {
+  for (Node& node : nodes) {
+    const auto* bound = node.mode<Bound>();
+    if (bound == nullptr || !is_within_cta(bound->unit)) {
+      form_teams(node.body, role, team);
+      continue;
+    }
+    const Var var = node.as<For>()->var;
+    const int64_t threads = threads_in(bound->unit);
+    const int64_t count = *node.as<For>()->extent.as_constant();
+    const Index place = role.thread % team / threads;
+    // The remainder changes nothing under the guard, but tells the algebra the index's range.
+    substitute(node.body, {var, place % var.range().count()});
+    node.kind = Team{threads, count, among_first(role.thread % team, count * threads)};
+    form_teams(node.body, role, threads);
+  }
+}
+
+}  // namespace
+
+void specialize_warps(Context& context) {
+  const ThreadRoles& threads = context.resources.threads;
+  context.warp = Var::below("warp", threads.total() / kWarpThreads);
+  context.lane = Var::below("lane", kWarpThreads);
+  if (threads.producers == 0) {
+    add_role(context, {}, threads.consumers, std::move(context.body));
+    return;
+  }
+  if (!context.target.has_transaction_barriers()) {
+    refuse("a producer of its own needs sm_90, not {}", context.target.arch_name());
+  }
+  Nodes fills = share_of(context, /*fills=*/true);
+  // The producer serves the warpgroups that take turns one after the other.
+  for_each_node(fills, [ping_pong = context.resources.ping_pong_loop](Node& node) {
+    auto* loop = node.as<For>();
+    if (ping_pong && loop != nullptr && loop->var == ping_pong->var) loop->mode = Serial{};
+  });
+  if (!threads.plain_fills) {
+    fills = {{For{Var::below("issuer", 1), 1, Bound{Unit::kThread}}, std::move(fills)}};
+  }
+  add_role(context, "The consumers.", threads.consumers, share_of(context, /*fills=*/false));
+  add_role(context, "The producer fills the ring.", threads.producers, std::move(fills));
+  context.body.clear();
+  reallocate_registers(context);
+}
+
+void bind_threads(Context& context) {
+  for (Role& role : context.roles) form_teams(role.body, role, role.threads);
+}
+
+}  // namespace tilewright::lowering
