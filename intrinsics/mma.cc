@@ -67,7 +67,7 @@ std::string mma_statement(const Factors& factors, const SquareGrid& a, int64_t f
                      first_sum);
 }
 
-/// Not volatile, so that a fragment which feeds several instructions is rounded once.
+/// Not volatile, so that the compiler may round a fragment once for all its instructions.
 std::string round_words_to_tf32(std::string_view name, int64_t words) {
   return fmt::format(
       "#pragma unroll\n  for (int i = 0; i < {1}; ++i) {{\n"

@@ -45,6 +45,7 @@ const Member* Population::default_member() {
     return decisions ? visit(*decisions) : nullptr;
   }
   Parts parts;
+  parts.reserve(groups_.size());
   for (Group& group : groups_) parts.push_back(default_part(group));
   return member_of(parts);
 }
