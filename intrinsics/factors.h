@@ -18,6 +18,10 @@ struct Factors {
   /// Of one element of either.
   int64_t bytes() const { return byte_size(a); }
   bool are_8_bit_floats() const { return is_float(a) && bytes() == 1; }
+  /// The family's instruction for these types.
+  IntrinsicName instruction(std::string family, std::vector<int64_t> sizes) const {
+    return {std::move(family), a == b ? std::vector{a} : std::vector{a, b}, std::move(sizes)};
+  }
   /// For a function's name: "f16", or "u8_i8".
   std::string identifier() const;
   /// The sum's and the factors' types, as an opcode lists them: "s32.u8.s8".

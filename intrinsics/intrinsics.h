@@ -6,7 +6,6 @@
 #include <string_view>
 #include <vector>
 
-#include "intrinsics/groups.h"
 #include "ir/intrinsic.h"
 
 namespace tilewright {
@@ -44,7 +43,8 @@ Intrinsic make_stmatrix(const IntrinsicName& name);
 /// `wgmma<a[, b], n>`: 64 x n x 32 bytes of terms. A and B are in swizzled shared memory, and only
 /// 16-bit ones may be transposed.
 Intrinsic make_wgmma(const IntrinsicName& name);
-std::vector<WarpgroupProduct> wgmma_groups();
+/// The values of n that it has for sums of that type, ascending.
+std::vector<int64_t> wgmma_widths(DType sum);
 /// `dp4a<a[, b]>`: `C[] += i32(A[k]) * i32(B[k])` over 4 terms of i8 or u8, all in registers.
 Intrinsic make_dp4a(const IntrinsicName& name);
 

@@ -85,8 +85,14 @@ std::vector<Emission::Argument> register_arguments(const kir::Call& call) {
 Fragment accumulator_fragment(Unit issuer, int64_t columns) {
   const Var thread = Var::below("thread", threads_in(issuer));
   const Var reg = Var::below("reg", columns / 2);
-  const Index row = thread / 32 * 16 + reg / 2 % 2 * 8 + thread / 4 % 8;
-  const Index column = reg / 4 * 8 + thread % 4 * 2 + reg % 2;
+  constexpr int64_t kLanesInRow = kAccumulatorSquare / kAccumulatorPair;
+  constexpr int64_t kSquaresDown = kAccumulatorWarpRows / kAccumulatorSquare;
+  const Index square = reg / kAccumulatorPair;
+  const Index row = thread / kWarpThreads * kAccumulatorWarpRows +
+                    square % kSquaresDown * kAccumulatorSquare +
+                    thread / kLanesInRow % kAccumulatorSquare;
+  const Index column = square / kSquaresDown * kAccumulatorSquare +
+                       thread % kLanesInRow * kAccumulatorPair + reg % kAccumulatorPair;
   return {thread, reg, {row, column}};
 }
 

@@ -23,7 +23,10 @@ Program dot_meaning(DType a, DType b, DType sum_type, int64_t k);
 Program row_meaning(DType a, DType b, DType sum_type, int64_t n, int64_t k);
 
 /// The layout of tensor-core accumulators. Each warp of the `issuer` has 16 rows. In each 8 x 8
-/// square, a lane has two neighbours in one row; squares go down the rows first.
+/// square, a lane has a pair of neighbours in one row; squares go down the rows first.
+inline constexpr int64_t kAccumulatorWarpRows = 16;
+inline constexpr int64_t kAccumulatorSquare = 8;
+inline constexpr int64_t kAccumulatorPair = 2;
 Fragment accumulator_fragment(Unit issuer, int64_t columns);
 
 /// For an instruction that later architectures keep.

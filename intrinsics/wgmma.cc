@@ -15,14 +15,6 @@ constexpr int64_t kWgmmaRows = 64;
 constexpr int64_t kWgmmaDepthBytes = 32;
 constexpr int64_t kWgmmaMaxWidth = 256;
 
-WarpgroupProduct wgmma_group(const Factors& factors) {
-  WarpgroupProduct group{"wgmma", factors.a, factors.b, factors.sum(), factors.bytes() == 2};
-  for (int64_t width = 8; width <= kWgmmaMaxWidth; width += 8) {
-    if (group.sum == f32 || width <= 32 || width % 16 == 0) group.widths.push_back(width);
-  }
-  return group;
-}
-
 /// What a matrix descriptor says of an operand. The hardware reads it as patterns of 8 rows, each
 /// row as wide as the swizzle. Rows run along k, or along m or n if the operand is transposed.
 struct Descriptor {
@@ -133,17 +125,18 @@ Emission emit_wgmma(const kir::Call& call, const Factors& factors) {
 
 }  // namespace
 
-std::vector<WarpgroupProduct> wgmma_groups() {
-  std::vector<WarpgroupProduct> groups;
-  groups.reserve(kTensorCoreFactors.size());
-  for (const Factors& factors : kTensorCoreFactors) groups.push_back(wgmma_group(factors));
-  return groups;
+std::vector<int64_t> wgmma_widths(DType sum) {
+  std::vector<int64_t> widths;
+  for (int64_t width = 8; width <= kWgmmaMaxWidth; width += 8) {
+    if (sum == f32 || width <= 32 || width % 16 == 0) widths.push_back(width);
+  }
+  return widths;
 }
 
 Intrinsic make_wgmma(const IntrinsicName& name) {
   const Factors factors = tensor_core_factors(name);
-  if (name.sizes.size() != 1 ||
-      std::ranges::count(wgmma_group(factors).widths, name.sizes[0]) == 0) {
+  const std::vector<int64_t> widths = wgmma_widths(factors.sum());
+  if (name.sizes.size() != 1 || std::ranges::count(widths, name.sizes[0]) == 0) {
     refuse(
         "there is no {}: wgmma takes a width of 8 to 256 in steps of 8, or for integers above 32, "
         "of 16",
@@ -172,8 +165,9 @@ Intrinsic make_wgmma(const IntrinsicName& name) {
           },
       .emit = [=](const kir::Call& call) { return emit_wgmma(call, factors); },
       .narrowed =
-          [group = wgmma_group(factors)](int64_t columns) {
-            return find_intrinsic(group.compute(*std::ranges::lower_bound(group.widths, columns)));
+          [=](int64_t columns) {
+            return find_intrinsic(
+                factors.instruction("wgmma", {*std::ranges::lower_bound(widths, columns)}));
           },
   };
 }

@@ -1,8 +1,15 @@
+// Folds an elementwise temporary into its readers, so that it takes no kernel and no memory:
+//
+//   T[i] = exp(X[i]);  Y[i] = T[i] + T[i + 1]   ->   Y[i] = exp(X[i]) + exp(X[i + 1])
+//
+// It leaves reductions, outputs, values that would grow too large, and an epilogue whose readers
+// cannot join its kernel. Where inlining repeats work, it is a decision.
+
 #include <algorithm>
 
 #include "analysis/dataflow.h"
 #include "index/weight.h"
-#include "rules/fusion.h"
+#include "rules/common/fusion.h"
 #include "rules/rule_list.h"
 #include "schedule/queries.h"
 

@@ -6,7 +6,7 @@
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
 #include "analysis/resources.h"
-#include "rules/loop_order.h"
+#include "rules/common/loops.h"
 #include "rules/rules.h"
 #include "schedule/queries.h"
 #include "tilewright/queries.h"

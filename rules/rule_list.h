@@ -1,36 +1,35 @@
-// The built-in rules. Each has a file of its own.
+// The built-in rules and tilings, which rules.cc lists for each target. To add one, declare it in
+// its machine's folder, and give it a place in `default_rules` or `tilings_for`.
+//
+//   common/        what all rules are made of: decisions, loops, fusion, vector accesses
+//   contraction/   what all tilings share: the matmul form, its steps, sibling products
+//   gpu/           rules for blocks that are no matmul, and tiles in shared memory
+//     warpgroup/   the warp-specialized tiling for wgmma and TMA
+//     warp/        multi-level tiling for mma.sync, WMMA, dp4a and plain arithmetic
+//   cpu/           the same kinds of rule for a CPU
 #pragma once
 
+#include "rules/contraction/tiling.h"
+#include "rules/cpu/rules.h"
+#include "rules/gpu/rules.h"
 #include "rules/rules.h"
 
 namespace tilewright {
 
-/// Decides, once for the program, whether its kernels are launched dependently.
-void choose_launch(Schedule& schedule, BlockRef block);
 /// Folds an elementwise temporary into its readers. Where that repeats work, it is a decision.
 void auto_inline(Schedule& schedule, BlockRef block);
 
 /// Cuts a reduction that has few results, or a very long sum, into parts, which a second block
 /// combines.
 void split_reduction(Schedule& schedule, BlockRef block);
-/// Shares each row of a long reduction among threads, in one kernel with the other blocks that
-/// work on those rows.
-void fuse_rows(Schedule& schedule, BlockRef block);
-/// The most accumulators among which `fuse_rows` can share the terms of each result, or 1.
-int64_t most_row_threads(const Schedule& schedule, BlockRef block);
-/// Gives each thread a few results, in one kernel with the other blocks that have those results.
-/// It takes any block.
-void auto_bind(Schedule& schedule, BlockRef block);
 
-// A CPU's counterparts of the last two.
+/// The tilings that the target has, the newest generation first. If `families` is not empty, only
+/// theirs. Throws InputError for a word that `product_families` lacks.
+std::vector<Tiling> tilings_for(const Target& target,
+                                const std::vector<std::string>& families = {});
 
-/// Reduces each long row in the lanes of a few vectors, in one loop with the other blocks that work
-/// on those rows.
-void vectorize_rows(Schedule& schedule, BlockRef block);
-/// The most accumulators among which `vectorize_rows` can share the terms of each result, or 1.
-int64_t most_row_lanes(const Schedule& schedule, BlockRef block);
-/// Computes a few vectors of results at a time, in one loop with the other blocks that have those
-/// results. It takes any block.
-void vectorize_results(Schedule& schedule, BlockRef block);
+/// The rule for sums of products: `tile_products` of `tilings_for`. Unless "none" is allowed, it
+/// refuses one that nothing matches, with the reasons.
+Rule product_rule(const Target& target, const std::vector<std::string>& families = {});
 
 }  // namespace tilewright

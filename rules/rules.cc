@@ -1,28 +1,54 @@
 #include "rules/rules.h"
 
 #include <algorithm>
+#include <iterator>
 #include <ranges>
 
 #include "analysis/contraction.h"
+#include "rules/common/reductions.h"
+#include "rules/gpu/warp/tiling.h"
+#include "rules/gpu/warpgroup/tiling.h"
 #include "rules/rule_list.h"
-#include "rules/sum_runs.h"
-#include "rules/tiling.h"
 #include "schedule/queries.h"
+#include "support/text.h"
 
 namespace tilewright {
 namespace {
 
+bool is_allowed(const std::vector<std::string>& families, const std::string& family) {
+  return families.empty() || std::ranges::count(families, family) != 0;
+}
+
+std::vector<Tiling> gpu_tilings(const Target& target) {
+  std::vector<Tiling> tilings = wgmma_tilings(target);
+  std::ranges::move(warp_tilings(target), std::back_inserter(tilings));
+  return tilings;
+}
+
+bool any_matches(const std::vector<Tiling>& tilings, const Program& program, const Block& block) {
+  return std::ranges::any_of(tilings,
+                             [&](const Tiling& tiling) { return !tiling.why_not(program, block); });
+}
+
+/// Decides, once for the program, whether its kernels use programmatic dependent launch.
+void choose_launch(Schedule& schedule, BlockRef /*block*/) {
+  constexpr std::string_view kName = "launch";
+  const std::vector<Decision> taken = decisions_of(state_of(schedule).trace);
+  if (!state_of(schedule).target.has_dependent_launch() || program_of(schedule).dependent_launch ||
+      std::ranges::count(taken, kName, &Decision::name) != 0) {
+    return;
+  }
+  if (schedule.sample_branch(kName, {"dependent", "plain"}) == 0) schedule.dependent_launch();
+}
+
 /// The tilings, with a branch that leaves a matrix-vector product to the rules after them.
 Rule tile_or_leave(const Target& target, const std::vector<std::string>& families) {
   Rule tile = product_rule(target, families);
-  if (!families.empty() && std::ranges::count(families, "none") == 0) return tile;
+  if (!is_allowed(families, "none")) return tile;
   return [tile, tilings = tilings_for(target, families)](Schedule& schedule, BlockRef ref) {
     const BlockSite block = site_of(schedule, ref);
-    const auto matches = [&](const Tiling& tiling) {
-      return !tiling.why_not(program_of(schedule), *block);
-    };
-    const bool competes =
-        factors_of(*block) && product_rank(*block) < 2 && std::ranges::any_of(tilings, matches);
+    const bool competes = factors_of(*block) && product_rank(*block) < 2 &&
+                          any_matches(tilings, program_of(schedule), *block);
     if (competes && !has_short_runs(*block)) return;
     if (!competes || schedule.sample_branch("product", {"tiled", "direct"}) == 0) {
       tile(schedule, ref);
@@ -35,6 +61,34 @@ Rule tile_or_leave(const Target& target, const std::vector<std::string>& familie
 const std::vector<std::string>& product_families() {
   static const std::vector<std::string> kFamilies{"wgmma", "mma", "wmma", "dp4a", "vnni", "none"};
   return kFamilies;
+}
+
+std::vector<Tiling> tilings_for(const Target& target, const std::vector<std::string>& families) {
+  for (const std::string& family : families) {
+    if (std::ranges::count(product_families(), family) != 0) continue;
+    fail<InputError>("unknown intrinsic family '{}': use {}", family,
+                     join(product_families(), ", "));
+  }
+  std::vector<Tiling> tilings = target.is_cpu() ? cpu_tilings(target) : gpu_tilings(target);
+  std::erase_if(tilings,
+                [&](const Tiling& tiling) { return !is_allowed(families, tiling.family); });
+  return tilings;
+}
+
+Rule product_rule(const Target& target, const std::vector<std::string>& families) {
+  std::vector<Tiling> tilings = tilings_for(target, families);
+  Rule tile = tile_products(tilings);
+  if (is_allowed(families, "none")) return tile;
+  return [tile, tilings, arch = target.arch_name()](Schedule& schedule, BlockRef ref) {
+    const Program& program = program_of(schedule);
+    const BlockSite block = site_of(schedule, ref);
+    if (factors_of(*block) && !any_matches(tilings, program, *block)) {
+      refuse("none of the allowed intrinsics takes block {}: {}", block->name,
+             tilings.empty() ? arch + " has none of them"
+                             : join(why_not_tiled(program, *block, tilings), "; "));
+    }
+    tile(schedule, ref);
+  };
 }
 
 std::vector<Rule> default_rules(const Target& target, const std::vector<std::string>& families) {

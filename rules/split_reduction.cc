@@ -1,16 +1,18 @@
-// A reduction with too few results for the processors is cut into parts, which meet in the
-// workspace; and so is a sum that would otherwise have long runs (rules/sum_runs.h). Later rules
-// schedule the block that reduces each part and the one that combines them.
+// Cuts an unscheduled reduction into parts that meet in the workspace: as a decision where it has
+// too few results for the SMs or cores, and always where its runs would be too long
+// (rules/common/reductions.h). Later rules schedule both blocks. Any other block is left alone.
+//
+//   for i, k < 65536:     ->    for i, p < 16, k < 4096: P[p, i] += X[i, 4096 p + k]
+//     S[i] += X[i, k]           for i, p < 16:           S[i] += P[p, i]
 
 #include <algorithm>
 #include <bit>
 #include <limits>
 
-#include "rules/decisions.h"
-#include "rules/fusion.h"
+#include "rules/common/loops.h"
+#include "rules/common/reductions.h"
+#include "rules/common/vector_access.h"
 #include "rules/rule_list.h"
-#include "rules/sum_runs.h"
-#include "rules/vectors.h"
 #include "schedule/queries.h"
 
 namespace tilewright {
@@ -28,7 +30,6 @@ constexpr SplitLimits kSplitAcrossMemory{.results = 8192, .terms = 16};
 /// The same on a CPU, whose core is busy with one row, or with a few vectors of results.
 constexpr SplitLimits kCpuSplitAlongMemory{.results = 4, .terms = 4096};
 constexpr SplitLimits kCpuSplitAcrossMemory{.results = 256, .terms = 64};
-constexpr int64_t kMostParts = 1024;
 /// Parts start at multiples of this, so that they are as well aligned as the whole.
 constexpr int64_t kPartMultiple = 16;
 
@@ -56,11 +57,8 @@ void cut_into_parts(Schedule& schedule, BlockRef block, int64_t part) {
   std::ranges::stable_partition(order, [&](const auto& one) { return !iterators[one[0]].reduces; });
   if (!std::ranges::is_sorted(order)) schedule.transform_block_layout(block, order);
 
-  const BlockSite site = site_of(schedule, block);
-  const size_t position = longest_reducing(*site);
-  std::vector<int64_t> multiples(site->iterators.size(), 1);
-  multiples[position] = part;
-  if (site->iterators[position].extent.divisor() % part != 0) schedule.pad(block, multiples);
+  const size_t position = longest_reducing(*site_of(schedule, block));
+  pad_iterator(schedule, block, position, part);
   schedule.split_iterator(block, position, part);
   schedule.rfactor(schedule.get_loops(block)[position]);
 }
@@ -81,13 +79,11 @@ void offer_parts(Schedule& schedule, BlockRef block) {
       split_limits(target, reduces_along_memory(program_of(schedule), *site));
   const int64_t wanted =
       limits.results * target.processors / std::max<int64_t>(results_of(*site), 1);
-  const int64_t most = std::min({kMostParts, length, terms_of(*site) / limits.terms, wanted});
-  std::vector<int64_t> options{1};
-  for (int64_t parts = 4; parts <= most; parts *= 2) options.push_back(parts);
-  std::erase_if(options, [&](int64_t parts) {
-    return ceil_div(terms_of(*site), parts) > most_terms(schedule, block);
-  });
-  const int64_t parts = options.empty() ? 1 : sample_if_several(schedule, "parts", options);
+  SplitOptions options{.least = ceil_div(terms_of(*site), most_terms(schedule, block)),
+                       .most = std::min({length, terms_of(*site) / limits.terms, wanted})};
+  // Two parts do not pay for the second kernel.
+  std::erase(options.counts, 2);
+  const int64_t parts = choose_parts(schedule, "parts", options);
   if (parts == 1) return;
   const int64_t part = ceil_div(length, parts);
   cut_into_parts(schedule, block, part > kPartMultiple ? round_up(part, kPartMultiple) : part);

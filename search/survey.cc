@@ -4,7 +4,6 @@
 #include <map>
 
 #include "rules/rule_list.h"
-#include "rules/tiling.h"
 #include "search/decision_tree.h"
 #include "search/groups.h"
 #include "search/mutators.h"

@@ -273,8 +273,9 @@ std::vector<Exercise> wgmma_exercises() {
   };
   // Each width of element meets each swizzle.
   size_t turn = 0;
-  for (const WarpgroupProduct& group : wgmma_groups()) {
-    const IntrinsicName name = group.compute(group.widths[turn % 5]);
+  for (const Factors& factors : kTensorCoreFactors) {
+    const IntrinsicName name =
+        factors.instruction("wgmma", {wgmma_widths(factors.sum())[turn % 5]});
     all.push_back(exercise_wgmma(name, {false, 32 << (turn % 3)}, {false, 32 << ((turn + 1) % 3)}));
     ++turn;
   }

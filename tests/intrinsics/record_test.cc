@@ -2,8 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include <set>
-
+#include "intrinsics/factors.h"
 #include "intrinsics/intrinsics.h"
 
 namespace tilewright {
@@ -110,14 +109,12 @@ TEST(IntrinsicRecord, AFamilyIsAddedOnce) {
   EXPECT_THROW(add_intrinsic_family("wgmma", make), InputError);
 }
 
-TEST(IntrinsicRecord, OnlyHopperHasWgmmaGroups) {
-  EXPECT_THAT(warpgroup_products(*architecture("sm_89")), ::testing::IsEmpty());
-  std::set<std::pair<DType, DType>> pairs;
-  for (const WarpgroupProduct& group : warpgroup_products(*architecture("sm_90"))) {
-    pairs.emplace(group.a, group.b);
+TEST(IntrinsicRecord, OnlyHopperHasWgmmaAndItTakesEachPairBothWays) {
+  for (const auto& [a, b] : kTensorCoreFactors) {
+    const IntrinsicPtr swapped = find_intrinsic({"wgmma", {b, a}, {8}});
+    EXPECT_TRUE(swapped->runs_on(*architecture("sm_90")));
+    EXPECT_FALSE(swapped->runs_on(*architecture("sm_89")));
   }
-  EXPECT_TRUE(pairs.contains({u8, i8}));
-  for (const auto& [a, b] : pairs) EXPECT_TRUE(pairs.contains({b, a}));
 }
 
 }  // namespace

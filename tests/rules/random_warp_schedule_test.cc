@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "ir/verify.h"
-#include "rules/product_groups.h"
+#include "rules/gpu/warp/tiling.h"
 #include "rules/rule_list.h"
 #include "runtime/device.h"
 #include "tests/support/checking.h"

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "ir/tree.h"
-#include "rules/sum_runs.h"
+#include "rules/common/reductions.h"
 #include "runtime/device.h"
 #include "schedule/queries.h"
 #include "simulate/simulate.h"

@@ -4,7 +4,6 @@
 
 #include "ir/intrinsic.h"
 #include "rules/rule_list.h"
-#include "rules/tiling.h"
 #include "schedule/queries.h"
 #include "support/text.h"
 #include "tests/support/checking.h"

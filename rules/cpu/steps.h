@@ -1,0 +1,76 @@
+// The state of a CPU's tiling, and the steps that tiling.cc chains. N runs along a vector's lanes,
+// and each value of A is broadcast. Decisions keep their stored names, in which M and A are "rows",
+// N and B "columns", and K "terms".
+#pragma once
+
+#include <optional>
+
+#include "rules/contraction/steps.h"
+
+namespace tilewright::cpu {
+
+struct TileShape {
+  /// The register tile.
+  int64_t m = 0;
+  int64_t n = 0;
+  /// The tasks along M, and the register tiles along M in each.
+  int64_t m_tasks = 0;
+  int64_t m_tiles = 0;
+  /// A task takes its N in `blocks`, each `panels` register tiles wide.
+  int64_t blocks = 0;
+  int64_t panels = 0;
+  /// The K of a block, or 0 for all.
+  int64_t k = 0;
+};
+
+/// The loops of the tiled product in which an operand can be packed, outermost first.
+struct PackingLevels {
+  /// It has one iteration, and holds all tasks.
+  LoopRef once{};
+  LoopRef task{};
+  LoopRef block{};
+  LoopRef m_tile{};
+};
+
+/// An operand's copy in scratch memory.
+struct Packing {
+  OperandCopy copy;
+  LoopRef PackingLevels::* level = nullptr;
+  /// Of B alone: whether its source is contiguous along N, and whether whole squares of it are
+  /// transposed in registers.
+  bool is_n_major = false;
+  bool transposes = false;
+};
+
+/// The product's iterators are: any batch, M, N, any window, and K.
+struct State : MatmulForm {
+  /// The K that a lane adds at once, in 32 bits. If more than one, VNNI reads the operands.
+  int64_t instruction_k = 1;
+  /// Before padding.
+  ProblemShape problem;
+  TileShape tile;
+  /// Whether K is padded, whose zeros only a packed copy can supply.
+  bool pads_k = false;
+  /// Nothing for an operand that is read in place.
+  MN<std::optional<Packing>> packings;
+
+  PackingLevels levels;
+  LoopRef block_loop{};
+  LoopRef tile_loop{};
+};
+
+// ---- tile_shape.cc ----
+
+void choose_tile(State& s);
+
+// ---- packing.cc ----
+
+/// Decides whether and where B and A are packed, and adds their copies.
+void add_packings(State& s);
+/// Arranges B's copy in panels as wide as the register tile, so that each tile reads one stream. It
+/// follows padding.
+void lay_out_panels(State& s);
+/// Moves the copies into the tiled loops, and schedules them.
+void attach_packings(const State& s);
+
+}  // namespace tilewright::cpu

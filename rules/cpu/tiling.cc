@@ -1,0 +1,190 @@
+// Multi-level tiling for a CPU, with the levels SSRSRS. It takes an unscheduled sum of products and
+// its elementwise consumer, and refuses only a product with no M, N or K.
+//
+//   for m, n, k:                       for tasks               in parallel: batch, parts of N and M
+//     S[m, n] += A[m, k] * B[n, k]       for blocks of N, and of K
+//   for m, n:                     ->       pack the block's panels of B
+//     Y[m, n] = f(S[m, n])                 for register tiles  along M, then across the panels
+//                                            for k: for m, n   unrolled, in vectors
+//                                            the epilogue
+//
+// With several blocks of K, each adds its sums to those in scratch, and the epilogue follows all.
+
+#include <algorithm>
+
+#include "analysis/contraction.h"
+#include "intrinsics/intrinsics.h"
+#include "rules/common/decisions.h"
+#include "rules/common/fusion.h"
+#include "rules/common/loops.h"
+#include "rules/cpu/loops.h"
+#include "rules/cpu/rules.h"
+#include "rules/cpu/steps.h"
+#include "schedule/queries.h"
+
+namespace tilewright::cpu {
+namespace {
+
+/// The axis along which the result is contiguous is the first choice for the lanes.
+void choose_lanes(State& s) {
+  std::vector<std::string> options{"second", "first"};
+  if (s.axes[kM] > s.axes[kN]) std::ranges::reverse(options);
+  if (sample_if_several(s.schedule, "lanes", options) == "first") swap_operands(s);
+}
+
+/// Orders the iterators as State says, and the axes of the sums with them.
+void order_iterators(State& s) {
+  const std::vector<Iterator> iterators = s.site()->iterators;
+  std::vector<size_t> inner{s.axes[kM], s.axes[kN]};
+  for (size_t i = 0; i < iterators.size(); ++i) {
+    if (iterators[i].reduces && i != s.k) inner.push_back(i);
+  }
+  inner.push_back(s.k);
+  permute_iterators(s.schedule, s.products[0], order_ending_in(iterators.size(), inner));
+  const size_t batch = iterators.size() - inner.size();
+  s.axes = {batch, batch + 1};
+  s.k = iterators.size() - 1;
+}
+
+/// A costly or transposing epilogue reads the sums from scratch, so that its code is not repeated
+/// for each register. Returns the block that puts them there, unless blocks of K will.
+std::optional<TiledBlock> spill_sums(const State& s, const TiledBlock& epilogue) {
+  if (s.tile.k == 0 && !is_costly(site_of(s.schedule, epilogue.block)->value) &&
+      stored_along(s.schedule, epilogue) == kN) {
+    return std::nullopt;
+  }
+  s.schedule.set_scope(s.products[0], kResult, Scope::kShared);
+  if (s.tile.k != 0) return std::nullopt;
+  return write_through(s.schedule, s.product(), Scope::kRegister);
+}
+
+int64_t choose_unrolling(const State& s) {
+  const int64_t k = s.tile.k != 0 ? s.tile.k : s.site()->iterators.back().extent.divisor();
+  std::vector<int64_t> options{1, 2, 4};
+  std::erase_if(options, [&](int64_t n) { return k % (n * s.instruction_k) != 0; });
+  return sample_if_several(s.schedule, "unrolled_steps", options);
+}
+
+/// Returns the loops that end up as straight code: steps along K, a step's K, and the tile's M and
+/// N.
+std::array<LoopRef, 4> tile_loops(State& s) {
+  Schedule& schedule = s.schedule;
+  const TileShape& tile = s.tile;
+  MatmulLoops loops = matmul_loops(s, s.products[0]);
+  // A lone task along M gets no loop of its own, so that its tiles follow a range, even a wider
+  // one.
+  std::vector<int64_t> m_factors{kRest, tile.m};
+  if (tile.m_tasks > 1) m_factors.insert(m_factors.begin() + 1, tile.m_tiles);
+  std::vector<LoopRef> m = schedule.split(loops.mn[kM], m_factors);
+  const auto n = schedule.split(loops.mn[kN], {kRest, 1, tile.blocks, tile.panels, tile.n});
+  std::vector<LoopRef> k_blocks;
+  if (tile.k != 0) {
+    const std::vector<LoopRef> parts = schedule.split(loops.k, {kRest, tile.k});
+    k_blocks = {parts[0]};
+    loops.k = parts[1];
+  }
+  const auto k = schedule.split(loops.k, {kRest, choose_unrolling(s), s.instruction_k});
+  std::vector<LoopRef> tasks = chain({loops.batch, {n[0]}});
+  if (tile.m_tasks > 1) {
+    tasks.push_back(m.front());
+    m.erase(m.begin());
+  }
+  std::ranges::stable_partition(tasks, [&](LoopRef loop) { return !is_fixed(schedule, loop); });
+  put_in_order(schedule,
+               {{n[1]}, tasks, {n[2]}, k_blocks, {m[0], n[3]}, loops.window, k, {m[1], n[4]}});
+
+  s.levels = {n[1], run_in_parallel(schedule, tasks), k_blocks.empty() ? n[2] : k_blocks[0], m[0]};
+  s.block_loop = n[2];
+  s.tile_loop = n[3];
+  return {k[1], k[2], m[1], n[4]};
+}
+
+void attach_epilogue(const State& s, const TiledBlock& epilogue, std::optional<TiledBlock> spill) {
+  Schedule& schedule = s.schedule;
+  if (s.tile.k != 0) {
+    const BlockRef total = schedule.rfactor(s.levels.block);
+    schedule.set_scope(s.products[0], kResult, Scope::kRegister);
+    spill = tiled_reader(schedule, total, s.product());
+  }
+  const TiledBlock first = spill.value_or(epilogue);
+  const auto [m, n] = attach_reader(schedule, first, s.tile_loop);
+  unroll_all(schedule, {m});
+  vectorize_in_steps(schedule, first.block, n);
+  if (!spill) return;
+
+  const size_t along = stored_along(schedule, epilogue);
+  const LoopRef loop = s.tile.k != 0 || along == kM ? s.block_loop : s.tile_loop;
+  vectorize_in_steps(schedule, epilogue.block,
+                     attach_reader(schedule, epilogue, loop, along)[along]);
+}
+
+void vectorize_register_tile(const State& s, const std::array<LoopRef, 4>& loops) {
+  Schedule& schedule = s.schedule;
+  const auto [steps, k, m, n] = loops;
+  unroll_all(schedule, {steps, m});
+  if (s.instruction_k == 1) {
+    schedule.vectorize(n);
+    return;
+  }
+  const int64_t lanes = s.target().lanes();
+  const std::vector<LoopRef> vectors = schedule.split(n, {kRest, lanes});
+  schedule.reorder({m, vectors[0], vectors[1], k});
+  unroll_all(schedule, {vectors[0]});
+  schedule.annotate(schedule.blockize(vectors[1]),
+                    {"vnni", {s.types[kM], s.types[kN]}, {lanes, s.packings[kM] ? 0 : 1}});
+}
+
+void tile_product(Schedule& schedule, BlockRef product, int64_t instruction_k) {
+  const std::array<Expr, 2> factors = *factors_of(*site_of(schedule, product));
+  State s{to_matmul_form(schedule, {product}, {factors[0].type(), factors[1].type()}),
+          instruction_k};
+  choose_lanes(s);
+  offer_split_k(s);
+  const BlockRef consumer = accumulate_in_registers(schedule, product);
+  order_iterators(s);
+  const TiledBlock epilogue = tiled_reader(schedule, consumer, s.product());
+  choose_tile(s);
+
+  const int64_t k_multiple = s.tile.k != 0 ? s.tile.k : instruction_k;
+  s.pads_k = s.site()->iterators.back().extent.divisor() % k_multiple != 0;
+  add_packings(s);
+  // M needs no padding: a tile at the edge skips the rows that it lacks.
+  pad_to_tiles(s, {1, s.tile.n}, k_multiple);
+  lay_out_panels(s);
+
+  const std::optional<TiledBlock> spill = spill_sums(s, epilogue);
+  const std::array<LoopRef, 4> register_loops = tile_loops(s);
+  attach_epilogue(s, epilogue, spill);
+  vectorize_register_tile(s, register_loops);
+  attach_packings(s);
+}
+
+Tiling register_tiling(std::string family, std::string name, int64_t instruction_k) {
+  const auto why_not = [=](const Program&, const Block& block) -> std::optional<std::string> {
+    const auto is_byte = [](const Expr& factor) {
+      return factor.type() == i8 || factor.type() == u8;
+    };
+    const bool has_bytes =
+        std::ranges::all_of(*factors_of(block), is_byte) && block.value.type() == i32;
+    return instruction_k > 1 && !has_bytes ? lacks_types_of(block) : why_no_contraction(block);
+  };
+  return {std::move(family), std::move(name), why_not, [=](Schedule& schedule, BlockRef block) {
+            tile_product(schedule, block, instruction_k);
+          }};
+}
+
+}  // namespace
+}  // namespace tilewright::cpu
+
+namespace tilewright {
+
+std::vector<Tiling> cpu_tilings(const Target& target) {
+  std::vector<Tiling> tilings;
+  if (target.arch == kAvx2Vnni || target.arch == kAvx512Vnni) {
+    tilings.push_back(cpu::register_tiling("vnni", "vnni", kVnniTerms));
+  }
+  tilings.push_back(cpu::register_tiling("none", "plain", 1));
+  return tilings;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,17 @@
+// A GPU's rules for the blocks that no tiling takes.
+#pragma once
+
+#include "tilewright/schedule.h"
+
+namespace tilewright {
+
+/// Shares each row of a long reduction among threads, in one kernel with the other blocks that
+/// work on those rows.
+void fuse_rows(Schedule& schedule, BlockRef block);
+/// The most accumulators among which `fuse_rows` can share the terms of each result, or 1.
+std::int64_t most_row_threads(const Schedule& schedule, BlockRef block);
+/// Gives each thread a few results, in one kernel with the other blocks that have those results.
+/// It takes any block.
+void auto_bind(Schedule& schedule, BlockRef block);
+
+}  // namespace tilewright

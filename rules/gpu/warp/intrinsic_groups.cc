@@ -1,0 +1,115 @@
+// The built-in groups of warp-level and thread-level instructions, and the tiling of each family.
+
+#include "intrinsics/factors.h"
+#include "intrinsics/intrinsics.h"
+#include "rules/gpu/warp/steps.h"
+#include "rules/gpu/warp/tiling.h"
+
+namespace tilewright {
+namespace {
+
+/// Appends the group in each of the four layouts.
+void add_layouts(std::vector<IntrinsicGroup>& groups,
+                 const std::function<IntrinsicGroup(bool trans_a, bool trans_b)>& make) {
+  for (const bool trans_a : {false, true}) {
+    for (const bool trans_b : {true, false}) groups.push_back(make(trans_a, trans_b));
+  }
+}
+
+void add_mma(std::vector<IntrinsicGroup>& groups, const Factors& types, const Target& target) {
+  constexpr int64_t kWidth = 16;
+  // The longest mma has 32 bytes of K, or 16 on sm_75.
+  const int64_t k = (target.arch < 80 ? 16 : 32) / types.bytes();
+  const auto make = [&](bool trans_a, bool trans_b) {
+    return IntrinsicGroup{
+        .name = "mma",
+        .load_a = IntrinsicName{"ldmatrix_a", {types.a}, {k}},
+        .load_b = IntrinsicName{"ldmatrix_b", {types.b}, {kWidth, k}},
+        .compute = IntrinsicName{"mma", {types.a, types.b}, {kWidth, k}},
+        .trans_a = trans_a,
+        .trans_b = trans_b,
+    };
+  };
+  // ldmatrix transposes 16-bit elements only.
+  if (types.bytes() == 2) {
+    add_layouts(groups, make);
+  } else {
+    groups.push_back(make(false, true));
+  }
+}
+
+std::vector<IntrinsicGroup> mma_groups(const Target& target) {
+  std::vector<IntrinsicGroup> groups;
+  for (const Factors& types : kTensorCoreFactors) {
+    if (target.arch >= 80 || types.a == f16 || types.sum() == i32) add_mma(groups, types, target);
+  }
+  return groups;
+}
+
+std::vector<IntrinsicGroup> wmma_groups(
+    std::initializer_list<std::pair<DType, DType>> inputs_and_sums) {
+  std::vector<IntrinsicGroup> groups;
+  for (const auto& types : inputs_and_sums) {
+    add_layouts(groups, [&](bool trans_a, bool trans_b) {
+      return wmma_group(Scope::kShared, types.first, types.second, trans_b, trans_a);
+    });
+  }
+  return groups;
+}
+
+std::vector<IntrinsicGroup> dp4a_groups() {
+  std::vector<IntrinsicGroup> groups;
+  for (const auto& [a, b] : kTensorCoreFactors) {
+    if (is_float(a)) continue;
+    groups.push_back({.name = "dp4a", .compute = IntrinsicName{"dp4a", {a, b}}, .trans_b = true});
+  }
+  return groups;
+}
+
+}  // namespace
+
+IntrinsicGroup wmma_group(Scope store_scope, DType in_dtype, DType out_dtype, bool trans_b,
+                          bool trans_a) {
+  if (store_scope != Scope::kShared && store_scope != Scope::kGlobal) {
+    fail<InputError>("WMMA stores to shared or global memory, not to {}", to_string(store_scope));
+  }
+  // The intrinsics call a factor transposed if its K is not contiguous.
+  const int64_t a_flag = trans_a ? 1 : 0;
+  const int64_t b_flag = trans_b ? 0 : 1;
+  return {
+      .name = fmt::format("wmma_{}_{}_{}{}_{}", to_string(in_dtype), to_string(out_dtype),
+                          trans_a ? 't' : 'n', trans_b ? 't' : 'n', to_string(store_scope)),
+      .init = IntrinsicName{"wmma_fill", {out_dtype}},
+      .load_a = IntrinsicName{"wmma_load_a", {in_dtype}, {a_flag}},
+      .load_b = IntrinsicName{"wmma_load_b", {in_dtype}, {b_flag}},
+      .compute = IntrinsicName{"wmma_mma", {in_dtype, out_dtype}, {a_flag, b_flag}},
+      .store = IntrinsicName{"wmma_store", {out_dtype}, {store_scope == Scope::kGlobal ? 1 : 0}},
+      .trans_a = trans_a,
+      .trans_b = trans_b,
+  };
+}
+
+std::vector<Tiling> warp_tilings(const Target& target) {
+  const TileStructure staged({});
+  // With an instruction for each thread, its run of results along N is a vector, and is stored so.
+  const TileStructure direct({.writes = {}});
+  std::vector<Tiling> tilings;
+  const auto add = [&](std::string family, std::string name, const TileStructure& structure,
+                       const std::vector<IntrinsicGroup>& groups) {
+    std::vector<CheckedGroup> variants;
+    for (const IntrinsicGroup& group : groups) {
+      if (!find_intrinsic(*group.compute)->runs_on(target)) continue;
+      variants.push_back(check_group(group, structure));
+    }
+    tilings.push_back(
+        warp::multi_level_tiling(std::move(family), std::move(name), variants, structure));
+  };
+  add("mma", "mma", staged, mma_groups(target));
+  add("wmma", "wmma", staged, wmma_groups({{f16, f32}, {bf16, f32}, {i8, i32}, {u8, i32}}));
+  add("wmma", "wmma_f16_sums", staged, wmma_groups({{f16, f16}}));
+  add("dp4a", "dp4a", direct, dp4a_groups());
+  tilings.push_back(warp::multi_level_tiling("none", "plain", {plain_group(direct)}, direct));
+  return tilings;
+}
+
+}  // namespace tilewright

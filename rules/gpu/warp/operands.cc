@@ -1,0 +1,169 @@
+// A and B on their way from global memory through shared memory to registers.
+
+#include <algorithm>
+
+#include "analysis/contraction.h"
+#include "analysis/strides.h"
+#include "analysis/tile_match.h"
+#include "intrinsics/intrinsics.h"
+#include "rules/common/decisions.h"
+#include "rules/common/loops.h"
+#include "rules/common/vector_access.h"
+#include "rules/gpu/warp/steps.h"
+#include "schedule/queries.h"
+
+namespace tilewright::warp {
+namespace {
+
+/// One more unit of 16 bytes in each row spreads a column over all banks.
+constexpr int64_t kBankUnitBytes = 16;
+constexpr int64_t kWidestSwizzleBytes = 128;
+constexpr int64_t kLeastCpAsyncBytes = 4;
+
+CopyTile stage_tile(const State& s, size_t axis, bool is_k_major) {
+  return copy_tile(s.fetches[axis].axes, {s.tile.extent(axis), s.tile.k}, is_k_major ? 1 : 0);
+}
+
+/// Fetches a shared tile in each stage, with swizzled rows or else padded ones.
+void attach_fetch(const State& s, size_t axis, bool swizzles) {
+  Schedule& schedule = s.schedule;
+  const BlockRef fetch = s.fetches[axis].block;
+  schedule.compute_at(fetch, s.mainloop);
+  const CopyTile rows = stage_tile(s, axis, s.group.is_k_major(axis));
+  const int64_t element = byte_size(s.types[axis]);
+  const int64_t swizzle = std::min(rows.row_length * element, kWidestSwizzleBytes);
+  if (s.group.is_per_thread() && s.group.is_k_major(axis)) {
+    // In panels of one instruction's K, all that a thread loads for one step is contiguous.
+    lay_out_rows(schedule, fetch, rows.across, rows.along, s.group.instruction_k);
+  } else if (swizzles && swizzle > kBankUnitBytes) {
+    const int64_t panel = swizzle / element;
+    lay_out_rows(schedule, fetch, rows.across, rows.along, panel < rows.row_length ? panel : 0);
+    schedule.swizzle(fetch, kResult, swizzle);
+  } else {
+    lay_out_rows(schedule, fetch, rows.across, rows.along);
+    schedule.storage_align(fetch, kResult, kBankUnitBytes / element);
+  }
+}
+
+/// The cp.async that fetches vectors of up to `length`, if there is one.
+std::optional<IntrinsicName> cp_async_for(const State& s, size_t axis, int64_t length) {
+  const OperandCopy& fetch = s.fetches[axis];
+  // Where the shared tile lies the other way, or in narrow panels, a vector is not contiguous.
+  if (fetch.is_k_major != s.group.is_k_major(axis)) {
+    length = 1;
+  } else if (s.group.is_per_thread() && fetch.is_k_major) {
+    length = std::min(length, s.group.instruction_k);
+  }
+  // It copies bytes or writes zeros, and computes nothing.
+  if (length * byte_size(s.types[axis]) < kLeastCpAsyncBytes ||
+      !as_zero_padded_load(site_of(s.schedule, fetch.block)->value)) {
+    return std::nullopt;
+  }
+  IntrinsicName name{"cp_async", {s.types[axis]}, {length}};
+  if (!find_intrinsic(name)->runs_on(s.target())) return std::nullopt;
+  return name;
+}
+
+int64_t longest_fetch(const State& s, size_t axis) {
+  return longest_access(s.schedule, s.fetches[axis].block,
+                        stage_tile(s, axis, s.fetches[axis].is_k_major));
+}
+
+/// Spreads the fetch over the CTA's threads. If it runs ahead, it uses cp.async where it can.
+void spread_fetch(const State& s, size_t axis, bool runs_ahead) {
+  Schedule& schedule = s.schedule;
+  const OperandCopy& fetch = s.fetches[axis];
+  const int64_t longest = longest_fetch(s, axis);
+  std::vector<int64_t> options;
+  for (const int64_t wanted : s.structure.settings().vector_lengths) {
+    const int64_t length = std::min(wanted, longest);
+    if (std::ranges::count(options, length) == 0) options.push_back(length);
+  }
+  int64_t length = schedule.sample_categorical(axis == kM ? "fetch_a" : "fetch_b", options);
+  const std::optional<IntrinsicName> copy =
+      runs_ahead ? cp_async_for(s, axis, length) : std::nullopt;
+  if (copy) length = copy->sizes[0];
+  const CopyTile tile = stage_tile(s, axis, fetch.is_k_major);
+  const LoopRef vector =
+      spread_over_threads(schedule, move_inward(schedule, fetch.block, {tile.across, tile.along}),
+                          tile, {s.tile.threads(), length});
+  if (copy) {
+    schedule.assume_aligned(fetch.block, 0, length * byte_size(s.types[axis]));
+    schedule.annotate(schedule.blockize(vector), *copy);
+  } else {
+    vectorize_aligned(schedule, fetch.block, vector);
+  }
+}
+
+/// Plain loads wait in registers, so they gain nothing from more than two stages. cp.async gains
+/// nothing from one.
+int64_t choose_stages(const State& s) {
+  const SharedBytes used = shared_bytes_of(s, s.mainloop);
+  const bool is_asynchronous =
+      cp_async_for(s, kM, longest_fetch(s, kM)) || cp_async_for(s, kN, longest_fetch(s, kN));
+  const int64_t most =
+      std::min({int64_t{is_asynchronous ? 4 : 2}, extent_of(s.schedule, s.mainloop),
+                (s.target().shared_bytes_per_cta - used.other) / used.per_stage});
+  const int64_t least = is_asynchronous && most > 1 ? 2 : 1;
+  return sample_fitting(s.schedule, "depth", {3, 4, 2, 1},
+                        [&](int64_t n) { return least <= n && n <= most; });
+}
+
+/// Whether fragments can be double-buffered, to load the next step's while this one computes. The
+/// steps must be all that a warp does in a stage, and alternate between the two copies. A thread's
+/// own instructions are so many that the compiler hides the loads among them by itself.
+bool can_load_ahead(const State& s) {
+  return !s.group.is_per_thread() && s.steps_fill_stage &&
+         s.tile.k / s.group.instruction_k % 2 == 0 &&
+         registers_of(s.group, s.tile, 2) <= Target::kRegistersPerThread;
+}
+
+}  // namespace
+
+bool is_stored_k_major(const Program& program, const Block& product, size_t factor) {
+  // The longest iterator that steps through memory one element at a time decides.
+  const Iterator* longest = nullptr;
+  for_each_load(factors_of(product)->at(factor), [&](const Access& load, const Guard&) {
+    const std::optional<size_t> axis = contiguous_axis(program.buffer(load.buffer));
+    if (!axis) return;
+    for (const Term& term : load.indices[*axis].terms()) {
+      const auto iterator = std::ranges::find(product.iterators, term.var(), &Iterator::var);
+      if (term.scale != 1 || term.lower != 1 || iterator == product.iterators.end()) continue;
+      if (longest == nullptr || iterator->extent.range().max > longest->extent.range().max) {
+        longest = &*iterator;
+      }
+    }
+  });
+  return longest == nullptr || longest->reduces;
+}
+
+void attach_fragment(State& s, size_t axis) {
+  Schedule& schedule = s.schedule;
+  const auto [mn, k] = s.fetches[axis].axes;
+  schedule.compute_at(s.fragments[axis], s.fragment_loops[axis]);
+  const std::vector<LoopRef> loops = move_inward(schedule, s.fragments[axis], {mn, k});
+  if (s.group.is_per_thread()) {
+    schedule.vectorize(schedule.fuse({loops[mn], loops[k]}));
+  } else if (const std::optional<IntrinsicName>& load = s.group.load(axis)) {
+    const std::vector<LoopRef> parts =
+        schedule.split(loops[mn], {kRest, s.group.instruction[axis]});
+    schedule.annotate(schedule.blockize(parts[1]), *load);
+  }
+}
+
+void pipeline_fetches(State& s) {
+  Schedule& schedule = s.schedule;
+  // ldmatrix takes an address for each row, and so can follow a swizzle. WMMA's loads cannot.
+  const bool swizzles = !s.group.is_per_thread() && !s.group.fragment_of(1).opaque &&
+                        schedule.sample_branch("shared_rows", {"padded", "swizzled"}) == 1;
+  for (const size_t axis : {kM, kN}) attach_fetch(s, axis, swizzles);
+  const int64_t stages = choose_stages(s);
+  for (const size_t axis : {kM, kN}) spread_fetch(s, axis, stages > 1);
+  schedule.pipeline(s.mainloop, {s.fetches[kM].block, s.fetches[kN].block}, stages);
+  if (stages > 1 && can_load_ahead(s) &&
+      schedule.sample_branch("fragments", {"in_step", "ahead"}) == 1) {
+    for (const BlockRef fragment : s.fragments) schedule.multi_buffer(fragment, kResult, 2);
+  }
+}
+
+}  // namespace tilewright::warp

@@ -1,0 +1,89 @@
+// The state of multi-level tiling for instructions that read registers, and the steps that
+// tiling.cc chains. Decisions keep their stored names: M is "row", N "column", and K "terms".
+#pragma once
+
+#include <optional>
+
+#include "rules/contraction/tiling.h"
+#include "rules/gpu/shared_tiles.h"
+#include "rules/gpu/warp/checked_group.h"
+
+namespace tilewright::warp {
+
+struct TileShape {
+  /// What a warp computes with one instruction of each thread.
+  MN<int64_t> step{};
+  MN<int64_t> repeats{1, 1};
+  MN<int64_t> warps{1, 1};
+  /// The K of one pipeline stage.
+  int64_t k = 0;
+  /// Along each axis a thread's repeats lie in so many runs, with the other lanes' between them.
+  MN<int64_t> runs{1, 1};
+
+  int64_t warp_extent(size_t axis) const { return repeats[axis] * step[axis]; }
+  int64_t extent(size_t axis) const { return warps[axis] * warp_extent(axis); }
+  int64_t threads() const { return warps[kM] * warps[kN] * kWarpThreads; }
+};
+
+struct State : MatmulForm {
+  const CheckedGroup& group;
+  const TileStructure& structure;
+  /// Where the operands go first, and where the sums go from their registers.
+  Scope read_scope{};
+  Scope write_scope{};
+  TileShape tile;
+
+  /// The copies from global memory, and those into registers: the same blocks without a cache.
+  MN<OperandCopy> fetches;
+  MN<BlockRef> fragments{};
+  /// Reads the accumulators.
+  TiledBlock from_registers;
+  /// If the results pass through shared memory: reads that, and writes global memory.
+  std::optional<TiledBlock> from_shared;
+
+  LoopRef cta_loop{};
+  LoopRef mainloop{};
+  /// The loops in which A and B are loaded to registers: for each run, or else each step along K.
+  MN<LoopRef> fragment_loops{};
+  /// Whether no level of repeats stands between a stage and its steps.
+  bool steps_fill_stage = false;
+};
+
+// ---- rules.cc ----
+
+/// One branch of the space. Of the `variants` that can compute a product, it takes the one that
+/// converts and transposes the least.
+Tiling multi_level_tiling(std::string family, std::string name, std::vector<CheckedGroup> variants,
+                          const TileStructure& structure);
+
+// ---- tiling.cc ----
+
+/// Tiles an unscheduled sum of products that the group can compute.
+void tile_in_levels(Schedule& schedule, BlockRef product, const CheckedGroup& group,
+                    const TileStructure& structure);
+/// Fuses a loop along M with one along N, and binds them.
+void bind_pair(Schedule& schedule, LoopRef m, LoopRef n, Unit unit);
+
+// ---- tile_shape.cc ----
+
+void choose_tile(State& s);
+/// The registers of a thread: its accumulators, and its operands for so many steps along K.
+int64_t registers_of(const CheckedGroup& group, const TileShape& tile, int64_t steps = 1);
+
+// ---- operands.cc ----
+
+/// Whether a factor of a sum of products is contiguous along K, rather than along M or N.
+bool is_stored_k_major(const Program& program, const Block& product, size_t factor);
+/// Loads the registers of A or B in its fragment loop.
+void attach_fragment(State& s, size_t axis);
+/// Has all threads fetch A and B to shared memory, in a pipeline of as many stages as is decided.
+void pipeline_fetches(State& s);
+
+// ---- epilogue.cc ----
+
+/// Adds the blocks by which the sums leave, but for a store intrinsic's, which follows padding.
+void add_epilogue(State& s);
+/// Moves them under the loop in which a CTA finishes a tile, and schedules them.
+void attach_epilogue(State& s);
+
+}  // namespace tilewright::warp

@@ -1,0 +1,127 @@
+// The state of the warp-specialized tiling, and the steps that tiling.cc chains. Decisions keep
+// their stored names, in which M is "rows", N "columns" or "width", and K "terms".
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "rules/contraction/steps.h"
+#include "rules/gpu/warpgroup/tma.h"
+
+namespace tilewright::warpgroup {
+
+struct TileShape {
+  /// The instruction's extents. Its N is the tile's.
+  int64_t instruction_m = 0;
+  int64_t n = 0;
+  int64_t instruction_k = 0;
+  /// The consumer warpgroups of a tile, and how many instructions each stacks along M.
+  int64_t warpgroups = 0;
+  int64_t repeats = 0;
+  /// The K of one pipeline stage.
+  int64_t k = 0;
+  /// Ping-pong, if 2: two single warpgroups have a tile each, and take turns at the tensor cores,
+  /// so that one's epilogue hides behind the other's mainloop.
+  int64_t ping_pong = 1;
+  /// The occupancy.
+  int64_t ctas_per_sm = 0;
+  /// If not zero, the tiles are balanced: each launch narrows N in steps of this.
+  int64_t granule = 0;
+  /// Whether each stage's products are summed apart, and then added to sums of full precision.
+  bool promotes = false;
+
+  int64_t m() const { return warpgroups * repeats * instruction_m; }
+  int64_t extent(size_t axis) const { return axis == kM ? m() : n; }
+  int64_t consumers() const { return warpgroups * ping_pong; }
+};
+
+struct State : MatmulForm {
+  /// Before padding.
+  ProblemShape problem;
+  /// The producer's copies to shared memory: one for each distinct A, and B, of the products.
+  MN<std::vector<OperandCopy>> operands;
+
+  TileShape tile;
+  /// How the tiles of one cluster lie, and those of one CTA's ping-pong.
+  MN<int64_t> cluster{1, 1};
+  MN<int64_t> ping_pong{1, 1};
+  /// The CTAs that share each tile's K, and whether they are a cluster.
+  int64_t split_k = 1;
+  bool splits_in_cluster = false;
+
+  /// Computes the results from the sums.
+  TiledBlock epilogue;
+  /// With split-K: copies a part's sums out of the registers, and adds all the parts.
+  std::optional<TiledBlock> partial;
+  std::optional<TiledBlock> combine;
+
+  /// The loops over the batch and the tiles, of which the last two follow M and N.
+  std::vector<LoopRef> tile_loops;
+  /// Those over a cluster's CTAs, the parts of K, and a ping-pong's warpgroups.
+  MN<std::optional<LoopRef>> rank_loops;
+  std::optional<LoopRef> part_loop;
+  std::optional<LoopRef> ping_pong_loop;
+  /// The pipelined loop, and whether it covers the whole window as well as K.
+  LoopRef mainloop{};
+  bool mainloop_is_whole = true;
+
+  int64_t tiles_along(size_t axis) const {
+    return ceil_div(problem.extents[axis], tile.extent(axis));
+  }
+};
+
+// ---- operands.cc and repack.cc ----
+
+/// For a factor that slides a window over an image which TMA cannot load: offers to copy the image
+/// to the workspace with its channels last. It comes before `to_matmul_form`.
+void offer_repacked_image(Schedule& schedule, const std::vector<BlockRef>& readers, int64_t factor);
+/// For any other factor: offers to store it there in rows that run `along` one iterator.
+void offer_repacked_factor(Schedule& schedule, const std::vector<BlockRef>& readers, int64_t factor,
+                           size_t across, size_t along);
+/// Adds the operands' copies to shared memory, and decides which factor is A.
+void add_operands(State& s);
+/// Whether TMA can load all copies of A or of B; and whether `ctas` CTAs can each load a part.
+bool is_loaded_by_tma(const State& s, size_t axis);
+bool can_multicast(const State& s, size_t axis, int64_t ctas);
+/// Has the producer fill one stage in each iteration of the mainloop.
+void attach_operands(State& s);
+
+// ---- tile_shape.cc ----
+
+/// The instruction for a tile with that N.
+IntrinsicName instruction_of(const State& s, int64_t n);
+/// The shared memory that each of so many CTAs on an SM may have.
+int64_t shared_budget(const Target& target, int64_t ctas_per_sm);
+/// Of one stage that has that K, with its barriers.
+int64_t stage_bytes(const State& s, int64_t k);
+void choose_tile(State& s);
+void choose_cluster(State& s);
+
+// ---- split_k.cc ----
+
+void choose_split_k(State& s);
+/// Takes the place of `attach_epilogue` where a cluster adds the parts.
+void reduce_in_cluster(State& s);
+
+// ---- epilogue.cc ----
+
+/// Moves a block that reads the accumulators under `loop`, and gives each warpgroup its own rows.
+/// Returns the loops over one instruction's M, and over the tile's N.
+MN<LoopRef> spread_over_warpgroups(const State& s, const TiledBlock& block, LoopRef loop);
+/// Schedules the stores under `loop`, in which a CTA or a warpgroup completes a tile.
+void attach_epilogue(State& s, LoopRef loop);
+
+// ---- tile_scheduler.cc ----
+
+/// The rounds in which the persistent clusters take all tiles, at the largest sizes.
+int64_t count_waves(const State& s);
+void schedule_tiles(State& s);
+
+// ---- l2_hints.cc ----
+
+/// Decides whether the larger operand is evicted from L2 first, so that it displaces nothing else.
+void choose_eviction(State& s);
+/// Decides how many stages are prefetched into L2 while the kernel before is ending.
+void choose_prefetch(State& s);
+
+}  // namespace tilewright::warpgroup

@@ -1,0 +1,163 @@
+// The tile's shape and the cluster's, decided from the instruction outward. Only choices that still
+// fit the SM, and that the problem can fill, are offered.
+
+#include <algorithm>
+
+#include "analysis/resources.h"
+#include "intrinsics/factors.h"
+#include "intrinsics/intrinsics.h"
+#include "rules/common/decisions.h"
+#include "rules/gpu/warpgroup/steps.h"
+#include "schedule/queries.h"
+
+namespace tilewright::warpgroup {
+namespace {
+
+/// Registers for the part of the result that is on its way out.
+constexpr int64_t kEpilogueRegisters = 16;
+/// The shared memory that the stages must leave to each consumer's epilogue.
+constexpr int64_t kLeastEpilogueBytes = 4096;
+/// From this N on, a balanced tile narrows in double steps.
+constexpr int64_t kWideTile = 192;
+
+/// A cluster stays within one GPC, so sizes of 5 to 7 would leave a sixth of the SMs idle, or more.
+constexpr auto kClusterShapes = std::to_array<MN<int64_t>>({{2, 1},
+                                                            {1, 2},
+                                                            {1, 1},
+                                                            {2, 2},
+                                                            {4, 1},
+                                                            {1, 4},
+                                                            {3, 1},
+                                                            {1, 3},
+                                                            {4, 2},
+                                                            {2, 4},
+                                                            {8, 1},
+                                                            {1, 8}});
+
+/// ptxas wants one instruction's accumulators within the registers at launch, and all of them must
+/// fit in what setmaxnreg then gives a consumer. Promotion takes a second set.
+bool accumulators_fit(const State& s, int64_t n, int64_t ctas_per_sm) {
+  const ThreadRoles threads{s.tile.consumers() * kWarpgroupThreads, kWarpgroupThreads};
+  const RegisterBudget budget = threads.budget(ctas_per_sm);
+  const int64_t sums = s.tile.instruction_m * n / kWarpgroupThreads;
+  const int64_t sets = (s.tile.promotes ? 2 : 1) * std::ssize(s.products) * s.tile.repeats;
+  return sums + kInstructionRegisters <= budget.at_launch &&
+         sets * sums + kWorkingRegisters + kEpilogueRegisters <= budget.consumer;
+}
+
+bool two_stages_fit(const State& s, int64_t k, int64_t ctas_per_sm) {
+  return 2 * stage_bytes(s, k) + s.tile.consumers() * kLeastEpilogueBytes <=
+         shared_budget(s.target(), ctas_per_sm);
+}
+
+/// Widest first. An N is dropped if a narrower one makes as few tiles, unless it is a round one.
+std::vector<int64_t> useful_widths(const State& s, const std::vector<int64_t>& all) {
+  // The rows of an N-major B must be whole swizzle patterns, of which the narrowest has 32 bytes.
+  const bool is_k_major = std::ranges::all_of(s.operands[kN], &OperandCopy::is_k_major);
+  const int64_t step = is_k_major ? 1 : 32 / byte_size(s.types[kN]);
+  const int64_t length = s.problem.extents[kN];
+  std::vector<int64_t> widths;
+  for (const int64_t n : all) {
+    if (n % step != 0) continue;
+    const bool saves_a_tile =
+        widths.empty() || ceil_div(length, widths.front()) > ceil_div(length, n);
+    if (saves_a_tile || (n % 32 == 0 && n <= length)) widths.insert(widths.begin(), n);
+  }
+  return widths;
+}
+
+/// Over a range of N, each launch may narrow the tiles by multiples of `step`.
+void choose_balance(State& s, int64_t step) {
+  TileShape& tile = s.tile;
+  // A kernel has code for only a few widths, and these should reach down to about half the tile's.
+  const int64_t granule = tile.n >= kWideTile && tile.n % (2 * step) == 0 ? 2 * step : step;
+  const bool is_ranged = !s.site()->iterators[s.axes[kN]].extent.as_constant();
+  // Only wgmma follows the narrowed N, and not the ordinary code that promotes its sums.
+  if (!is_ranged || tile.n == granule || tile.promotes) return;
+  if (s.schedule.sample_branch("tiles", {"whole", "balanced"}) == 1) tile.granule = granule;
+}
+
+}  // namespace
+
+IntrinsicName instruction_of(const State& s, int64_t n) {
+  return Factors{s.types[kM], s.types[kN]}.instruction("wgmma", {n});
+}
+
+int64_t shared_budget(const Target& target, int64_t ctas_per_sm) {
+  return target.shared_bytes_per_processor / ctas_per_sm - target.reserved_shared_bytes();
+}
+
+int64_t stage_bytes(const State& s, int64_t k) {
+  const int64_t rows =
+      std::ssize(s.operands[kM]) * s.tile.m() + std::ssize(s.operands[kN]) * s.tile.n;
+  return rows * k * byte_size(s.types[kM]) + kBarrierBytesPerSlot;
+}
+
+void choose_tile(State& s) {
+  Schedule& schedule = s.schedule;
+  const ProblemShape& problem = s.problem;
+  const std::vector<int64_t> widths = wgmma_widths(Factors{s.types[kM], s.types[kN]}.sum());
+  const IntrinsicPtr instruction = find_intrinsic(instruction_of(s, widths.back()));
+  const std::vector<Index>& a_shape = instruction->meaning.buffers.at(1)->shape;
+  TileShape& tile = s.tile;
+  tile.instruction_m = *a_shape[0].as_constant();
+  tile.instruction_k = *a_shape[1].as_constant();
+  // wgmma's sums of FP8 are narrower than f32.
+  tile.promotes = instruction->exact_terms != 0 && !program_of(schedule).allow.fp8_sums;
+
+  // No warpgroup, and no repeat, is to compute padding alone.
+  const int64_t along_m = ceil_div(problem.extents[kM], tile.instruction_m);
+  tile.warpgroups =
+      sample_fitting(schedule, "warpgroups", {2, 1, 3, 4}, [&](int64_t n) { return n <= along_m; });
+  // Ping-pong overlaps two tiles, so each SM needs two, if only of 64 x 64.
+  const int64_t small_tiles =
+      problem.batch * along_m * ceil_div(problem.extents[kN], tile.instruction_m);
+  if (tile.warpgroups == 1 && !tile.promotes && small_tiles >= 2 * s.target().processors) {
+    tile.ping_pong = schedule.sample_categorical("turns", {2, 1});
+  }
+  tile.repeats = sample_fitting(schedule, "repeats", {1, 2},
+                                [&](int64_t n) { return (n - 1) * tile.warpgroups < along_m; });
+  tile.n = sample_fitting(schedule, "width", useful_widths(s, widths),
+                          [&](int64_t n) { return accumulators_fit(s, n, 1); });
+
+  // A row of 128 bytes is one line of L2, and fills the widest swizzle.
+  const int64_t row = 128 / byte_size(s.types[kM]);
+  tile.k =
+      sample_fitting(schedule, "terms", {row, 2 * row, 4 * row, row / 2, row / 4}, [&](int64_t k) {
+        const bool is_half_filled = k == tile.instruction_k || k < 2 * problem.k;
+        // Shorter rows mean more TMA requests and barriers for the same bytes. They make up for it
+        // only by the padding that they save, where all of K is a few stages.
+        const bool is_worthwhile = k >= row || problem.k <= 5 * k;
+        const bool is_exact = !tile.promotes || k <= instruction->exact_terms;
+        return is_half_filled && is_worthwhile && is_exact && two_stages_fit(s, k, 1);
+      });
+  // A second CTA and ping-pong hide the same epilogue, so they are not combined.
+  tile.ctas_per_sm = sample_fitting(schedule, "resident", {1, 2}, [&](int64_t ctas) {
+    return ctas * tile.ping_pong <= 2 && accumulators_fit(s, tile.n, ctas) &&
+           two_stages_fit(s, tile.k, ctas);
+  });
+  choose_balance(s, widths.front());
+}
+
+/// CTAs whose tiles lie along M need the same tile of B, and those along N the same of A. In a
+/// cluster, each loads a part of that tile and multicasts it.
+void choose_cluster(State& s) {
+  const MN<bool> shares{s.tiles_along(kM) > 1 && is_loaded_by_tma(s, kN),
+                        s.tiles_along(kN) > 1 && is_loaded_by_tma(s, kM)};
+  const auto fits = [&](size_t axis, int64_t ctas) {
+    // At most a quarter of the CTAs may be left with a tile of padding.
+    const int64_t tiles = s.tiles_along(axis);
+    return ctas == 1 || (shares[axis] && 4 * tiles >= 3 * round_up(tiles, ctas) &&
+                         can_multicast(s, 1 - axis, ctas));
+  };
+  std::vector<MN<int64_t>> shapes;
+  std::vector<std::string> names;
+  for (const auto& [m, n] : kClusterShapes) {
+    if (m * n > s.target().max_cluster || !fits(kM, m) || !fits(kN, n)) continue;
+    shapes.push_back({m, n});
+    names.push_back(fmt::format("{}x{}", m, n));
+  }
+  s.cluster = shapes[s.schedule.sample_branch("cluster", names)];
+}
+
+}  // namespace tilewright::warpgroup

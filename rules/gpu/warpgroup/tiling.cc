@@ -1,0 +1,236 @@
+// The warp-specialized, persistent tiling for wgmma. It takes an unscheduled sum of products, with
+// its siblings and its elementwise consumer, and makes one kernel of them:
+//
+//   for m, n, k:                       for tiles of M and N      by the tile scheduler
+//     S[m, n] += A[m, k] * B[n, k]       for rank                on the cluster
+//   for m, n:                     ->       for stages of K       the mainloop, pipelined
+//     Y[m, n] = f(S[m, n])                   producer: load A and B to shared memory
+//                                            for warpgroup, k, repeats: wgmma, for each sibling
+//                                          the epilogue
+//
+// It refuses types that wgmma lacks or the program does not allow, a product with no M, N or K, and
+// FP8 whose promotion would span two dynamic sizes. Decisions that leave no tile that fits throw.
+
+#include "rules/gpu/warpgroup/tiling.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "analysis/resources.h"
+#include "analysis/streaming.h"
+#include "intrinsics/factors.h"
+#include "intrinsics/intrinsics.h"
+#include "rules/common/decisions.h"
+#include "rules/common/loops.h"
+#include "rules/common/reductions.h"
+#include "rules/contraction/siblings.h"
+#include "rules/gpu/warpgroup/steps.h"
+#include "schedule/queries.h"
+
+namespace tilewright::warpgroup {
+namespace {
+
+constexpr int64_t kMostStages = 12;
+
+void choose_ping_pong_axis(State& s) {
+  if (s.tile.ping_pong == 1) return;
+  // Balancing narrows the tiles along N, so the pair then lies along M.
+  const size_t axis =
+      s.tile.granule != 0 ? kM : s.schedule.sample_branch("turns_along", {"rows", "columns"});
+  s.ping_pong[axis] = s.tile.ping_pong;
+}
+
+/// All CTAs of a cluster wait at the same barriers, so each gets a tile, even one of padding alone.
+void pad_to_clusters(State& s) {
+  const auto span = [&](size_t axis) {
+    return s.cluster[axis] * s.ping_pong[axis] * s.tile.extent(axis);
+  };
+  pad_to_tiles(s, {span(kM), span(kN)}, s.tile.k * (s.problem.window == 1 ? s.split_k : 1));
+}
+
+/// Splits off the tiles, the ranks and the ping-pong. Returns the loops that `factors` make.
+std::vector<LoopRef> split_axis(State& s, size_t axis, LoopRef loop, std::vector<int64_t> factors) {
+  const auto inner = std::ssize(factors);
+  if (s.ping_pong[axis] > 1) factors.insert(factors.begin(), s.ping_pong[axis]);
+  if (s.cluster[axis] > 1) factors.insert(factors.begin(), s.cluster[axis]);
+  factors.insert(factors.begin(), kRest);
+  const std::vector<LoopRef> parts = s.schedule.split(loop, factors);
+  s.tile_loops.push_back(parts[0]);
+  if (s.cluster[axis] > 1) s.rank_loops[axis] = parts[1];
+  if (s.ping_pong[axis] > 1) s.ping_pong_loop = parts.end()[-inner - 1];
+  return {parts.end() - inner, parts.end()};
+}
+
+/// The loops that pick a CTA's tile: the tile loops, and then those on the cluster.
+std::vector<LoopRef> cta_loops(const State& s) {
+  std::vector<LoopRef> loops = s.tile_loops;
+  for (const auto& rank :
+       {s.rank_loops[kM], s.rank_loops[kN], s.splits_in_cluster ? s.part_loop : std::nullopt}) {
+    if (rank) loops.push_back(*rank);
+  }
+  return loops;
+}
+
+/// Returns the loops within a stage: over the warpgroups, the instructions along K and along M, and
+/// the instruction's own three.
+std::vector<LoopRef> split_loops(State& s, BlockRef product) {
+  Schedule& schedule = s.schedule;
+  const TileShape& tile = s.tile;
+  const MatmulLoops loops = matmul_loops(s, product);
+  s.tile_loops = loops.batch;
+  const auto m =
+      split_axis(s, kM, loops.mn[kM], {tile.warpgroups, tile.repeats, tile.instruction_m});
+  const auto n = split_axis(s, kN, loops.mn[kN], {tile.n});
+  const auto k = schedule.split(loops.k, {kRest, tile.k / tile.instruction_k, tile.instruction_k});
+  std::vector<LoopRef> stages = chain({loops.window, {k[0]}});
+  std::ranges::stable_partition(stages, [&](LoopRef loop) { return !is_fixed(schedule, loop); });
+  std::vector<LoopRef> in_stage{m[0], k[1], m[1], m[2], n[0], k[2]};
+
+  std::vector<LoopRef> outer = cta_loops(s);
+  if (s.ping_pong_loop) outer.push_back(*s.ping_pong_loop);
+  schedule.reorder(chain({outer, stages, in_stage}));
+  // Only the outermost of fused loops may be dynamic. Otherwise the innermost alone is pipelined.
+  s.mainloop_is_whole = stages.size() == 1 || is_fixed(schedule, stages[1]);
+  s.mainloop = stages.size() > 1 && s.mainloop_is_whole ? schedule.fuse(stages) : stages.back();
+  if (s.split_k == 1) return in_stage;
+
+  const std::vector<LoopRef> parts = schedule.split(s.mainloop, {s.split_k, kRest});
+  s.part_loop = parts[0];
+  s.mainloop = parts[1];
+  if (!s.splits_in_cluster) {
+    s.tile_loops.insert(s.tile_loops.end() - 2, parts[0]);
+    schedule.reorder(cta_loops(s));
+  }
+  return in_stage;
+}
+
+/// Tiles one product, and adds the blocks that take its partial sums. M and N are at `axes` in its
+/// result.
+void tile_product(State& s, BlockRef product, MN<size_t> axes) {
+  Schedule& schedule = s.schedule;
+  const std::vector<LoopRef> in_stage = split_loops(s, product);
+  // Each rfactor puts one more axis before those of the sums.
+  const auto reader_of = [&](BlockRef sums, BlockRef reader, size_t rfactors) {
+    return tiled_reader(schedule, reader, site_of(schedule, sums)->target.buffer,
+                        {axes[kM] + rfactors, axes[kN] + rfactors});
+  };
+  std::optional<TiledBlock> promote;
+  if (s.part_loop) s.combine = reader_of(product, schedule.rfactor(*s.part_loop), 1);
+  if (s.tile.promotes) {
+    promote = reader_of(product, schedule.rfactor(s.mainloop), s.part_loop ? 2 : 1);
+    schedule.set_scope(product, kResult, Scope::kRegister);
+  }
+  if (s.part_loop) {
+    const BlockRef sums = promote ? promote->block : product;
+    s.partial = reader_of(sums, schedule.cache_write(sums, Scope::kRegister), 1);
+  }
+  if (!s.ping_pong_loop) schedule.bind(in_stage[0], Unit::kWarpgroup);
+  schedule.unroll(in_stage[1]);
+  if (s.tile.repeats > 1) schedule.unroll(in_stage[2]);
+  schedule.annotate(schedule.blockize(in_stage[3]), instruction_of(s, s.tile.n));
+  if (promote) spread_over_warpgroups(s, *promote, s.mainloop);
+}
+
+/// Returns the loop in which one tile is completed.
+LoopRef bind_cluster(State& s) {
+  const std::vector<LoopRef> loops = cta_loops(s);
+  for (size_t i = s.tile_loops.size(); i < loops.size(); ++i)
+    s.schedule.bind(loops[i], Unit::kCluster);
+  if (s.ping_pong_loop) s.schedule.bind(*s.ping_pong_loop, Unit::kWarpgroup);
+  return s.ping_pong_loop.value_or(loops.back());
+}
+
+/// The stages get what the epilogue has left of shared memory, or less.
+void pipeline_mainloop(State& s) {
+  const SharedBytes used = shared_bytes_of(s, s.mainloop);
+  const int64_t room = shared_budget(s.target(), s.tile.ctas_per_sm) - used.other -
+                       kStreamSharedBytes - (s.ping_pong_loop ? kTurnBarrierBytes : 0);
+  // A CTA cannot fill more stages than all its tiles have.
+  const int64_t useful =
+      std::max<int64_t>(extent_of(s.schedule, s.mainloop) * count_waves(s) * s.tile.ping_pong, 2);
+  const int64_t most =
+      std::min({room / (used.per_stage + kBarrierBytesPerSlot), kMostStages, useful});
+  std::vector<int64_t> options{most, most - 1, most / 2};
+  options.erase(std::ranges::unique(options).begin(), options.end());
+  // One stage overlaps nothing, and two leave no load in flight while two batches of wgmma are.
+  const int64_t stages = sample_fitting(s.schedule, "depth", options,
+                                        [&](int64_t n) { return n == most ? n > 1 : n > 2; });
+  // Promotion reads a stage's sums, so it has to wait for them at once.
+  const int64_t lag = s.tile.promotes ? 0 : s.schedule.sample_categorical("lag", {1, 0});
+  std::vector<BlockRef> fills;
+  for (const size_t axis : {kM, kN}) {
+    for (const OperandCopy& copy : s.operands[axis]) fills.push_back(copy.block);
+  }
+  s.schedule.pipeline(s.mainloop, fills, stages, lag, Unit::kWarpgroup);
+}
+
+void tile_products_for_wgmma(Schedule& schedule, const std::vector<BlockRef>& products,
+                             MN<DType> types) {
+  for (const int64_t factor : {0, 1}) {
+    for (const std::vector<BlockRef>& readers : by_factor(schedule, products, factor)) {
+      offer_repacked_image(schedule, readers, factor);
+    }
+  }
+  State s{to_matmul_form(schedule, products, types)};
+  add_operands(s);
+  choose_tile(s);
+  choose_split_k(s);
+  if (!s.splits_in_cluster) choose_cluster(s);
+  choose_ping_pong_axis(s);
+
+  BlockRef consumer{};
+  for (const BlockRef product : products) consumer = accumulate_in_registers(schedule, product);
+  s.epilogue = tiled_reader(schedule, consumer, s.product());
+  const MN<size_t> axes = result_axes(schedule, s.product());
+  pad_to_clusters(s);
+  // The first product comes last, since the merged loops keep its handles.
+  for (const BlockRef product : std::views::reverse(products)) tile_product(s, product, axes);
+  merge_through(schedule, products, s.mainloop);
+
+  const LoopRef per_tile = bind_cluster(s);
+  attach_operands(s);
+  s.splits_in_cluster ? reduce_in_cluster(s) : attach_epilogue(s, per_tile);
+  pipeline_mainloop(s);
+  schedule_tiles(s);
+  choose_eviction(s);
+  choose_prefetch(s);
+}
+
+std::optional<std::string> why_not_wgmma(const Intrinsic& wgmma, const Factors& types,
+                                         const Program& program, const Block& block) {
+  if (auto reason = why_no_contraction(block, types.a, types.b, types.sum())) return reason;
+  if (auto reason = why_not_allowed(wgmma, program)) return reason;
+  if (wgmma.exact_terms != 0 && !program.allow.fp8_sums &&
+      dynamic_iterators(block, /*reduces=*/true) > 1) {
+    return "its partial sums cannot follow two dynamic sizes";
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+}  // namespace tilewright::warpgroup
+
+namespace tilewright {
+
+std::vector<Tiling> wgmma_tilings(const Target& target) {
+  std::vector<Tiling> tilings;
+  for (const Factors& types : kTensorCoreFactors) {
+    const IntrinsicPtr wgmma =
+        find_intrinsic(types.instruction("wgmma", {wgmma_widths(types.sum()).back()}));
+    if (!wgmma->runs_on(target)) continue;
+    const auto why_not = [=](const Program& program, const Block& block) {
+      return warpgroup::why_not_wgmma(*wgmma, types, program, block);
+    };
+    const auto apply = [=](Schedule& schedule, BlockRef block) {
+      const auto accepts = [&](const Block& other) {
+        return !why_not(program_of(schedule), other);
+      };
+      warpgroup::tile_products_for_wgmma(schedule, choose_siblings(schedule, block, accepts),
+                                         {types.a, types.b});
+    };
+    tilings.push_back({"wgmma", "wgmma", why_not, apply});
+  }
+  return tilings;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,169 @@
+#include "rules/gpu/warpgroup/tma.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "analysis/strides.h"
+#include "analysis/tile_match.h"
+#include "ir/target.h"
+#include "rules/common/loops.h"
+#include "rules/common/vector_access.h"
+#include "schedule/queries.h"
+
+namespace tilewright::warpgroup {
+namespace {
+
+/// A tensor map's box has at most this extent along each axis.
+constexpr int64_t kMaxBoxRows = 256;
+/// A row is a multiple of 16 bytes, so after this many the next box is aligned in shared memory.
+constexpr int64_t kAlignedRows = kBoxAlignment / kMapUnitBytes;
+/// How many vectors a copying thread has in flight.
+constexpr int64_t kVectorsInFlight = 8;
+
+int64_t largest_box_rows(int64_t rows) {
+  int64_t box = std::min(rows, kMaxBoxRows);
+  while (rows % box != 0 || (box != rows && box % kAlignedRows != 0)) --box;
+  return box;
+}
+
+/// The bytes in a row of one swizzled panel; or 0 for a row of an odd number of 16-byte units,
+/// which needs no swizzle to spread a column over the banks.
+int64_t swizzle_for(const CopyTile& shape, DType type) {
+  const int64_t swizzle = std::gcd<int64_t>(shape.row_length * byte_size(type), 128);
+  return swizzle > kMapUnitBytes ? swizzle : 0;
+}
+
+/// The elements in a row of one panel.
+int64_t panel_for(const CopyTile& shape, DType type) {
+  const int64_t swizzle = swizzle_for(shape, type);
+  return swizzle != 0 ? swizzle / byte_size(type) : shape.row_length;
+}
+
+bool is_global(const Program& program, const Access& access) {
+  return program.buffer(access.buffer).scope == Scope::kGlobal;
+}
+
+std::optional<TmaMode> first_mode_for(const Program& program,
+                                      const std::vector<Iterator>& iterators,
+                                      const ZeroPaddedLoad& global, const CopyTile& shape,
+                                      bool writes) {
+  const int64_t element = byte_size(program.buffer(global.access.buffer).type);
+  if (shape.row_length * element % kMapUnitBytes != 0) return std::nullopt;
+  GlobalTile tile{.access = global.access, .writes = writes};
+  for (const auto& [position, extent] :
+       {std::pair{shape.across, shape.rows}, std::pair{shape.along, shape.row_length}}) {
+    const Iterator& iterator = iterators[position];
+    const Var outer = Var::below("tile", ceil_div(iterator.extent, extent));
+    tile.bindings.set(iterator.var,
+                      outer * extent + tile.coordinates.emplace_back(Var::below("x", extent)));
+  }
+  tile.guard = global.guard.substituted(tile.bindings);
+  const auto maps = [&](bool im2col) {
+    const auto found = map_tile(program, tile, im2col);
+    const auto* mapped = std::get_if<MappedAccess>(&found);
+    return mapped != nullptr &&
+           mapped->indices[mapped->view.extents.size() - 1].mentions(tile.coordinates[1]);
+  };
+  if (maps(/*im2col=*/false)) return TmaMode::kTiled;
+  return !writes && maps(/*im2col=*/true) ? std::optional(TmaMode::kIm2col) : std::nullopt;
+}
+
+/// A copy whose tile has its two innermost loops.
+struct Copy {
+  Schedule& schedule;
+  BlockRef block{};
+  CopyTile shape;
+  std::vector<LoopRef> loops;
+  DType type{};
+  bool is_load = false;
+};
+
+void copy_by_tma(const Copy& copy, TmaMode mode, std::optional<LoopRef> rank) {
+  Schedule& schedule = copy.schedule;
+  const CopyTile& shape = copy.shape;
+  const int64_t panel = panel_for(shape, copy.type);
+  schedule.assume_aligned(copy.block, copy.is_load ? 0 : kResult, kMapUnitBytes);
+  const int64_t ranks = rank ? extent_of(schedule, *rank) : 1;
+  const int64_t panels = shape.row_length / panel;
+  const int64_t panel_shares = panels % ranks == 0 ? ranks : 1;
+  const int64_t row_shares = ranks / panel_shares;
+  const int64_t box_rows = largest_box_rows(shape.rows / row_shares);
+
+  // Splits off the CTA's share and its boxes, where there are several.
+  std::vector<LoopRef> outer;
+  const auto cut = [&](LoopRef loop, int64_t extent, int64_t shares, int64_t box) {
+    if (shares > 1) {
+      const std::vector<LoopRef> parts = schedule.split(loop, {shares, extent / shares});
+      outer.insert(outer.begin(), parts[0]);
+      loop = parts[1];
+    }
+    if (extent / shares == box) return loop;
+    const std::vector<LoopRef> parts = schedule.split(loop, {extent / shares / box, box});
+    schedule.unroll(outer.emplace_back(parts[0]));
+    return parts[1];
+  };
+  const LoopRef rows = cut(copy.loops[shape.across], shape.rows, row_shares, box_rows);
+  const LoopRef row = cut(copy.loops[shape.along], shape.row_length, panel_shares, panel);
+  if (panels > 1) schedule.reorder(chain({outer, {rows, row}}));
+  if (ranks > 1) schedule.multicast(outer.front(), *rank);
+  const char* load = mode == TmaMode::kIm2col ? "tma_load_im2col" : "tma_load";
+  schedule.annotate(schedule.blockize(rows),
+                    {copy.is_load ? load : "tma_store", {copy.type}, {box_rows, panel}});
+}
+
+void copy_by_threads(const Copy& copy) {
+  const BlockSite block = site_of(copy.schedule, copy.block);
+  int64_t bytes = 4;
+  for (const Access& access : copy.is_load ? loads_of(*block) : std::vector{block->target}) {
+    bytes = std::max(bytes, row_alignment(program_of(copy.schedule).buffer(access.buffer)));
+  }
+  const int64_t vector = std::gcd(copy.shape.row_length, bytes / byte_size(copy.type));
+  assume_vector_alignment(copy.schedule, copy.block, vector);
+  copy.schedule.vectorize(spread_over_threads(copy.schedule, copy.loops, copy.shape,
+                                              {kWarpgroupThreads, vector, kVectorsInFlight}));
+}
+
+}  // namespace
+
+std::optional<TmaMode> tma_mode(const Program& program, const Block& copy, const CopyTile& shape) {
+  if (!is_global(program, copy.target)) return tma_mode(program, copy.iterators, copy.value, shape);
+  return first_mode_for(program, copy.iterators, {copy.target, copy.guard}, shape, /*writes=*/true);
+}
+
+std::optional<TmaMode> tma_mode(const Program& program, const std::vector<Iterator>& iterators,
+                                const Expr& value, const CopyTile& shape) {
+  const std::optional<ZeroPaddedLoad> load = as_zero_padded_load(value);
+  if (!load) return std::nullopt;
+  return first_mode_for(program, iterators, *load, shape, /*writes=*/false);
+}
+
+bool divides_into_boxes(const CopyTile& shape, DType type, int64_t parts) {
+  const int64_t panel = panel_for(shape, type);
+  return shape.row_length / panel % parts == 0 ||
+         (shape.rows % parts == 0 &&
+          shape.rows / parts * panel * byte_size(type) % kBoxAlignment == 0);
+}
+
+void schedule_copy(Schedule& schedule, BlockRef copy, const CopyTile& shape,
+                   std::optional<TmaMode> mode, std::optional<LoopRef> rank) {
+  const std::vector<LoopRef> loops = move_inward(schedule, copy, {shape.across, shape.along});
+  const BlockSite block = site_of(schedule, copy);
+  const Copy placed{schedule,
+                    copy,
+                    shape,
+                    loops,
+                    block->value.type(),
+                    !is_global(program_of(schedule), block->target)};
+
+  const int64_t shared = placed.is_load ? kResult : 0;
+  const int64_t panel = panel_for(shape, placed.type);
+  const std::vector<int64_t> order = order_ending_in(loops.size(), {shape.across, shape.along});
+  if (panel != shape.row_length || !std::ranges::is_sorted(order)) {
+    schedule.transform_layout(copy, shared, order, panel == shape.row_length ? 0 : panel);
+  }
+  if (const int64_t swizzle = swizzle_for(shape, placed.type))
+    schedule.swizzle(copy, shared, swizzle);
+  mode ? copy_by_tma(placed, *mode, rank) : copy_by_threads(placed);
+}
+
+}  // namespace tilewright::warpgroup
