@@ -28,7 +28,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
 include(cmake/Layers.cmake)
 
-# Each layer may use only those above it.
+# Each layer may include only itself, the public headers, and what it USES, directly or not.
 tilewright_layer(support src/support USES fmt::fmt
   PRIVATE spdlog::spdlog_header_only tilewright_unistring Threads::Threads)
 target_compile_definitions(tilewright_support PRIVATE TILEWRIGHT_VERSION="${PROJECT_VERSION}")
@@ -63,9 +63,13 @@ tilewright_layer(measure search/measure
   USES tilewright_check tilewright_rules tilewright_operators tilewright_postprocs
        tilewright_codegen tilewright_simulate tilewright_runtime
   PRIVATE cereal::cereal Threads::Threads)
-tilewright_layer(search search USES tilewright_measure tilewright_database
-  PRIVATE Eigen3::Eigen Threads::Threads)
-tilewright_layer(cluster search/cluster USES tilewright_search PRIVATE nlohmann_json::nlohmann_json)
+tilewright_layer(cost search/cost USES tilewright_measure tilewright_database)
+tilewright_layer(space search/space USES tilewright_cost)
+tilewright_layer(records search/records USES tilewright_space)
+tilewright_layer(evolve search/evolve USES tilewright_records PRIVATE Eigen3::Eigen Threads::Threads)
+tilewright_layer(ranges search/ranges USES tilewright_evolve)
+tilewright_layer(search search/api USES tilewright_ranges)
+tilewright_layer(remote search/remote USES tilewright_search PRIVATE nlohmann_json::nlohmann_json)
 include(cmake/Worker.cmake)
 
 add_subdirectory(cli)

@@ -3,7 +3,7 @@
 
 #include "benchmarks/recording.h"
 #include "database/store.h"
-#include "search/budget.h"
+#include "search/evolve/budget.h"
 
 namespace tilewright::benchmarks {
 

@@ -8,9 +8,9 @@
 #include "benchmarks/scratch_store.h"
 #include "frontend/ranges.h"
 #include "frontend/workload.h"
-#include "search/load.h"
-#include "search/search.h"
-#include "search/stored.h"
+#include "search/api/load.h"
+#include "search/api/search.h"
+#include "search/records/queries.h"
 
 namespace tilewright::benchmarks {
 namespace {

@@ -3,10 +3,10 @@
 #include <array>
 #include <cmath>
 
+#include "analysis/program_facts.h"
 #include "benchmarks/commands.h"
 #include "frontend/workload.h"
-#include "search/kernel_time.h"
-#include "search/program_facts.h"
+#include "search/cost/gpu_model.h"
 #include "support/random.h"
 #include "support/text.h"
 
@@ -56,17 +56,17 @@ constexpr std::array kParameters{
     Parameter{"refill", &Costs::refill},
     Parameter{"dram_refill", &Costs::dram_refill},
     Parameter{"round_trip", &Costs::round_trip},
-    Parameter{"slot_hold", &Costs::slot_hold},
+    Parameter{"stage_hold", &Costs::stage_hold},
     Parameter{"lag_hold", &Costs::lag_hold},
     Parameter{"tile", &Costs::tile},
     Parameter{"exposed_to_cta", &Costs::exposed_to_cta},
-    Parameter{"exposed_to_turn", &Costs::exposed_to_turn},
+    Parameter{"exposed_to_ping_pong", &Costs::exposed_to_ping_pong},
     Parameter{"cta_start", &Costs::cta_start},
     Parameter{"cta_life", &Costs::cta_life},
     Parameter{"dependent_cta_start", &Costs::dependent_cta_start},
     Parameter{"launch", &Costs::launch},
     Parameter{"plain_launch", &Costs::plain_launch},
-    Parameter{"ring_start", &Costs::ring_start},
+    Parameter{"pipeline_start", &Costs::pipeline_start},
     Parameter{"cluster_launch", &Costs::cluster_launch},
     Parameter{"cluster_sum", &Costs::cluster_sum},
     Parameter{"clearing", &Costs::clearing},
@@ -241,7 +241,7 @@ void print_points(const Table& table) {
   constexpr double kLeastShare = 0.1;
   fmt::print("{}\n", label_of(table.recording->workload));
   for (const auto& [record, kernels, regret] : table.points) {
-    const Estimate estimate = time_of(kernels, table.target);
+    const Estimate estimate = time_of(kernels, table.target, {});
     fmt::print("{:8.2f} {:8.2f}  {} |", record->microseconds, estimate.seconds * 1e6,
                to_string(record->decisions));
     for (const auto& [name, value] : estimate.features) {

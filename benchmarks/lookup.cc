@@ -4,8 +4,8 @@
 #include <chrono>
 
 #include "benchmarks/commands.h"
-#include "search/stored.h"
-#include "search/unmeasured.h"
+#include "search/evolve/default_schedule.h"
+#include "search/records/queries.h"
 #include "support/random.h"
 
 namespace tilewright::benchmarks {
@@ -21,16 +21,17 @@ Workload numbered_workload(int64_t number) {
 /// Only each workload's winner has a trace, or the file would take gigabytes.
 void fill(Store& store, const Target& target, int64_t workloads, int64_t trials_each) {
   const Trial winner = trial_of(default_candidate(design_space(numbered_workload(0), target)),
-                                {.verdict = Verdict::kRight, .timing = Timing{1, 0}});
+                                {.status = Status::kRight, .timing = Timing{1, 0}});
   Random random(0);
   std::uint64_t stamp = 0;
-  std::vector<Dossier> batch;
+  std::vector<RecordSet> batch;
   for (int64_t number = 0; number < workloads; ++number) {
-    Dossier& dossier = batch.emplace_back(Dossier{subject_of(numbered_workload(number), target)});
+    RecordSet& record_set =
+        batch.emplace_back(RecordSet{subject_of(numbered_workload(number), target)});
     for (int64_t i = 0; i < trials_each; ++i) {
-      dossier.trials.push_back(
-          i == trials_each / 2 ? winner : Trial{.time = RecordedTime{2 + random.uniform(), 0}});
-      dossier.trials.back().stamp = Stamp{++stamp};
+      record_set.trials.push_back(
+          i == trials_each / 2 ? winner : Trial{.time = Timing{2 + random.uniform(), 0}});
+      record_set.trials.back().stamp = Stamp{++stamp};
     }
     if (std::ssize(batch) * trials_each >= kTrialsInTransaction) {
       store.absorb(batch);

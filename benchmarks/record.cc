@@ -5,29 +5,30 @@
 
 #include "benchmarks/commands.h"
 #include "benchmarks/scratch_store.h"
-#include "search/contest.h"
-#include "search/mutators.h"
-#include "search/parallel.h"
-#include "search/search.h"
+#include "search/api/search.h"
+#include "search/evolve/trial_runner.h"
+#include "search/space/mutators.h"
+#include "support/parallel.h"
 
 namespace tilewright::benchmarks {
 namespace {
 
 constexpr double kPointsDrawnPerSecond = 1000;
 /// Most points are hopeless. So only one in so many is taken as it comes, and the others are the
-/// physics' favourites among those drawn.
+/// analytical model' favourites among those drawn.
 constexpr size_t kStrangerEvery = 4;
 
 /// Distinct points, in the order in which to measure them.
 std::vector<Decisions> sample_points(const DesignSpace& space, size_t draws, int threads) {
   Rejections unused;
   Evolution evolution(space, unused);
-  std::vector<const Member*> drawn(draws);
+  std::vector<const Individual*> drawn(draws);
   in_parallel(draws, threads,
               [&](size_t i) { drawn[i] = evolution.visit(completing({}, Random(i).next())); });
   std::erase(drawn, nullptr);
-  std::vector<const Member*> ranked = drawn;
-  std::ranges::stable_sort(ranked, {}, [](const Member* m) { return m->traits.log_microseconds; });
+  std::vector<const Individual*> ranked = drawn;
+  std::ranges::stable_sort(ranked, {},
+                           [](const Individual* m) { return m->features.log_microseconds; });
 
   std::vector<Decisions> points;
   for (size_t i = 0; i < ranked.size(); ++i) {
@@ -48,7 +49,7 @@ void record(const Workload& workload, Seconds time) {
   ScratchStore store;
   Rejections rejections;
   const std::unique_ptr<Measurer> measurer = make_measurer(space.target);
-  Contest contest(space, *store, *measurer, rejections);
+  TrialRunner runner(space, *store, *measurer, rejections);
 
   const std::vector<Decisions> points =
       sample_points(space, static_cast<size_t>(kPointsDrawnPerSecond * time.count()), threads);
@@ -66,7 +67,7 @@ void record(const Workload& workload, Seconds time) {
     std::optional<Candidate> candidate = building.front().get();
     building.pop_front();
     if (!candidate) continue;
-    if (const auto steady = contest.enter(std::move(*candidate), nullptr)) {
+    if (const auto steady = runner.enter(std::move(*candidate), nullptr)) {
       recording.records.push_back({points[i], steady->microseconds});
     }
   }

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "frontend/workload.h"
-#include "search/mutators.h"
+#include "search/space/mutators.h"
 #include "support/text.h"
 
 namespace tilewright::benchmarks {

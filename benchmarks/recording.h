@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <span>
 
-#include "search/space.h"
+#include "search/space/design_space.h"
 
 namespace tilewright::benchmarks {
 

@@ -5,10 +5,10 @@
 #include <deque>
 #include <map>
 
+#include "analysis/program_facts.h"
 #include "benchmarks/commands.h"
 #include "frontend/workload.h"
-#include "search/program_facts.h"
-#include "search/proposer.h"
+#include "search/evolve/proposer.h"
 
 namespace tilewright::benchmarks {
 namespace {
@@ -80,7 +80,7 @@ DesignSpace recorded_space(const Pool& pool) {
 /// The trials that our search takes to reach `goal`.
 double trials_of_search(const Pool& pool, double goal, std::uint64_t seed) {
   const DesignSpace space = recorded_space(pool);
-  CostModel model;
+  LearnedModel model;
   Rejections unused;
   Proposer proposer(space, model, unused, {}, seed);
   std::deque<Proposal> waiting;
@@ -92,7 +92,7 @@ double trials_of_search(const Pool& pool, double goal, std::uint64_t seed) {
     ensure(!waiting.empty(), "a search reaches every point");
     const double microseconds = pool.at(waiting.front().candidate.source).microseconds;
     if (microseconds <= goal) return trials;
-    model.learn_time(waiting.front().member->traits, microseconds);
+    model.learn_time(waiting.front().individual->features, microseconds);
     waiting.pop_front();
   }
 }
@@ -116,13 +116,13 @@ void replay_searches(std::span<const Recording> recordings) {
     double search = 0;
     for (int seed = 0; seed < kSeeds; ++seed) search += trials_of_search(pool, goal, seed) / kSeeds;
     std::ranges::stable_sort(points, {}, [](const Known& known) { return known.estimate.seconds; });
-    const auto physics =
+    const auto analytical =
         static_cast<double>(std::ranges::find_if(points, is_near) - points.begin() + 1);
     // The mean of drawing without replacement.
     const double random = static_cast<double>(points.size() + 1) /
                           static_cast<double>(std::ranges::count_if(points, is_near) + 1);
-    fmt::print(kRow, label_of(recording.workload), points.size(), search, physics, random);
-    sums = {sums[0] + search, sums[1] + physics, sums[2] + random};
+    fmt::print(kRow, label_of(recording.workload), points.size(), search, analytical, random);
+    sums = {sums[0] + search, sums[1] + analytical, sums[2] + random};
     records += points.size();
     ++count;
   }

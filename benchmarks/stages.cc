@@ -3,9 +3,9 @@
 #include <ctime>
 
 #include "benchmarks/commands.h"
-#include "search/evolution.h"
-#include "search/mutators.h"
-#include "search/unmeasured.h"
+#include "search/evolve/default_schedule.h"
+#include "search/evolve/evolution.h"
+#include "search/space/mutators.h"
 
 namespace tilewright::benchmarks {
 namespace {
@@ -27,15 +27,17 @@ double milliseconds_of(const Stage& stage) {
 double shortfall_of(const Decisions& pick, const DesignSpace& space, const Recording& recording) {
   Rejections unused;
   Evolution evolution(space, unused);
-  const Member* picked = evolution.visit(keeping(pick));
+  const Individual* picked = evolution.visit(keeping(pick));
   for (size_t i = 0; i < kClimbs; ++i) {
     const Record& record = recording.records[i * recording.records.size() / kClimbs];
-    if (const Member* start = evolution.visit(keeping(record.decisions))) evolution.climb(*start);
+    if (const Individual* start = evolution.visit(keeping(record.decisions)))
+      evolution.climb(*start);
   }
   for (const Record& record : recording.records) evolution.visit(keeping(record.decisions));
   Random random(1);
   evolution.breed({}, kChildrenOfLongLook, random);
-  return std::exp(picked->traits.log_microseconds - evolution.best({})->traits.log_microseconds);
+  return std::exp(picked->features.log_microseconds -
+                  evolution.best({})->features.log_microseconds);
 }
 
 }  // namespace

@@ -3,7 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX /main\\.cc$)
 add_library(tilewright_commands STATIC ${sources})
 tilewright_compile_options(tilewright_commands)
-target_link_libraries(tilewright_commands PUBLIC tilewright_cluster
+target_link_libraries(tilewright_commands PUBLIC tilewright_remote
   PRIVATE tilewright_export CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(tilewright_cli main.cc)

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "analysis/program_facts.h"
 #include "frontend/workload.h"
 #include "runtime/software.h"
-#include "search/measure/stand_in.h"
-#include "search/program_facts.h"
-#include "search/roofline.h"
+#include "search/cost/roofline.h"
+#include "search/measure/measurer.h"
 
 namespace tilewright::cli {
 namespace {
@@ -30,8 +30,9 @@ std::optional<double> speedup_of(const Comparison& race) {
 }
 
 std::optional<double> speedup_apart_of(const Comparison& race) {
-  if (!race.vendor_timing || !race.vendor_timing->apart || race.apart <= 0) return std::nullopt;
-  return *race.vendor_timing->apart / *race.apart;
+  if (!race.vendor_timing || !race.vendor_timing->apart || race.ours.time.apart <= 0)
+    return std::nullopt;
+  return *race.vendor_timing->apart / *race.ours.time.apart;
 }
 
 /// With no race, every member is null.
@@ -77,9 +78,9 @@ std::string describe_race(const DesignSpace& space, const Comparison& race) {
                                   roofline.bound()));
   if (const auto speedup = speedup_of(race)) add_row("speedup", fmt::format("{:.3f}x", *speedup));
   if (const auto speedup = speedup_apart_of(race); speedup && !space.target.is_cpu()) {
-    add_row("speedup apart",
-            fmt::format("{:.3f}x ({} against {})", *speedup, describe_microseconds(*race.apart),
-                        describe_microseconds(*race.vendor_timing->apart)));
+    add_row("speedup apart", fmt::format("{:.3f}x ({} against {})", *speedup,
+                                         describe_microseconds(*race.ours.time.apart),
+                                         describe_microseconds(*race.vendor_timing->apart)));
   }
   return text;
 }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/output.h"
-#include "search/audit.h"
+#include "search/api/bench.h"
 
 namespace tilewright::cli {
 

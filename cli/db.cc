@@ -12,8 +12,8 @@
 #include "database/record_lines.h"
 #include "frontend/text_file.h"
 #include "frontend/text_lines.h"
-#include "search/stored.h"
-#include "search/vetting.h"
+#include "search/records/queries.h"
+#include "search/records/validate_import.h"
 #include "support/file.h"
 #include "support/log.h"
 #include "support/termination.h"
@@ -24,7 +24,7 @@ namespace {
 /// A line holds a trace, and the workload twice.
 constexpr size_t kMaxRecordBytes = size_t{1} << 26;
 
-std::vector<Dossier> read_records(std::istream& bytes) {
+std::vector<RecordSet> read_records(std::istream& bytes) {
   if (bytes.peek() == 'S') {
     std::string start(kSqliteMark.size(), ' ');
     bytes.read(start.data(), std::ssize(start));
@@ -44,31 +44,34 @@ std::vector<Dossier> read_records(std::istream& bytes) {
 }
 
 /// Gives those that `--target` names, vetted. An InputError names the file.
-std::vector<Dossier> vetted(const Options& options, const std::string& path,
-                            const std::function<std::vector<Dossier>()>& read) {
+std::vector<RecordSet> validated(const Options& options, const std::string& path,
+                                 const std::function<std::vector<RecordSet>()>& read) {
   try {
-    std::vector<Dossier> dossiers = read();
-    if (dossiers.empty()) log(LogLevel::kWarning, "{} holds no record", path);
-    std::erase_if(dossiers, [&](const Dossier& one) { return !is_selected(options, one.subject); });
-    std::ranges::for_each(dossiers, vet);
-    return dossiers;
+    std::vector<RecordSet> record_sets = read();
+    if (record_sets.empty()) log(LogLevel::kWarning, "{} holds no record", path);
+    std::erase_if(record_sets,
+                  [&](const RecordSet& one) { return !is_selected(options, one.subject); });
+    std::ranges::for_each(record_sets, validate_import);
+    return record_sets;
   } catch (const InputError& error) {
     fail<InputError>("{}: {}", path, error.what());
   }
 }
 
-std::vector<Dossier> from_record_file(const Options& options, const std::string& path) {
-  if (path == "-") return vetted(options, "standard input", [] { return read_records(std::cin); });
+std::vector<RecordSet> from_record_file(const Options& options, const std::string& path) {
+  if (path == "-")
+    return validated(options, "standard input", [] { return read_records(std::cin); });
   std::ifstream file = open_file(path);
-  return vetted(options, path, [&] { return read_records(file); });
+  return validated(options, path, [&] { return read_records(file); });
 }
 
-std::vector<Dossier> from_database(const Options& options, const std::string& path) {
+std::vector<RecordSet> from_database(const Options& options, const std::string& path) {
   const Store store = open_existing(path);
-  return vetted(options, path, [&] {
-    std::vector<Dossier> dossiers;
-    for (const Subject& subject : store.subjects()) dossiers.push_back(store.dossier(subject));
-    return dossiers;
+  return validated(options, path, [&] {
+    std::vector<RecordSet> record_sets;
+    for (const Subject& subject : store.subjects())
+      record_sets.push_back(store.record_set(subject));
+    return record_sets;
   });
 }
 
@@ -95,21 +98,21 @@ void print_changes(const Options& options, const Store& store, std::span<const S
 Exit take_in(const Options& options, decltype(from_database) read) {
   check_target_name(options);
   Store store(options.database);
-  std::vector<Dossier> dossiers;
+  std::vector<RecordSet> record_sets;
   for (const std::string& path : options.sources) {
-    std::ranges::move(read(options, path), std::back_inserter(dossiers));
+    std::ranges::move(read(options, path), std::back_inserter(record_sets));
   }
   const std::vector<int64_t> added = [&] {
     const DeferredTermination rolls_back;
-    return store.absorb(dossiers);
+    return store.absorb(record_sets);
   }();
 
   // Several files, or several spellings, may give one subject.
   std::vector<Subject> subjects;
   std::vector<int64_t> counts;
   std::map<std::array<std::string_view, 3>, size_t> positions;
-  for (size_t i = 0; i < dossiers.size(); ++i) {
-    const Subject& subject = dossiers[i].subject;
+  for (size_t i = 0; i < record_sets.size(); ++i) {
+    const Subject& subject = record_sets[i].subject;
     const auto [place, is_new] = positions.try_emplace(
         {subject.canonical, subject.architecture, subject.card}, subjects.size());
     if (is_new) subjects.push_back(subject);
@@ -127,7 +130,7 @@ Exit db_export_command(const Options& options) {
   const Store store = open_existing(options.database);
   const std::vector<Subject> subjects = selected_subjects(options, store);
   const auto write_all = [&](const std::function<void(const std::string&)>& write) {
-    for (const Subject& subject : subjects) write_records(store.dossier(subject), write);
+    for (const Subject& subject : subjects) write_records(store.record_set(subject), write);
   };
   if (options.destination) {
     replace_file(*options.destination, [&](std::ostream& file) {

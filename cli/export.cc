@@ -10,7 +10,7 @@
 #include "frontend/text_file.h"
 #include "frontend/workload.h"
 #include "ir/kernel_printer.h"
-#include "search/overlap.h"
+#include "search/api/aliasing.h"
 #include "support/file.h"
 #include "support/text.h"
 
@@ -84,7 +84,7 @@ Export as_export(std::string name, const DesignSpace& space, const Chosen& chose
   Export exported{.name = std::move(name),
                   .description = text + "\n\n" + describe_origin(space, chosen),
                   .axis = chosen.kernels.axis,
-                  .in_place = OverlapRule(space.workload).in_place()};
+                  .in_place = AliasingRule(space.workload).in_place()};
   for (const auto& [candidate, serves] : chosen.kernels.parts) {
     exported.plans.push_back(candidate.plan);
     exported.serves.push_back(serves);

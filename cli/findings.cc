@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "search/stored.h"
+#include "search/records/queries.h"
 #include "support/text.h"
 
 namespace tilewright::cli {
@@ -15,10 +15,10 @@ std::optional<double> ratio_of(double over, double under) {
   return std::isnormal(ratio) ? std::optional(ratio) : std::nullopt;
 }
 
-Showing showing_of(Piece piece, const Workload& workload, const Dossier& dossier) {
+Showing showing_of(Piece piece, const Workload& workload, const RecordSet& record_set) {
   Showing showing{.microseconds = piece.time.microseconds};
   std::string latest_race;
-  for (const Baseline& baseline : dossier.baselines) {
+  for (const Baseline& baseline : record_set.baselines) {
     if (baseline.sizes != join(piece.sizes, ",")) continue;
     (baseline.kind == Baseline::Kind::kVendor ? showing.vendor : showing.by_default) = baseline;
     if (baseline.rival && baseline.rival->source_hash == piece.source_hash &&
@@ -27,8 +27,8 @@ Showing showing_of(Piece piece, const Workload& workload, const Dossier& dossier
       latest_race = baseline.finished;
     }
   }
-  if (!dossier.searches.empty()) {
-    const Peaks peaks = dossier.searches.back().peaks;
+  if (!record_set.searches.empty()) {
+    const Peaks peaks = record_set.searches.back().peaks;
     if (ratio_of(peaks.operations_per_second, peaks.bytes_per_second)) {
       showing.roofline = roofline_of(workload, piece.sizes, peaks);
     }
@@ -49,19 +49,19 @@ std::optional<double> Showing::roofline_share() const {
 
 Findings findings_of(const Store& store, const Subject& subject, size_t number) {
   Findings findings{number, subject, workload_of(subject)};
-  Dossier dossier = store.dossier(subject);
+  RecordSet record_set = store.record_set(subject);
   for (Piece& piece : standing_pieces(subject, findings.workload, store)) {
-    findings.showings.push_back(showing_of(std::move(piece), findings.workload, dossier));
+    findings.showings.push_back(showing_of(std::move(piece), findings.workload, record_set));
   }
 
   Rejections rejections;
-  for (const SearchSummary& search : dossier.searches) {
+  for (const SearchSummary& search : record_set.searches) {
     findings.seconds += search.seconds;
     findings.ranked += search.ranked;
     for (const auto& [reason, count] : search.rejections) rejections.add(reason, count);
   }
-  std::ranges::stable_sort(dossier.trials, {}, &Trial::finished);
-  for (const Trial& trial : dossier.trials) {
+  std::ranges::stable_sort(record_set.trials, {}, &Trial::finished);
+  for (const Trial& trial : record_set.trials) {
     ++findings.counts.trials;
     findings.attempts.push_back({trial.sizes});
     if (trial.time) {
@@ -70,7 +70,7 @@ Findings findings_of(const Store& store, const Subject& subject, size_t number) 
     }
     ++findings.counts.failed;
     // A search counts its own failures, unless it is killed.
-    if (dossier.searches.empty() || trial.finished > dossier.searches.back().finished) {
+    if (record_set.searches.empty() || trial.finished > record_set.searches.back().finished) {
       rejections.add(fmt::format("{}: {}", to_string(trial.status), trial.message));
     }
   }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "database/store.h"
-#include "search/roofline.h"
+#include "search/cost/roofline.h"
 
 namespace tilewright::cli {
 

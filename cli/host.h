@@ -7,7 +7,7 @@
 #include <string>
 
 #include "frontend/workload_file.h"
-#include "search/cluster/cluster.h"
+#include "search/remote/transport.h"
 
 namespace tilewright::cli {
 
@@ -16,8 +16,8 @@ struct Host {
   ModelReader read_model;
   /// Starts a member on each device at the address of `--ray` that `--target` names. Throws
   /// InputError.
-  std::function<std::unique_ptr<remote::Cluster>(const std::string& address,
-                                                 const std::string& target)>
+  std::function<std::unique_ptr<remote::Transport>(const std::string& address,
+                                                   const std::string& target)>
       open_cluster;
 };
 

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <array>
 
+#include "analysis/program_facts.h"
 #include "cli/commands.h"
 #include "cli/database_file.h"
 #include "cli/output.h"
 #include "frontend/workload.h"
-#include "search/program_facts.h"
-#include "search/stored.h"
+#include "search/records/queries.h"
 #include "support/log.h"
 #include "support/text.h"
 

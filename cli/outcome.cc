@@ -1,7 +1,7 @@
 #include "cli/outcome.h"
 
-#include "search/program_facts.h"
-#include "search/stored.h"
+#include "analysis/program_facts.h"
+#include "search/records/queries.h"
 
 namespace tilewright::cli {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "cli/options.h"
 #include "cli/output.h"
-#include "search/search.h"
+#include "search/api/search.h"
 
 namespace tilewright::cli {
 

@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
+#include "analysis/program_facts.h"
 #include "frontend/ranges.h"
-#include "search/program_facts.h"
 #include "support/file.h"
 #include "support/overloaded.h"
 #include "support/printable.h"

@@ -4,13 +4,13 @@
 #include <cmath>
 #include <map>
 
+#include "analysis/program_facts.h"
 #include "cli/charts.h"
 #include "cli/output.h"
 #include "cli/page_style.h"
 #include "frontend/workload.h"
-#include "search/measure/stand_in.h"
-#include "search/program_facts.h"
-#include "search/stored.h"
+#include "search/measure/measurer.h"
+#include "search/records/queries.h"
 
 namespace tilewright::cli {
 namespace {

@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <map>
 
+#include "analysis/program_facts.h"
 #include "cli/commands.h"
 #include "cli/database_file.h"
 #include "cli/output.h"
@@ -10,10 +11,9 @@
 #include "frontend/workload.h"
 #include "runtime/device.h"
 #include "runtime/software.h"
-#include "search/audit.h"
-#include "search/binaries.h"
-#include "search/program_facts.h"
-#include "search/stored.h"
+#include "search/measure/verify.h"
+#include "search/records/binaries.h"
+#include "search/records/queries.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -187,15 +187,16 @@ class Replayer {
     if (!device) warn_if_long_to_simulate(saved.workload, sizes);
     Measurement result;
     try {
-      result = audit_up_to(*candidate, sizes, device ? &measurer_on(*device) : nullptr);
+      result = verify_up_to(*candidate, candidate->schedule.workload(), sizes,
+                            device ? &measurer_on(*device) : nullptr);
     } catch (const Error& error) {
       return failure("cannot be run", error);
     }
-    return {std::string(to_string(status_of(result.verdict))),
+    return {std::string(to_string(result.status)),
             result.message,
             result.timing,
             source_hash(*candidate),
-            result.verdict != Verdict::kRight,
+            result.status != Status::kRight,
             device ? std::optional(software_of(*device)) : std::nullopt};
   }
 

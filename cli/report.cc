@@ -4,7 +4,7 @@
 #include "cli/database_file.h"
 #include "cli/output.h"
 #include "cli/page.h"
-#include "search/stored.h"
+#include "search/records/queries.h"
 #include "support/file.h"
 #include "support/log.h"
 

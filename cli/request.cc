@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/program_facts.h"
 #include "cli/outcome.h"
 #include "frontend/text_file.h"
 #include "frontend/workload.h"
 #include "runtime/device.h"
-#include "search/program_facts.h"
-#include "search/stored.h"
-#include "search/unmeasured.h"
+#include "search/evolve/default_schedule.h"
+#include "search/records/queries.h"
 #include "support/log.h"
 #include "support/text.h"
 

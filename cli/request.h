@@ -9,7 +9,7 @@
 #include "cli/options.h"
 #include "database/store.h"
 #include "frontend/workload_file.h"
-#include "search/load.h"
+#include "search/api/load.h"
 
 namespace tilewright::cli {
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analysis/program_facts.h"
 #include "cli/arrays.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -8,11 +9,9 @@
 #include "frontend/workload.h"
 #include "runtime/device.h"
 #include "runtime/run_on_device.h"
-#include "search/audit.h"
 #include "search/measure/check.h"
 #include "search/measure/computations.h"
-#include "search/program_facts.h"
-#include "search/stored.h"
+#include "search/records/queries.h"
 #include "simulate/simulate.h"
 #include "support/text.h"
 
@@ -31,9 +30,9 @@ std::optional<Target> device_to_run_on(const Options& options, const Target& tar
 /// Checks each kernel on inputs of our own. Returns the last one's time, if it has one.
 std::optional<double> check_each(const Loaded& kernels, const std::optional<Target>& device) {
   const std::unique_ptr<Measurer> measurer = device ? make_measurer(*device) : nullptr;
-  const Measurement result = kernels.audit(measurer.get());
-  if (result.verdict != Verdict::kRight) {
-    refuse("{}: {}", to_string(status_of(result.verdict)), result.message);
+  const Measurement result = kernels.verify(measurer.get());
+  if (result.status != Status::kRight) {
+    refuse("{}: {}", to_string(result.status), result.message);
   }
   return result.timing ? std::optional(result.timing->microseconds) : std::nullopt;
 }

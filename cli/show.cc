@@ -5,7 +5,7 @@
 #include "ir/kernel_print.h"
 #include "lower/lower.h"
 #include "schedule/state.h"
-#include "search/survey.h"
+#include "search/api/describe_space.h"
 #include "support/log.h"
 
 namespace tilewright::cli {
@@ -35,7 +35,7 @@ Candidate shown(const Request& request, const DesignSpace& space) {
 std::string text_of(const Options& options, const Request& request, const DesignSpace& space) {
   const Stage stage = options.stage;
   if (stage == Stage::kProgram) return impl_of(space.workload).source;
-  if (stage == Stage::kSpace) return to_string(survey(space));
+  if (stage == Stage::kSpace) return to_string(describe_space(space));
   if (stage == Stage::kPtx) {
     if (space.target.is_cpu()) {
       fail<InputError>("{} has no PTX; use --as source, or a GPU's --target",

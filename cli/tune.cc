@@ -10,9 +10,9 @@
 #include "cli/progress.h"
 #include "cli/request.h"
 #include "frontend/workload.h"
-#include "search/audit.h"
-#include "search/campaign.h"
-#include "search/stored.h"
+#include "search/api/bench.h"
+#include "search/api/task_scheduler.h"
+#include "search/records/queries.h"
 #include "support/log.h"
 
 namespace tilewright::cli {
@@ -26,8 +26,9 @@ class Tuner {
   explicit Tuner(const Options& options) : options_(&options), request_(options) {
     check_limits(options.tuning);
     const std::vector<std::string> files = given_arrays();
-    lanes_ = open_lanes(options.tuning.target, options.database, request_.spaces().size());
-    for (const Lane& lane : lanes_) lane.measurer->time_on(files);
+    workers_ =
+        open_device_workers(options.tuning.target, options.database, request_.spaces().size());
+    for (const DeviceWorker& worker : workers_) worker.measurer->time_on(files);
   }
 
   Exit tune_all() {
@@ -42,7 +43,7 @@ class Tuner {
 
  private:
   /// Gives what to print.
-  using Job = std::string (Tuner::*)(const Agenda::Turn&, Lane&) const;
+  using Job = std::string (Tuner::*)(const TaskScheduler::Turn&, DeviceWorker&) const;
 
   std::vector<std::string> given_arrays() const {
     if (options_->inputs.empty()) return {};
@@ -55,20 +56,22 @@ class Tuner {
 
   Exit work_through(const std::function<bool(const DesignSpace&)>& is_searched, Job job) {
     const std::vector<DesignSpace>& spaces = request_.spaces();
-    if (lanes_.size() > 1) log(LogLevel::kInfo, "sharing the list among {} GPUs", lanes_.size());
-    const auto work = [&](const Agenda::Turn& turn, Lane& lane, const std::stop_token& stop) {
+    if (workers_.size() > 1)
+      log(LogLevel::kInfo, "sharing the list among {} GPUs", workers_.size());
+    const auto work = [&](const TaskScheduler::Turn& turn, DeviceWorker& worker,
+                          const std::stop_token& stop) {
       if (Interruption::is_asked()) return std::string();
       const Deadline asked =
           Deadline().asking([&] { return !Interruption::is_asked() && !stop.stop_requested(); });
       std::string report;
-      finishes(asked, [&] { report = (this->*job)(turn, lane); });
+      finishes(asked, [&] { report = (this->*job)(turn, worker); });
       return report;
     };
-    Agenda agenda(stakes(is_searched), lanes_.size(), options_->tuning.time);
+    TaskScheduler scheduler(weights(is_searched), workers_.size(), options_->tuning.time);
     const Interruption interruption;
-    Campaign campaign(std::move(agenda), lanes_, work, start_);
+    TaskRunner runner(std::move(scheduler), workers_, work, start_);
     const Exit exit = request_.for_each_space([&](const DesignSpace& space) {
-      const std::string report = campaign.report_of(&space - spaces.data());
+      const std::string report = runner.report_of(&space - spaces.data());
       if (!report.empty()) print_result(report);
       return Exit::kDone;
     });
@@ -76,23 +79,23 @@ class Tuner {
     return exit;
   }
 
-  std::vector<std::optional<double>> stakes(
+  std::vector<std::optional<double>> weights(
       const std::function<bool(const DesignSpace&)>& is_searched) const {
     const std::vector<DesignSpace>& spaces = request_.spaces();
-    std::vector<std::optional<double>> stakes(spaces.size());
-    if (spaces.size() < 2 || !options_->tuning.time) return stakes;
-    const Deadline deadline = deadline_for_stakes(options_->tuning.time);
+    std::vector<std::optional<double>> weights(spaces.size());
+    if (spaces.size() < 2 || !options_->tuning.time) return weights;
+    const Deadline deadline = deadline_for_weights(options_->tuning.time);
     for (size_t i = 0; i < spaces.size(); ++i) {
       if (!is_searched(spaces[i])) continue;
-      stakes[i] = stake_of(spaces[i], request_.count_of(spaces[i]), deadline);
+      weights[i] = task_weight(spaces[i], request_.count_of(spaces[i]), deadline);
     }
-    return stakes;
+    return weights;
   }
 
-  Outcome search_in(const Agenda::Turn& turn, Lane& lane) const {
+  Outcome search_in(const TaskScheduler::Turn& turn, DeviceWorker& worker) const {
     const Deadline::Scope scope(Deadline::current().within(turn.left));
     const DesignSpace& space = request_.spaces()[turn.job];
-    const std::string label = lanes_.size() > 1 ? fmt::format("[{}] ", turn.job + 1) : "";
+    const std::string label = workers_.size() > 1 ? fmt::format("[{}] ", turn.job + 1) : "";
     if (!Deadline::current().has_passed()) {
       log(LogLevel::kInfo, "{}tuning {} on {}", label, title_of(space.workload), space.target.card);
     }
@@ -103,13 +106,13 @@ class Tuner {
       progress.update(now);
       return true;
     };
-    Outcome outcome = search(space, lane.store, *lane.measurer, limits, lane.threads);
+    Outcome outcome = search(space, worker.store, *worker.measurer, limits, worker.threads);
     if (const auto lack = lack_of_time(outcome)) throw Error(*lack);
     return outcome;
   }
 
   /// For work on the one schedule that `--sample` or `--trace` gives.
-  static void within_limit(const Agenda::Turn& turn, const std::function<void()>& work) {
+  static void within_limit(const TaskScheduler::Turn& turn, const std::function<void()>& work) {
     if (finishes(Deadline::current().within(turn.left), work)) return;
     check_deadline();
     throw Error(
@@ -118,35 +121,35 @@ class Tuner {
 
   bool is_schedule_given() const { return options_->sample || options_->trace; }
 
-  std::string tune_one(const Agenda::Turn& turn, Lane& lane) const {
+  std::string tune_one(const TaskScheduler::Turn& turn, DeviceWorker& worker) const {
     const DesignSpace& space = request_.spaces()[turn.job];
     const Clock::time_point began = Clock::now();
     Outcome outcome;
     if (is_schedule_given()) {
       within_limit(turn, [&] {
-        outcome = submit(space, lane.store, *lane.measurer, request_.given(space).value());
+        outcome = submit(space, worker.store, *worker.measurer, request_.given(space).value());
       });
     } else {
-      outcome = search_in(turn, lane);
+      outcome = search_in(turn, worker);
     }
-    return describe_outcome(*options_, space, lane.store, outcome, Clock::now() - began);
+    return describe_outcome(*options_, space, worker.store, outcome, Clock::now() - began);
   }
 
-  std::string bench_one(const Agenda::Turn& turn, Lane& lane) const {
+  std::string bench_one(const TaskScheduler::Turn& turn, DeviceWorker& worker) const {
     const DesignSpace& space = request_.spaces()[turn.job];
     const Clock::time_point began = Clock::now();
     const auto counted_search = [&] {
       const Clock::time_point searching = Clock::now();
-      Outcome outcome = search_in(turn, lane);
-      lane.excused -= Clock::now() - searching;
+      Outcome outcome = search_in(turn, worker);
+      worker.excused -= Clock::now() - searching;
       return outcome;
     };
     std::optional<Candidate> given;
     if (is_schedule_given()) within_limit(turn, [&] { given = request_.given(space); });
     const std::vector<Comparison> races =
-        given ? bench_candidate(space, lane.store, *lane.measurer, *given)
-              : bench(space, lane.store, *lane.measurer, counted_search);
-    lane.excused += Clock::now() - began;
+        given ? bench_candidate(space, worker.store, *worker.measurer, *given)
+              : bench(space, worker.store, *worker.measurer, counted_search);
+    worker.excused += Clock::now() - began;
     if (races.empty() && Interruption::is_asked()) return {};
     for (const Comparison& race : races) {
       if (!race.vendor_timing) log(LogLevel::kInfo, "no vendor's time: {}", race.no_vendor_because);
@@ -154,13 +157,13 @@ class Tuner {
     if (!options_->json) return describe_races(space, races);
     std::optional<Winner> best;
     if (!races.empty()) best = as_winner(subject_of(space), races.back().ours);
-    return with_races(standing_of(space, lane.store, best), space, races).line();
+    return with_races(standing_of(space, worker.store, best), space, races).line();
   }
 
   Clock::time_point start_ = Clock::now();
   const Options* options_;
   Request request_;
-  std::vector<Lane> lanes_;
+  std::vector<DeviceWorker> workers_;
 };
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include "cli/outcome.h"
 #include "cli/progress.h"
 #include "cli/request.h"
-#include "search/cluster/driver.h"
+#include "search/remote/driver.h"
 
 namespace tilewright::cli {
 namespace {
@@ -43,7 +43,7 @@ Exit tune_on_cluster_command(const Options& options) {
     }
   };
 
-  std::unique_ptr<remote::Cluster> cluster =
+  std::unique_ptr<remote::Transport> cluster =
       options.host.open_cluster(options.cluster.value(), options.tuning.target);
   const Interruption interruption;
   remote::tune_list(

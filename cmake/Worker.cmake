@@ -1,12 +1,9 @@
-# The process in which kernels are measured. All but its main is a library, for the tests.
-set(worker_folder ${PROJECT_SOURCE_DIR}/search/measure/worker)
-file(GLOB worker_sources CONFIGURE_DEPENDS ${worker_folder}/*.cc)
-list(REMOVE_ITEM worker_sources ${worker_folder}/main.cc)
-add_library(tilewright_worker_parts STATIC ${worker_sources})
-tilewright_compile_options(tilewright_worker_parts)
-target_link_libraries(tilewright_worker_parts PUBLIC tilewright_measure Threads::Threads)
+# The process in which kernels are measured. All but its main is in libraries, for the tests.
+tilewright_layer(machine search/measure/worker/machine INTERNAL USES tilewright_measure)
+tilewright_layer(vendor search/measure/worker/vendor INTERNAL USES tilewright_machine)
+tilewright_layer(worker_parts search/measure/worker INTERNAL USES tilewright_vendor Threads::Threads)
 
-add_executable(tilewright-worker ${worker_folder}/main.cc)
+add_executable(tilewright-worker ${PROJECT_SOURCE_DIR}/search/measure/worker/main.cc)
 tilewright_compile_options(tilewright-worker)
 target_link_libraries(tilewright-worker PRIVATE tilewright_worker_parts)
 # The generator expression keeps a multi-configuration build from adding a subfolder.

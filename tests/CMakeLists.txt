@@ -37,7 +37,7 @@ tilewright_tests(check tilewright_worker_parts)
 tilewright_tests(measure tilewright_worker_parts tilewright_cuda_headers)
 add_dependencies(test_measure tilewright-worker)
 tilewright_tests(search tilewright_search tilewright_cuda_headers dlpack::dlpack)
-tilewright_tests(cluster tilewright_cluster)
+tilewright_tests(remote tilewright_remote)
 tilewright_tests(export tilewright_export tilewright_search)
 tilewright_tests(cli tilewright_search nlohmann_json::nlohmann_json)
 add_dependencies(test_cli tilewright_cli)
@@ -61,6 +61,9 @@ if(TILEWRIGHT_INSTALL)
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/test.sh install ${PROJECT_BINARY_DIR}
       -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS})
 endif()
+
+add_test(NAME Layers.enforced COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/layers/test.sh
+  -G ${CMAKE_GENERATOR} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
 
 # The built-in costs must still pick well among recorded times: a mean regret under 1.10.
 add_test(NAME Benchmarks.judge

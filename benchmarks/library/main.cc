@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <chrono>
 
+#include "analysis/program_facts.h"
 #include "benchmarks/library/bare_launch.h"
 #include "frontend/workload.h"
 #include "runtime/shared_library.h"
 #include "search/measure/computations.h"
-#include "search/measure/worker/rotation.h"
-#include "search/program_facts.h"
-#include "search/stored.h"
+#include "search/measure/worker/machine/rotation.h"
+#include "search/records/queries.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::benchmarks {

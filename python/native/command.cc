@@ -8,19 +8,19 @@
 
 #include "cli/host.h"
 #include "python/native/crossing.h"
-#include "search/cluster/member.h"
-#include "search/search.h"
+#include "search/api/search.h"
+#include "search/remote/member.h"
 
 namespace tilewright::python {
 namespace {
 
 /// Forwards to tilewright/_ray/cluster.py.
-class PythonCluster : public remote::Cluster {
+class PythonTransport : public remote::Transport {
  public:
-  explicit PythonCluster(nb::object cluster) : cluster_(std::move(cluster)) {}
-  PythonCluster(const PythonCluster&) = delete;
-  PythonCluster& operator=(const PythonCluster&) = delete;
-  ~PythonCluster() override {
+  explicit PythonTransport(nb::object cluster) : cluster_(std::move(cluster)) {}
+  PythonTransport(const PythonTransport&) = delete;
+  PythonTransport& operator=(const PythonTransport&) = delete;
+  ~PythonTransport() override {
     const Locked locked;
     try {
       cluster_.attr("close")();
@@ -77,7 +77,7 @@ int run_command(const std::vector<nb::bytes>& words, nb::handle read_model,
       .open_cluster =
           [&](const std::string& address, const std::string& target) {
             return call_python([&] {
-              return std::make_unique<PythonCluster>(
+              return std::make_unique<PythonTransport>(
                   open_cluster(text_for_python(address), target));
             });
           }};
@@ -90,7 +90,7 @@ int run_command(const std::vector<nb::bytes>& words, nb::handle read_model,
 void bind_command(nb::module_& module) {
   module.def("run_command", run_command, "words"_a, "read_model"_a, "open_cluster"_a);
 
-  using Event = remote::Cluster::Event;
+  using Event = remote::Transport::Event;
   nb::enum_<Event::Kind>(module, "EventKind")
       .value("GREETED", Event::Kind::kGreeted)
       .value("ANSWERED", Event::Kind::kAnswered)

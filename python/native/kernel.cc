@@ -10,7 +10,7 @@
 #include "runtime/arguments.h"
 #include "runtime/cpu_runner.h"
 #include "runtime/dlpack.h"
-#include "search/kernel_internals.h"
+#include "search/api/load.h"
 #include "support/error.h"
 
 namespace tilewright::python {

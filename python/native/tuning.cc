@@ -6,10 +6,9 @@
 
 #include "python/native/crossing.h"
 #include "runtime/device.h"
-#include "search/campaign.h"
-#include "search/kernel_internals.h"
-#include "search/load.h"
-#include "search/search.h"
+#include "search/api/load.h"
+#include "search/api/search.h"
+#include "search/api/task_scheduler.h"
 
 namespace tilewright::python {
 namespace {
@@ -87,22 +86,22 @@ std::vector<std::optional<std::string>> tune_in_turn(const CountedWorkloads& tas
   const Target target = measurable_target(target_name);
   Watcher watcher(on_progress);
   const Deadline estimating =
-      deadline_for_stakes(Seconds(time)).asking([&] { return watcher.has_no_signal(); });
+      deadline_for_weights(Seconds(time)).asking([&] { return watcher.has_no_signal(); });
   std::vector<DesignSpace> spaces;
-  std::vector<std::optional<double>> stakes;
+  std::vector<std::optional<double>> weights;
   spaces.reserve(tasks.size());
-  stakes.reserve(tasks.size());
+  weights.reserve(tasks.size());
   for (const auto& [workload, count] : tasks) {
-    stakes.emplace_back(
-        stake_of(spaces.emplace_back(design_space(workload, target)), count, estimating));
+    weights.emplace_back(
+        task_weight(spaces.emplace_back(design_space(workload, target)), count, estimating));
   }
   watcher.raise_again();
 
   Store store(path);
   const std::unique_ptr<Measurer> measurer = make_measurer(target);
-  Agenda agenda(std::move(stakes), 1, Seconds(time));
+  TaskScheduler scheduler(std::move(weights), 1, Seconds(time));
   std::vector<std::optional<std::string>> failures(tasks.size());
-  while (const auto turn = agenda.next(0, std::chrono::steady_clock::now() - start)) {
+  while (const auto turn = scheduler.next(0, std::chrono::steady_clock::now() - start)) {
     const auto tell = [&](const Progress& now) { return watcher.tell(turn->job, now); };
     try {
       const Deadline::Scope scope(Deadline().within(turn->left));

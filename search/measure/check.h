@@ -1,4 +1,5 @@
-// The check, for kernels whose tensors are on the host. worker/judge.h has it for a device.
+// The check, for kernels whose tensors are on the host. worker/output_checker.h has it for a
+// device.
 #pragma once
 
 #include <cstdint>

@@ -58,9 +58,9 @@ class WorkerMeasurer : public Measurer {
   }
 
   Race race(std::span<const Candidate* const> candidates, bool with_vendor) override {
-    protocol::Contest contest{.is_race = true, .with_vendor = with_vendor};
-    for (const Candidate* candidate : candidates) contest.entries.push_back(entry_for(*candidate));
-    return supervisor_.hold(std::move(contest), /*have_passed=*/true);
+    protocol::Batch batch{.is_race = true, .with_vendor = with_vendor};
+    for (const Candidate* candidate : candidates) batch.entries.push_back(entry_for(*candidate));
+    return supervisor_.hold(std::move(batch), /*have_passed=*/true);
   }
 
  private:

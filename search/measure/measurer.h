@@ -11,25 +11,12 @@
 #include "ir/target.h"
 #include "search/measure/candidate.h"
 #include "support/deadline.h"
+#include "support/timing.h"
 
 namespace tilewright {
 
-enum class Verdict : std::uint8_t { kRight, kWrong, kFaulted, kTimedOut };
-
-struct Timing {
-  /// The median time of a launch.
-  double microseconds = 0;
-  /// The noise of that figure, as a fraction of it.
-  double spread = 0;
-  /// From a race: the time of a launch that follows an unrelated kernel, and not a copy of itself,
-  /// behind which it could hide its start.
-  std::optional<double> apart;
-
-  double apart_or_not() const { return apart.value_or(microseconds); }
-};
-
 struct Measurement {
-  Verdict verdict{};
+  Status status{};
   /// What went wrong, if anything did.
   std::string message;
   /// Set only for a candidate that is right.
@@ -45,7 +32,7 @@ struct Race {
   std::string no_vendor_because;
 };
 
-/// What a race throws when the deadline passes. A candidate that had failed by then has its verdict
+/// What a race throws when the deadline passes. A candidate that had failed by then has its status
 /// and its message, and the others have no message.
 struct RaceInterrupted : Interrupted {
   std::vector<Measurement> ours;
@@ -62,7 +49,7 @@ class Measurer {
   virtual void prepare(const Workload& workload, std::span<const int64_t> sizes) = 0;
 
   /// Checks a compiled candidate, then times it; briefly, once it is clearly slower than `to_beat`
-  /// microseconds. A candidate's failure is a verdict, and costs the next call nothing but time.
+  /// microseconds. A candidate's failure is a status, and costs the next call nothing but time.
   virtual Measurement measure(const Candidate& candidate, std::optional<double> to_beat) = 0;
 
   /// The same for one that has passed before, which is blamed for a fault or a hang only if that
@@ -89,5 +76,8 @@ class Measurer {
 
 /// Measures on `target.device`, in a worker process that is replaced when it faults or hangs.
 std::unique_ptr<Measurer> make_measurer(const Target& target);
+
+/// The vendor's name where no library does a workload's work, and a copy of its bytes stands in.
+inline constexpr const char* kCopyAsVendor = "device copy";
 
 }  // namespace tilewright

@@ -25,7 +25,7 @@ namespace tilewright {
 
 TILEWRIGHT_FIELDS(Binary, image, ptx, registers, arch, slowness)
 TILEWRIGHT_FIELDS(Timing, microseconds, spread, apart)
-TILEWRIGHT_FIELDS(Measurement, verdict, message, timing)
+TILEWRIGHT_FIELDS(Measurement, status, message, timing)
 TILEWRIGHT_FIELDS(Race, ours, vendor, vendor_timing, no_vendor_because)
 
 namespace protocol {
@@ -33,10 +33,10 @@ namespace protocol {
 TILEWRIGHT_FIELDS(Opening, device)
 TILEWRIGHT_FIELDS(Entry, plan, binary)
 TILEWRIGHT_FIELDS(Setup, workload, sizes, reference, timed_files)
-TILEWRIGHT_FIELDS(Contest, is_race, with_vendor, to_beat, entries, race_time)
+TILEWRIGHT_FIELDS(Batch, is_race, with_vendor, to_beat, entries, race_time)
 TILEWRIGHT_FIELDS(Compilation, source, arch, is_warm_up)
 TILEWRIGHT_FIELDS(Step, owner, limit)
-TILEWRIGHT_FIELDS(Failure, verdict, message)
+TILEWRIGHT_FIELDS(Failure, status, message)
 
 template <typename Archive>
 void serialize(Archive& /*archive*/, Ready& /*ready*/) {}

@@ -3,7 +3,7 @@
 //   measurer      worker
 //   Opening       nothing, or Failure
 //   Setup         Step*, then Ready or Failure
-//   Contest       Step*, then Race or Failure
+//   Batch         Step*, then Race or Failure
 //
 // A process that is never opened is a compiler (compiler_pool.h):
 //
@@ -55,7 +55,7 @@ struct Setup {
   std::vector<std::string> timed_files;
 };
 
-struct Contest {
+struct Batch {
   /// A race times its entries in turn, and at length. Otherwise there is one entry.
   bool is_race = false;
   bool with_vendor = false;
@@ -70,14 +70,14 @@ struct Step {
   static constexpr int kWorker = -1;
   static constexpr int kVendor = -2;
 
-  /// A position in Contest::entries, or one of the above.
+  /// A position in Batch::entries, or one of the above.
   int owner = kWorker;
   Seconds limit = kPatience;
 };
 
 /// It belongs to the owner of the last step.
 struct Failure {
-  Verdict verdict{};
+  Status status{};
   std::string message;
 };
 
@@ -90,7 +90,7 @@ struct Compilation {
   bool is_warm_up = false;
 };
 
-using Request = std::variant<Opening, Setup, Contest, Compilation>;
+using Request = std::variant<Opening, Setup, Batch, Compilation>;
 using Reply = std::variant<Step, Ready, Race, Failure, Binary>;
 
 /// `sizes` are the Setup's. protocol.cc lists the fields of every struct that travels.

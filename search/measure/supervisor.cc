@@ -10,7 +10,7 @@
 namespace tilewright {
 namespace {
 
-/// A worker that is killed more often than this in one contest is likely short of memory.
+/// A worker that is killed more often than this in one batch is likely short of memory.
 constexpr int kKillsExcused = 2;
 /// The rest of the time before a deadline is for a race's checks, and for its last round.
 constexpr double kRoundsShare = 0.6;
@@ -19,13 +19,13 @@ constexpr double kRoundsShare = 0.6;
 class ReportedFailure : public Error {
  public:
   explicit ReportedFailure(const protocol::Failure& failure)
-      : Error(failure.message), verdict(failure.verdict) {}
+      : Error(failure.message), status(failure.status) {}
 
-  Verdict verdict;
+  Status status;
 };
 
 bool lacks_its_time(const Measurement& measurement) {
-  if (!measurement.timing) return measurement.verdict == Verdict::kRight;
+  if (!measurement.timing) return measurement.status == Status::kRight;
   const double microseconds = measurement.timing->microseconds;
   return !std::isfinite(microseconds) || microseconds < 0;
 }
@@ -54,15 +54,15 @@ std::optional<Supervisor::Blame> Supervisor::supervise(Exchange exchange) {
     exchange();
     return std::nullopt;
   } catch (const ReportedFailure& reported) {
-    failure = {reported.verdict, reported.what()};
+    failure = {reported.status, reported.what()};
   } catch (const Timeout& timeout) {
-    failure = {Verdict::kTimedOut, timeout.what()};
+    failure = {Status::kTimedOut, timeout.what()};
   } catch (const Hangup& hangup) {
     const std::optional<Process::End> end = worker_->stop();
-    failure = {Verdict::kFaulted, end ? "the worker " + end->description : hangup.what()};
+    failure = {Status::kFaulted, end ? "the worker " + end->description : hangup.what()};
     was_killed = end && end->was_killed;
   } catch (const ChannelError& error) {
-    failure = {Verdict::kFaulted, error.what()};
+    failure = {Status::kFaulted, error.what()};
   } catch (const Interrupted&) {
     worker_.reset();
     throw;
@@ -114,16 +114,16 @@ std::optional<Supervisor::Blame> Supervisor::await_ready() {
   fail<Error>("cannot prepare to measure: {}", blame->failure.message);
 }
 
-std::variant<Race, Supervisor::Blame> Supervisor::attempt(protocol::Contest& contest) {
+std::variant<Race, Supervisor::Blame> Supervisor::attempt(protocol::Batch& batch) {
   if (std::optional<Blame> blame = await_ready()) return std::move(*blame);
   if (const std::optional<Seconds> left = Deadline::current().left()) {
-    contest.race_time = std::min(contest.race_time, *left * kRoundsShare);
+    batch.race_time = std::min(batch.race_time, *left * kRoundsShare);
   }
   Race result;
   std::optional<Blame> blame = supervise([&] {
-    post(protocol::encode(contest, setup_.value().sizes));
+    post(protocol::encode(batch, setup_.value().sizes));
     result = await<Race>();
-    if (result.ours.size() != contest.entries.size() ||
+    if (result.ours.size() != batch.entries.size() ||
         std::ranges::any_of(result.ours, lacks_its_time)) {
       throw ChannelError("a result lacks a time");
     }
@@ -134,42 +134,41 @@ std::variant<Race, Supervisor::Blame> Supervisor::attempt(protocol::Contest& con
   return std::move(*blame);
 }
 
-Race Supervisor::hold(protocol::Contest contest, bool have_passed) {
-  Race race{.ours = std::vector<Measurement>(contest.entries.size())};
-  std::vector<size_t> places(contest.entries.size());
+Race Supervisor::hold(protocol::Batch batch, bool have_passed) {
+  Race race{.ours = std::vector<Measurement>(batch.entries.size())};
+  std::vector<size_t> places(batch.entries.size());
   std::iota(places.begin(), places.end(), 0);
 
   std::vector<bool> may_be_excused(places.size(), have_passed);
   int kills = 0;
   bool has_excused_worker = false;
-  while (!places.empty() || contest.with_vendor) {
+  while (!places.empty() || batch.with_vendor) {
     std::variant<Race, Blame> outcome;
-    if (!finishes(Deadline::current(), [&] { outcome = attempt(contest); })) {
+    if (!finishes(Deadline::current(), [&] { outcome = attempt(batch); })) {
       throw RaceInterrupted{{}, std::move(race.ours)};
     }
     if (Race* result = std::get_if<Race>(&outcome)) {
       for (size_t i = 0; i < places.size(); ++i) race.ours[places[i]] = result->ours[i];
-      if (!contest.with_vendor) return race;
+      if (!batch.with_vendor) return race;
       result->ours = std::move(race.ours);
       return std::move(*result);
     }
     const auto& [owner, failure, was_killed] = std::get<Blame>(outcome);
     const bool is_entrys = !was_killed && owner >= 0 && owner < std::ssize(places);
-    const bool is_fault =
-        failure.verdict == Verdict::kFaulted || failure.verdict == Verdict::kTimedOut;
+    const bool is_fault = failure.status == Status::kFaulted || failure.status == Status::kTimedOut;
     if (was_killed && ++kills <= kKillsExcused) {
       log(LogLevel::kWarning, "{}; trying again in a new one", failure.message);
     } else if (is_entrys && is_fault && may_be_excused[places[owner]]) {
       may_be_excused[places[owner]] = false;
       log(LogLevel::kWarning, "a kernel failed, and is tried again in a new worker: {}",
           failure.message);
-    } else if (owner == protocol::Step::kVendor && contest.with_vendor) {
-      contest.with_vendor = false;
+    } else if (owner == protocol::Step::kVendor && batch.with_vendor) {
+      batch.with_vendor = false;
       race.no_vendor_because = "the vendor's library failed: " + failure.message;
     } else if (is_entrys) {
-      race.ours[places[owner]] = {.verdict = failure.verdict, .message = failure.message};
+      race.ours[places[owner]] = {.status = failure.status, .message = failure.message};
       places.erase(places.begin() + owner);
-      contest.entries.erase(contest.entries.begin() + owner);
+      batch.entries.erase(batch.entries.begin() + owner);
     } else if (was_killed || std::exchange(has_excused_worker, true)) {
       fail<Error>("cannot measure: {}", failure.message);
     }

@@ -23,11 +23,11 @@ class Supervisor {
   void warm_up();
   void prepare(protocol::Setup setup);
 
-  /// An entry that fails gets its verdict, and the contest is held again among the others. Entries
+  /// An entry that fails gets its status, and the batch is held again among the others. Entries
   /// that `have_passed` before are excused one fault or hang each. A worker that is killed from
   /// outside, or lost while idle, is replaced at no entry's cost. Throws RaceInterrupted; or Error,
   /// for a lasting failure that is no entry's, such as a workload too large for the card.
-  Race hold(protocol::Contest contest, bool have_passed = false);
+  Race hold(protocol::Batch batch, bool have_passed = false);
 
  private:
   struct Blame {
@@ -42,7 +42,7 @@ class Supervisor {
   void post(std::string_view request);
   /// Gives a blame only if the worker was killed.
   std::optional<Blame> await_ready();
-  std::variant<Race, Blame> attempt(protocol::Contest& contest);
+  std::variant<Race, Blame> attempt(protocol::Batch& batch);
   /// Runs an exchange with the worker. If that fails, the worker is gone on return.
   template <typename Exchange>
   std::optional<Blame> supervise(Exchange exchange);

@@ -42,7 +42,7 @@ std::string ascii_text(const Json& json) {
 /// As text, since many tools would round a number of 64 bits.
 std::string hex_text(std::uint64_t bits) { return fmt::format("{:016x}", bits); }
 
-Json with_time(Json json, const std::optional<RecordedTime>& time) {
+Json with_time(Json json, const std::optional<Timing>& time) {
   json["microseconds"] = time ? Json(time->microseconds) : Json();
   json["spread"] = time ? Json(time->spread) : Json();
   return json;
@@ -190,9 +190,7 @@ class Field {
     return *value;
   }
 
-  RecordedTime time() const {
-    return {(*this)["microseconds"].amount(), (*this)["spread"].amount()};
-  }
+  Timing time() const { return {(*this)["microseconds"].amount(), (*this)["spread"].amount()}; }
 
   void require(bool holds, std::string_view wanted) const {
     constexpr size_t kLongestQuote = 60;
@@ -268,9 +266,9 @@ SearchSummary read_search(const Field& line) {
 }
 
 /// Replaces the trials of winners and pieces, of which only the stamp was read, with the whole.
-void link_trials(Dossier& dossier) {
+void link_trials(RecordSet& record_set) {
   std::map<Stamp, const Trial*> by_stamp;
-  for (const Trial& trial : dossier.trials) by_stamp[trial.stamp] = &trial;
+  for (const Trial& trial : record_set.trials) by_stamp[trial.stamp] = &trial;
   const auto link = [&](Trial& trial) {
     const auto found = by_stamp.find(trial.stamp);
     if (found == by_stamp.end()) {
@@ -279,30 +277,31 @@ void link_trials(Dossier& dossier) {
     }
     trial = *found->second;
   };
-  for (Winner& winner : dossier.winners) link(winner.trial);
-  for (Piece& piece : dossier.pieces) link(piece.trial);
+  for (Winner& winner : record_set.winners) link(winner.trial);
+  for (Piece& piece : record_set.pieces) link(piece.trial);
 }
 
 }  // namespace
 
 std::string to_string(Stamp stamp) { return hex_text(static_cast<std::uint64_t>(stamp)); }
 
-void write_records(const Dossier& dossier, const std::function<void(const std::string&)>& write) {
+void write_records(const RecordSet& record_set,
+                   const std::function<void(const std::string&)>& write) {
   const auto write_one = [&](const char* name, const auto& record) {
     Json line{{kVersionKey, kRecordFormat},
               {"record", name},
-              {"workload", dossier.subject.workload},
-              {"target", dossier.subject.architecture},
-              {"card", dossier.subject.card}};
+              {"workload", record_set.subject.workload},
+              {"target", record_set.subject.architecture},
+              {"card", record_set.subject.card}};
     line.update(json_of(record));
     write(ascii_text(line));
   };
   // Those that name trials come first, so that a file which is cut between lines is likely refused.
-  for (const Winner& winner : dossier.winners) write_one("winner", winner);
-  if (!dossier.pieces.empty()) write_one("pieces", dossier.pieces);
-  for (const Baseline& baseline : dossier.baselines) write_one("baseline", baseline);
-  for (const SearchSummary& search : dossier.searches) write_one("search", search);
-  for (const Trial& trial : dossier.trials) write_one("trial", trial);
+  for (const Winner& winner : record_set.winners) write_one("winner", winner);
+  if (!record_set.pieces.empty()) write_one("pieces", record_set.pieces);
+  for (const Baseline& baseline : record_set.baselines) write_one("baseline", baseline);
+  for (const SearchSummary& search : record_set.searches) write_one("search", search);
+  for (const Trial& trial : record_set.trials) write_one("trial", trial);
 }
 
 void RecordReader::read(std::string_view line) {
@@ -316,38 +315,38 @@ void RecordReader::read(std::string_view line) {
     fail<InputError>("it has format version {}, but this Tilewright reads only up to version {}",
                      format, kRecordFormat);
   }
-  Dossier& dossier =
+  RecordSet& record_set =
       dossier_of({"", fields["workload"].text(), fields["target"].text(), fields["card"].text()});
   const std::string record = fields["record"].text();
   if (record == "trial") {
-    dossier.trials.push_back(read_trial(fields));
+    record_set.trials.push_back(read_trial(fields));
   } else if (record == "winner") {
-    dossier.winners.push_back({dossier.subject,
-                               {.stamp = fields["trial"].stamp()},
-                               fields.time(),
-                               fields["raced"].truth()});
+    record_set.winners.push_back({record_set.subject,
+                                  {.stamp = fields["trial"].stamp()},
+                                  fields.time(),
+                                  fields["raced"].truth()});
   } else if (record == "pieces") {
     std::vector<Piece> pieces = read_pieces(fields);
-    if (dossier.pieces.empty() || dossier.pieces[0].finished < pieces[0].finished) {
-      dossier.pieces = std::move(pieces);
+    if (record_set.pieces.empty() || record_set.pieces[0].finished < pieces[0].finished) {
+      record_set.pieces = std::move(pieces);
     }
   } else if (record == "baseline") {
-    dossier.baselines.push_back(read_baseline(fields));
+    record_set.baselines.push_back(read_baseline(fields));
   } else {
     fields["record"].require(record == "search", "trial, winner, pieces, baseline or search");
-    dossier.searches.push_back(read_search(fields));
+    record_set.searches.push_back(read_search(fields));
   }
 }
 
-Dossier& RecordReader::dossier_of(Subject subject) {
+RecordSet& RecordReader::dossier_of(Subject subject) {
   const auto [place, is_new] = positions_.try_emplace(
       std::tuple(subject.workload, subject.architecture, subject.card), dossiers_.size());
   if (is_new) dossiers_.push_back({std::move(subject)});
   return dossiers_[place->second];
 }
 
-std::vector<Dossier> RecordReader::finish() && {
-  for (Dossier& dossier : dossiers_) link_trials(dossier);
+std::vector<RecordSet> RecordReader::finish() && {
+  for (RecordSet& record_set : dossiers_) link_trials(record_set);
   return std::move(dossiers_);
 }
 

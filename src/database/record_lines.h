@@ -16,7 +16,8 @@ namespace tilewright {
 inline constexpr int kRecordFormat = 1;
 
 /// Passes `write` a line for each record, in ASCII and without its end.
-void write_records(const Dossier& dossier, const std::function<void(const std::string&)>& write);
+void write_records(const RecordSet& record_set,
+                   const std::function<void(const std::string&)>& write);
 
 /// Gathers lines into dossiers. They may come in any order, and more than once. It checks their
 /// form only, and leaves empty what follows from a workload or a trace, such as the canonical text.
@@ -25,12 +26,12 @@ class RecordReader {
   /// Throws InputError. A blank line is passed over.
   void read(std::string_view line);
   /// Throws InputError if a record names a trial that no line has given.
-  std::vector<Dossier> finish() &&;
+  std::vector<RecordSet> finish() &&;
 
  private:
-  Dossier& dossier_of(Subject subject);
+  RecordSet& dossier_of(Subject subject);
 
-  std::vector<Dossier> dossiers_;
+  std::vector<RecordSet> dossiers_;
   /// By workload, architecture and card.
   std::map<std::tuple<std::string, std::string, std::string>, size_t> positions_;
 };

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "index/index.h"
+#include "support/timing.h"
 
 namespace tilewright {
 
@@ -23,15 +24,8 @@ struct Subject {
   std::string card;
 };
 
-enum class Status : std::uint8_t { kRight, kWrong, kFaulted, kTimedOut };
 std::string_view to_string(Status status);
 std::optional<Status> parse_status(std::string_view name);
-
-struct RecordedTime {
-  double microseconds = 0;
-  /// The noise of that figure, as a fraction of it.
-  double spread = 0;
-};
 
 /// A trial's place in one file.
 enum class TrialId : std::int64_t {};
@@ -44,7 +38,7 @@ struct Trial {
   TrialId id{};
   Status status{};
   /// Set if, and only if, it was right.
-  std::optional<RecordedTime> time;
+  std::optional<Timing> time;
   /// What went wrong.
   std::string message;
   /// The dynamic sizes that its trace serves ("1..4096,1..8"), and those at which it ran
@@ -68,7 +62,7 @@ struct Winner {
   Subject subject;
   Trial trial;
   /// From the race that it won, or else the trial's own.
-  RecordedTime time;
+  Timing time;
   bool raced = false;
 };
 
@@ -84,7 +78,7 @@ struct Piece {
   std::uint64_t source_hash = 0;
   /// The largest sizes that it serves, and its time there.
   std::vector<std::int64_t> sizes;
-  RecordedTime time;
+  Timing time;
   /// When the range was shared out.
   std::string finished;
 };
@@ -101,7 +95,7 @@ struct Baseline {
   std::string sizes;
   /// Such as the library and its version.
   std::string name;
-  RecordedTime time;
+  Timing time;
   /// If it was timed in a race: our kernel in that race.
   std::optional<Rival> rival;
   std::string finished;
@@ -135,7 +129,7 @@ struct SearchSummary {
 };
 
 /// All of a subject's records that may leave their file.
-struct Dossier {
+struct RecordSet {
   Subject subject;
   std::vector<Trial> trials;
   /// These two have trials from that list.

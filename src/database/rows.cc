@@ -55,7 +55,7 @@ Trial RowReader::trial() {
   Trial trial{.id = TrialId{integer()}};
   const std::string status = text();
   trial.status = known(parse_status(status), status);
-  const RecordedTime timed = time();
+  const Timing timed = time();
   if (trial.status == Status::kRight) trial.time = timed;
   trial.message = text();
   trial.size_range = text();
@@ -145,7 +145,7 @@ void RowWriter::add(const SearchSummary& search) const {
                   stamp_or_new(search.stamp), date_or_now(search.finished)});
 }
 
-void RowWriter::challenge(TrialId trial, RecordedTime time, bool raced) const {
+void RowWriter::challenge(TrialId trial, Timing time, bool raced) const {
   file_->execute(
       "REPLACE INTO winners SELECT subject, size_range, id, ?2, ?3, ?4 FROM trials "
       "WHERE id = ?1 AND status = 'right' AND NOT EXISTS (SELECT 1 FROM winners AS held "
@@ -155,7 +155,7 @@ void RowWriter::challenge(TrialId trial, RecordedTime time, bool raced) const {
        kClearlyFaster});
 }
 
-void crown_trial(const sql::Connection& file, TrialId trial, RecordedTime time, bool raced) {
+void crown_trial(const sql::Connection& file, TrialId trial, Timing time, bool raced) {
   file.execute(
       "REPLACE INTO winners SELECT subject, size_range, id, ?, ?, ? FROM trials "
       "WHERE id = ? AND status = 'right'",

@@ -41,7 +41,7 @@ class RowReader {
   std::int64_t integer() { return row_->integer(column_++); }
   double real() { return row_->real(column_++); }
   std::uint64_t bits();
-  RecordedTime time() { return {real(), real()}; }
+  Timing time() { return {real(), real()}; }
   template <typename T>
   T json();
 
@@ -50,7 +50,7 @@ class RowReader {
 };
 
 /// Makes a right trial the winner of its subject and range, whatever the holder's time.
-void crown_trial(const sql::Connection& file, TrialId trial, RecordedTime time, bool raced);
+void crown_trial(const sql::Connection& file, TrialId trial, Timing time, bool raced);
 
 /// Writes the rows of one subject, within the caller's transaction. A record that has no stamp or
 /// no date is given one.
@@ -62,7 +62,7 @@ class RowWriter {
   void add(const SearchSummary& search) const;
   /// Makes a right trial the winner of its range, unless the holder's time is as good. A lone
   /// timing beats one from a race only if it is clearly faster.
-  void challenge(TrialId trial, RecordedTime time, bool raced) const;
+  void challenge(TrialId trial, Timing time, bool raced) const;
   /// Gives each range that has no winner its fastest trial.
   void fill_vacancies() const;
   /// As Store::disqualify.

@@ -139,7 +139,7 @@ std::vector<SearchSummary> Store::searches(const Subject& subject) const {
       &RowReader::search);
 }
 
-Dossier Store::dossier(const Subject& subject) const {
+RecordSet Store::record_set(const Subject& subject) const {
   if (reader() == nullptr) return {subject};
   const sql::Transaction at_one_moment(*reader(), sql::Transaction::Mode::kRead);
   return {subject,         trials(subject),    winners(subject),
@@ -155,7 +155,7 @@ TrialId Store::add(const Subject& subject, const Trial& trial) {
   return id;
 }
 
-void Store::crown(TrialId trial, RecordedTime time) { crown_trial(writer(), trial, time, true); }
+void Store::crown(TrialId trial, Timing time) { crown_trial(writer(), trial, time, true); }
 
 void Store::disqualify(TrialId trial, Status status, const std::string& message) {
   const sql::Connection& file = writer();

@@ -44,7 +44,7 @@ class Store {
   /// Oldest first.
   std::vector<SearchSummary> searches(const Subject& subject) const;
   /// As they were at one moment.
-  Dossier dossier(const Subject& subject) const;
+  RecordSet record_set(const Subject& subject) const;
   /// Of whichever subject has it with the best provenance.
   std::optional<StoredBinary> binary(const std::string& recipe) const;
   /// Likewise, the latest of that source whose recipe has this ending.
@@ -57,7 +57,7 @@ class Store {
   /// gets to its race still leaves its best.
   TrialId add(const Subject& subject, const Trial& trial);
   /// Makes a trial the winner of its subject and range, with the time that a race gave it.
-  void crown(TrialId trial, RecordedTime time);
+  void crown(TrialId trial, Timing time);
   /// Records that a trial which was right has since failed. If it was the winner, the fastest of
   /// the rest takes its place; if it was a piece, its subject has none any more.
   void disqualify(TrialId trial, Status status, const std::string& message);
@@ -72,8 +72,8 @@ class Store {
   void keep_only_binaries(const Subject& subject, const std::vector<std::string>& recipes);
 
   /// Adds all that the file lacks of records from elsewhere, or nothing if it throws. Gives each
-  /// dossier's count of new trials.
-  std::vector<std::int64_t> absorb(std::span<const Dossier> dossiers,
+  /// record set's count of new trials.
+  std::vector<std::int64_t> absorb(std::span<const RecordSet> record_sets,
                                    Kinship kinship = Kinship::kIndependent);
   /// Removes the trials that are neither winners nor pieces, and a subject that is left with none.
   /// Gives each subject's count of removed trials.

@@ -8,7 +8,7 @@
 namespace tilewright {
 namespace {
 
-/// Takes one dossier into its subject, within the caller's transaction. Taking it again changes
+/// Takes one record set into its subject, within the caller's transaction. Taking it again changes
 /// nothing.
 class Intake {
  public:
@@ -23,14 +23,14 @@ class Intake {
   }
 
   /// Returns how many trials were new.
-  std::int64_t take(const Dossier& dossier) {
+  std::int64_t take(const RecordSet& record_set) {
     const size_t before = held_.size();
-    for (const Trial& trial : dossier.trials) take(trial);
-    for (const Winner& winner : dossier.winners) take(winner);
+    for (const Trial& trial : record_set.trials) take(trial);
+    for (const Winner& winner : record_set.winners) take(winner);
     rows_.fill_vacancies();
-    if (!dossier.pieces.empty()) take(dossier.pieces);
-    for (const Baseline& baseline : dossier.baselines) take(baseline);
-    for (const SearchSummary& search : dossier.searches) rows_.add(search);
+    if (!record_set.pieces.empty()) take(record_set.pieces);
+    for (const Baseline& baseline : record_set.baselines) take(baseline);
+    for (const SearchSummary& search : record_set.searches) rows_.add(search);
     return static_cast<std::int64_t>(held_.size() - before);
   }
 
@@ -109,13 +109,13 @@ void prune_subject(const sql::Connection& file, std::int64_t subject) {
 
 }  // namespace
 
-std::vector<std::int64_t> Store::absorb(std::span<const Dossier> dossiers, Kinship kinship) {
+std::vector<std::int64_t> Store::absorb(std::span<const RecordSet> record_sets, Kinship kinship) {
   std::vector<std::int64_t> added;
-  if (dossiers.empty()) return added;
+  if (record_sets.empty()) return added;
   const sql::Connection& file = writer();
   const sql::Transaction transaction(file);
-  for (const Dossier& dossier : dossiers) {
-    added.push_back(Intake(file, find_or_add(dossier.subject), kinship).take(dossier));
+  for (const RecordSet& record_set : record_sets) {
+    added.push_back(Intake(file, find_or_add(record_set.subject), kinship).take(record_set));
   }
   transaction.commit();
   return added;

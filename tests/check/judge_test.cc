@@ -12,9 +12,9 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::Optional;
 
-/// The verdict on the kernel of another program with the same tensors.
+/// The status on the kernel of another program with the same tensors.
 std::optional<std::string> refusal_of_other(const std::string& text, const std::string& other) {
-  HostJudge judge(parse(text));
+  HostChecker judge(parse(text));
   EXPECT_EQ(judge.refusal(evaluated(parse(text))), std::nullopt) << text;
   return judge.refusal(evaluated(parse(other)));
 }
@@ -28,21 +28,21 @@ RunKernel with_output(const Workload& workload, std::function<void(Tensor&)> cha
   };
 }
 
-TEST(Judge, RefusesNanWhereALogarithmNeedsItsDomain) {
+TEST(OutputChecker, RefusesNanWhereALogarithmNeedsItsDomain) {
   const Workload workload = parse(cross_entropy(48, 1000));
   const auto only_nan = [](Tensor& out) { std::ranges::fill(out.data, std::byte{0xFF}); };
-  EXPECT_THAT(HostJudge(workload).refusal(with_output(workload, only_nan)),
+  EXPECT_THAT(HostChecker(workload).refusal(with_output(workload, only_nan)),
               Optional(HasSubstr("nan instead of")));
 }
 
-TEST(Judge, RefusesAScaleAfterTwoLayersAndASoftmax) {
+TEST(OutputChecker, RefusesAScaleAfterTwoLayersAndASoftmax) {
   for (const char* factor : {"1.5", "1.05", "1.02"}) {
     EXPECT_NE(refusal_of_other(classifier(8, 512), classifier(8, 512, factor)), std::nullopt)
         << factor;
   }
 }
 
-TEST(Judge, UsesTheWholeRangeOfAByte) {
+TEST(OutputChecker, UsesTheWholeRangeOfAByte) {
   const auto product = [](const char* a) {
     return fmt::format(
         "input A: u8[8, 64] input B: u8[8, 64]\n"
@@ -61,7 +61,7 @@ TEST(Judge, UsesTheWholeRangeOfAByte) {
             std::nullopt);
 }
 
-TEST(Judge, ReachesBothSidesOfEachConstant) {
+TEST(OutputChecker, ReachesBothSidesOfEachConstant) {
   const std::string head = "input X: f32[1000] output Y: f32[i: 1000] = ";
   for (const auto& [right, wrong] :
        {std::pair{"min(max(X[i], 0), 6)", "min(max(X[i], 0), 600)"},
@@ -72,7 +72,7 @@ TEST(Judge, ReachesBothSidesOfEachConstant) {
   }
 }
 
-TEST(Judge, UsesEveryBitOfTheMantissa) {
+TEST(OutputChecker, UsesEveryBitOfTheMantissa) {
   const auto product = [](const char* allow, const char* a) {
     return fmt::format(
         "{} input A: f32[16, 2048] input B: f32[16, 2048]\n"
@@ -84,19 +84,19 @@ TEST(Judge, UsesEveryBitOfTheMantissa) {
             std::nullopt);
 }
 
-TEST(Judge, SeesThroughFiftyLayers) {
+TEST(OutputChecker, SeesThroughFiftyLayers) {
   const Workload workload = parse(chain(50, 16, "bf16"));
   const auto scaled = [](Tensor& out) {
     for (int64_t i = 0; i < out.elements(); ++i) {
       out.set(i, Scalar::of(out.type, out.get(i).as_double() * 1.05));
     }
   };
-  HostJudge judge(workload);
+  HostChecker judge(workload);
   EXPECT_EQ(judge.refusal(evaluated(workload)), std::nullopt);
   EXPECT_NE(judge.refusal(with_output(workload, scaled)), std::nullopt);
 }
 
-TEST(Judge, MissesNoTermOfALongSum) {
+TEST(OutputChecker, MissesNoTermOfALongSum) {
   const auto product = [](const std::string& term) {
     return "input A: bf16[8, 32768] input B: bf16[8, 32768]\n"
            "output C: bf16[i: 8, j: 8] = sum(k: 32768) " +
@@ -109,23 +109,23 @@ TEST(Judge, MissesNoTermOfALongSum) {
   }
 }
 
-TEST(Judge, FindsOneWrongElementAmongMoreThanItSamples) {
+TEST(OutputChecker, FindsOneWrongElementAmongMoreThanItSamples) {
   const Workload workload = parse("matmul m=600 n=500 k=8 epilogue=bias,sigmoid");
   const auto one_wrong = [](Tensor& out) { out.set(123 * 500 + 321, Scalar::of(f16, 1.5)); };
-  EXPECT_THAT(HostJudge(workload).refusal(with_output(workload, one_wrong)),
+  EXPECT_THAT(HostChecker(workload).refusal(with_output(workload, one_wrong)),
               Optional(HasSubstr("C[123, 321] is 1.5 instead of")));
 
   // Without reference kernels the first candidate is the witness. If that is the faulty one, the
   // next puts the element among the samples.
-  HostJudge judge(workload, {}, /*has_reference=*/false);
+  HostChecker judge(workload, {}, /*has_reference=*/false);
   judge.refusal(with_output(workload, one_wrong));
   EXPECT_EQ(judge.refusal(evaluated(workload)), std::nullopt);
   EXPECT_NE(judge.refusal(with_output(workload, one_wrong)), std::nullopt);
 }
 
-TEST(Judge, FindsAnUnwrittenElementWithoutReferenceKernels) {
+TEST(OutputChecker, FindsAnUnwrittenElementWithoutReferenceKernels) {
   const Workload workload = parse("matmul m=600 n=500 k=8");
-  HostJudge judge(workload, {}, /*has_reference=*/false);
+  HostChecker judge(workload, {}, /*has_reference=*/false);
   const auto skips_one = [launch =
                               judge.launch_of(evaluated(workload))](std::span<void* const> all) {
     auto* element = static_cast<std::uint16_t*>(all.back()) + (123 * 500) + 321;
@@ -136,7 +136,7 @@ TEST(Judge, FindsAnUnwrittenElementWithoutReferenceKernels) {
   EXPECT_THAT(judge.refusal_of(skips_one), Optional(HasSubstr("C[123, 321]")));
 }
 
-TEST(Judge, SaysWhenItCouldNotHaveFailed) {
+TEST(OutputChecker, SaysWhenItCouldNotHaveFailed) {
   for (const char* value : {"log(-1 - abs(X[i]))", "1 / (X[i] - X[i])"}) {
     const Workload workload = parse(std::string("input X: f32[9] output Y: f32[i: 9] = ") + value);
     const auto says_so = ::testing::ThrowsMessage<Error>(HasSubstr("vouches for nothing"));
@@ -149,10 +149,10 @@ TEST(Judge, SaysWhenItCouldNotHaveFailed) {
   }
 }
 
-TEST(Judge, AllowsARangeToBeginWithNothingToSee) {
+TEST(OutputChecker, AllowsARangeToBeginWithNothingToSee) {
   const Workload workload =
       parse("size M in 1..9 input X: f32[M] output Y: f32[i: M] = X[i] / (M - 1)");
-  EXPECT_EQ(HostJudge(workload, {1}).refusal(evaluated(workload, {1})), std::nullopt);
+  EXPECT_EQ(HostChecker(workload, {1}).refusal(evaluated(workload, {1})), std::nullopt);
 }
 
 /// Checks random kernels for the CPU, in a worker.
@@ -166,16 +166,16 @@ void expect_right_kernels_pass(const std::string& text) {
     Candidate candidate = make_candidate(derived(workload, at_random(random), cpu));
     compile(candidate);
     const Measurement result = measurer->measure(candidate, std::nullopt);
-    EXPECT_EQ(result.verdict, Verdict::kRight) << result.message << summary_of(candidate.schedule);
+    EXPECT_EQ(result.status, Status::kRight) << result.message << summary_of(candidate.schedule);
   }
 }
 
-TEST(Judge, PassesASumThatStallsInOrder) {
+TEST(OutputChecker, PassesASumThatStallsInOrder) {
   expect_right_kernels_pass(
       "input X: f16[4096, 4096] output S: f32[] = sum(i: 4096, j: 4096) X[i, j] * X[i, j]");
 }
 
-TEST(Judge, PassesTheRootOfADifferenceThatCancels) {
+TEST(OutputChecker, PassesTheRootOfADifferenceThatCancels) {
   expect_right_kernels_pass(distances(128, 96));
 }
 

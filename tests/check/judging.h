@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "runtime/device.h"
-#include "search/measure/worker/host.h"
-#include "search/measure/worker/judge.h"
+#include "search/measure/worker/machine/host.h"
+#include "search/measure/worker/output_checker.h"
 #include "tests/support/checking.h"
 
 namespace tilewright::testing {
@@ -16,22 +16,22 @@ inline RunKernel evaluated(const Workload& workload, const std::vector<int64_t>&
   };
 }
 
-class HostJudge {
+class HostChecker {
  public:
   /// The evaluator stands in for the reference kernels.
-  explicit HostJudge(const Workload& workload, std::vector<int64_t> sizes = {},
-                     bool has_reference = true)
+  explicit HostChecker(const Workload& workload, std::vector<int64_t> sizes = {},
+                       bool has_reference = true)
       : sizes_(std::move(sizes)),
         plan_(plan_of(reference_schedule(workload, hopper()))),
-        judge_(host_, *computation_of(workload), sizes_, plan_,
-               has_reference ? launch_of(evaluated(workload, sizes_)) : worker::Launch()) {}
+        checker_(host_, *computation_of(workload), sizes_, plan_,
+                 has_reference ? launch_of(evaluated(workload, sizes_)) : worker::Launch()) {}
 
   /// Why the kernel is refused, if it is.
   std::optional<std::string> refusal(const RunKernel& run) { return refusal_of(launch_of(run)); }
 
   std::optional<std::string> refusal_of(const worker::Launch& launch) {
     try {
-      judge_.check(launch, [](std::byte) {}, [](std::byte) {});
+      checker_.check(launch, [](std::byte) {}, [](std::byte) {});
     } catch (const worker::WrongResult& error) {
       return error.what();
     }
@@ -65,7 +65,7 @@ class HostJudge {
   worker::Host host_{resolve_target("cpu")};
   std::vector<int64_t> sizes_;
   kir::Plan plan_;
-  worker::Judge judge_;
+  worker::OutputChecker checker_;
 };
 
 }  // namespace tilewright::testing

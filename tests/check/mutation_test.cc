@@ -82,7 +82,7 @@ struct Tally {
   void plant_in(const std::string& text, const std::vector<int64_t>& sizes, Random& random) {
     const Workload workload = parse(text);
     const Program& program = impl_of(workload).program;
-    HostJudge judge(workload, sizes);
+    HostChecker judge(workload, sizes);
     for (int i = 0; i < kFaultsInAProgram; ++i, ++planted) {
       const Mutant mutant = Mutator(program, random).plant();
       if (judge.refusal(random_kernel(make_workload({.program = mutant.program}), sizes, random))) {
@@ -95,7 +95,7 @@ struct Tally {
         ++harmless;
       }
     }
-    // Last, since the faults have made the judge look at more elements.
+    // Last, since the faults have made the output checker look at more elements.
     EXPECT_EQ(judge.refusal(random_kernel(workload, sizes, random)), std::nullopt);
   }
 

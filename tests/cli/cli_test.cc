@@ -1,8 +1,8 @@
 #include "tests/cli/cli.h"
 
 #include "frontend/npy.h"
-#include "search/stored.h"
-#include "search/unmeasured.h"
+#include "search/evolve/default_schedule.h"
+#include "search/records/queries.h"
 #include "tests/support/tensors.h"
 #include "tilewright/kernel.h"
 
@@ -170,9 +170,9 @@ class CliRecords : public Cli {
     const Candidate candidate = sample_candidate(design_space(parse(kSmall), target), 5);
     source = candidate.source;
     subject = subject_of(candidate.schedule.workload(), target);
-    trial = trial_of(candidate, {.verdict = Verdict::kRight, .timing = Timing{12.5, 0}});
+    trial = trial_of(candidate, {.status = Status::kRight, .timing = Timing{12.5, 0}});
     store.add(subject, trial);
-    store.add(subject, trial_of(candidate, {.verdict = Verdict::kWrong}));
+    store.add(subject, trial_of(candidate, {.status = Status::kWrong}));
   }
 
   Store store{folder.path() / "tilewright.db"};
@@ -234,7 +234,7 @@ class CliPieces : public CliArrays {
     const auto piece = [&](int64_t found_at, std::vector<Interval> serves, int64_t reach) {
       const Candidate found = sample_candidate(narrowed(space, 0, found_at), found_at);
       const Trace& trace = state_of(found.schedule).trace;
-      Trial trial = trial_of(found, {.verdict = Verdict::kRight, .timing = Timing{3, 0}});
+      Trial trial = trial_of(found, {.status = Status::kRight, .timing = Timing{3, 0}});
       trial.id = store.add(subject_of(space), trial);
       traces.push_back(found.schedule.trace());
       const int64_t last = serves.back().max;

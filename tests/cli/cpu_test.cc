@@ -114,7 +114,7 @@ TEST_F(CliOnCpu, AProcessThatOpenMpHasPinnedKeepsItsCores) {
   EXPECT_GT(objects_of("replay --target cpu").at(0)["best_us"], 0);
 }
 
-TEST_F(CliOnCpu, WithFewerCoresAnExportIsTheSameAndANamedAuditFails) {
+TEST_F(CliOnCpu, WithFewerCoresAnExportIsTheSameAndANamedVerificationFails) {
   const std::string workload = " matmul m=256 n=256 k=256 dtype=f32";
   const std::string card = objects_of("tune --trials 1" + workload).at(0)["card"];
   if (card.ends_with(" 1 core")) GTEST_SKIP() << "there is only one core";

@@ -1,4 +1,4 @@
-#include "search/stored.h"
+#include "search/records/queries.h"
 #include "tests/cli/cli.h"
 
 namespace tilewright {
@@ -41,8 +41,8 @@ class CliDb : public Cli {
     Schedule schedule = reference_schedule(workload, target);
     schedule.sample_branch("mood", {"calm"});
     Trial trial = trial_of(make_candidate(std::move(schedule)),
-                           microseconds ? Measurement{Verdict::kRight, "", Timing{*microseconds, 0}}
-                                        : Measurement{Verdict::kWrong, "C[0] is 1"});
+                           microseconds ? Measurement{Status::kRight, "", Timing{*microseconds, 0}}
+                                        : Measurement{Status::kWrong, "C[0] is 1"});
     trial.id = store.add(subject_of(workload, target), trial);
     return {subject_of(workload, target), trial};
   }

@@ -1,7 +1,7 @@
 // `export`, as a user calls it. tests/export builds and runs what it writes.
 
-#include "search/stored.h"
-#include "search/unmeasured.h"
+#include "search/evolve/default_schedule.h"
+#include "search/records/queries.h"
 #include "tests/cli/cli.h"
 
 namespace tilewright {
@@ -42,7 +42,7 @@ TEST_F(CliExport, FailsIfOnlyAnotherTargetIsTunedAndSaysWhichToName) {
   const DesignSpace space = design_space(parse("matmul m=1..16 n=8 k=8"), target);
   Store store(folder.path() / "tilewright.db");
   const Trial trial =
-      trial_of(sample_candidate(space, 0), {.verdict = Verdict::kRight, .timing = Timing{3, 0}});
+      trial_of(sample_candidate(space, 0), {.status = Status::kRight, .timing = Timing{3, 0}});
   store.crown(store.add(subject_of(space), trial), trial.time.value());
 
   const std::string command = "export matmul m=4 n=8 k=8 --to . --name small --target ";

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "schedule/primitives.h"
-#include "search/stored.h"
+#include "search/records/queries.h"
 #include "tests/cli/cli.h"
 #include "tests/support/source_tree.h"
 
@@ -116,7 +116,7 @@ TEST_F(Format1, TheTracesAreRightAndGiveTheSameSourceInANewProcess) {
     Subject subject = subject_of(saved.workload, saved.target);
     subject.card = std::to_string(++number);  // So that each is a winner.
     store.add(subject, trial_of(make_candidate(replay(saved.steps, saved.workload, saved.target)),
-                                {Verdict::kRight, "", Timing{1, 0}}));
+                                {Status::kRight, "", Timing{1, 0}}));
   }
   for (const auto& object : expect_every_kind_right("traces.db")) {
     EXPECT_EQ(object["same_source"], true) << object;

@@ -5,9 +5,9 @@
 #include "frontend/workload.h"
 #include "runtime/compile.h"
 #include "runtime/nvrtc_library.h"
-#include "search/space.h"
-#include "search/stored.h"
-#include "search/unmeasured.h"
+#include "search/evolve/default_schedule.h"
+#include "search/records/queries.h"
+#include "search/space/design_space.h"
 #include "tests/cli/cli.h"
 #include "tests/support/scoped_variable.h"
 #include "tests/support/stand_in_driver.h"
@@ -95,7 +95,7 @@ TEST_F(CliMachines, RecordsThatTheFirstReleaseStoredUnderAnOlderArchitectureServ
     const DesignSpace space = design_space(parse(workload), then);
     const Candidate winner = sample_candidate(space, 1);
     const std::string file = fmt::format("{}.db", capability);
-    Trial trial = trial_of(winner, {.verdict = Verdict::kRight});
+    Trial trial = trial_of(winner, {.status = Status::kRight});
     trial.time = {1, 0};
     Store(folder.path() / file).add(subject_of(space), trial);
 

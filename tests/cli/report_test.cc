@@ -1,7 +1,7 @@
 #include <cstdlib>
 
-#include "search/roofline.h"
-#include "search/stored.h"
+#include "search/cost/roofline.h"
+#include "search/records/queries.h"
 #include "tests/cli/cli.h"
 
 namespace tilewright {
@@ -72,9 +72,9 @@ class CliReport : public Cli {
     source = candidate.source;
     const Subject subject = subject_of(matmul, target);
     for (const double microseconds : {9.0, 500.0, 4.5}) {
-      store.add(subject, trial_of(candidate, {Verdict::kRight, "", Timing{microseconds, 0}}));
+      store.add(subject, trial_of(candidate, {Status::kRight, "", Timing{microseconds, 0}}));
     }
-    store.add(subject, trial_of(candidate, {Verdict::kWrong}));
+    store.add(subject, trial_of(candidate, {Status::kWrong}));
     for (const char* reason : {"3 slots are too many", "4 slots are too many", kMarkup.c_str()}) {
       store.add_search(subject, {1, 10, "", peaks_of(matmul, target), {{reason, 2}}});
     }

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "search/stored.h"
+#include "search/records/queries.h"
 #include "tests/cli/cli.h"
 
 namespace tilewright {
@@ -64,7 +64,7 @@ TEST_F(CliTuning, FourTunersShareAFileThoughOneIsKilled) {
   EXPECT_EQ(await_trials(10).size(), 1);
 }
 
-TEST_F(CliTuning, BenchStoresItsBaselinesAndAnAuditFailsOnlyForWhatIsBroken) {
+TEST_F(CliTuning, BenchStoresItsBaselinesAndAVerificationFailsOnlyForWhatIsBroken) {
   const auto benched = objects_of("bench --target cpu --trials 2 " + small(8)).at(0);
   EXPECT_GT(benched["default_us"], 0);
   EXPECT_GT(benched["roofline_share"], 0);

@@ -110,13 +110,13 @@ TEST_F(Hardship, AWriterThatIsKilledAtAnyWriteLosesOnlyTheTrialInHand) {
 
 TEST_F(Hardship, ADiskThatFillsAtAnyWriteIsNamedAndLosesNothing) {
   large.stamp = Stamp{1};
-  const std::array dossiers{Dossier{kOnH200, {right_in(9)}}, Dossier{kOnH100, {large}}};
+  const std::array record_sets{RecordSet{kOnH200, {right_in(9)}}, RecordSet{kOnH100, {large}}};
   Store store(path);
   int good_writes = 0;
   for (;; ++good_writes) {
     try {
       const FailingDisk disk(good_writes, FailingDisk::be_full);
-      store.absorb(dossiers);
+      store.absorb(record_sets);
       break;
     } catch (const Error& error) {
       ASSERT_THAT(error.what(), HasSubstr("a.db: the disk is full"));
@@ -135,11 +135,11 @@ void limit_file_size(rlim_t bytes) {
 }
 
 TEST_F(Hardship, AnImportThatOutgrowsTheCacheAndTheDiskLeavesNoJournal) {
-  Dossier dossier{kOnH100};
-  for (std::uint64_t i = 1; i <= 200; ++i) dossier.trials.emplace_back(large).stamp = Stamp{i};
+  RecordSet record_set{kOnH100};
+  for (std::uint64_t i = 1; i <= 200; ++i) record_set.trials.emplace_back(large).stamp = Stamp{i};
   const int status = status_of_child([&] {
     limit_file_size(2 * before.size());
-    EXPECT_THAT([&] { Store(path).absorb({&dossier, 1}); },
+    EXPECT_THAT([&] { Store(path).absorb({&record_set, 1}); },
                 ThrowsMessage<Error>(HasSubstr("what it held before is intact")));
   });
   EXPECT_EQ(status, 0);

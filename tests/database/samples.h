@@ -10,7 +10,7 @@ inline const Subject kOnH100{"canonical", "workload", "sm_90", "H100"};
 inline const Subject kOnH200{"canonical", "workload", "sm_90", "H200"};
 
 inline Trial right_in(double microseconds) {
-  return {.status = Status::kRight, .time = RecordedTime{microseconds, 0.01}, .trace = "{}"};
+  return {.status = Status::kRight, .time = Timing{microseconds, 0.01}, .trace = "{}"};
 }
 
 inline std::vector<double> times_of(const std::vector<Winner>& winners) {

@@ -13,9 +13,9 @@ namespace {
 
 using testing::ElementsAre;
 
-std::vector<std::string> lines_of(const Dossier& dossier) {
+std::vector<std::string> lines_of(const RecordSet& record_set) {
   std::vector<std::string> lines;
-  write_records(dossier, [&](const std::string& line) { lines.push_back(line); });
+  write_records(record_set, [&](const std::string& line) { lines.push_back(line); });
   return lines;
 }
 
@@ -35,7 +35,7 @@ class Upkeep : public testing::Test {
     theirs.add_search(kOnH100, {1.5, 900, "converged", {1e15, 3e12}, {{"it spills", 4}}});
   }
 
-  int64_t copy_to_ours() { return ours.absorb(std::array{theirs.dossier(kOnH100)}).at(0); }
+  int64_t copy_to_ours() { return ours.absorb(std::array{theirs.record_set(kOnH100)}).at(0); }
 
   ScratchFolder folder;
   Store ours{folder.path() / "ours.db"};
@@ -44,15 +44,15 @@ class Upkeep : public testing::Test {
 };
 
 TEST_F(Upkeep, EveryRecordSurvivesItsLinesInAnyOrderAndNumber) {
-  const std::vector<std::string> lines = lines_of(theirs.dossier(kOnH100));
+  const std::vector<std::string> lines = lines_of(theirs.record_set(kOnH100));
   ASSERT_EQ(lines.size(), 8);
   RecordReader reader;
   for (const std::string& line : lines) reader.read(line);
   for (const std::string& line : std::views::reverse(lines)) reader.read(line);
-  std::vector<Dossier> read = std::move(reader).finish();
+  std::vector<RecordSet> read = std::move(reader).finish();
   read.at(0).subject.canonical = kOnH100.canonical;
   EXPECT_THAT(ours.absorb(read), ElementsAre(4));
-  EXPECT_EQ(lines_of(ours.dossier(kOnH100)), lines);
+  EXPECT_EQ(lines_of(ours.record_set(kOnH100)), lines);
 }
 
 TEST_F(Upkeep, AbsorbingTwiceLeavesEveryByte) {
@@ -65,7 +65,7 @@ TEST_F(Upkeep, AbsorbingTwiceLeavesEveryByte) {
 
 TEST_F(Upkeep, TheBetterWinnerStaysWhicheverWayTheyAreMerged) {
   ours.crown(ours.add(kOnH100, right_in(23)), {20.5, 0});
-  const Dossier before = ours.dossier(kOnH100);
+  const RecordSet before = ours.record_set(kOnH100);
   copy_to_ours();
   theirs.absorb(std::array{before});
   // Neither race's winner yields to the lone timing of 19.5.
@@ -74,16 +74,16 @@ TEST_F(Upkeep, TheBetterWinnerStaysWhicheverWayTheyAreMerged) {
 }
 
 TEST_F(Upkeep, AnOldCopyUndoesNoLaterRaceBaselineOrSharing) {
-  Dossier old = theirs.dossier(kOnH100);
+  RecordSet old = theirs.record_set(kOnH100);
   old.pieces.at(0).finished = old.baselines.at(0).finished = "2020-01-01T00:00:00.000Z";
   Piece piece{right_in(22), 0, {{1, 24}}, 24};
   piece.trial.id = theirs.add(kOnH100, piece.trial);
   theirs.crown(piece.trial.id, {22, 0});
   theirs.set_pieces(kOnH100, {piece});
   theirs.set_baseline(kOnH100, {Baseline::Kind::kVendor, "3,24", "BLAS 2", {26, 0}});
-  const std::vector<std::string> before = lines_of(theirs.dossier(kOnH100));
+  const std::vector<std::string> before = lines_of(theirs.record_set(kOnH100));
   theirs.absorb(std::array{old});
-  EXPECT_EQ(lines_of(theirs.dossier(kOnH100)), before);
+  EXPECT_EQ(lines_of(theirs.record_set(kOnH100)), before);
 
   ours.absorb(std::array{old});
   copy_to_ours();
@@ -92,7 +92,7 @@ TEST_F(Upkeep, AnOldCopyUndoesNoLaterRaceBaselineOrSharing) {
 }
 
 TEST_F(Upkeep, AFailureTravelsAndAnOldCopyDoesNotUndoIt) {
-  const Dossier old = theirs.dossier(kOnH100);
+  const RecordSet old = theirs.record_set(kOnH100);
   copy_to_ours();
   theirs.disqualify(winner, Status::kWrong, "a data race");
   copy_to_ours();

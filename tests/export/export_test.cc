@@ -9,9 +9,9 @@
 
 #include "runtime/device_tensor.h"
 #include "runtime/shared_library.h"
+#include "search/api/aliasing.h"
+#include "search/evolve/default_schedule.h"
 #include "search/measure/check.h"
-#include "search/overlap.h"
-#include "search/unmeasured.h"
 #include "tests/support/scratch_folder.h"
 
 namespace tilewright {
@@ -33,7 +33,7 @@ Export export_of(const std::string& name, const Workload& workload, const Target
   return {.name = name,
           .description = workload.text(),
           .plans = {default_candidate(design_space(workload, target)).plan},
-          .in_place = OverlapRule(workload).in_place()};
+          .in_place = AliasingRule(workload).in_place()};
 }
 
 class Exporting : public testing::Test {

@@ -1,13 +1,13 @@
 // The kernels that compare tensors on a GPU, in the simulator and against the host's results.
 
-#include "search/measure/worker/array_plan.h"
+#include "search/measure/worker/machine/array_plan.h"
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 #include <limits>
 
-#include "search/measure/worker/host_arrays.h"
+#include "search/measure/worker/machine/host.h"
 #include "simulate/simulate.h"
 #include "tests/support/kernel_builder.h"
 

@@ -10,8 +10,8 @@
 #include "runtime/processor.h"
 #include "search/measure/check.h"
 #include "search/measure/computations.h"
-#include "search/measure/worker/host.h"
-#include "search/measure/worker/onednn_api.h"
+#include "search/measure/worker/machine/host.h"
+#include "search/measure/worker/vendor/onednn_api.h"
 #include "tests/runtime/hand_plan.h"
 
 namespace tilewright::test {

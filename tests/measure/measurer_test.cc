@@ -72,20 +72,20 @@ extern "C" __global__ void by_hand(float* A, float* B, float* C) {
 struct Flaw {
   const char* name;
   const char* code;
-  Verdict verdict;
+  Status status;
   const char* message;
 };
 
 void PrintTo(const Flaw& flaw, std::ostream* out) { *out << flaw.name; }
 
 constexpr auto kFlaws = std::to_array<Flaw>({
-    {"FastAndWrong", "C[i * 72 + j] = 0; if (terms > 0) return;", Verdict::kWrong, "is 0 instead"},
-    {"HalfWritten", "if (i >= 32) return;", Verdict::kWrong, "from the reference: 2048"},
-    {"OneTermLost", "if (i == 9 && j == 5) --terms;", Verdict::kWrong, "C[9, 5] is"},
-    {"WritesBetweenRows", "C[64] = 0;", Verdict::kWrong, "wrote 4 bytes outside C"},
-    {"WritesPastTheEnd", "C[64 * 72] = 0;", Verdict::kWrong, "wrote 4 bytes outside C"},
-    {"Faults", "*reinterpret_cast<volatile float*>(16) = 0;", Verdict::kFaulted, "failed: "},
-    {"Spins", "while (*static_cast<volatile float*>(A) != 0) {}", Verdict::kTimedOut, "no answer"},
+    {"FastAndWrong", "C[i * 72 + j] = 0; if (terms > 0) return;", Status::kWrong, "is 0 instead"},
+    {"HalfWritten", "if (i >= 32) return;", Status::kWrong, "from the reference: 2048"},
+    {"OneTermLost", "if (i == 9 && j == 5) --terms;", Status::kWrong, "C[9, 5] is"},
+    {"WritesBetweenRows", "C[64] = 0;", Status::kWrong, "wrote 4 bytes outside C"},
+    {"WritesPastTheEnd", "C[64 * 72] = 0;", Status::kWrong, "wrote 4 bytes outside C"},
+    {"Faults", "*reinterpret_cast<volatile float*>(16) = 0;", Status::kFaulted, "failed: "},
+    {"Spins", "while (*static_cast<volatile float*>(A) != 0) {}", Status::kTimedOut, "no answer"},
 });
 
 TEST(Flaws, AllCompile) {
@@ -105,7 +105,7 @@ class MeasurerGpu : public NeedsGpu {
   }
 
   static void expect_timed(const Measurement& measurement) {
-    ASSERT_EQ(measurement.verdict, Verdict::kRight) << measurement.message;
+    ASSERT_EQ(measurement.status, Status::kRight) << measurement.message;
     EXPECT_GT(measurement.timing.value().microseconds, 0);
   }
 
@@ -123,7 +123,7 @@ TEST_P(FlawGpu, CostsOneTrialAndLeavesTheCallersContextAlone) {
 
   prepare(parse(kLongMatmul));
   const Measurement failed = measurer->measure(flawed(GetParam().code, target.arch), std::nullopt);
-  EXPECT_EQ(failed.verdict, GetParam().verdict);
+  EXPECT_EQ(failed.status, GetParam().status);
   EXPECT_THAT(failed.message, HasSubstr(GetParam().message));
   EXPECT_FALSE(failed.timing.has_value());
   expect_timed(measurer->measure(flawed("", target.arch), std::nullopt));
@@ -142,7 +142,7 @@ TEST_F(MeasurerGpu, ARaceGoesOnWithoutAWrongEntry) {
   const Candidate wrong = flawed("--terms;", target.arch);
   const Race race = measurer->race(std::array{&right, &wrong, &right}, false);
   expect_timed(race.ours.at(0));
-  EXPECT_EQ(race.ours.at(1).verdict, Verdict::kWrong);
+  EXPECT_EQ(race.ours.at(1).status, Status::kWrong);
   expect_timed(race.ours.at(2));
   EXPECT_GT(race.ours.at(2).timing.value().apart, 0);
 }

@@ -117,9 +117,8 @@ TEST(Protocol, TensorMapsOfBothKindsArriveWhole) {
   builder.kernel.maps.push_back(std::make_shared<const kir::TensorMapInfo>(recipe));
   builder.plan.kernels = {builder.kernel};
 
-  const protocol::Contest contest =
-      after_its_journey(protocol::Contest{.entries = {{builder.plan}}}, {});
-  EXPECT_EQ(to_string(contest.entries.at(0).plan), to_string(builder.plan));
+  const protocol::Batch batch = after_its_journey(protocol::Batch{.entries = {{builder.plan}}}, {});
+  EXPECT_EQ(to_string(batch.entries.at(0).plan), to_string(builder.plan));
 }
 
 TEST(Protocol, RefusesASetupThatIsCutAnywhere) {
@@ -131,16 +130,16 @@ TEST(Protocol, RefusesASetupThatIsCutAnywhere) {
   }
 }
 
-TEST(Protocol, AContestKeepsItsTermsAndItsEntries) {
+TEST(Protocol, ABatchKeepsItsTermsAndItsEntries) {
   const protocol::Setup setup = setup_with_a_tensor_map();
   const protocol::Entry entry{doubling_plan()};
-  const protocol::Contest contest = after_its_journey(
-      protocol::Contest{.with_vendor = true, .to_beat = 1.0 / 3, .entries = {entry, entry}},
+  const protocol::Batch batch = after_its_journey(
+      protocol::Batch{.with_vendor = true, .to_beat = 1.0 / 3, .entries = {entry, entry}},
       setup.sizes);
-  EXPECT_FALSE(contest.is_race);
-  EXPECT_TRUE(contest.with_vendor);
-  EXPECT_EQ(contest.to_beat, 1.0 / 3);
-  EXPECT_EQ(contest.entries.size(), 2);
+  EXPECT_FALSE(batch.is_race);
+  EXPECT_TRUE(batch.with_vendor);
+  EXPECT_EQ(batch.to_beat, 1.0 / 3);
+  EXPECT_EQ(batch.entries.size(), 2);
 }
 
 TEST(Protocol, AResultKeepsItsTimes) {

@@ -25,8 +25,8 @@ std::string says_ready() { return says(protocol::Ready{}); }
 std::string turns_to(int owner, Seconds limit = protocol::kPatience) {
   return says(Step{owner, limit});
 }
-std::string fails(Verdict verdict, std::string why) {
-  return says(protocol::Failure{verdict, std::move(why)});
+std::string fails(Status status, std::string why) {
+  return says(protocol::Failure{status, std::move(why)});
 }
 std::string reports(const std::vector<double>& times) {
   Race race;
@@ -79,10 +79,10 @@ class Supervising : public testing::Test {
   }
 
   /// The candidate that meets `part` fails, and the next gets its time from a new worker.
-  void expect_one_lost_trial(const std::string& part, Verdict verdict, const std::string& why) {
+  void expect_one_lost_trial(const std::string& part, Status status, const std::string& why) {
     cast({says_ready() + turns_to(0) + part, says_ready() + reports({7})});
     const Measurement lost = hold(1).ours.at(0);
-    EXPECT_EQ(lost.verdict, verdict);
+    EXPECT_EQ(lost.status, status);
     EXPECT_THAT(lost.message, HasSubstr(why));
     EXPECT_FALSE(lost.timing.has_value());
     EXPECT_FALSE(is_running(0));
@@ -107,37 +107,37 @@ TEST_F(Supervising, KeepsASoundWorkerUntilTheEnd) {
 }
 
 TEST_F(Supervising, AWrongResultCostsOneTrial) {
-  expect_one_lost_trial(fails(Verdict::kWrong, "C is off"), Verdict::kWrong, "C is off");
+  expect_one_lost_trial(fails(Status::kWrong, "C is off"), Status::kWrong, "C is off");
 }
 
 TEST_F(Supervising, AFaultCostsOneTrial) {
-  expect_one_lost_trial(fails(Verdict::kFaulted, "bad address"), Verdict::kFaulted, "bad address");
+  expect_one_lost_trial(fails(Status::kFaulted, "bad address"), Status::kFaulted, "bad address");
 }
 
 TEST_F(Supervising, AHangCostsOneTrial) {
-  expect_one_lost_trial(turns_to(0, Seconds(0.05)), Verdict::kTimedOut, "within 0.05 s");
+  expect_one_lost_trial(turns_to(0, Seconds(0.05)), Status::kTimedOut, "within 0.05 s");
 }
 
 TEST_F(Supervising, ACrashCostsOneTrial) {
-  expect_one_lost_trial("ulimit -c 0; kill -SEGV $$; ", Verdict::kFaulted,
+  expect_one_lost_trial("ulimit -c 0; kill -SEGV $$; ", Status::kFaulted,
                         "the worker died of signal");
 }
 
 TEST_F(Supervising, AnExitCostsOneTrial) {
-  expect_one_lost_trial("exit 3; ", Verdict::kFaulted, "the worker exited with status 3");
+  expect_one_lost_trial("exit 3; ", Status::kFaulted, "the worker exited with status 3");
 }
 
 TEST_F(Supervising, AResultWithoutItsTimeCostsOneTrial) {
-  expect_one_lost_trial(reports({}), Verdict::kFaulted, "a result lacks a time");
+  expect_one_lost_trial(reports({}), Status::kFaulted, "a result lacks a time");
 }
 
 TEST_F(Supervising, AnImpossibleTimeCostsOneTrial) {
-  expect_one_lost_trial(reports({std::nan("")}), Verdict::kFaulted, "a result lacks a time");
+  expect_one_lost_trial(reports({std::nan("")}), Status::kFaulted, "a result lacks a time");
 }
 
 TEST_F(Supervising, ARaceIsHeldAgainWithoutThoseThatFailed) {
-  cast({says_ready() + turns_to(0) + turns_to(1) + fails(Verdict::kWrong, "second"),
-        says_ready() + turns_to(1) + fails(Verdict::kFaulted, "third"),
+  cast({says_ready() + turns_to(0) + turns_to(1) + fails(Status::kWrong, "second"),
+        says_ready() + turns_to(1) + fails(Status::kFaulted, "third"),
         says_ready() + reports({10, 40})});
   const Race race = hold(4);
   EXPECT_EQ(race.ours.at(0).timing.value().microseconds, 10);
@@ -173,9 +173,9 @@ TEST_F(Supervising, NoKernelIsBlamedForWorkersThatAreAlwaysKilled) {
 
 TEST_F(Supervising, AKernelThatHasPassedIsBlamedOnlyForAFaultThatRepeats) {
   cast({says_ready() + turns_to(0, Seconds(0.05)),
-        says_ready() + turns_to(1) + fails(Verdict::kFaulted, "once"),
-        says_ready() + turns_to(1) + fails(Verdict::kFaulted, "twice"),
-        says_ready() + turns_to(1) + fails(Verdict::kWrong, "wrong once"),
+        says_ready() + turns_to(1) + fails(Status::kFaulted, "once"),
+        says_ready() + turns_to(1) + fails(Status::kFaulted, "twice"),
+        says_ready() + turns_to(1) + fails(Status::kWrong, "wrong once"),
         says_ready() + reports({3})});
   const Race race = hold_again(3);
   EXPECT_EQ(race.ours.at(0).timing.value().microseconds, 3);
@@ -183,8 +183,8 @@ TEST_F(Supervising, AKernelThatHasPassedIsBlamedOnlyForAFaultThatRepeats) {
   EXPECT_EQ(race.ours.at(2).message, "wrong once");
 }
 
-TEST_F(Supervising, ADeadlineEndsTheWorkerAndKeepsTheVerdictsSoFar) {
-  cast({says_ready() + turns_to(1) + fails(Verdict::kWrong, "off"),
+TEST_F(Supervising, ADeadlineEndsTheWorkerAndKeepsTheStatusesSoFar) {
+  cast({says_ready() + turns_to(1) + fails(Status::kWrong, "off"),
         says_ready() + turns_to(0) + ": > busy; ", says_ready() + reports({3})});
   std::vector<Measurement> so_far;
   try {
@@ -207,7 +207,7 @@ TEST_F(Supervising, GivesUpOnWorkersThatAlwaysDie) {
 }
 
 TEST_F(Supervising, AFailureToPrepareIsNoCandidates) {
-  cast({fails(Verdict::kFaulted, "out of memory")});
+  cast({fails(Status::kFaulted, "out of memory")});
   EXPECT_THAT([&] { hold(1); }, throws_with<Error>("cannot prepare to measure: out of memory"));
 }
 

@@ -4,10 +4,10 @@
 #include "rules/rules.h"
 #include "runtime/device.h"
 #include "search/measure/check.h"
-#include "search/measure/worker/cublaslt.h"
-#include "search/measure/worker/cublaslt_api.h"
-#include "search/measure/worker/cudnn_graph.h"
-#include "search/measure/worker/lone_epilogue.h"
+#include "search/measure/worker/vendor/cublaslt_api.h"
+#include "search/measure/worker/vendor/cudnn_graph.h"
+#include "search/measure/worker/vendor/libraries.h"
+#include "search/measure/worker/vendor/unfused_baseline.h"
 #include "tests/runtime/hand_plan.h"
 
 #if __has_include(<cublasLt.h>) && __has_include(<crt/host_defines.h>)
@@ -255,10 +255,10 @@ TEST(Vendor, CudnnAcceptsOurDescriptions) {
                   "cudnnBackendFinalize (descriptor type 10) failed: CUDNN_STATUS_BAD_PARAM"));
 }
 
-TEST(Vendor, TheLoneEpilogueIsRightAndMovesWholeVectors) {
+TEST(Vendor, TheUnfusedEpilogueIsRightAndMovesWholeVectors) {
   const auto build = [](DType sums, const Placement& output, size_t channel_axis) {
-    Candidate kernel = worker::lone_epilogue({"scale", "bias", "residual", "silu"}, sums, output,
-                                             channel_axis, resolve_target("sm_90"));
+    Candidate kernel = worker::unfused_epilogue({"scale", "bias", "residual", "silu"}, sums, output,
+                                                channel_axis, resolve_target("sm_90"));
     EXPECT_EQ(check_in_simulator(kernel.schedule.workload(), kernel.plan, {}, 0), std::nullopt);
     return kernel.binary.ptx;
   };

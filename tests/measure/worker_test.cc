@@ -1,7 +1,7 @@
 // The parts of the worker that need no GPU.
 
-#include "search/measure/worker/array_kernels.h"
-#include "search/measure/worker/timing.h"
+#include "search/measure/worker/machine/array_kernels.h"
+#include "search/measure/worker/machine/timing.h"
 #include "tests/runtime/hand_plan.h"
 
 namespace tilewright::test {

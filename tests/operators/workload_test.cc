@@ -3,8 +3,8 @@
 #include <set>
 
 #include "frontend/ranges.h"
-#include "search/overlap.h"
-#include "search/space.h"
+#include "search/api/aliasing.h"
+#include "search/space/design_space.h"
 #include "tests/operators/places.h"
 
 namespace tilewright::testing {
@@ -108,8 +108,8 @@ TEST(OperatorChecks, CatchLostUpdatesInALineMuchLongerThanTheAxis) {
 }
 
 TEST(OperatorChecks, CatchAKernelThatMishandlesDuplicatesOrADensity) {
-  const auto verdict = [](const std::string& line,
-                          const std::function<void(std::vector<Tensor>&)>& spoil) {
+  const auto status = [](const std::string& line,
+                         const std::function<void(std::vector<Tensor>&)>& spoil) {
     const Workload workload = parse(line);
     const auto run = [&](std::span<const Tensor> given) {
       std::vector<Tensor> inputs(given.begin(), given.end());
@@ -126,21 +126,21 @@ TEST(OperatorChecks, CatchAKernelThatMishandlesDuplicatesOrADensity) {
     }
   };
   // So few updates in so long a line have no duplicates by chance.
-  EXPECT_THAT(verdict("scatter shape=50000 indices=4", first_wins), HasSubstr("out["));
+  EXPECT_THAT(status("scatter shape=50000 indices=4", first_wins), HasSubstr("out["));
   for (const double all : {0.0, 1.0}) {
     const auto one_differs = [&](std::vector<Tensor>& inputs) {
       const std::vector<double> mask = values_in(inputs[0]);
       if (std::ranges::count(mask, all) == 99) inputs[0].set(0, Scalar::of(DType::kBool, 1 - all));
     };
-    EXPECT_THAT(verdict("argwhere shape=99 dtype=bool", one_differs),
+    EXPECT_THAT(status("argwhere shape=99 dtype=bool", one_differs),
                 HasSubstr("out has the shape"));
   }
 }
 
 TEST(OperatorLaunches, OnlyDataMayBeTheOutput) {
-  EXPECT_THAT(OverlapRule(parse("scatter shape=8 dtype=i64")).in_place(),
+  EXPECT_THAT(AliasingRule(parse("scatter shape=8 dtype=i64")).in_place(),
               ::testing::ElementsAre(std::pair<size_t, size_t>(0, 3)));
-  EXPECT_THAT(OverlapRule(parse("argwhere shape=8x1 dtype=i64")).in_place(), ::testing::IsEmpty());
+  EXPECT_THAT(AliasingRule(parse("argwhere shape=8x1 dtype=i64")).in_place(), ::testing::IsEmpty());
 }
 
 }  // namespace

@@ -1,12 +1,12 @@
-#include "search/binaries.h"
+#include "search/records/binaries.h"
 
 #include <gmock/gmock.h>
 
 #include <atomic>
 
-#include "search/load.h"
-#include "search/search.h"
-#include "search/stored.h"
+#include "search/api/load.h"
+#include "search/api/search.h"
+#include "search/records/queries.h"
 #include "tests/search/toy_space.h"
 #include "tests/support/scoped_variable.h"
 #include "tests/support/scratch_folder.h"

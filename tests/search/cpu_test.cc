@@ -6,9 +6,9 @@
 #include <future>
 
 #include "runtime/device.h"
-#include "search/load.h"
-#include "search/search.h"
-#include "search/stored.h"
+#include "search/api/load.h"
+#include "search/api/search.h"
+#include "search/records/queries.h"
 #include "tests/support/scratch_folder.h"
 #include "tilewright/tilewright.h"
 
@@ -68,12 +68,12 @@ TEST_F(SearchOnCpu, ACandidateThatIsWrongCrashesOrSpinsCostsOneTrialAndNeverWins
   EXPECT_EQ(outcome.failed, 5);
 
   const std::vector<Trial> trials = trials_of(space, store);
-  std::vector<std::string> verdicts;
-  verdicts.reserve(trials.size());
+  std::vector<std::string> statuses;
+  statuses.reserve(trials.size());
   for (const Trial& trial : trials) {
-    verdicts.push_back(fmt::format("{}: {}", to_string(trial.status), trial.message));
+    statuses.push_back(fmt::format("{}: {}", to_string(trial.status), trial.message));
   }
-  EXPECT_THAT(verdicts,
+  EXPECT_THAT(statuses,
               ElementsAre(ContainsRegex("wrong: .* is 0 instead"),
                           ContainsRegex("wrong: .*wrong elements: 288"),
                           HasSubstr("wrote 4 bytes outside C"), HasSubstr("died of signal 11"),
@@ -126,7 +126,7 @@ TEST_F(SearchOnCpu, ASplitSumPassesTheCheckAndOneLostTermFailsIt) {
   compile(lossy);
 
   measurer->prepare(workload, {});
-  EXPECT_EQ(measurer->measure(split, 1).verdict, Verdict::kRight);
+  EXPECT_EQ(measurer->measure(split, 1).status, Status::kRight);
   EXPECT_THAT(measurer->measure(lossy, 1).message, HasSubstr("C[9, 5] is"));
 }
 
@@ -158,7 +158,7 @@ class Eavesdropper : public Measurer {
     const int before = started;
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
     was_disturbed |= finished != before || started != before;
-    return {.verdict = Verdict::kRight, .timing = Timing{10, 0}};
+    return {.status = Status::kRight, .timing = Timing{10, 0}};
   }
   Race race(std::span<const Candidate* const> candidates, bool) override {
     return {.ours = std::vector(candidates.size(), measure(*candidates[0], {}))};

@@ -7,10 +7,10 @@
 #include <atomic>
 #include <thread>
 
-#include "search/parallel.h"
-#include "search/search.h"
-#include "search/stored.h"
-#include "search/unmeasured.h"
+#include "search/api/search.h"
+#include "search/evolve/default_schedule.h"
+#include "search/records/queries.h"
+#include "support/parallel.h"
 #include "tests/search/toy_space.h"
 #include "tests/support/scratch_folder.h"
 
@@ -164,7 +164,7 @@ TEST(InterruptedRace, StillDisqualifiesAKernelThatItFoundWrong) {
   struct Card : ToyCard {
     Race race(std::span<const Candidate* const> candidates, bool /*with_vendor*/) override {
       std::vector<Measurement> ours(candidates.size());
-      ours.front() = {Verdict::kWrong, "a data race"};
+      ours.front() = {Status::kWrong, "a data race"};
       throw RaceInterrupted{{}, ours};
     }
   } card;

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "search/space.h"
+#include "search/space/design_space.h"
 
 namespace tilewright {
 namespace {

@@ -1,4 +1,4 @@
-#include "search/groups.h"
+#include "search/space/groups.h"
 
 #include <gmock/gmock.h>
 
@@ -6,10 +6,10 @@
 #include <set>
 
 #include "rules/statement_groups.h"
-#include "search/mutators.h"
-#include "search/proposer.h"
-#include "search/stored.h"
-#include "search/unmeasured.h"
+#include "search/evolve/default_schedule.h"
+#include "search/evolve/proposer.h"
+#include "search/records/queries.h"
+#include "search/space/mutators.h"
 #include "tests/support/checking.h"
 #include "tests/support/random_matmul.h"
 #include "tests/support/random_program.h"
@@ -53,7 +53,7 @@ std::vector<size_t> group_sizes(const std::string& text) {
   return sizes;
 }
 
-/// Counts the derivations that reach the physics, and compiles nothing.
+/// Counts the derivations that reach the analytical model, and compiles nothing.
 struct CountingSpace {
   explicit CountingSpace(const std::string& text,
                          const std::vector<std::string>& families = {"wmma"})
@@ -158,30 +158,30 @@ TEST(Groups, OfRandomProgramsJoinWhereverEachLowers) {
 
 TEST(Groups, AreSearchedOneAtATime) {
   CountingSpace counting(chained_products(3, /*differ=*/true));
-  CostModel model;
+  LearnedModel model;
   Rejections rejections;
   Proposer proposer(counting.space, model, rejections, {}, 0);
   const Proposal first = proposer.attempt(0, {}).value();
-  EXPECT_EQ(first.member->decisions, decisions_of(state_of(first.candidate.schedule).trace));
+  EXPECT_EQ(first.individual->decisions, decisions_of(state_of(first.candidate.schedule).trace));
 
   std::set<std::string> known;
   std::set<std::string> varied;
-  const auto new_parts = [&](const Member& member) {
+  const auto new_parts = [&](const Individual& individual) {
     std::map<std::string, Decisions> parts;
-    for (const Decision& decision : member.decisions) {
+    for (const Decision& decision : individual.decisions) {
       parts[decision.name.substr(0, decision.name.find('/'))].push_back(decision);
     }
     std::erase_if(parts,
                   [&](const auto& part) { return !known.insert(to_string(part.second)).second; });
     return parts;
   };
-  EXPECT_EQ(new_parts(*first.member).size(), 3);
+  EXPECT_EQ(new_parts(*first.individual).size(), 3);
   for (int64_t number = 1; number <= 8; ++number) {
     const int64_t before = counting.statements;
     const std::optional<Proposal> proposal = proposer.attempt(number, {});
     EXPECT_LE(counting.statements - before, 2 * 130) << "a brood of one group of two statements";
     if (!proposal) continue;
-    const auto parts = new_parts(*proposal->member);
+    const auto parts = new_parts(*proposal->individual);
     ASSERT_EQ(parts.size(), 1);
     varied.insert(parts.begin()->first);
   }
@@ -189,18 +189,18 @@ TEST(Groups, AreSearchedOneAtATime) {
 }
 
 TEST(Groups, AreRankedByWhatTheWholeProgramsTimesShow) {
-  const auto traits = [](const char* name, const char* choice) {
-    return traits_of({10e-6}, {{name, choice}});
+  const auto features = [](const char* name, const char* choice) {
+    return features_of({10e-6}, {{name, choice}});
   };
-  const std::array first{traits("A/depth", "2"), traits("A/depth", "4")};
-  const std::array second{traits("B/depth", "2"), traits("B/depth", "4")};
-  CostModel model;
+  const std::array first{features("A/depth", "2"), features("A/depth", "4")};
+  const std::array second{features("B/depth", "2"), features("B/depth", "4")};
+  LearnedModel model;
   for (int trial = 0; trial < 40; ++trial) {
     const int a = trial % 2;
     const int b = trial / 2 % 2;
     // A deeper ring helps the first group, and hurts the second.
     model.learn_time(
-        traits_of_groups(std::array{GroupTraits{&first.at(a)}, GroupTraits{&second.at(b)}}),
+        features_of_groups(std::array{GroupFeatures{&first.at(a)}, GroupFeatures{&second.at(b)}}),
         20 - a + b);
   }
   Random random(0);

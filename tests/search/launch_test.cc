@@ -15,7 +15,7 @@
 #include "runtime/device.h"
 #include "runtime/driver.h"
 #include "runtime/gpu.h"
-#include "search/parallel.h"
+#include "support/parallel.h"
 #include "tests/support/scratch_folder.h"
 #include "tilewright/scheduling.h"
 #include "tilewright/tilewright.h"

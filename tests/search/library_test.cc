@@ -7,8 +7,9 @@
 
 #include "runtime/device.h"
 #include "runtime/gpu.h"
-#include "search/audit.h"
-#include "search/stored.h"
+#include "search/api/bench.h"
+#include "search/measure/verify.h"
+#include "search/records/queries.h"
 #include "tests/support/scratch_folder.h"
 #include "tilewright/scheduling.h"
 
@@ -60,7 +61,7 @@ TEST(Library, BuildsAHandScheduleThatTheSearchWouldDropAsSlow) {
               ::testing::Optional(HasSubstr("local memory")));
 }
 
-TEST(Library, AnAuditOfARangeFindsAKernelThatIsRightOnlyAtSomeSizes) {
+TEST(Library, AVerificationOfARangeFindsAKernelThatIsRightOnlyAtSomeSizes) {
   const auto failure = [](const std::string& factor) {
     const std::string program =
         "size N in 0..64\ninput X: f32[32, N]\nlet S: f32[i: 32] = sum(j: N) X[i, j]\n"
@@ -70,7 +71,9 @@ TEST(Library, AnAuditOfARangeFindsAKernelThatIsRightOnlyAtSomeSizes) {
     };
     Candidate candidate = plain(program + "1");
     candidate.plan = plain(program + factor).plan;
-    return audit_up_to(candidate, std::array<int64_t, 1>{64}, nullptr).message;
+    return verify_up_to(candidate, candidate.schedule.workload(), std::array<int64_t, 1>{64},
+                        nullptr)
+        .message;
   };
   EXPECT_EQ(failure("1"), "");
   EXPECT_THAT(failure("f32(N) / 64"), HasSubstr("(at N=0)"));

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
-#include "search/parallel.h"
+#include "support/parallel.h"
 
 namespace tilewright {
 namespace {

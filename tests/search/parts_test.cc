@@ -4,11 +4,11 @@
 
 #include <set>
 
-#include "search/budget.h"
-#include "search/cost_model.h"
-#include "search/decision_tree.h"
-#include "search/mutators.h"
-#include "search/stored.h"
+#include "search/evolve/budget.h"
+#include "search/evolve/learned_model.h"
+#include "search/records/queries.h"
+#include "search/space/decision_tree.h"
+#include "search/space/mutators.h"
 #include "tests/search/toy_space.h"
 
 namespace tilewright {
@@ -41,26 +41,26 @@ TEST(Budget, GoesOnForAWhileIfTheModelExpectsAGain) {
   EXPECT_EQ(budget.ending(Seconds(8), [] { return true; }), Ending::kConverged);
 }
 
-TEST(Budget, WithNoLimitOnlyAnUnsteadyCardGetsAHeat) {
-  EXPECT_TRUE(Budget({}).wants_heat(true));
-  EXPECT_FALSE(Budget({}).wants_heat(false));
+TEST(Budget, WithNoLimitOnlyAnUnsteadyCardGetsARetimingRound) {
+  EXPECT_TRUE(Budget({}).wants_retiming(true));
+  EXPECT_FALSE(Budget({}).wants_retiming(false));
 }
 
-TEST(Budget, TimeBeyondWhatEachSearchNeedsGoesByTheStakes) {
-  const std::vector<double> stakes{3, 1};
-  EXPECT_DOUBLE_EQ(share_of_first(Seconds(4), stakes).count(), 2);
-  EXPECT_DOUBLE_EQ(share_of_first(Seconds(45), stakes).count(), 32.5);
-  EXPECT_DOUBLE_EQ(share_of_first(Seconds(45), std::span(stakes).last(1)).count(), 45);
+TEST(Budget, TimeBeyondWhatEachSearchNeedsGoesByTheWeights) {
+  const std::vector<double> weights{3, 1};
+  EXPECT_DOUBLE_EQ(share_of_first(Seconds(4), weights).count(), 2);
+  EXPECT_DOUBLE_EQ(share_of_first(Seconds(45), weights).count(), 32.5);
+  EXPECT_DOUBLE_EQ(share_of_first(Seconds(45), std::span(weights).last(1)).count(), 45);
   EXPECT_DOUBLE_EQ(share_of_first(Seconds(45), std::vector<double>{0, 0}).count(), 22.5);
 }
 
 TEST(Budget, RunsToATimeLimitLessWhatTheRacesNeed) {
   Budget ample({.time = Seconds(15)});
   for (int i = 0; i < 1000; ++i) ample.note(100, {});
-  EXPECT_TRUE(ample.wants_heat(false));
+  EXPECT_TRUE(ample.wants_retiming(false));
   EXPECT_FALSE(ample.ending(Seconds(12)));
   EXPECT_EQ(ample.ending(Seconds(13)), Ending::kTime);
-  EXPECT_FALSE(Budget({.time = Seconds(2)}).wants_heat(true));
+  EXPECT_FALSE(Budget({.time = Seconds(2)}).wants_retiming(true));
 }
 
 TEST(Mutators, AChoiceThatIsNoLongerOfferedBecomesTheNearest) {
@@ -109,21 +109,21 @@ TEST(Regression, MatchesTheClosedFormForOneWeight) {
   EXPECT_NEAR(squares / kDraws, 0.2, 0.04);
 }
 
-TEST(CostModel, CarriesALessonOverToATileThatItHasNotSeen) {
-  const auto traits = [](int tile, const char* store) {
-    return traits_of({tile * 1e-6}, {{"tile", std::to_string(tile)}, {"store", store}});
+TEST(LearnedModel, CarriesAnObservationOverToATileThatItHasNotSeen) {
+  const auto features = [](int tile, const char* store) {
+    return features_of({tile * 1e-6}, {{"tile", std::to_string(tile)}, {"store", store}});
   };
-  CostModel model;
+  LearnedModel model;
   for (int tile = 100; tile < 106; ++tile) {
-    model.learn_time(traits(tile, "tma"), 2 * tile);
-    model.learn_time(traits(tile, "direct"), 2.2 * tile);
-    model.learn_failure(traits(tile, "broken"));
+    model.learn_time(features(tile, "tma"), 2 * tile);
+    model.learn_time(features(tile, "direct"), 2.2 * tile);
+    model.learn_failure(features(tile, "broken"));
   }
   Random random(0);
   const Ranking ranking = model.draw(0, random);
-  const double best = ranking.cost(traits(50, "tma"));
-  EXPECT_NEAR(ranking.cost(traits(50, "direct")) - best, std::log(1.1), 0.03);
-  EXPECT_GT(ranking.cost(traits(50, "broken")), best + 0.1);
+  const double best = ranking.cost(features(50, "tma"));
+  EXPECT_NEAR(ranking.cost(features(50, "direct")) - best, std::log(1.1), 0.03);
+  EXPECT_GT(ranking.cost(features(50, "broken")), best + 0.1);
 }
 
 std::string key_of(std::string_view workload) { return subject_of(parse(workload), {}).canonical; }

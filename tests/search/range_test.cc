@@ -3,11 +3,11 @@
 #include <gmock/gmock.h>
 
 #include "frontend/ranges.h"
-#include "search/audit.h"
-#include "search/evolution.h"
-#include "search/lineup.h"
-#include "search/load.h"
-#include "search/mutators.h"
+#include "search/api/bench.h"
+#include "search/api/load.h"
+#include "search/evolve/evolution.h"
+#include "search/ranges/dispatch_table.h"
+#include "search/space/mutators.h"
 #include "tests/search/toy_space.h"
 #include "tests/support/scratch_folder.h"
 
@@ -26,15 +26,15 @@ struct WaveTile {
 
   /// Tiles of a 4096 by `size` result, on 132 processors; or reading the weights, if that is
   /// slower.
-  double physics(int64_t size) const {
+  double analytical(int64_t size) const {
     const int64_t waves = ceil_div(4096 / rows * ceil_div(size, width), 132);
     const auto work = static_cast<double>(waves * (rows * width + 24 * (rows + width))) / 900;
     return 2 + std::pow(std::pow(work, 6) + std::pow(11, 6), 1.0 / 6);
   }
 
-  /// The physics misses that tall tiles are slower than it thinks, and small sizes faster.
+  /// The analytical model misses that tall tiles are slower than it thinks, and small sizes faster.
   double truth(int64_t size) const {
-    return physics(size) * (rows == 256 ? 1.12 : 1) * (0.75 + 0.03 * std::log(size));
+    return analytical(size) * (rows == 256 ? 1.12 : 1) * (0.75 + 0.03 * std::log(size));
   }
 };
 
@@ -64,7 +64,7 @@ class RangeTest : public ::testing::Test {
       schedule.sample_categorical("width", widths);
     }};
     space.estimate = [](const Schedule& schedule, std::span<const int64_t> sizes) {
-      return Estimate{WaveTile::of(schedule).physics(sizes.empty() ? 1 : sizes[0]) * 1e-6};
+      return Estimate{WaveTile::of(schedule).analytical(sizes.empty() ? 1 : sizes[0]) * 1e-6};
     };
     space.lower = [lower = space.lower](Schedule schedule) {
       Candidate candidate = lower(std::move(schedule));
@@ -149,7 +149,7 @@ TEST_F(RangeTest, AKernelThatIsWrongAwayFromWhereItWasFoundServesNothing) {
   card.behaviour = [this](const Schedule& schedule) -> Measurement {
     const WaveTile tile = WaveTile::of(schedule);
     const bool is_at_home = ranges_of(schedule.workload()).at(0).max == size();
-    if (tile.rows == 64 && !is_at_home) return {Verdict::kWrong, "a lost row"};
+    if (tile.rows == 64 && !is_at_home) return {Status::kWrong, "a lost row"};
     return right_in(tile.truth(size()));
   };
   const Outcome outcome = tune({.trials = 64});
@@ -166,7 +166,7 @@ TEST_P(RaggedFlaw, KeepsAKernelFromServingAnything) {
   card.behaviour = [this](const Schedule& schedule) -> Measurement {
     const WaveTile tile = WaveTile::of(schedule);
     const bool is_flawed = tile.rows != 256;
-    if (is_flawed && size() > 100 && size() % 2 == 1) return {Verdict::kWrong, "a lost row"};
+    if (is_flawed && size() > 100 && size() % 2 == 1) return {Status::kWrong, "a lost row"};
     return right_in(tile.truth(size()));
   };
   const Outcome outcome = tune({.trials = GetParam()});
@@ -178,7 +178,7 @@ TEST_P(RaggedFlaw, KeepsAKernelFromServingAnything) {
 
 TEST_P(RaggedFlaw, InEveryKernelLeavesNoWinner) {
   card.behaviour = [this](const Schedule& schedule) -> Measurement {
-    if (size() % 2 == 1) return {Verdict::kWrong, "a lost row"};
+    if (size() % 2 == 1) return {Status::kWrong, "a lost row"};
     return right_in(WaveTile::of(schedule).truth(size()));
   };
   // Interrupted searches leave more trials in the database than a later one races.
@@ -206,7 +206,7 @@ TEST_F(RangeTest, AShortSearchSaysWhyItDroppedAStoredPiece) {
   const WaveTile narrowest = tile_at(load_best(space, store), 1);
   card.behaviour = [&](const Schedule& schedule) -> Measurement {
     const WaveTile tile = WaveTile::of(schedule);
-    if (tile.width == narrowest.width && size() < kLastSize) return {Verdict::kWrong, "a lost row"};
+    if (tile.width == narrowest.width && size() < kLastSize) return {Status::kWrong, "a lost row"};
     return right_in(tile.truth(size()));
   };
   const Outcome outcome = tune({.trials = 2});
@@ -230,7 +230,7 @@ class InterruptedRange : public RaggedFlaw {
     card.behaviour = [this](const Schedule& schedule) -> Measurement {
       if (card.timings > last_timing) throw Error("the machine has stopped");
       const bool is_flawed = WaveTile::of(schedule).rows != 256;
-      if (is_flawed && size() % 2 == 1) return {Verdict::kWrong, "a lost row"};
+      if (is_flawed && size() % 2 == 1) return {Status::kWrong, "a lost row"};
       return right_in(WaveTile::of(schedule).truth(size()) * (is_flawed ? flaws_lead : 1));
     };
   }
@@ -254,7 +254,7 @@ TEST_P(InterruptedRange, IsNotServedIfThereWasNoChanceToCheck) {
   EXPECT_EQ(load_best(space, store).origin, Origin::kDefault);
 }
 
-TEST_P(InterruptedRange, KeepsItsCheckedKernelThoughAFasterTrialHasTheTitle) {
+TEST_P(InterruptedRange, KeepsItsCheckedKernelThoughAFasterTrialIsTheWinner) {
   flaws_lead = 2;
   const TrialId checked = tune({.trials = 10}).best.value().trial.id;
   flaws_lead = 0.5;
@@ -283,22 +283,23 @@ TEST_F(RangeTest, PiecesThatWereNotCheckedInTimeLeaveTheirSizesToOneThatWas) {
   EXPECT_EQ(pieces.back().reach, kLastSize);
 }
 
-/// By the real rules and physics: tiles of 128 x 256 for a range that ends at 1024, in one wave.
-Member wide_tiles(const DesignSpace& space, const std::string& tiles) {
+/// By the real rules and analytical model: tiles of 128 x 256 for a range that ends at 1024, in one
+/// wave.
+Individual wide_tiles(const DesignSpace& space, const std::string& tiles) {
   Rejections rejections;
   Evolution evolution(space, rejections);
-  const Member* member = evolution.visit(
+  const Individual* individual = evolution.visit(
       keeping({{"rows", "second"}, {"width", "256"}, {"tiles", tiles}, {"cluster", "2x1"}}));
-  if (member == nullptr) throw Error(to_string(rejections.counted()));
-  return *member;
+  if (individual == nullptr) throw Error(to_string(rejections.counted()));
+  return *individual;
 }
 
 TEST(NarrowedRange, OnlyABroadRankingPrefersTilesThatFollowTheSize) {
   const DesignSpace space = narrowed(
       design_space(parse("matmul m=1..4096 n=4096 k=4096 layout=nt"), *architecture("sm_90")), 0,
       1024);
-  const Traits whole = wide_tiles(space, "whole").traits;
-  const Traits balanced = wide_tiles(space, "balanced").traits;
+  const Features whole = wide_tiles(space, "whole").features;
+  const Features balanced = wide_tiles(space, "balanced").features;
   EXPECT_NEAR(Ranking{}.cost(balanced), Ranking{}.cost(whole), 1e-9);
   const Ranking broad{.is_broad = true};
   EXPECT_LT(broad.cost(balanced), broad.cost(whole) - 0.05);
@@ -309,14 +310,15 @@ TEST(Partition, MeetsAStepExactlyAndKeepsOnlyTheKernelsThatHelp) {
       [](int64_t size) { return 10.0 * static_cast<double>(ceil_div(size, 1001)); }, 9000);
   const Forecast flat([](int64_t) { return 15.0; }, 9000);
   const Forecast useless([](int64_t) { return 14.9; }, 1500);
-  const std::vector<Territory> territories = partition({1, 2000}, {&useless, &flat, &stepped}, 8);
-  ASSERT_EQ(territories.size(), 2);
-  EXPECT_EQ(territories[0].serves, (std::vector<Interval>{{1, 1001}}));
-  EXPECT_EQ(territories[1].kernel, 1);
+  const std::vector<ServedIntervals> served_intervals =
+      partition({1, 2000}, {&useless, &flat, &stepped}, 8);
+  ASSERT_EQ(served_intervals.size(), 2);
+  EXPECT_EQ(served_intervals[0].serves, (std::vector<Interval>{{1, 1001}}));
+  EXPECT_EQ(served_intervals[1].kernel, 1);
   EXPECT_EQ(partition({1, 2000}, {&useless, &flat, &stepped}, 1).size(), 1);
 }
 
-TEST(Forecast, PassesThroughItsMeasurementsAndKeepsThePhysicsShapeBetween) {
+TEST(Forecast, PassesThroughItsMeasurementsAndKeepsTheAnalyticalModelShapeBetween) {
   Forecast forecast([](int64_t size) { return static_cast<double>(size); }, 1000);
   forecast.learn(4, 4);
   forecast.learn(64, 256);

@@ -1,4 +1,4 @@
-#include "search/roofline.h"
+#include "search/cost/roofline.h"
 
 #include <gtest/gtest.h>
 

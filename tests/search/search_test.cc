@@ -1,4 +1,4 @@
-#include "search/search.h"
+#include "search/api/search.h"
 
 #include <gmock/gmock.h>
 
@@ -6,14 +6,14 @@
 #include <set>
 #include <thread>
 
-#include "search/audit.h"
-#include "search/contest.h"
-#include "search/load.h"
-#include "search/mutators.h"
-#include "search/point_search.h"
-#include "search/stored.h"
-#include "search/survey.h"
-#include "search/unmeasured.h"
+#include "search/api/bench.h"
+#include "search/api/describe_space.h"
+#include "search/api/load.h"
+#include "search/evolve/default_schedule.h"
+#include "search/evolve/point_search.h"
+#include "search/evolve/trial_runner.h"
+#include "search/records/queries.h"
+#include "search/space/mutators.h"
 #include "tests/search/toy_space.h"
 #include "tests/support/scratch_folder.h"
 
@@ -64,7 +64,7 @@ class SearchTest : public ::testing::Test {
   ToyCard card;
 };
 
-TEST_F(SearchTest, LearnsWhatThePhysicsMisses) {
+TEST_F(SearchTest, LearnsWhatTheAnalyticalModelMisses) {
   const Outcome outcome = tune({.trials = 60});
   EXPECT_EQ(outcome.ending, Ending::kTrials);
   EXPECT_EQ(stored().size(), 60);
@@ -80,17 +80,17 @@ TEST_F(SearchTest, TriesWhatWonForAnotherWorkloadRightAfterTheDefault) {
 }
 
 TEST_F(SearchTest, ExpectsAGainOnlyWhileAGoodPointIsUntried) {
-  CostModel model;
+  LearnedModel model;
   Rejections rejections;
-  // The stored trial makes the best point known, and the hint is a worse one.
+  // The stored trial makes the best point known, and the warm start is a worse one.
   submit(space, store, card, candidate_with({{"rows", "128"}, {"columns", "256"}, {"depth", "4"}}));
-  const std::vector<Decisions> hints{{{"rows", "64"}}};
-  Proposer proposer(space, model, rejections, stored(), 0, hints);
+  const std::vector<Decisions> warm_starts{{{"rows", "64"}}};
+  Proposer proposer(space, model, rejections, stored(), 0, warm_starts);
   ASSERT_TRUE(proposer.attempt(1, {}));
   EXPECT_TRUE(proposer.expects_gain());
   for (int64_t number = 2; number < 60; ++number) {
     if (const std::optional<Proposal> proposal = proposer.attempt(number, {})) {
-      model.learn_time(proposal->member->traits, toy_truth(proposal->candidate.schedule));
+      model.learn_time(proposal->individual->features, toy_truth(proposal->candidate.schedule));
     }
   }
   EXPECT_FALSE(proposer.expects_gain());
@@ -99,7 +99,7 @@ TEST_F(SearchTest, ExpectsAGainOnlyWhileAGoodPointIsUntried) {
 TEST_F(SearchTest, StartsWithTheDefaultScheduleAndKeepsItsTime) {
   tune({.trials = 3});
   const Candidate by_default = default_candidate(space);
-  EXPECT_DOUBLE_EQ(toy_physics(by_default.schedule), kToyOptimum);
+  EXPECT_DOUBLE_EQ(toy_estimate(by_default.schedule), kToyOptimum);
   EXPECT_EQ(stored().at(0).source_hash, source_hash(by_default));
   const auto baseline = store.baseline(subject_of(space.workload, space.target),
                                        Baseline::Kind::kDefaultSchedule, "");
@@ -121,14 +121,14 @@ TEST_F(SearchTest, FiveSearchesAgreeThoughTheCardWarmsAndIsNoisy) {
 TEST_F(SearchTest, ComparesTrialsAsIfTheCardWereStillCold) {
   card.drift = 0.1;
   Rejections rejections;
-  Contest contest(space, store, card, rejections);
+  TrialRunner runner(space, store, card, rejections);
   const Candidate candidate = candidate_with({});
   std::vector<double> steady(60);
   for (double& time : steady) {
-    time = contest.enter(candidate, nullptr).value_or(RecordedTime{}).microseconds;
+    time = runner.enter(candidate, nullptr).value_or(Timing{}).microseconds;
   }
   EXPECT_DOUBLE_EQ(steady.back(), steady.front());
-  EXPECT_GT(stored().back().time.value_or(RecordedTime{}).microseconds, 1.09 * steady.front());
+  EXPECT_GT(stored().back().time.value_or(Timing{}).microseconds, 1.09 * steady.front());
 }
 
 TEST_F(SearchTest, ARaceOverrulesALuckyTiming) {
@@ -145,9 +145,9 @@ TEST_F(SearchTest, ACandidateThatFailsCostsOneTrialAndNeverWins) {
   shrink_space();
   card.behaviour = [](const Schedule& schedule) -> Measurement {
     const int64_t band = choice_of(schedule, "band");
-    if (band == 8) return {Verdict::kWrong, "half is unwritten", Timing{1, 0}};
-    if (band == 4) return {Verdict::kFaulted, "illegal address"};
-    if (band == 2) return {Verdict::kTimedOut, "spins"};
+    if (band == 8) return {Status::kWrong, "half is unwritten", Timing{1, 0}};
+    if (band == 4) return {Status::kFaulted, "illegal address"};
+    if (band == 2) return {Status::kTimedOut, "spins"};
     return right_in(toy_truth(schedule));
   };
   const Outcome outcome = tune({.trials = 1000});
@@ -162,7 +162,7 @@ TEST_F(SearchTest, ACandidateThatFailsCostsOneTrialAndNeverWins) {
 TEST_F(SearchTest, AFinalistThatIsWrongInTheRaceIsDisqualified) {
   shrink_space();
   card.behaviour = [&](const Schedule& schedule) -> Measurement {
-    if (card.races > 0 && choice_of(schedule, "band") == 8) return {Verdict::kWrong, "a data race"};
+    if (card.races > 0 && choice_of(schedule, "band") == 8) return {Status::kWrong, "a data race"};
     return right_in(toy_truth(schedule));
   };
   EXPECT_GT(tune({.trials = 1000}).failed, 0);
@@ -170,7 +170,7 @@ TEST_F(SearchTest, AFinalistThatIsWrongInTheRaceIsDisqualified) {
 }
 
 TEST_F(SearchTest, WhenAllAreWrongNothingWins) {
-  card.behaviour = [](const Schedule&) { return Measurement{Verdict::kWrong, "C[0] is 1"}; };
+  card.behaviour = [](const Schedule&) { return Measurement{Status::kWrong, "C[0] is 1"}; };
   EXPECT_THAT([&] { tune({.trials = 5}); },
               ThrowsMessage<ScheduleError>(HasSubstr("5 x wrong: C[0] is 1")));
   EXPECT_EQ(load_best(space, store).origin, Origin::kDefault);
@@ -267,7 +267,7 @@ TEST_F(SearchTest, AnExplorationMeasuresWhatWasCompilingWhenItsTimeEnded) {
     if (so_far.trials > 0) ++reports;
     return true;
   };
-  CostModel model;
+  LearnedModel model;
   const Outcome outcome = explore_at_largest(
       space, store, card, {.time = Seconds(1e-6), .on_progress = on_progress}, 3, {&model});
   EXPECT_EQ(outcome.ending, Ending::kTime);
@@ -343,7 +343,7 @@ TEST_F(SearchTest, BenchRacesTheDefaultScheduleTooAndStoresItsTime) {
   EXPECT_DOUBLE_EQ(kept.value_or(Baseline{}).time.microseconds, by_default);
 
   card.behaviour = [](const Schedule& schedule) {
-    return toy_truth(schedule) > kToyOptimum ? Measurement{Verdict::kWrong} : right_in(1);
+    return toy_truth(schedule) > kToyOptimum ? Measurement{Status::kWrong} : right_in(1);
   };
   EXPECT_FALSE(bench(space, store, card, {}).at(0).default_timing);
   EXPECT_DOUBLE_EQ(toy_truth(winner()), kToyOptimum);
@@ -370,16 +370,17 @@ TEST_F(SearchTest, LoadTakesThisCardsBestThenAnothersThatIsValidHere) {
   EXPECT_EQ(choice_of(load_best(toy_space(), store).largest().schedule, "rows"), 256);
 }
 
-TEST_F(SearchTest, ASurveyCountsASmallSpaceAndEstimatesALargeOne) {
-  const Survey::Branch large = survey(space).branches.at(0);
+TEST_F(SearchTest, ADescriptionCountsASmallSpaceAndEstimatesALargeOne) {
+  const SpaceDescription::Branch large = describe_space(space).branches.at(0);
   EXPECT_FALSE(large.exact);
   EXPECT_NEAR(large.size, 2240, 500);
   shrink_space();
-  EXPECT_THAT(to_string(survey(space)),
+  EXPECT_THAT(to_string(describe_space(space)),
               AllOf(HasSubstr("band     1 | 2 | 4 | 8 | 16"), HasSubstr("schedules: 40\n")));
 }
 
-/// The physics puts the branch "old" a little behind and "plain" far behind. In truth, "old" wins.
+/// The analytical model puts the branch "old" a little behind and "plain" far behind. In truth,
+/// "old" wins.
 class BranchTest : public SearchTest {
  protected:
   BranchTest() {
@@ -393,7 +394,7 @@ class BranchTest : public SearchTest {
     }};
     space.estimate = [](const Schedule& schedule, std::span<const int64_t>) {
       if (branch_of(schedule) == "plain") return Estimate{1e-3};
-      return Estimate{toy_physics(schedule) * (branch_of(schedule) == "old" ? 1.6e-6 : 1e-6)};
+      return Estimate{toy_estimate(schedule) * (branch_of(schedule) == "old" ? 1.6e-6 : 1e-6)};
     };
     card.behaviour = [](const Schedule& schedule) {
       if (branch_of(schedule) == "plain") return right_in(1000);
@@ -417,8 +418,8 @@ TEST_F(BranchTest, EachGetsEarlyTrialsUnlessItIsFarBehindAndItsBiasIsLearned) {
   EXPECT_DOUBLE_EQ(toy_truth(winner()), kToyOptimum);
 }
 
-TEST_F(BranchTest, ASurveyGivesEachItsOwnDecisionsAndSize) {
-  EXPECT_THAT(to_string(survey(space)),
+TEST_F(BranchTest, ADescriptionGivesEachItsOwnDecisionsAndSize) {
+  EXPECT_THAT(to_string(describe_space(space)),
               AllOf(ContainsRegex("group=old: about 2.*schedules\n  rows "),
                     HasSubstr("group=plain: 3 schedules\n  threads  64 | 128 | 256\n")));
 }

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "search/measure/measurer.h"
-#include "search/space.h"
+#include "search/space/design_space.h"
 #include "support/random.h"
 
 namespace tilewright {
@@ -36,7 +36,7 @@ inline void toy_rule(Schedule& schedule, BlockRef /*block*/) {
 }
 
 /// In microseconds. It is least for a tile of 128 x 256 at depth 4.
-inline double toy_physics(const Schedule& schedule) {
+inline double toy_estimate(const Schedule& schedule) {
   const auto miss = [&](std::string_view name, double best) {
     return std::abs(std::log2(static_cast<double>(choice_of(schedule, name)) / best));
   };
@@ -44,9 +44,9 @@ inline double toy_physics(const Schedule& schedule) {
          (1 + (0.1 * miss("rows", 128)) + (0.1 * miss("columns", 256)) + (0.03 * miss("depth", 4)));
 }
 
-/// What the physics misses: a cluster, a band of 8 and a lag each help.
+/// What the analytical model misses: a cluster, a band of 8 and a lag each help.
 inline double toy_truth(const Schedule& schedule) {
-  return toy_physics(schedule) * (choice_of(schedule, "cluster") == 2 ? 1 : 1.08) *
+  return toy_estimate(schedule) * (choice_of(schedule, "cluster") == 2 ? 1 : 1.08) *
          (choice_of(schedule, "band") == 8 ? 1 : 1.04) *
          (choice_of(schedule, "lag") == 1 ? 1 : 1.05);
 }
@@ -60,7 +60,7 @@ inline DesignSpace toy_space(std::string card = "Toy") {
       .target = target,
       .rules = {toy_rule},
       .estimate = [](const Schedule& schedule,
-                     std::span<const int64_t>) { return Estimate{toy_physics(schedule) * 1e-6}; },
+                     std::span<const int64_t>) { return Estimate{toy_estimate(schedule) * 1e-6}; },
       .lower =
           [](Schedule schedule) {
             std::string source = to_string(decisions_of(state_of(schedule).trace));
@@ -71,7 +71,7 @@ inline DesignSpace toy_space(std::string card = "Toy") {
 }
 
 inline Measurement right_in(double microseconds) {
-  return {.verdict = Verdict::kRight, .timing = Timing{microseconds, 0.01}};
+  return {.status = Status::kRight, .timing = Timing{microseconds, 0.01}};
 }
 
 class ToyCard : public Measurer {

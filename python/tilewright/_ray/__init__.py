@@ -1,4 +1,4 @@
-"""Ray as the carrier of a cluster. search/cluster decides what each member does."""
+"""Ray as the carrier of a cluster. search/remote decides what each member does."""
 
 # For a cluster that talks to no other machine. Ray reads these as it is imported.
 ON_LOOPBACK = {

@@ -46,7 +46,7 @@ class _Actor:
 
 
 class RayCluster:
-    """search/cluster/cluster.h has the interface. Nodes that join later get members too."""
+    """search/remote/transport.h has the interface. Nodes that join later get members too."""
 
     def __init__(self, address: str, target: str) -> None:
         self._session = Session(address)

@@ -13,7 +13,7 @@
 #include <thread>
 
 #include "runtime/nvrtc_library.h"
-#include "search/measure/worker/serve.h"
+#include "search/measure/worker/session.h"
 
 namespace {
 

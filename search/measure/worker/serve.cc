@@ -1,8 +1,7 @@
-#include "search/measure/worker/serve.h"
+#include "search/measure/worker/session.h"
 
 #include <optional>
 
-#include "search/measure/worker/session.h"
 #include "support/log.h"
 
 namespace tilewright::worker {
@@ -19,9 +18,8 @@ class Server {
     } else if (const auto* setup = std::get_if<protocol::Setup>(&request); setup && machine_) {
       session_.emplace(*machine_, *setup, [this](const protocol::Step& step) { send(step); });
       send(protocol::Ready{});
-    } else if (const auto* contest = std::get_if<protocol::Contest>(&request);
-               contest && session_) {
-      send(session_->hold(*contest));
+    } else if (const auto* batch = std::get_if<protocol::Batch>(&request); batch && session_) {
+      send(session_->hold(*batch));
     } else if (const auto* compilation = std::get_if<protocol::Compilation>(&request)) {
       Binary binary = compile_source(compilation->source, compilation->arch);
       if (!compilation->is_warm_up) send(std::move(binary));
@@ -42,9 +40,9 @@ protocol::Failure serve_until_failure(Server& server, Channel& channel) {
   try {
     while (true) server.handle(channel.receive());
   } catch (const WrongResult& error) {
-    return {Verdict::kWrong, error.what()};
+    return {Status::kWrong, error.what()};
   } catch (const std::exception& error) {
-    return {Verdict::kFaulted, error.what()};
+    return {Status::kFaulted, error.what()};
   }
 }
 

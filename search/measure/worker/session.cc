@@ -14,10 +14,11 @@ namespace {
 
 using protocol::Step;
 
-/// The microseconds for the heat that picks the vendor's entrant.
-constexpr double kHeatBudget = 300e3;
-/// That heat is among so many of the vendor's kernels, if they are this close to its fastest.
-constexpr size_t kVendorsInHeat = 8;
+/// The microseconds for the re-timing round that picks the vendor's candidate.
+constexpr double kRetimingBudget = 300e3;
+/// That re-timing round is among so many of the vendor's kernels, if they are this close to its
+/// fastest.
+constexpr size_t kVendorsRetimed = 8;
 constexpr double kVendorReach = 1.25;
 
 /// The reference kernels are left out where they would take longer, or where their workspace would
@@ -61,12 +62,12 @@ Session::Session(Machine& machine, const protocol::Setup& setup, Announce announ
       inputs_(Placement::of(setup.reference.plan, BufferRole::kInput, sizes_)),
       outputs_(Placement::of(setup.reference.plan, BufferRole::kOutput, sizes_)),
       terms_(Statements(impl_of(workload_).program, sizes_).all_terms()),
-      judge_(make_judge(setup.reference)),
+      checker_(make_checker(setup.reference)),
       rotation_(machine, timed_inputs(workload_, setup), inputs_, outputs_) {
-  log(LogLevel::kDebug, "the reference took {:.0f} us", judge_.reference_microseconds());
+  log(LogLevel::kDebug, "the reference took {:.0f} us", checker_.reference_microseconds());
 }
 
-Judge Session::make_judge(const protocol::Entry& reference) const {
+OutputChecker Session::make_checker(const protocol::Entry& reference) const {
   // That allows for a device that manages only a billion terms a second.
   announce_({Step::kWorker, protocol::kPatience + Seconds(terms_ / 1e9)});
   const Device& device = machine_.device();
@@ -87,25 +88,26 @@ Judge Session::make_judge(const protocol::Entry& reference) const {
   const auto launch = [&](std::span<void* const> tensors) {
     kernels->launch({tensors, sizes_, workspace.data(), device.queue()});
   };
-  Judge judge(machine_, *computation, sizes_, reference.plan, launch);
+  OutputChecker checker(machine_, *computation, sizes_, reference.plan, launch);
   device.synchronize();
-  return judge;
+  return checker;
 }
 
-Session::Entrant Session::admit(int owner, const protocol::Entry& entry,
-                                std::optional<double> to_beat) {
+Session::CheckedKernel Session::admit(int owner, const protocol::Entry& entry,
+                                      std::optional<double> to_beat) {
   announce_({owner, protocol::kPatience});
   const Device& device = machine_.device();
   const std::shared_ptr<const Executable> runner =
       load_executable(device.target(), entry.plan, entry.binary);
   const auto workspace = std::make_shared<const DeviceTensor>(
       device, Placement::flat("the workspace", DType::kU8, runner->workspace_bytes()));
-  Entrant entrant{owner, [this, runner, workspace](std::span<void* const> tensors) {
-                    runner->launch({tensors, sizes_, workspace->data(), machine_.device().queue()});
-                  }};
+  CheckedKernel checked{
+      owner, [this, runner, workspace](std::span<void* const> tensors) {
+        runner->launch({tensors, sizes_, workspace->data(), machine_.device().queue()});
+      }};
 
   // A kernel that is far slower than the reference, or than the best, is as good as hung.
-  double slowest = 10 * std::max(judge_.reference_microseconds(),
+  double slowest = 10 * std::max(checker_.reference_microseconds(),
                                  1e6 * time_of_reference(terms_, device.target()).count());
   if (to_beat) slowest = std::min(slowest, 100 * *to_beat);
   const auto before = [&](std::byte poison) {
@@ -118,32 +120,32 @@ Session::Entrant Session::admit(int owner, const protocol::Entry& entry,
       throw WrongResult(workspace->describe_strays(strays));
     }
   };
-  entrant.microseconds = judge_.check(entrant.launch, before, after);
-  if (!launches_anything(runner->plan(), sizes_)) entrant.microseconds = 0;
-  return entrant;
+  checked.microseconds = checker_.check(checked.launch, before, after);
+  if (!launches_anything(runner->plan(), sizes_)) checked.microseconds = 0;
+  return checked;
 }
 
-Session::Entrant Session::admit(const VendorCall& call, std::optional<double> to_beat) {
+Session::CheckedKernel Session::admit(const VendorCall& call, std::optional<double> to_beat) {
   announce_({Step::kVendor, protocol::kPatience});
-  Entrant entrant{Step::kVendor, call.launch, 0, &call};
+  CheckedKernel checked{Step::kVendor, call.launch, 0, &call};
   if (call.computes_result) {
-    entrant.microseconds = judge_.check_roughly(call.launch);
+    checked.microseconds = checker_.check_roughly(call.launch);
   } else {
     // The first launch also loads the kernel.
     call.launch(rotation_.tensors(0));
-    entrant.microseconds = machine_.device().time([&] { call.launch(rotation_.tensors(0)); });
+    checked.microseconds = machine_.device().time([&] { call.launch(rotation_.tensors(0)); });
   }
-  entrant.microseconds = time_alone(capture(entrant, kSoloReplay), to_beat).microseconds;
-  return entrant;
+  checked.microseconds = time_alone(capture(checked, kSoloReplay), to_beat).microseconds;
+  return checked;
 }
 
-std::vector<Session::Entrant> Session::admit_fastest(const VendorCalls& calls) {
-  std::vector<Entrant> entrants;
+std::vector<Session::CheckedKernel> Session::admit_fastest(const VendorCalls& calls) {
+  std::vector<CheckedKernel> admitted;
   std::optional<double> best;
   std::string last_reason;
   for (const VendorCall& call : calls) {
     try {
-      const double microseconds = entrants.emplace_back(admit(call, best)).microseconds;
+      const double microseconds = admitted.emplace_back(admit(call, best)).microseconds;
       best = std::min(best.value_or(microseconds), microseconds);
       log(LogLevel::kDebug, "{}, {}: {:.2f} us", call.vendor, call.kernel, microseconds);
     } catch (const Error& error) {
@@ -155,31 +157,32 @@ std::vector<Session::Entrant> Session::admit_fastest(const VendorCalls& calls) {
   }
   if (!best) fail<NoVendor>("the vendor has no right kernel for this: {}", last_reason);
 
-  std::ranges::sort(entrants, {}, &Entrant::microseconds);
-  while (entrants.size() > kVendorsInHeat || entrants.back().microseconds > kVendorReach * *best) {
-    entrants.pop_back();
+  std::ranges::sort(admitted, {}, &CheckedKernel::microseconds);
+  while (admitted.size() > kVendorsRetimed || admitted.back().microseconds > kVendorReach * *best) {
+    admitted.pop_back();
   }
-  if (entrants.size() == 1) return entrants;
-  const std::vector<Timing> timings = race(entrants, kHeatBudget);
-  for (size_t i = 0; i < entrants.size(); ++i) {
-    log(LogLevel::kDebug, "heat: {}, {}: {:.2f} us, {:.2f} apart", entrants[i].call->vendor,
-        entrants[i].call->kernel, timings[i].microseconds, timings[i].apart_or_not());
+  if (admitted.size() == 1) return admitted;
+  const std::vector<Timing> timings = race(admitted, kRetimingBudget);
+  for (size_t i = 0; i < admitted.size(); ++i) {
+    log(LogLevel::kDebug, "re-timing: {}, {}: {:.2f} us, {:.2f} apart", admitted[i].call->vendor,
+        admitted[i].call->kernel, timings[i].microseconds, timings[i].apart_or_not());
   }
   const auto together = std::ranges::min_element(timings, {}, &Timing::microseconds);
   const auto apart = std::ranges::min_element(timings, {}, &Timing::apart_or_not);
-  std::vector fastest{entrants[together - timings.begin()]};
-  if (apart != together) fastest.push_back(entrants[apart - timings.begin()]);
+  std::vector fastest{admitted[together - timings.begin()]};
+  if (apart != together) fastest.push_back(admitted[apart - timings.begin()]);
   return fastest;
 }
 
-Replayable Session::capture(const Entrant& entrant, double replay_microseconds, bool apart) const {
-  if (entrant.microseconds == 0) return {1, [] { return 0.0; }};
-  announce_({entrant.owner, protocol::kPatience});
-  const auto launch = [this, call = entrant.launch](int64_t i) { call(rotation_.tensors(i)); };
-  Replayable series = machine_.replayable({launch, entrant.microseconds, rotation_.copies(), apart},
+Replayable Session::capture(const CheckedKernel& checked, double replay_microseconds,
+                            bool apart) const {
+  if (checked.microseconds == 0) return {1, [] { return 0.0; }};
+  announce_({checked.owner, protocol::kPatience});
+  const auto launch = [this, call = checked.launch](int64_t i) { call(rotation_.tensors(i)); };
+  Replayable series = machine_.replayable({launch, checked.microseconds, rotation_.copies(), apart},
                                           replay_microseconds);
-  const Step step{entrant.owner,
-                  limit_for(4 * entrant.microseconds * static_cast<double>(series.launches))};
+  const Step step{checked.owner,
+                  limit_for(4 * checked.microseconds * static_cast<double>(series.launches))};
   series.replay = [this, step, replay = std::move(series.replay)] {
     announce_(step);
     return replay();
@@ -187,54 +190,54 @@ Replayable Session::capture(const Entrant& entrant, double replay_microseconds, 
   return series;
 }
 
-std::vector<Timing> Session::race(const std::vector<Entrant>& entrants, double budget) const {
+std::vector<Timing> Session::race(const std::vector<CheckedKernel>& admitted, double budget) const {
   std::vector<Replayable> graphs;
   for (const bool apart : {false, true}) {
     if (apart && !machine_.overlaps_launches()) break;
-    for (const Entrant& entrant : entrants) graphs.push_back(capture(entrant, kRaceReplay, apart));
+    for (const CheckedKernel& checked : admitted)
+      graphs.push_back(capture(checked, kRaceReplay, apart));
   }
-  const bool is_both_ways = graphs.size() > entrants.size();
+  const bool is_both_ways = graphs.size() > admitted.size();
   std::vector<Timing> timings =
       time_in_turn(graphs, budget, is_both_ways ? kMostRounds / 2 : kMostRounds);
-  for (size_t i = 0; i < entrants.size(); ++i) {
-    timings[i].apart = timings[is_both_ways ? entrants.size() + i : i].microseconds;
+  for (size_t i = 0; i < admitted.size(); ++i) {
+    timings[i].apart = timings[is_both_ways ? admitted.size() + i : i].microseconds;
   }
-  timings.resize(entrants.size());
+  timings.resize(admitted.size());
   return timings;
 }
 
-Race Session::hold(const protocol::Contest& contest) {
-  std::vector<Entrant> entrants;
-  entrants.reserve(contest.entries.size() + 1);
-  for (const protocol::Entry& entry : contest.entries) {
-    entrants.push_back(admit(static_cast<int>(entrants.size()), entry, contest.to_beat));
+Race Session::hold(const protocol::Batch& batch) {
+  std::vector<CheckedKernel> admitted;
+  admitted.reserve(batch.entries.size() + 1);
+  for (const protocol::Entry& entry : batch.entries) {
+    admitted.push_back(admit(static_cast<int>(admitted.size()), entry, batch.to_beat));
   }
 
   Race result;
   VendorCalls calls;
-  if (contest.with_vendor) {
+  if (batch.with_vendor) {
     announce_({Step::kVendor, protocol::kPatience});
     try {
       calls = vendor_calls(machine_, workload_, inputs_, outputs_, rotation_.copies());
-      const std::vector<Entrant> fastest = admit_fastest(calls);
+      const std::vector<CheckedKernel> fastest = admit_fastest(calls);
       result.vendor = fastest.front().call->vendor;
-      entrants.insert(entrants.end(), fastest.begin(), fastest.end());
+      admitted.insert(admitted.end(), fastest.begin(), fastest.end());
     } catch (const NoVendor& error) {
       result.no_vendor_because = error.what();
     }
   }
 
   const std::vector<Timing> timings =
-      contest.is_race
-          ? race(entrants, 1e6 * contest.race_time.count())
-          : std::vector{time_alone(capture(entrants.at(0), kSoloReplay), contest.to_beat)};
-  for (size_t i = 0; i < entrants.size(); ++i) {
-    if (entrants[i].owner == Step::kVendor) {
+      batch.is_race ? race(admitted, 1e6 * batch.race_time.count())
+                    : std::vector{time_alone(capture(admitted.at(0), kSoloReplay), batch.to_beat)};
+  for (size_t i = 0; i < admitted.size(); ++i) {
+    if (admitted[i].owner == Step::kVendor) {
       const Timing other = result.vendor_timing.value_or(timings[i]);
       result.vendor_timing = std::ranges::min(timings[i], other, {}, &Timing::microseconds);
       result.vendor_timing->apart = std::min(timings[i].apart, other.apart);
     } else {
-      result.ours.push_back({.verdict = Verdict::kRight, .timing = timings[i]});
+      result.ours.push_back({.status = Status::kRight, .timing = timings[i]});
     }
   }
   return result;

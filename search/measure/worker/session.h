@@ -3,11 +3,12 @@
 #include <functional>
 #include <vector>
 
+#include "search/measure/channel.h"
 #include "search/measure/protocol.h"
-#include "search/measure/worker/judge.h"
-#include "search/measure/worker/rotation.h"
-#include "search/measure/worker/timing.h"
-#include "search/measure/worker/vendor.h"
+#include "search/measure/worker/machine/rotation.h"
+#include "search/measure/worker/machine/timing.h"
+#include "search/measure/worker/output_checker.h"
+#include "search/measure/worker/vendor/vendor.h"
 
 namespace tilewright::worker {
 
@@ -20,11 +21,11 @@ class Session {
   Session(Machine& machine, const protocol::Setup& setup, Announce announce);
 
   /// Throws at the first entry that fails: WrongResult, or Error for a fault.
-  Race hold(const protocol::Contest& contest);
+  Race hold(const protocol::Batch& batch);
 
  private:
   /// A kernel that has passed the check.
-  struct Entrant {
+  struct CheckedKernel {
     int owner = 0;
     Launch launch;
     /// Roughly what a launch takes. Zero if the workload needs none.
@@ -33,15 +34,16 @@ class Session {
     const VendorCall* call = nullptr;
   };
 
-  Judge make_judge(const protocol::Entry& reference) const;
-  Entrant admit(int owner, const protocol::Entry& entry, std::optional<double> to_beat);
+  OutputChecker make_checker(const protocol::Entry& reference) const;
+  CheckedKernel admit(int owner, const protocol::Entry& entry, std::optional<double> to_beat);
   /// Checks a call, and times it alone.
-  Entrant admit(const VendorCall& call, std::optional<double> to_beat);
+  CheckedKernel admit(const VendorCall& call, std::optional<double> to_beat);
   /// The fastest back to back, and the fastest apart if that is another. Throws NoVendor.
-  std::vector<Entrant> admit_fastest(const VendorCalls& calls);
-  Replayable capture(const Entrant& entrant, double replay_microseconds, bool apart = false) const;
+  std::vector<CheckedKernel> admit_fastest(const VendorCalls& calls);
+  Replayable capture(const CheckedKernel& checked, double replay_microseconds,
+                     bool apart = false) const;
   /// Times each both back to back and apart.
-  std::vector<Timing> race(const std::vector<Entrant>& entrants, double budget) const;
+  std::vector<Timing> race(const std::vector<CheckedKernel>& admitted, double budget) const;
 
   Machine& machine_;
   Workload workload_;
@@ -51,8 +53,11 @@ class Session {
   std::vector<Placement> outputs_;
   /// The steps of all the workload's statements.
   double terms_;
-  Judge judge_;
+  OutputChecker checker_;
   Rotation rotation_;
 };
+
+/// Answers requests until one fails, or the channel closes.
+void serve(Channel& channel);
 
 }  // namespace tilewright::worker

@@ -1,0 +1,26 @@
+# cmake -DROOT=PATH -DFOLDER=FOLDER -DVISIBLE=FOLDERS -P CheckIncludes.cmake
+# Fails if a file in FOLDER includes one of the project's that is in none of the VISIBLE folders.
+cmake_minimum_required(VERSION 3.22)
+
+set(directive "^[ \t]*#[ \t]*include[ \t]*[\"<]([^\">]+)[\">]")
+file(GLOB files RELATIVE ${ROOT} ${ROOT}/${FOLDER}/*.cc ${ROOT}/${FOLDER}/*.h)
+foreach(file IN LISTS files)
+  file(STRINGS ${ROOT}/${file} lines REGEX "${directive}")
+  foreach(line IN LISTS lines)
+    if(NOT line MATCHES "${directive}")
+      continue()
+    endif()
+    set(header ${CMAKE_MATCH_1})
+    # In the order in which the compiler looks.
+    foreach(base ${FOLDER} src . include)
+      cmake_path(SET found NORMALIZE ${base}/${header})
+      if(EXISTS ${ROOT}/${found} AND NOT IS_DIRECTORY ${ROOT}/${found})
+        cmake_path(GET found PARENT_PATH owner)
+        if(NOT owner IN_LIST VISIBLE)
+          message(SEND_ERROR " ${file} includes ${header}, but the layer ${FOLDER} does not use ${owner}")
+        endif()
+        break()
+      endif()
+    endforeach()
+  endforeach()
+endforeach()

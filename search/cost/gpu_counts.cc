@@ -1,0 +1,351 @@
+#include "search/cost/gpu_counts.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "analysis/balanced_counts.h"
+#include "analysis/contraction.h"
+#include "analysis/loop_modes.h"
+#include "analysis/padding.h"
+#include "analysis/program_facts.h"
+#include "analysis/strides.h"
+#include "ir/intrinsic.h"
+#include "search/cost/warp_access.h"
+
+namespace tilewright {
+namespace {
+
+constexpr double kBytesPerPass = 128;
+constexpr int64_t kMostCtasPerSm = 32;
+/// What is left of an address's arithmetic once the compiler has moved it out of the loop.
+constexpr double kHoistedShare = 0.25;
+
+/// The instructions that one evaluation takes, besides its loads.
+double arithmetic_in(const Expr& expr) {
+  if (const auto* where = expr.as<Where>()) return 1 + arithmetic_in(where->inside);
+  const auto* apply = expr.as<Apply>();
+  if (apply == nullptr) return 0;
+  constexpr double kFunction = 8;
+  const bool is_function = apply->op >= Op::kDiv && apply->op <= Op::kSigmoid;
+  double count = is_function ? kFunction : (apply->op == Op::kCast ? 0.5 : 1);
+  for (const Expr& operand : apply->operands) count += arithmetic_in(operand);
+  return count;
+}
+
+bool is_unrolled(const Loop& loop) {
+  return std::holds_alternative<Unrolled>(loop.mode) ||
+         std::holds_alternative<Vectorized>(loop.mode);
+}
+
+/// What the threads that run one block do, whatever their role.
+struct Issued {
+  double instructions = 0;
+  double index_steps = 0;
+  double round_trips = 0;
+};
+
+class GpuCounter {
+ public:
+  GpuCounter(const Program& program, const Resources& resources, std::span<const int64_t> sizes)
+      : program_(program), resources_(resources), sizes_(sizes) {
+    if (const std::optional<Balance>& balance = resources.balance) {
+      balanced_.emplace(program, *balance,
+                        [this](const Index& index) { return std::llround(value_of(index)); });
+    }
+  }
+
+  GpuCounts count(size_t nest, const Target& target) {
+    for (const LoopPtr& loop : resources_.grid_loops) counts_.tiles *= extent_of(*loop);
+    counts_.processors = static_cast<double>(target.processors_for(resources_.cluster));
+    const int64_t ctas_per_sm = std::min(resources_.resident_ctas(target), kMostCtasPerSm);
+    const int64_t room = std::llround(counts_.processors) * ctas_per_sm / resources_.cluster;
+    counts_.workers = std::clamp(
+        counts_.tiles, 1.0,
+        static_cast<double>(std::max<int64_t>(std::min(resources_.max_workers, room), 1)));
+    if (const LoopPtr& steps = resources_.streamed) {
+      counts_.stream = stream_k_counts(program_, resources_, std::llround(counts_.tiles),
+                                       std::llround(value_of(steps->extent)));
+    }
+    if (counts_.stream) counts_.workers = counts_.stream->workers;
+    for (const BlockSite& block : blocks_in_nest(program_, nest)) add_block(block);
+    return counts_;
+  }
+
+ private:
+  int64_t size_of(const Var& size) const { return value_at(size, program_, sizes_); }
+  double value_of(const Index& extent) const {
+    return static_cast<double>(value_at(extent, program_, sizes_));
+  }
+
+  double extent_of(const Loop& loop) const {
+    return balanced_ && balanced_->is_balanced(loop) ? balanced_->count() : value_of(loop.extent);
+  }
+
+  /// What balanced tiles leave of the block's work in the loops that `counts` accepts.
+  double share_of(const BlockSite& block, const std::function<bool(const Loop&)>& counts) const {
+    const Loop* narrowed = balanced_ ? balanced_->narrowed_loop(block) : nullptr;
+    return narrowed != nullptr && counts(*narrowed) ? balanced_->share_of(block) : 1;
+  }
+
+  /// The iterations that one CTA runs of those loops around the block that `counts` accepts.
+  double iterations(const BlockSite& block, const std::function<bool(const Loop&)>& counts) const {
+    double product = share_of(block, counts);
+    for (const LoopPtr& loop : block.loops) {
+      if (!spans_ctas(*loop) && counts(*loop)) product *= value_of(loop->extent);
+    }
+    return product;
+  }
+
+  static bool is_in_tile(const BlockSite& block, const Loop& loop) {
+    return block.tile && contains(block.tile->body[0], loop.id);
+  }
+
+  void add_block(const BlockSite& block) {
+    const LoopPtr& pipelined = resources_.pipelined;
+    const bool in_pipeline = pipelined && block.is_under(pipelined->id);
+    Phase& phase = in_pipeline || !pipelined ? counts_.main : counts_.rest;
+    if (in_pipeline) {
+      counts_.steps = iterations(block, [&](const Loop& loop) {
+        return loop.id == pipelined->id || !contains(pipelined, loop.id);
+      });
+      counts_.turns = iterations(block, [&](const Loop& loop) {
+        return unit_of(loop) == Unit::kWarpgroup && !contains(pipelined, loop.id);
+      });
+    }
+    const Intrinsic* intrinsic = block.tile ? block.tile->intrinsic.get() : nullptr;
+    const double issues =
+        iterations(block, [&](const Loop& loop) { return !is_in_tile(block, loop); });
+    double instructions = 0;
+    if (intrinsic == nullptr) {
+      const double each =
+          factors_of(*block) ? 1 : arithmetic_in(block->value) + (block->combine ? 1 : 0);
+      instructions = issues * each / kWarpThreads;
+    } else if (map_of(block) == nullptr) {
+      const double share =
+          share_of(block, [&](const Loop& loop) { return is_in_tile(block, loop); });
+      phase.matrix_cycles += issues * share * intrinsic->matrix_cycles;
+      instructions = issues * static_cast<double>(threads_in(intrinsic->issuer)) / kWarpThreads;
+    }
+    if (factors_of(*block) && (intrinsic == nullptr || intrinsic->issuer == Unit::kThread)) {
+      phase.product_instructions += std::exchange(instructions, 0);
+    }
+    Issued issued{.instructions = instructions};
+    add_access(block, block->target, phase, issued);
+    for (const Access& load : loads_of(*block)) add_access(block, load, phase, issued);
+
+    const auto* pipeline = in_pipeline ? &std::get<Pipelined>(pipelined->mode) : nullptr;
+    if (in_pipeline && pipeline->producer && std::ranges::count(pipeline->fills, block->id) != 0) {
+      phase.producer_instructions += issued.instructions + issued.index_steps;
+    } else {
+      const bool is_hoisted = in_pipeline && issued.round_trips <= counts_.steps;
+      phase.instructions += issued.instructions;
+      phase.index_steps += issued.index_steps * (is_hoisted ? kHoistedShare : 1);
+    }
+    if (intrinsic == nullptr) phase.round_trips += issued.round_trips;
+  }
+
+  /// The tensor map that the block's intrinsic uses, if any.
+  static const Mapped* map_of(const BlockSite& block) {
+    if (!block.tile || !block.tile->intrinsic) return nullptr;
+    for (const OperandKind& kind : block.tile->intrinsic->operands) {
+      if (const auto* map = std::get_if<Mapped>(&kind)) return map;
+    }
+    return nullptr;
+  }
+
+  /// Whether a loop's variable takes part in an access.
+  static auto movers_of(const BlockSite& block, const Access& access) {
+    return [indices = bindings_of(*block)(access.indices)](const Loop& loop) {
+      return std::ranges::any_of(indices, [&](const Index& i) { return i.mentions(loop.var); });
+    };
+  }
+
+  static bool is_own(const Loop& loop) { return !std::holds_alternative<Multicast>(loop.mode); }
+
+  void add_access(const BlockSite& block, const Access& access, Phase& phase, Issued& issued) {
+    const Buffer& buffer = program_.buffer(access.buffer);
+    if (buffer.scope == Scope::kRegister) return;
+    const auto moves = movers_of(block, access);
+    const auto element = static_cast<double>(byte_size(buffer.type));
+    const bool is_global = buffer.scope == Scope::kGlobal;
+    const bool writes = access.buffer == block->target.buffer;
+    const double bytes =
+        element * iterations(block, [&](const Loop& loop) { return moves(loop) && is_own(loop); });
+    if (is_global) add_footprint(block, access, moves);
+    if (is_global && map_of(block) != nullptr) {
+      add_boxes(block, access, bytes, phase);
+      return;
+    }
+    if (is_global) (writes ? phase.stored_bytes : phase.loaded_bytes) += bytes;
+    if (buffer.scope == Scope::kCluster && !writes) phase.remote_bytes += bytes;
+
+    const Intrinsic* intrinsic = block.tile ? block.tile->intrinsic.get() : nullptr;
+    if (intrinsic != nullptr && (map_of(block) != nullptr || intrinsic->issuer != Unit::kThread)) {
+      const auto is_read = [&](const Loop& loop) {
+        return !is_in_tile(block, loop) || moves(loop);
+      };
+      const bool is_warps = map_of(block) == nullptr && intrinsic->issuer == Unit::kWarp;
+      (is_global  ? phase.global_passes
+       : is_warps ? phase.warp_passes
+                  : phase.tile_passes) += element * iterations(block, is_read) / kBytesPerPass;
+      return;
+    }
+    add_requests(block, access, bytes, moves, phase, issued);
+  }
+
+  /// A row that does not start on a line touches one more, and is moved in whole sectors.
+  void add_boxes(const BlockSite& block, const Access& access, double bytes, Phase& phase) {
+    const Buffer& buffer = program_.buffer(access.buffer);
+    const int64_t element = byte_size(buffer.type);
+    const auto row = static_cast<int64_t>(value_of(block.loops.back()->extent)) * element;
+    int64_t alignment = row;
+    for (const Stride& stride : strides_of(buffer)) {
+      int64_t pitch = stride.factor;
+      for (const Index& size : stride.sizes) pitch *= static_cast<int64_t>(value_of(size));
+      if (pitch > 1) alignment = std::gcd(alignment, pitch * element);
+    }
+    const auto touched = [&](int64_t unit) {
+      return bytes / static_cast<double>(row) *
+             static_cast<double>(row + unit - std::gcd(alignment, unit));
+    };
+    const bool writes = access.buffer == block->target.buffer;
+    (writes ? phase.mapped_stored_bytes : phase.loaded_bytes) += touched(kSectorBytes);
+    (map_of(block)->im2col ? phase.gathered_lines : phase.box_lines) +=
+        touched(kLineBytes) / kLineBytes;
+    const auto lines = static_cast<double>(ceil_div(row, kLineBytes));
+    phase.extra_lines +=
+        std::max(0.0, touched(kLineBytes) / kLineBytes - bytes / static_cast<double>(row) * lines);
+    phase.received_bytes += bytes * (iterations(block, std::not_fn(is_own)) - 1);
+    phase.boxes += iterations(block, [&](const Loop& loop) {
+      return !is_in_tile(block, loop) && !unit_of(loop) && is_own(loop);
+    });
+    if (!writes && !map_of(block)->im2col)
+      add_outside_rows(block, access, bytes / static_cast<double>(row));
+  }
+
+  /// A tensor map fills rows that lie beyond the tensor with zeros, far more slowly than it loads.
+  /// The tiles at a ragged edge have such rows in every step, unless lowering can leave them out.
+  void add_outside_rows(const BlockSite& block, const Access& access, double rows) {
+    const std::vector<Index> indices = bindings_of(*block)(access.indices);
+    const auto last_value = [&](const Var& var) {
+      const auto loop = std::ranges::find(block.loops, var, &Loop::var);
+      return loop == block.loops.end() ? size_of(var) : std::llround(value_of((*loop)->extent)) - 1;
+    };
+    for (size_t axis = 0; axis < indices.size(); ++axis) {
+      const auto moves = [&](const Loop& loop) { return indices[axis].mentions(loop.var); };
+      if (moves(*block.loops.back()) || (resources_.pipelined && moves(*resources_.pipelined)))
+        continue;
+      const double beyond = static_cast<double>(evaluate(indices[axis], last_value)) + 1 -
+                            value_of(program_.buffer(access.buffer).shape[axis]);
+      const auto is_loose = [&](const Iterator& iterator) {
+        return access.indices[axis].mentions(iterator.var) &&
+               used_extent(program_, *block, iterator);
+      };
+      if (beyond <= 0 || std::ranges::any_of(block->iterators, is_loose)) continue;
+      const double span =
+          iterations(block, [&](const Loop& loop) { return moves(loop) && is_own(loop); });
+      double edge_tiles = counts_.tiles / counts_.workers;
+      for (const LoopPtr& loop : resources_.grid_loops) {
+        if (moves(*loop)) edge_tiles /= std::max(extent_of(*loop), 1.0);
+      }
+      counts_.outside_rows += std::ceil(edge_tiles) * rows * std::min(1.0, beyond / span);
+    }
+  }
+
+  void add_requests(const BlockSite& block, const Access& access, double bytes,
+                    const std::function<bool(const Loop&)>& moves, Phase& phase,
+                    Issued& issued) const {
+    // Loops that pick registers are unrolled, and the compiler then loads an element but once.
+    const bool fills_registers = program_.buffer(block->target.buffer).scope == Scope::kRegister;
+    const auto picks = movers_of(block, block->target);
+    const bool is_fragment = std::ranges::none_of(
+        block.loops, [](const LoopPtr& loop) { return unit_of(*loop) == Unit::kThread; });
+    const auto is_straight = [&](const Loop& loop) {
+      const bool is_serial = std::holds_alternative<Serial>(loop.mode);
+      return is_unrolled(loop) || is_in_tile(block, loop) ||
+             (is_serial && picks(loop) && (fills_registers || is_fragment));
+    };
+    const WarpAccess warp =
+        warp_access(program_, block, access, [this](const Var& size) { return size_of(size); });
+    const double requests =
+        iterations(block, [&](const Loop& loop) { return moves(loop) || !is_straight(loop); }) /
+        (warp.width * kWarpThreads);
+    if (program_.buffer(access.buffer).scope != Scope::kGlobal) {
+      phase.shared_passes += requests * warp.passes;
+      issued.instructions += requests;
+      return;
+    }
+    phase.global_passes += requests * warp.passes;
+    issued.instructions += 2 * requests;
+    issued.index_steps += requests * warp.index_work;
+    if (access.buffer == block->target.buffer) {
+      phase.stored_bytes += bytes * (warp.waste - 1);
+      return;
+    }
+    const auto waits = [&](const Loop& loop) { return !is_straight(loop) && !unit_of(loop); };
+    issued.round_trips = std::max(issued.round_trips, iterations(block, waits));
+  }
+
+  void add_footprint(const BlockSite& block, const Access& access,
+                     const std::function<bool(const Loop&)>& moves) {
+    const auto [first, is_new] = first_users_.emplace(access.buffer, block->id);
+    if (!is_new && first->second == block->id) return;
+    const Buffer& buffer = program_.buffer(access.buffer);
+    auto bytes = static_cast<double>(byte_size(buffer.type));
+    for (const Index& extent : buffer.shape) bytes *= value_of(extent);
+    if (access.buffer == block->target.buffer) {
+      counts_.written_bytes += bytes;
+      return;
+    }
+    if (!is_new) {
+      counts_.reread_bytes += bytes;
+      return;
+    }
+    counts_.read_bytes += bytes;
+    counts_.wave_bytes += bytes * share_in_wave(moves);
+    if (buffer.role == BufferRole::kTemporary) counts_.workspace_bytes += bytes;
+  }
+
+  /// The share of a buffer that the CTAs which run together read.
+  double share_in_wave(const std::function<bool(const Loop&)>& moves) const {
+    std::vector<LoopPtr> order = resources_.grid_loops;
+    double left = counts_.workers;
+    double distinct = 1;
+    double band = 1;
+    if (resources_.distribution && order.size() >= 2) {
+      const Loop& banded = *order.end()[-2];
+      band = std::clamp(extent_of(banded), 1.0, static_cast<double>(resources_.distribution->band));
+      distinct = moves(banded) ? band : 1;
+      left = std::ceil(left / band);
+    }
+    for (size_t i = order.size(); i-- > 0;) {
+      const double extent = extent_of(*order[i]) / (i + 2 == order.size() ? band : 1);
+      const double taken = std::clamp(extent, 1.0, std::max(left, 1.0));
+      if (moves(*order[i])) distinct *= taken;
+      left = std::ceil(left / taken);
+    }
+    for (const LoopPtr& loop : order) {
+      if (moves(*loop)) distinct /= std::max(extent_of(*loop), 1.0);
+    }
+    return std::min(distinct, 1.0);
+  }
+
+  const Program& program_;
+  const Resources& resources_;
+  std::span<const int64_t> sizes_;
+  std::optional<BalancedCounts> balanced_;
+  GpuCounts counts_;
+  std::map<BufferId, NodeId> first_users_;
+};
+
+}  // namespace
+
+GpuCounts gpu_counts_of(const Program& program, size_t nest, const Resources& resources,
+                        const Target& target, std::span<const int64_t> sizes) {
+  return GpuCounter(program, resources, sizes).count(nest, target);
+}
+
+}  // namespace tilewright

@@ -1,0 +1,74 @@
+// How much a kernel asks of each part of the machine, counted from its loop IR.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "analysis/resources.h"
+#include "search/cost/stream_k_counts.h"
+
+namespace tilewright {
+
+/// What one CTA does in one part of one tile.
+struct Phase {
+  double matrix_cycles = 0;
+  /// Instructions, counted for each warp that issues them: the consumers', and the producer's.
+  double instructions = 0;
+  double producer_instructions = 0;
+  /// Apart from those: the products of a thread's own tile, none of which waits for the one before.
+  double product_instructions = 0;
+  /// The consumers' divisions and comparisons for global addresses.
+  double index_steps = 0;
+  /// The cycles for which shared memory and L1 are busy: with the tiles of asynchronous units, with
+  /// those of warps, and with threads' accesses to shared and to global memory.
+  double tile_passes = 0;
+  double warp_passes = 0;
+  double shared_passes = 0;
+  double global_passes = 0;
+  /// The bytes that come from L2, that threads and tensor maps send there, and that come from the
+  /// other CTAs of the cluster.
+  double loaded_bytes = 0;
+  double stored_bytes = 0;
+  double mapped_stored_bytes = 0;
+  double remote_bytes = 0;
+  /// What the others multicast to it.
+  double received_bytes = 0;
+  /// The lines that tensor maps touch, plainly and by im2col; and the boxes that one thread issues.
+  double box_lines = 0;
+  double gathered_lines = 0;
+  double boxes = 0;
+  /// Those of the lines that a row touches only because it does not start on one.
+  double extra_lines = 0;
+  /// How often a thread waits for its ordinary global loads.
+  double round_trips = 0;
+};
+
+struct GpuCounts {
+  /// The tiles, and the clusters that run at once.
+  double tiles = 1;
+  double workers = 1;
+  std::optional<StreamKCounts> stream;
+  /// The SMs that its clusters can fill.
+  double processors = 1;
+  /// Inside the pipelined loop, or all of a kernel that has none; and outside it.
+  Phase main;
+  Phase rest;
+  /// The iterations of the pipelined loop in one tile, and the warpgroups that run them in turn.
+  double steps = 0;
+  double turns = 1;
+  /// The rows of boxes that lie beyond their tensors, in all the tiles of the unluckiest CTA.
+  double outside_rows = 0;
+  /// The size of the global buffers that it reads and writes, and what one wave reads of them.
+  double read_bytes = 0;
+  double written_bytes = 0;
+  double wave_bytes = 0;
+  /// What it reads of the workspace, which an earlier kernel may have left in L2.
+  double workspace_bytes = 0;
+  /// What its later blocks read again.
+  double reread_bytes = 0;
+};
+
+GpuCounts gpu_counts_of(const Program& program, size_t nest, const Resources& resources,
+                        const Target& target, std::span<const int64_t> sizes);
+
+}  // namespace tilewright

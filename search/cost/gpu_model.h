@@ -1,0 +1,116 @@
+// From a kernel's work to its time.
+#pragma once
+
+#include <vector>
+
+#include "search/cost/analytical_model.h"
+#include "search/cost/gpu_counts.h"
+
+namespace tilewright {
+
+/// What things cost on one SM, in cycles unless a comment says otherwise.
+/// benchmarks/README.md says how they were fitted.
+struct Costs {
+  /// For each cycle of the matrix units' peak rate: a warpgroup's instructions, and a warp's.
+  double warpgroup_matrix = 0.601;
+  double warp_matrix = 0.641;
+  /// The matrix units idle this long in a step that awaits its MMAs, unless another team covers.
+  double drain = 143;
+  double step = 15.5;
+  double barrier_step = 60.1;
+  /// The share of shared memory's time that still counts when registers are loaded a step ahead.
+  double exposed_ahead = 0.7;
+
+  double instruction = 0.287;
+  double index_step = 0.289;
+  double producer_instruction = 3.52;
+  /// An instruction of a warp that has its scheduler to itself takes so many times as long.
+  double lone_warp = 2.76;
+
+  double tile_pass = 0.573;
+  double warp_pass = 0.981;
+  double shared_pass = 1.5;
+  double global_pass = 1.33;
+
+  /// For a byte between L2 and one SM; and for each SM, when all are asking.
+  double link_byte = 0.00802;
+  double l2_byte = 0.011;
+  /// For a byte that another CTA multicasts to it.
+  double received_byte = 0.003;
+  /// For a byte of an epilogue: stored by threads, stored by a tensor map, loaded, or from a peer.
+  double stored_byte = 0.0312;
+  double mapped_stored_byte = 0.0102;
+  double awaited_byte = 0.0271;
+  double remote_byte = 0.0847;
+  /// For each line and each box that a tensor map moves.
+  double box_line = 0.626;
+  double extra_line = 3.14;
+  double gathered_line = 2.74;
+  double outside_row = 3.43;
+  double stored_line = 0.439;
+  double box = 22;
+  double store_handover = 132;
+
+  /// Over what DRAM's peak rate would give.
+  double dram_read = 1.07;
+  double dram_write = 0.926;
+  /// The share of L2 in which what is read again stays.
+  double usable_l2 = 0.28;
+
+  /// A card slows down to keep within its power. These are shares of an SM's for one cycle.
+  double matrix_energy = 0.617;
+  double pass_energy = 0.139;
+  double l2_byte_energy = 0.00218;
+  double dram_byte_energy = 0.0225;
+
+  /// How long a stage's first bytes take from L2, and how much longer from DRAM.
+  double refill = 521;
+  double dram_refill = 351;
+  double round_trip = 421;
+  /// The share of a step for which it keeps its stage, and for each step of lag.
+  double stage_hold = 1.71;
+  double lag_hold = 0.621;
+
+  double tile = 151;
+  /// The share of an epilogue that is not hidden by another CTA, or by the next turn.
+  double exposed_to_cta = 0.786;
+  double exposed_to_ping_pong = 0.23;
+
+  /// Between the starts of a grid's CTAs on an SM; and each one's own time to start and end.
+  double cta_start = 186;
+  double cta_life = 442;
+  /// CTAs start more slowly if their launch is dependent, but a plain launch takes longer itself.
+  double dependent_cta_start = 99.3;
+  double launch = 1250;
+  double plain_launch = 298;
+  double pipeline_start = 961;
+  double cluster_launch = 1430;
+  double cluster_sum = 476;
+  /// Streaming: the kernel that clears the counts, and each wait for a part to be counted.
+  double clearing = 2000;
+  double handover = 1500;
+
+  /// The exponents of the norms that join an SM's limits, and then those of the whole card.
+  /// Limits that are close hinder one another, which is why a unit's own cost may be under 1.
+  double sharpness = 2.37;
+  double card_sharpness = 2.69;
+};
+
+/// One kernel, as far as its time depends on it.
+struct KernelProfile {
+  Resources resources;
+  GpuCounts counts;
+  bool is_dependent = false;
+  /// Whether warps load their registers a step ahead of their arithmetic.
+  bool loads_ahead = false;
+};
+
+/// Those of a schedule, with a value for each dynamic size. Throws as `estimate` does.
+std::vector<KernelProfile> profiles_of(const Program& program, const Target& target,
+                                       std::span<const int64_t> sizes);
+
+/// Of kernels that run in turn. The features are those of the longest.
+Estimate time_of(std::span<const KernelProfile> kernels, const Target& target, const Costs& costs);
+double seconds_of(std::span<const KernelProfile> kernels, const Target& target, const Costs& costs);
+
+}  // namespace tilewright

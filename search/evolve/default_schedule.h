@@ -1,0 +1,28 @@
+// What can be had from a design space without a GPU. All of it is deterministic.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "search/space/design_space.h"
+
+namespace tilewright {
+
+/// The point that the analytical model likes best, of a few hundred. It has not been built.
+std::optional<Decisions> top_pick(const DesignSpace& space);
+
+/// The analytical model's seconds for the best of the branches' first points, or 0. It takes
+/// milliseconds.
+double rough_seconds(const DesignSpace& space);
+
+/// The analytical model's top pick, or the next best that builds; compiled. Throws ScheduleError,
+/// with the count for each reason, if none does.
+Candidate default_candidate(const DesignSpace& space);
+
+/// The decisions of that candidate, for the space of one group. Throws as `default_candidate` does.
+Decisions default_decisions(const DesignSpace& group);
+
+/// A random point that builds; compiled. Throws as `default_candidate` does.
+Candidate sample_candidate(const DesignSpace& space, std::uint64_t seed);
+
+}  // namespace tilewright

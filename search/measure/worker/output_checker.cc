@@ -1,0 +1,205 @@
+#include "search/measure/worker/output_checker.h"
+
+#include <algorithm>
+
+namespace tilewright::worker {
+namespace {
+
+constexpr std::uint64_t kCheckSeed = 1;
+constexpr double kVendorSlack = 0x1p-5;
+/// What all the cases' tensors may take.
+constexpr int64_t kCaseBytes = int64_t{4} << 30;
+/// The microseconds that the reference kernels may take in the cases after the first.
+constexpr double kReferenceBudget = 200e3;
+/// The oracle's work: on further samples in a case that the reference kernels have not run in, and
+/// on the suspects of one output in one launch.
+constexpr int64_t kWorkOfUnwitnessed = 4'000'000;
+constexpr int64_t kWorkOfSuspects = 100'000;
+
+std::vector<Placement> placements_of(const std::vector<DeviceTensor>& tensors) {
+  std::vector<Placement> placements;
+  placements.reserve(tensors.size());
+  for (const DeviceTensor& tensor : tensors) placements.push_back(tensor.placement());
+  return placements;
+}
+
+}  // namespace
+
+OutputChecker::OutputChecker(Machine& machine, const Computation& computation,
+                             std::span<const int64_t> sizes, const kir::Plan& plan,
+                             const Launch& reference)
+    : machine_(machine) {
+  const bool is_exact = computation.is_exact();
+  if (is_exact) {
+    for (Patterns& patterns : computation.check_cases(sizes, kCheckSeed)) {
+      cases_.push_back({std::move(patterns)});
+    }
+  } else {
+    for (CheckCase& found : find_cases(computation.program(), sizes, kCheckSeed)) {
+      cases_.push_back({found.patterns(), std::move(found)});
+    }
+  }
+
+  const Device& device = machine.device();
+  const std::vector<Placement> inputs = Placement::of(plan, BufferRole::kInput, sizes);
+  int64_t bytes = 0;
+  for (const Placement& place : inputs) bytes += place.bytes();
+  for (const Placement& place : Placement::of(plan, BufferRole::kOutput, sizes)) {
+    bytes += actual_.emplace_back(device, place).placement().bytes();
+  }
+  is_lean_ = !is_exact && bytes * std::ssize(cases_) > kCaseBytes;
+
+  double spent = 0;
+  for (size_t which = 0; which < cases_.size(); ++which) {
+    Case& each = cases_[which];
+    const bool has_tensors = which == 0 || !is_lean_;
+    if (has_tensors) {
+      for (const Placement& place : inputs) {
+        // A kernel that uses what lies beside an input gets NaN.
+        each.inputs.emplace_back(device, place).poison(kPoisons[0]);
+      }
+      fill(each.inputs, each.patterns);
+    }
+    const bool is_quick = spent + reference_microseconds_ <= kReferenceBudget;
+    if (reference && has_tensors && (is_exact || is_quick)) {
+      reference_microseconds_ = run(which, reference, kPoisons[0]);
+      if (which > 0) spent += reference_microseconds_;
+      take_as_witness(each, written_outputs(device, plan, tensors_for(which), sizes));
+    } else {
+      each.oracle.value().sample((which == 0 ? 4 : 1) * kWorkOfUnwitnessed);
+    }
+  }
+}
+
+void OutputChecker::fill(const std::vector<DeviceTensor>& inputs, const Patterns& patterns) const {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    machine_.arrays().repeat(patterns.at(i), inputs[i].placement(), std::array{inputs[i].data()});
+  }
+}
+
+std::vector<void*> OutputChecker::tensors_for(size_t which) {
+  const std::vector<DeviceTensor>& inputs = cases_[is_lean_ ? 0 : which].inputs;
+  if (is_lean_ && std::exchange(filled_, which) != which) fill(inputs, cases_[which].patterns);
+  std::vector<void*> tensors;
+  tensors.reserve(inputs.size() + actual_.size());
+  for (const DeviceTensor& input : inputs) tensors.push_back(input.data());
+  for (const DeviceTensor& output : actual_) tensors.push_back(output.data());
+  return tensors;
+}
+
+double OutputChecker::run(size_t which, const Launch& launch, std::byte poison) {
+  const std::vector<void*> tensors = tensors_for(which);
+  for (const DeviceTensor& output : actual_) output.poison(poison);
+  return machine_.device().time([&] { launch(tensors); });
+}
+
+void OutputChecker::take_as_witness(Case& each, std::vector<Placement> written) const {
+  const Device& device = machine_.device();
+  for (size_t i = 0; i < actual_.size(); ++i) {
+    const Placement& place = actual_[i].placement();
+    each.witness.push_back({{device, place}, std::move(written[i])});
+    device.copy(each.witness.back().tensor.data(), actual_[i].data(), place.bytes());
+  }
+}
+
+double OutputChecker::check(const Launch& launch, const std::function<void(std::byte)>& before,
+                            const std::function<void(std::byte)>& after) {
+  std::vector<double> times;
+  for (size_t which = 0; which < cases_.size(); ++which) {
+    Case& each = cases_[which];
+    // An unwritten element is sure to show only under both poisons.
+    for (int left = which == 0 || !each.oracle ? 2 : 1; left > 0; --left) {
+      const std::byte poison = kPoisons.at(times.size() % kPoisons.size());
+      before(poison);
+      times.push_back(run(which, launch, poison));
+      for (size_t i = 0; i < actual_.size(); ++i) examine(each, i, 0);
+      if (each.witness.empty() && (which == 0 || !is_lean_)) {
+        take_as_witness(each, placements_of(actual_));
+      }
+      require_no_strays(each, poison);
+      after(poison);
+    }
+  }
+  return times.at(1);
+}
+
+double OutputChecker::check_roughly(const Launch& launch) {
+  double microseconds = 0;
+  for (const std::byte poison : kPoisons) {
+    microseconds = run(0, launch, poison);
+    for (size_t i = 0; i < actual_.size(); ++i) examine(cases_[0], i, kVendorSlack);
+    require_no_strays(cases_[0], poison);
+  }
+  return microseconds;
+}
+
+void OutputChecker::examine(Case& each, size_t output, double slack) {
+  Arrays& arrays = machine_.arrays();
+  const std::byte* actual = actual_[output].data();
+  const Witnessed* witness = each.witness.empty() ? nullptr : &each.witness[output];
+  const Placement& place = witness != nullptr ? witness->written : actual_[output].placement();
+  const double typical = each.oracle ? each.oracle->evidence(output).typical : 1;
+  Differences differences;
+  if (witness != nullptr) {
+    differences =
+        arrays.compare(actual, witness->tensor.data(), place, static_cast<float>(typical));
+  }
+  const auto convict = [&](int64_t position, Scalar value, const Enclosure& allowed) {
+    std::string message =
+        describe_miss(element_name(place.name, place.shape, position), value.as_double(), allowed);
+    if (differences.count > 0) {
+      message += fmt::format("; elements that differ from the reference: {}", differences.count);
+    }
+    throw WrongResult(message);
+  };
+
+  std::vector<int64_t> positions = differences.suspects();
+  const size_t suspects = positions.size();
+  if (each.oracle) std::ranges::copy(each.oracle->samples(output), std::back_inserter(positions));
+  const std::vector<Scalar> values = arrays.gather(actual, place, positions);
+  if (!each.oracle) {
+    if (suspects == 0) return;
+    const Scalar wanted = arrays.gather(witness->tensor.data(), place, positions).front();
+    convict(positions.front(), values.front(), Enclosure::of(wanted.as_double()));
+  }
+
+  const auto put_to_oracle = [&](size_t first, size_t count) {
+    size_t i = first;
+    for (Enclosure allowed :
+         each.oracle->allowed(output, std::span(positions).subspan(first, count))) {
+      if (slack > 0 && std::isfinite(allowed.magnitude())) {
+        allowed = allowed.widened((slack * (allowed.magnitude() + typical)) +
+                                  (is_float(place.type) ? 0 : 1));
+      }
+      if (!allowed.contains(values[i].as_double())) convict(positions[i], values[i], allowed);
+      ++i;
+    }
+  };
+  const int64_t until = each.oracle->work() + kWorkOfSuspects;
+  for (size_t i = 0; i < suspects && each.oracle->work() < until; ++i) {
+    put_to_oracle(i, 1);
+    // If it is right, the witness may be wrong there, and the witness may be a candidate.
+    each.oracle->keep(output, positions[i]);
+  }
+  put_to_oracle(suspects, positions.size() - suspects);
+}
+
+void OutputChecker::require_no_strays(const Case& each, std::byte poison) const {
+  for (size_t i = 0; i < actual_.size(); ++i) {
+    const DeviceTensor& output = actual_[i];
+    const Placement& written = each.witness.empty() ? output.placement() : each.witness[i].written;
+    // With every element poisoned again, whatever is not poison lies in a gap or a guard.
+    const int64_t width = byte_size(written.type);
+    if (written.bytes() == written.elements() * width) {
+      machine_.device().fill(output.data(), written.bytes(), poison);
+    } else {
+      machine_.arrays().repeat({written.type, {1}, std::vector(width, poison)}, written,
+                               std::array{output.data()});
+    }
+    if (const int64_t strays = machine_.arrays().count_unpoisoned(output, poison); strays > 0) {
+      throw WrongResult(output.describe_strays(strays));
+    }
+  }
+}
+
+}  // namespace tilewright::worker

@@ -1,0 +1,79 @@
+// The check, on a device.
+//
+// The oracle has the last word on every element, but can afford only samples. So each output is
+// also compared whole with a witness's: the reference kernels', or where those would take too long,
+// the first candidate's. The elements that differ most are put to the oracle too. A witness that is
+// inexact thus convicts nobody, and a fault in a single element still shows.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "schedule/computation.h"
+#include "search/check/cases.h"
+#include "search/measure/worker/machine/machine.h"
+
+namespace tilewright::worker {
+
+class WrongResult : public Error {
+ public:
+  using Error::Error;
+};
+
+class OutputChecker {
+ public:
+  /// Finds the cases, and runs `reference` in the first, and in as many others as is quick. It may
+  /// be empty, unless the computation is exact. Of `plan`, only the tensors are used. Throws
+  /// Inconclusive.
+  OutputChecker(Machine& machine, const Computation& computation, std::span<const int64_t> sizes,
+                const kir::Plan& plan, const Launch& reference);
+
+  /// In one case; zero if it has not run.
+  double reference_microseconds() const { return reference_microseconds_; }
+
+  /// Launches once in each case, and in some twice, on outputs that are filled with one of
+  /// kPoisons. `before` and `after` get that too. Returns the microseconds of the second launch.
+  /// Throws WrongResult.
+  double check(const Launch& launch, const std::function<void(std::byte poison)>& before,
+               const std::function<void(std::byte poison)>& after);
+
+  /// The same for a library's call, in the first case alone. A library may round partial sums to
+  /// the output's type and approximate its functions, so this looks only for a call that computes
+  /// something else.
+  double check_roughly(const Launch& launch);
+
+ private:
+  struct Witnessed {
+    DeviceTensor tensor;
+    /// The rows that are written, which are fewer than all only by a Global::row_count.
+    Placement written;
+  };
+  struct Case {
+    Patterns patterns;
+    /// Nothing for an exact computation, whose witness has the last word.
+    std::optional<CheckCase> oracle;
+    /// Empty if it borrows those of the first case.
+    std::vector<DeviceTensor> inputs;
+    /// Empty while there is none.
+    std::vector<Witnessed> witness;
+  };
+
+  std::vector<void*> tensors_for(size_t which);
+  void fill(const std::vector<DeviceTensor>& inputs, const Patterns& patterns) const;
+  double run(size_t which, const Launch& launch, std::byte poison);
+  void take_as_witness(Case& each, std::vector<Placement> written) const;
+  /// `slack` is a share of each value and of the output's typical one.
+  void examine(Case& each, size_t output, double slack);
+  void require_no_strays(const Case& each, std::byte poison) const;
+
+  Machine& machine_;
+  std::vector<Case> cases_;
+  std::vector<DeviceTensor> actual_;
+  /// Whether the tensors are so large that the later cases keep none of their own.
+  bool is_lean_ = false;
+  /// The case whose values the inputs of the first case hold.
+  size_t filled_ = 0;
+  double reference_microseconds_ = 0;
+};
+
+}  // namespace tilewright::worker

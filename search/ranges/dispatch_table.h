@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <vector>
+
+#include "search/ranges/partition.h"
+#include "search/records/queries.h"
+
+namespace tilewright {
+
+/// A range is served by no more kernels than this.
+inline constexpr size_t kMostPieces = 8;
+
+/// Kernels that were each found at one size, competing to serve the whole range.
+class DispatchTable {
+ public:
+  /// The range is cut along the ranged size at `axis`; any others stay at their maxima.
+  DispatchTable(const DesignSpace& space, size_t axis, Store& store, Measurer& measurer,
+                Rejections& rejections);
+
+  /// Rebuilds right trials for as much of the range as each can serve, on so many threads. Nothing
+  /// is measured yet. Returns those for which the deadline left no time; the last are built first.
+  std::set<TrialId> enlist(const std::vector<Trial>& trials, int threads);
+
+  /// Times the kernels that matter at the size where the forecasts are least sure. False if there
+  /// is none left.
+  bool probe();
+
+  /// Deals out the range, checks each piece up to its largest size, and times it there. Empty if no
+  /// right kernel reaches the end of the range.
+  std::vector<Piece> settle();
+  /// What an interrupted `settle` has checked. The piece that has passed for the whole range takes
+  /// the sizes of those that were not reached. Empty if that one has not.
+  std::vector<Piece> checked_pieces() const;
+
+  /// The kernels that were right where they were found, and failed at another size.
+  int64_t failed() const { return failed_; }
+
+ private:
+  struct Contender {
+    Trial trial;
+    Candidate candidate;
+    int64_t reach = 0;
+    Forecast forecast;
+    /// The size up to which it has been checked, and its time there.
+    std::optional<int64_t> checked_up_to;
+    Timing time;
+  };
+
+  std::optional<Contender> widened(const Trial& trial) const;
+  std::vector<ServedIntervals> served_intervals() const;
+  std::optional<int64_t> least_known_size() const;
+  std::vector<int64_t> sizes_at(int64_t size) const;
+  void disqualify(const Contender& contender, const Measurement& failure);
+
+  const DesignSpace* space_;
+  size_t axis_;
+  Interval range_;
+  Store* store_;
+  Measurer* measurer_;
+  Rejections* rejections_;
+
+  std::vector<Contender> contenders_;
+  std::set<int64_t> probed_;
+  int64_t failed_ = 0;
+};
+
+}  // namespace tilewright
