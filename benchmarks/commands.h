@@ -7,8 +7,8 @@
 
 namespace tilewright::benchmarks {
 
-/// Times a sample of the workload's space on the GPU, for about so long.
-void record(const Workload& workload, Seconds time);
+/// Times a sample of the workload's space on this machine, for about so long.
+void record(const DesignSpace& space, Seconds time);
 
 /// Races a search's winner with that of one which may take `factor` times as long.
 void duel_with_longer_search(const Workload& workload, double factor);

@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 
 #include "benchmarks/commands.h"
+#include "search/api/search.h"
 
 int main(int argc, char** argv) try {
   using namespace tilewright;              // NOLINT(google-build-using-namespace)
@@ -10,10 +11,18 @@ int main(int argc, char** argv) try {
 
   std::vector<std::string> workloads;
   double seconds = 15;
-  app.add_subcommand("record", "Time a sample of each workload's space on the GPU")->callback([&] {
-    for (const std::string& text : workloads) record(parse(text), Seconds(seconds));
+  std::string target = "auto";
+  std::vector<std::string> families;
+  CLI::App* recorder = app.add_subcommand("record", "Time a sample of each workload's space");
+  recorder->callback([&] {
+    for (const std::string& text : workloads) {
+      record(design_space(parse(text), measurable_target(target), families), Seconds(seconds));
+    }
   });
-  CLI::App* recorder = app.get_subcommand("record");
+  recorder->add_option("--target", target, "As for tune");
+  recorder->add_option("--intrinsics", families, "As for tune")
+      ->delimiter(',')
+      ->allow_extra_args(false);
   recorder->add_option("workloads", workloads, "Preset lines, or programs")->required();
   recorder->add_option("--time", seconds, "Seconds for each")->check(CLI::PositiveNumber);
 

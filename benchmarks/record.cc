@@ -42,9 +42,9 @@ std::vector<Decisions> sample_points(const DesignSpace& space, size_t draws, int
 
 }  // namespace
 
-void record(const Workload& workload, Seconds time) {
+void record(const DesignSpace& space, Seconds time) {
   const auto end = std::chrono::steady_clock::now() + time;
-  const DesignSpace space = design_space(workload, measurable_target("auto"));
+  const Workload& workload = space.workload;
   const int threads = compile_threads();
   ScratchStore store;
   Rejections rejections;
@@ -61,9 +61,14 @@ void record(const Workload& workload, Seconds time) {
   Recording recording{workload, space.target};
   std::deque<std::future<std::optional<Candidate>>> building;
   for (size_t i = 0; i < points.size() && std::chrono::steady_clock::now() < end; ++i) {
-    while (std::ssize(building) < 2 * threads && i + building.size() < points.size()) {
-      building.push_back(std::async(std::launch::async, build, points[i + building.size()]));
+    // Nothing is compiled on cores that are being timed, so a CPU's are built a batch at a time.
+    const bool is_cpu = space.target.is_cpu();
+    if (!is_cpu || building.empty()) {
+      while (std::ssize(building) < 2 * threads && i + building.size() < points.size()) {
+        building.push_back(std::async(std::launch::async, build, points[i + building.size()]));
+      }
     }
+    if (is_cpu) std::ranges::for_each(building, [](const auto& built) { built.wait(); });
     std::optional<Candidate> candidate = building.front().get();
     building.pop_front();
     if (!candidate) continue;

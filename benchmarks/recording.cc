@@ -33,6 +33,19 @@ Record record_of(const std::vector<std::string>& names, const std::string& line)
   return record;
 }
 
+/// Takes the rest of a `cpu` line.
+Target cpu_of(const std::string& text) {
+  std::istringstream stream(text);
+  std::string name;
+  stream >> name;
+  Target cpu = architecture(name).value_or(Target{});
+  stream >> cpu.processors >> cpu.clock_hz >> cpu.l1_bytes >> cpu.l2_bytes >> cpu.l3_bytes;
+  if (!stream || !cpu.is_cpu() || cpu.processors <= 0 || cpu.clock_hz <= 0) {
+    fail<InputError>("a cpu needs its architecture, cores, clock and the bytes of its 3 caches");
+  }
+  return cpu;
+}
+
 void read_file(const std::filesystem::path& path, std::vector<Recording>& recordings) {
   std::ifstream file(path);
   if (!file) fail<InputError>("cannot read {}", path.string());
@@ -47,6 +60,8 @@ void read_file(const std::filesystem::path& path, std::vector<Recording>& record
       const std::string keyword = line.substr(0, line.find(' '));
       if (keyword == "workload") {
         program += line.substr(std::min(line.size(), keyword.size() + 1)) + "\n";
+      } else if (keyword == "cpu") {
+        target = cpu_of(line.substr(keyword.size()));
       } else if (keyword == "bandwidth") {
         double& rate = target.dram_bytes_per_second;
         if (!(std::istringstream(line.substr(keyword.size())) >> rate) || rate <= 0)
@@ -73,7 +88,13 @@ std::vector<Recording> read_recordings(std::span<const std::filesystem::path> fi
 }
 
 std::string to_string(const Recording& recording) {
-  std::string text = fmt::format("bandwidth {:.3g}\n", recording.target.dram_bytes_per_second);
+  const Target& target = recording.target;
+  std::string text;
+  if (target.is_cpu()) {
+    text = fmt::format("cpu {} {} {:.3g} {} {} {}\n", target.arch_name(), target.processors,
+                       target.clock_hz, target.l1_bytes, target.l2_bytes, target.l3_bytes);
+  }
+  text += fmt::format("bandwidth {:.3g}\n", target.dram_bytes_per_second);
   std::istringstream program(recording.workload.text());
   for (std::string line; std::getline(program, line);) {
     if (!line.empty() && !line.starts_with('#')) text += "workload " + line + "\n";

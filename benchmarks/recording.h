@@ -16,7 +16,7 @@ struct Record {
 /// The records of one workload, from one run on one card.
 struct Recording {
   Workload workload;
-  /// A typical sm_90 card, with the bandwidth of that one.
+  /// A typical sm_90 card or the CPU that the file describes, with the bandwidth that it gives.
   Target target;
   std::vector<Record> records;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/tree.h"
 #include "rules/rule_list.h"
 #include "search/evolve/builder_pool.h"
 #include "search/space/decision_tree.h"
