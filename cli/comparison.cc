@@ -44,7 +44,7 @@ Object with_race(Object object, const DesignSpace& space, const Comparison* race
       .set("vendor_us", figure_of(known.vendor_timing, &Timing::microseconds))
       .set("vendor_spread", figure_of(known.vendor_timing, &Timing::spread))
       .set("speedup", speedup_of(known))
-      .set("apart_us", known.apart)
+      .set("apart_us", known.ours.time.apart)
       .set("vendor_apart_us", known.vendor_timing ? known.vendor_timing->apart : std::nullopt)
       .set("speedup_apart", speedup_apart_of(known))
       .set("default_us", figure_of(known.default_timing, &Timing::microseconds))
