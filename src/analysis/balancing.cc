@@ -14,8 +14,8 @@ namespace {
 
 constexpr int64_t kMostMmaWidths = 8;
 
-/// As in a Follower: the rows of a tiled box, if such boxes lie end to end; or the columns of an
-/// MMA that spans the tile.
+/// Follower::narrowed for a block: the loop over the rows of a TMA box, if such boxes lie end to
+/// end along the axis; or the loop over the columns of an MMA that spans the tile.
 std::optional<Var> narrowed_loop(const BlockSite& block, const Index& offset, int64_t width) {
   if (!block.tile || !block.tile->intrinsic) return std::nullopt;
   const Intrinsic& intrinsic = *block.tile->intrinsic;
@@ -58,7 +58,7 @@ class BalanceFinder {
   const Loop& tiles() const { return *balance_.tiles; }
   bool is_global(BufferId id) const { return program_.buffer(id).scope == Scope::kGlobal; }
 
-  /// Reads the tiles off the first iterator that moves with the loop.
+  /// Finds the axis and the tile's width from the first iterator that depends on the loop.
   void find_axis() {
     for (const BlockSite& block : blocks_) {
       for (const Iterator& iterator : block->iterators) {
@@ -145,7 +145,8 @@ class BalanceFinder {
     results_.insert(block->target.buffer);
   }
 
-  /// What lies beyond a tile's width is arbitrary, so nothing may pass along the axis.
+  /// Local elements beyond the launch's width hold arbitrary values, so no block may read another
+  /// position of the axis than the one that it writes.
   void add_accesses(const Block& block) {
     for (const Access& load : loads_of(block)) {
       if (results_.contains(load.buffer)) {
@@ -177,7 +178,7 @@ class BalanceFinder {
   std::vector<BlockSite> blocks_;
   Balance balance_;
   std::set<BufferId> results_;
-  /// For each local buffer, as its first access has them.
+  /// For each local buffer: the axes that move with the tile, as found in its first access.
   std::map<BufferId, std::vector<size_t>> moving_axes_;
 };
 
@@ -199,7 +200,7 @@ int64_t Balance::most_tiles() const {
   int64_t fewest = 1;
   for (const Index& other : others)
     fewest = checked_mul(fewest, std::max<int64_t>(other.range().min, 1));
-  // The last wave lacks at most one tile for each worker but one.
+  // Narrowing only fills the last wave, so it adds at most `workers - 1` tiles.
   const int64_t last = extent.range().max;
   return std::min(ceil_div(last, ranks * width) + (distribution().workers - 1) / fewest,
                   ceil_div(last, ranks * granule()));

@@ -9,9 +9,9 @@
 namespace tilewright {
 namespace {
 
-/// Within its own loops, a block writes each element in one iteration of the spatial ones. One that
-/// was moved under another's loops may write an element again, but to a buffer declared in there.
-/// So only a reduction into a buffer that outlives the iteration ties iterations together.
+/// Only a reduction makes a loop's iterations depend on one another. In its own spatial loops, a
+/// block writes each element once. Under another block's loops it may write an element again, but
+/// its buffer is then private to the iteration.
 void check_independent(const Program& program, const LoopSite& loop) {
   for (const BlockSite& block : blocks_under(program, loop->id)) {
     if (loop->extent != 1 && feeds_reduction(*loop, *block)) {
@@ -125,7 +125,7 @@ void check_pipelined(const Program& program, const LoopSite& loop, const Pipelin
   }
   if (!loop->guard.empty()) refuse("loop {} skips some of its iterations", loop->var.name());
   for (const LoopPtr& outer : loop.loops) {
-    // Warpgroups can take turns at a ring that a producer fills for them.
+    // Ping-pong: warpgroups can take turns at a pipeline that a producer fills for them.
     const bool is_ping_pong = pipeline.producer && unit_of(*outer) == Unit::kWarpgroup;
     if ((unit_within_cta(*outer) && !is_ping_pong) || !outer->guard.empty()) {
       refuse("all threads share one pipeline, but loop {} around it parts them", outer->var.name());

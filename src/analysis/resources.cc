@@ -12,7 +12,7 @@ namespace {
 
 /// Registers are handed out in steps of this many for each thread.
 constexpr int64_t kRegisterStep = 8;
-/// A processor's registers are split evenly among this many schedulers, and so are a CTA's warps.
+/// An SM's registers are split evenly among this many warp schedulers, and so are a CTA's warps.
 constexpr int64_t kSchedulers = 4;
 constexpr int64_t kIssuingProducerRegisters = 40;
 constexpr int64_t kCopyingProducerRegisters = 72;
@@ -115,7 +115,7 @@ BlockPtr reduction_across_threads(const Loop& loop) {
 }
 
 bool may_skip_init(const BlockSite& block) {
-  // Threads combine their terms even if none has one.
+  // An all-reduce runs, and stores the initial value, even if no thread has a term.
   const auto is_across_threads = [&](const Iterator& iterator) {
     return !block.loops.empty() && reduction_across_threads(*block.loops.back()) &&
            iterator.binding == block.loops.back()->var;
@@ -131,7 +131,7 @@ RegisterBudget ThreadRoles::budget(int64_t resident) const {
   const int64_t share = Target::kRegistersPerProcessor / (kSchedulers * warps * kWarpThreads);
   const int64_t even = std::min(share / kRegisterStep * kRegisterStep, Target::kRegistersPerThread);
   const int64_t kept = plain_fills ? kCopyingProducerRegisters : kIssuingProducerRegisters;
-  // Only whole warpgroups can trade registers.
+  // setmaxnreg works on whole warpgroups only.
   if (producers != kWarpgroupThreads || even <= kept || even == Target::kRegistersPerThread) {
     return {even, even, even};
   }

@@ -93,7 +93,7 @@ class Mapper {
           std::max(tile_.bindings(indices_[axis]).range().max, view_.extents[axis].range().max);
       if (!std::in_range<std::int32_t>(reach)) return "its coordinates pass 32 bits";
       if (axis + 1 == indices_.size()) break;
-      // The stride of a single row is never taken, but must be a valid one.
+      // The stride of an axis of extent 1 is never used, but a tensor map needs a valid one.
       if (view_.extents[axis] == 1) view_.strides[axis] = {kMapUnitBytes};
       if (!fills_units(view_.strides[axis].divisor()))
         return "its pitch is no multiple of 16 bytes";
@@ -103,7 +103,8 @@ class Mapper {
     if (!fills_units(row.outer.divisor())) {
       return "the tile's rows do not start at multiples of 16 bytes";
     }
-    // A store is clipped in whole units, so it would overwrite what follows a row.
+    // TMA clips a store in 16-byte units, so it would overwrite what follows a row whose length is
+    // no multiple of 16 bytes.
     if (tile_.writes && !fills_units(view_.extents.back().divisor())) {
       return "its rows do not end at multiples of 16 bytes";
     }

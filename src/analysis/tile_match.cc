@@ -154,7 +154,7 @@ TileMatch match_tile(const Program& program, const BlockSite& block, const Intri
   const Guard runs = run_condition(block);
   for (const Index& condition : runs.conditions()) {
     const std::optional<Index> whole = for_whole_tile(condition, loops);
-    // A branch costs more than the clipping that a tensor map does anyway.
+    // TMA clips a store at the tensor's edge anyway, so that guard needs no branch.
     const bool is_clipped =
         clips &&
         block->guard.substituted(bindings_of(*block)).implies(Guard().require(condition)) &&

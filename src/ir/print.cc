@@ -41,7 +41,8 @@ std::string storage_text(const Buffer& buffer) {
 
 class ProgramPrinter : LoopPrinter {
  public:
-  explicit ProgramPrinter(const Program& program) : LoopPrinter(program, "?") {}
+  ProgramPrinter(const Program& program, std::string free_mark)
+      : LoopPrinter(program, std::move(free_mark)) {}
 
   std::string print() && {
     for (const Var& size : program().sizes) {
@@ -232,6 +233,8 @@ std::string LoopPrinter::text(const Expr& expr, bool is_operand) const {
       });
 }
 
-std::string to_string(const Program& program) { return ProgramPrinter(program).print(); }
+std::string to_string(const Program& program, std::string free_mark) {
+  return ProgramPrinter(program, std::move(free_mark)).print();
+}
 
 }  // namespace tilewright

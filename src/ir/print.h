@@ -7,6 +7,7 @@
 
 namespace tilewright {
 
-std::string to_string(const Program& program);
+/// `free_mark` is put before a variable that no loop or size of the program declares.
+std::string to_string(const Program& program, std::string free_mark = "?");
 
 }  // namespace tilewright

@@ -1,5 +1,10 @@
-// A team combines one register of each of its threads: within each warp by shuffles, then among the
-// warps through shared memory. The order is fixed, and every thread ends with the same bits.
+// lower_all_reduces takes each all-reduce of one register over a team, and leaves a butterfly of
+// shuffles within each warp. A team of several warps then combines the warps' results through
+// shared memory. The order is fixed, and every thread ends with the same bits. It refuses nothing.
+//
+//   all_reduce(S_term, +)   =>   f32 other = shuffle_xor(S_term[0], 1);
+//                                S_term[0] = S_term[0] + other;
+//                                ... and so on for 2, 4, 8 and 16
 
 #include "lower/passes.h"
 

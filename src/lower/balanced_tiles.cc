@@ -1,6 +1,4 @@
-// A balanced loop becomes an ordinary distributed one. Its tiles keep their loops and buffers, but
-// start a launch's width apart, so they overlap; and each touches global memory only within that
-// width. Later passes fit tensor maps and MMAs to it.
+// The three passes for balanced tiles, whose width each launch chooses (analysis/balancing.h).
 
 #include <algorithm>
 
@@ -53,7 +51,7 @@ class Balancer {
     return size;
   }
 
-  /// Returns the loop's iterations.
+  /// Derives the launch's tile width from the sizes, and returns the count of tiles.
   Index derive_sizes() {
     const BalancedLaunch launch(balance_,
                                 [&](const Index& index) { return context_.symbols.value(index); });
@@ -77,9 +75,10 @@ class Balancer {
     Block block = with_larger_extents(program_, *site, {{follower.position, extent}});
     Iterator& iterator = block.iterators[follower.position];
     iterator.binding = tiles_.origin() + follower.offset;
-    // The old extent may have been all that kept the block within a lone tile.
+    // With a single tile, only the iterator's old extent kept the block inside it.
     block.guard.require_less(iterator.var, tiles_.origin() + balance_.width);
-    // A tensor map cannot be guarded. It may load more than is used, and its stores are cut later.
+    // A TMA copy cannot be guarded by element. Its loads may read past the launch's width, and
+    // clip_tma_stores clips its stores.
     Guard is_own;
     if (!uses_tensor_map(site)) is_own.require_less(iterator.var, tiles_.origin() + tiles_.width());
 
@@ -90,7 +89,7 @@ class Balancer {
       block.guard.require_less(iterator.var, balance_.extent).require_all(is_own);
       return block;
     }
-    // An input may share its memory with an output, of which the next tile writes its part.
+    // Loads stop at the width too: an input may alias an output, which the next tile writes.
     block.value = replace_loads(block.value, [&](const Expr& load) {
       if (!is_global(*load.as<Access>()) || !mentions(load, iterator.var)) return load;
       return Expr::where(is_own, load, Expr::constant(Scalar::of(load.type(), 0)));
@@ -153,8 +152,8 @@ Nodes narrowed_to(const BalancedTiles& tiles, Nodes nodes, int64_t width) {
   return nodes;
 }
 
-/// A copy of the whole loop for each width of its instructions. A branch within it would make the
-/// compiler await each batch of them.
+/// A copy of the whole pipelined loop for each width of its MMAs. With a branch inside the loop,
+/// ptxas would wait for each group of MMAs before it starts the next.
 Nodes versions_of(const BalancedTiles& tiles, const Node& loop) {
   const Interval widths = tiles.width().range();
   Nodes versions;
@@ -200,10 +199,31 @@ Nodes clip_store(const BalancedTiles& tiles, const Node& store) {
 
 }  // namespace
 
+// Takes the loop IR of a nest with a balanced loop, and makes that an ordinary distributed loop.
+// Its tiles keep their full-width loops and buffers, but start only the launch's width apart, so
+// they overlap. Guards keep each tile's plain accesses of global memory within that width. Refuses
+// a local buffer whose region does not move with the tile.
+//
+//   for i0 < (M + 63) / 64  distributed(workers 4, band 1, balanced by 8)
+//     A_shared[64 * i0 + i, ...] = A[64 * i0 + i, ...]
+//  becomes
+//   i32 granules = (M - 1) / (((M + 63) / 64 + 3) / 4 * 4 * 8) + 1;
+//   for i0 < tiles  distributed(workers 4, band 1)
+//     i32 first_granule = i0 * granules;
+//     A_shared[8 * first_granule + i, ...] = A[8 * first_granule + i, ...]
 void balance_tiles(Context& context) {
   if (context.resources.balance) Balancer(context).run();
 }
 
+// An MMA's width is part of its instruction, and a balanced tile's is known only at the launch. So
+// this pass takes each pipelined loop, and leaves one version of it for each width. It refuses
+// nothing.
+//
+//   for k0 < 4  pipeline(...)             if 8 * granules < 9
+//     wgmma<f16, 64>(Sum[0], ...)   =>      for k0 < 4  pipeline(...)
+//                                             wgmma<f16, 8>(Sum[0], ...)
+//                                         if 15 < 8 * granules and 8 * granules < 17
+//                                           ...
 void narrow_mmas(Context& context) {
   if (!context.balanced) return;
   for (Role& role : context.roles) {
@@ -212,6 +232,16 @@ void narrow_mmas(Context& context) {
   }
 }
 
+// TMA clips a store at the end of its tensor, but not at the end of a balanced tile. So this pass
+// takes each TMA store, and sends the box that crosses the tile's end through a second tensor map,
+// whose box is shorter. Refuses a tile that would end inside a row of a box.
+//
+//   tma_store<f16, 64, 64>(C[8 * first_granule + i, j], ...)
+//  becomes
+//   if 63 < 8 * granules
+//     tma_store<f16, 64, 64>(C[8 * first_granule + i, j], ...)
+//   if 8 * granules < 64
+//     tma_store<f16, 64, 64>(C[8 * first_granule + i, j] with axis 0 cut to 8 * granules, ...)
 void clip_tma_stores(Context& context) {
   if (!context.balanced) return;
   const auto is_tma_store = [](const Node& node) {

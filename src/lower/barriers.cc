@@ -1,6 +1,5 @@
-// Two statements of one body conflict if one writes a buffer in memory that the other touches. The
-// team that runs the body then meets between them. A statement never conflicts with itself: bound
-// loops have independent iterations, and conflicts within it are resolved in its own body.
+// The three passes that synchronise all that lies outside the stages of a pipeline: groups of
+// asynchronous instructions, the cluster, and conflicting accesses within a CTA.
 
 #include <algorithm>
 #include <set>
@@ -24,7 +23,7 @@ bool commits_stores(const Node& node) {
   return commit != nullptr && commit->queue == kir::Queue::kBulk;
 }
 
-/// Whether the node is nothing but such instructions, and loops and guards around them.
+/// Whether the node holds only instructions that complete in that way, with their loops and guards.
 bool is_group_of(const Node& node, Completion completion) {
   return issues_only(node, completion) && !any_node(node, [](const Node& part) {
            return part.as<kir::Stmt>() != nullptr || part.as<Declare>() != nullptr;
@@ -35,7 +34,8 @@ class GroupCommitter {
  public:
   GroupCommitter(Context& context, const Role& role) : context_(context), role_(role) {}
 
-  /// `in_flight` batches of MMAs may be left incomplete by each that starts here.
+  /// Commits each run of asynchronous instructions. The wait after a group of MMAs leaves
+  /// `in_flight` groups pending.
   Nodes close(Nodes nodes, int64_t in_flight) {
     Nodes closed;
     for (auto next = nodes.begin(); next != nodes.end();) {
@@ -65,7 +65,7 @@ class GroupCommitter {
       closed.push_back(in_storing_threads(role_, {kir::Commit{kir::Queue::kBulk}}));
       return;
     }
-    // A skewed ring awaits its own copies.
+    // A multistage pipeline commits and awaits its own cp.async groups.
     if (is_group_of(node, Completion::kCopyGroup)) {
       const bool is_awaited = context_.roles.size() == 1 && any_node(node, [&](const Node& part) {
                                 return context_.fills_pipeline(part);
@@ -109,10 +109,11 @@ bool overlap(const Buffers& a, const Buffers& b) {
 struct Effects {
   Buffers writes;
   Buffers reads;
-  /// Those of the reads that go through the asynchronous proxy, and those that outlast the issue.
+  /// The reads by the async proxy (wgmma, TMA); and those by TMA stores, which go on after the
+  /// issue.
   Buffers proxy_reads;
   Buffers lasting_reads;
-  /// Those of the writes that land at some time before the kernel ends.
+  /// The writes by TMA stores, which land at some time before the kernel ends.
   Buffers late_writes;
 };
 
@@ -140,7 +141,7 @@ bool is_cluster_barrier(const Node& node) {
 
 /// What must stand before a statement.
 struct Precautions {
-  /// If set, how many batches of stores may still be reading.
+  /// If set, a wait until at most this many groups of TMA stores are still reading.
   std::optional<int64_t> pending_stores;
   bool proxy_fence = false;
   bool barrier = false;
@@ -150,7 +151,7 @@ class HazardScan {
  public:
   HazardScan(Context& context, const Role& role) : context_(context), role_(role) {}
 
-  /// `team` threads run `nodes`, and if it `repeats`, more than once.
+  /// `team` threads run `nodes`; more than once if `repeats`.
   void resolve(Nodes& nodes, int64_t team, bool repeats) {
     for (Node& node : nodes) {
       const auto* inner = node.as<Team>();
@@ -172,7 +173,8 @@ class HazardScan {
   }
 
  private:
-  /// Looks back from each statement, and on a second lap also into the run before.
+  /// Compares each statement with those before it. A body that repeats is scanned twice, to find
+  /// conflicts with the previous iteration.
   std::vector<Precautions> scan(const Nodes& nodes, bool repeats) const {
     const size_t count = nodes.size();
     std::vector<Effects> effects(count);
@@ -211,7 +213,8 @@ class HazardScan {
     return precautions;
   }
 
-  /// How many runs of the body use other copies of the buffer, if each is sure to commit a batch.
+  /// How many groups of TMA stores may still be reading the buffer's other copies when this copy is
+  /// rewritten. Zero unless every iteration commits a group.
   int64_t spare_copies(const Nodes& nodes, BufferId id) const {
     const bool commits = std::ranges::any_of(nodes, commits_stores);
     return declares(nodes, id) && commits ? context_.buffer(id).layout.copies - 1 : 0;
@@ -223,6 +226,18 @@ class HazardScan {
 
 }  // namespace
 
+// Takes bare asynchronous instructions, and commits each run of them as a group. A group of wgmmas
+// gets a fence before it and a wait after it, which leaves `lag` groups in flight in a pipelined
+// loop. A group of cp.async is awaited at once, unless a multistage pipeline does that. TMA stores
+// are awaited only at the end of the role, and where insert_barriers finds a need. It refuses
+// nothing.
+//
+//   for k0 < 4  pipeline(lag 1, ...)        for k0 < 4  pipeline(lag 1, ...)
+//                                             fence mma for Sum;
+//     wgmma(Sum[0], ...)               =>     wgmma(Sum[0], ...)
+//                                             commit mma;
+//                                             wait mma until 1 pending;
+//                                           wait mma until 0 pending for Sum;
 void commit_async_groups(Context& context) {
   const auto stores = [](const Node& node) { return issues_any(node, Completion::kBulkGroup); };
   for (Role& role : context.roles) {
@@ -239,6 +254,14 @@ void commit_async_groups(Context& context) {
   }
 }
 
+// Takes sibling loops that are bound to the cluster, as in a split-K whose CTAs read one another's
+// partial sums, and puts a cluster barrier before each but the first. A producer has only the first
+// loop to run, and arrives at all the barriers when it is done. Refuses siblings that run more than
+// once, a pipeline in any but the first, and a cluster buffer that no later loop reads.
+//
+//   for k00 < 2  on cluster ...          for k00 < 2  on cluster ...
+//                                   =>   barrier cluster;
+//   for ij00 < 2  on cluster ...         for ij00 < 2  on cluster ...
 void insert_cluster_barriers(Context& context) {
   const std::vector<LoopPtr>& later = context.resources.later_cluster_loops;
   const auto is_shared_by_cluster = [&](const Allocation& allocation) {
@@ -267,6 +290,20 @@ void insert_cluster_barriers(Context& context) {
   context.outlives_cluster = true;
 }
 
+// Takes each body, and finds its hazards: pairs of statements of which one writes a buffer in
+// memory that the other touches. It puts a barrier of the team that runs the body between them;
+// also a proxy fence before wgmma or TMA reads what threads wrote, and a wait before threads
+// overwrite what a TMA store reads. A statement never conflicts with itself, since bound loops have
+// independent iterations, and hazards within it are resolved in its own body. Refuses a read of
+// what the kernel has stored through TMA.
+//
+//                                           if ...
+//                                             wait bulk until 1 pending;
+//                                           barrier warp / 4 + 1 of 128 threads;
+//   stmatrix(C_shared[...], ...)            stmatrix(C_shared[...], ...)
+//                                      =>   fence async_proxy;
+//                                           barrier warp / 4 + 1 of 128 threads;
+//   tma_store(C[...], C_shared[...])        tma_store(C[...], C_shared[...])
 void insert_barriers(Context& context) {
   for (Role& role : context.roles) {
     HazardScan(context, role).resolve(role.body, role.threads, /*repeats=*/false);

@@ -1,3 +1,5 @@
+// From the blocks of the loop IR to the nodes that all later passes edit (nest.h).
+
 #include <algorithm>
 
 #include "analysis/dataflow.h"
@@ -62,7 +64,8 @@ class BlockLowerer {
     return when(found.guard, {{Issue{tile.intrinsic, std::move(found.operands)}}});
   }
 
-  /// Some instructions keep fewer bits than their sums' type, and may only run for so long.
+  /// FP8 wgmma accumulates with fewer bits than f32 has, so one accumulator may take only
+  /// `exact_terms` terms.
   void check_terms(const BlockSite& block, const Intrinsic& intrinsic) const {
     const Allocation* sums = context_.allocation(block->target.buffer);
     if (intrinsic.exact_terms == 0 || program_.allow.fp8_sums || sums == nullptr) return;
@@ -84,7 +87,7 @@ class BlockLowerer {
     return tilewright::substitute(flat, bindings_of(block));
   }
 
-  /// What the block does, with `value` for its own.
+  /// The block's assignment, with `value` in place of the block's value.
   Assign assignment(const Block& block, Expr value, Guard guard) const {
     const Expr target = program_.load(block.target);
     if (may_skip_init(locate<Block>(program_, block.id))) {
@@ -106,7 +109,8 @@ class BlockLowerer {
     return {std::move(guard), *in_loops(block, target).as<Access>(), in_loops(block, value)};
   }
 
-  /// Each thread takes its term, the team combines them, and the block then adds that one value.
+  /// A reduction over a loop that is bound to threads: each thread computes its term, an all-reduce
+  /// combines them, and the block accumulates that one value.
   Nodes lower_all_reduce(const Loop& loop, const Block& block) {
     const DType type = block.value.type();
     Buffer buffer{program_.buffer(block.target.buffer).name + "_term", type};
@@ -136,6 +140,10 @@ class BlockLowerer {
 
 }  // namespace
 
+// wgmma reads f32 operands straight from shared memory, and ignores their last 13 bits. To keep
+// that from biasing the sums, the operands are rounded to nearest where they are written: by the
+// tensor map of a TMA load, which costs nothing, or by the thread that stores them. This pass lists
+// those buffers, and changes no loop. It refuses one whose exact values some block needs.
 void find_tf32_buffers(Context& context) {
   const std::vector<BlockSite> blocks = blocks_in_nest(context.program, context.nest);
   for (const BlockSite& block : blocks) {
@@ -153,6 +161,19 @@ void find_tf32_buffers(Context& context) {
   }
 }
 
+// Takes one nest of the loop IR, and leaves the same loops as nodes. A block becomes an assignment
+// in terms of the loops, with its global addresses flattened. A tensorized tile becomes one
+// instruction, a reduction over threads gets an all-reduce, and each local buffer is declared with
+// the extent of its region. Refuses an intrinsic that the target lacks or that would add too many
+// terms, a sum in fewer than 32 bits outside an intrinsic, and a reduction that could skip its
+// initial value.
+//
+//   for j < 32  on thread                   register S_term: f32[]
+//     S: S[i] += P[j, i]  from 0.0          S_term[] = 0.0
+//                                     =>    for j < 32  on thread
+//                                             S_term[] = P[j, i]
+//                                           all_reduce(S_term, +)
+//                                           S[i] = 0.0 + S_term[]
 void lower_blocks(Context& context) {
   context.body = BlockLowerer(context).lower({context.program.body[context.nest]});
 }

@@ -1,3 +1,12 @@
+// compact_buffers takes a nest whose local buffers are indexed like whole tensors, and counts their
+// coordinates from the start of each buffer's region. It places the shared buffers in shared
+// memory, with a copy for each stage and for each team that has its own. A shared access is left
+// with one index, its offset before the swizzle; an access of another CTA's memory has that CTA's
+// rank as a second. Loops of one iteration are dropped. It refuses nothing.
+//
+//   Sum[128 * i0 + 64 * i1 + i3, 64 * j0 + j1]   =>   Sum[64 * i1 + i3, j1]
+//   A_shared[128 * i0 + i, 64 * k0 + k]          =>   A_shared[8192 * slot + 64 * i + k]
+
 #include <algorithm>
 #include <utility>
 
@@ -9,11 +18,12 @@ namespace {
 
 struct SharedPlace {
   SharedFootprint footprint;
-  /// Which of its copies an access means, in terms of the bound loops and of whose turn it is.
+  /// Which copy of the buffer an access means, in terms of the bound loops and the stage.
   Index copy;
 };
 
-/// Has the body that declares a buffer end by passing to its next copy.
+/// For `multi_buffer`: adds a counter of the copy in use, which the declaring body advances at its
+/// end.
 Var add_copy_counter(Context& context, BufferId id, int64_t stages) {
   const Var counter = Var::below(context.buffer(id).name + "_turn", stages);
   const kir::Variable variable = context.symbols.variable(counter);

@@ -15,7 +15,8 @@ struct PlacedOperand {
   TilePlacement placement;
 };
 
-/// An offset that the bytes known to divide a global tile's address divide, and no more.
+/// Stands in for a global tile's offset where only its alignment matters: the largest number of
+/// elements that is known to divide the tile's address.
 Index aligned_origin(const Buffer& buffer, const Access& first) {
   const std::vector<Stride> strides = flattened_strides(buffer);
   int64_t elements = std::max<int64_t>(buffer.alignment / byte_size(buffer.type), 1);
@@ -39,7 +40,7 @@ PlacedOperand place_addressed(Context& context, const TileOperand& operand) {
   }
   const kir::TileLayout layout{operand.coordinates, offset, buffer.layout.swizzle};
   if (buffer.scope == Scope::kGlobal) {
-    return {kir::MemoryTile{context.global_address(first), layout},
+    return {kir::MemoryTile{context.address(first), layout},
             {aligned_origin(buffer, first), layout}};
   }
   const kir::Address address{context.symbols.memory(first.buffer), context.symbols.value(origin)};
@@ -93,7 +94,8 @@ kir::Expr coordinate_value(Context& context, const Index& index) {
   return kir::resize(DType::kI32, context.symbols.value(index));
 }
 
-/// A map cannot have an empty axis. Such an axis gets one element, and every box starts past it.
+/// A tensor map cannot have an empty axis. Such an axis gets one element, and every box starts past
+/// it, so that it reads zeros.
 void add_corner(Context& context, const MapView& view, const Index& index, kir::MappedTile& tile) {
   const Index& extent = view.extents[tile.corner.size()];
   kir::Expr corner = coordinate_value(context, index);

@@ -39,7 +39,7 @@ bool Context::fills_pipeline(const Node& node) const {
 }
 
 kir::Barrier Context::barrier(const Role& role, int64_t team) {
-  // Named barriers 1 to 8 are the warpgroups', and those that follow the roles'.
+  // Named barriers 1 to 8 belong to the warpgroups, and those from 9 on to the roles.
   constexpr int64_t kFirstRoleBarrier = 9;
   using Kind = kir::Barrier::Kind;
   if (team == kWarpThreads) return {Kind::kWarp};
@@ -51,12 +51,26 @@ kir::Barrier Context::barrier(const Role& role, int64_t team) {
   return {Kind::kNamed, symbols.value(warpgroup + 1), team};
 }
 
-kir::Address Context::global_address(const Access& access) {
-  kir::Address address = symbols.global_address(buffer(access.buffer), access);
-  if (std::ranges::count(kernel.globals, address.memory) == 0) {
-    kernel.globals.push_back(address.memory);
+kir::Address Context::address(const Access& access) {
+  const Buffer& held = buffer(access.buffer);
+  const kir::Memory& memory = symbols.memory(access.buffer);
+  if (held.scope == Scope::kGlobal) {
+    if (std::ranges::count(kernel.globals, memory) == 0) kernel.globals.push_back(memory);
+    const std::vector<Stride> strides = flattened_strides(held);
+    kir::Expr offset = 0;
+    for (size_t i = 0; i < strides.size(); ++i) {
+      offset = offset + symbols.value(access.indices[i]) * symbols.value(strides[i]);
+    }
+    return {memory, offset};
   }
-  return address;
+  const Index& offset = access.indices[0];
+  const kir::Expr rank = access.indices.size() > 1 ? symbols.value(access.indices[1]) : kir::Expr();
+  const int64_t swizzle = held.layout.swizzle;
+  if (swizzle == 0) return {memory, symbols.value(offset), rank};
+  // Whole periods of the swizzle can be added after it.
+  const int64_t period = swizzle_period(swizzle) / byte_size(held.type);
+  const kir::Expr within = kir::swizzled(symbols.value(offset % period), held.type, swizzle);
+  return {memory, symbols.value(offset / period * period) + within, rank};
 }
 
 void Context::place_shared(const kir::Memory& memory) {

@@ -1,4 +1,4 @@
-// One kernel, while it is being lowered.
+// The lowering context: one kernel, and all that the passes have derived of it so far.
 #pragma once
 
 #include <optional>
@@ -18,7 +18,8 @@ Guard among_first(const Index& place, int64_t count);
 /// Evaluates a guard whose only variable is a thread's place in its role.
 bool holds_in_thread(const Guard& guard, int64_t thread);
 
-/// Consecutive warps of the CTA, and the nest that they run.
+/// Consecutive warps of the CTA, and the nest that they run. A warp-specialized kernel has two
+/// roles, and any other has one.
 struct Role {
   std::string name;
   int64_t first_thread = 0;
@@ -26,7 +27,7 @@ struct Role {
   /// A thread's place in the role.
   Var thread;
   Nodes body;
-  /// Asynchronous stores are issued by the first threads of teams of this size.
+  /// TMA stores are issued by the first thread of each team of this size.
   int64_t storing_team = 0;
 
   /// Holds in the first `leaders` threads of each team of `team` threads.
@@ -35,13 +36,14 @@ struct Role {
   }
 };
 
-/// The loop in which a worker of a streamed distribution takes its tiles and pieces of tiles.
+/// Stream-K's loop, in which a worker (a CTA or a cluster) takes its whole tiles, and then its
+/// pieces: the parts of a tile's reduction that fall to it.
 struct Pieces {
   /// For the host: how many workers to launch.
   kir::Expr workers;
   kir::Variable index;
   kir::Expr count;
-  /// These start each iteration, and define the tile's place in the list among other things.
+  /// The statements that start each iteration. They define `tile`, the tile's place in the list.
   kir::Body definitions;
   kir::Expr tile;
 };
@@ -50,13 +52,14 @@ struct Pieces {
 struct BalancedTiles {
   int64_t granule = 0;
   int64_t least_mma_width = 0;
-  /// These follow from the sizes. The last tile that has a part of the axis has `last_width` of it.
+  /// Functions of the sizes: a tile's width in granules, and the width of the axis's last tile.
   Index granules;
   Index last_width;
-  /// Where a tile starts, and its definition. That is a product of variables, which no Index holds.
+  /// The granule at which a tile starts, and the statement that defines it. The value is a product
+  /// of two variables, which an Index cannot hold.
   Var first_granule;
   kir::Stmt placement;
-  /// Those of all the Followers.
+  /// The instructions' loops that shrink with the tile: each Follower's `narrowed`.
   std::vector<Var> narrowed;
 
   Index origin() const { return first_granule * granule; }
@@ -83,7 +86,7 @@ struct Context {
   /// A thread's place in the CTA.
   Var warp;
   Var lane;
-  /// The slot of the ring that a thread is at.
+  /// The stage of the pipeline that a thread is at. Generated source calls it `slot`.
   std::optional<Var> stage;
   std::optional<Pieces> pieces;
   std::optional<BalancedTiles> balanced;
@@ -91,12 +94,12 @@ struct Context {
   /// What every thread runs before its role, and what the CTA's first thread does meanwhile.
   kir::Body entry;
   kir::Body setup;
-  /// Who must meet before any role may rely on the set-up.
+  /// The barrier that publishes the set-up to the roles.
   std::optional<kir::Barrier> setup_barrier;
   /// Whether other CTAs reach this one's shared memory, so that it may not end before they do.
   bool outlives_cluster = false;
 
-  /// Passes fill in its parameters and shared arrays, and the last its body.
+  /// The result. Passes add its parameters and shared arrays, and the last pass writes its body.
   kir::Kernel kernel;
   /// The arrays that passes add to the workspace, and a kernel that must run first to set them up.
   std::vector<kir::Global> workspace;
@@ -106,12 +109,13 @@ struct Context {
   /// Null for a global buffer.
   const Allocation* allocation(BufferId id) const;
   bool is_pipelined(BufferId id) const;
-  /// Whether the node is a leaf that writes a buffer of the ring.
+  /// Whether the node is a leaf that writes a pipelined buffer.
   bool fills_pipeline(const Node& node) const;
-  /// Where a team of that many of the role's threads meets.
+  /// The cheapest barrier for `team` of the role's threads: a warp's, a named one, or the CTA's.
   kir::Barrier barrier(const Role& role, int64_t team);
-  /// Makes the buffer a parameter of the kernel, if it is not yet one.
-  kir::Address global_address(const Access& access);
+  /// Where an access lies, once local ones are offsets. A global buffer becomes a parameter of the
+  /// kernel, if it is not yet one.
+  kir::Address address(const Access& access);
   /// Gives an array the next bytes of shared memory.
   void place_shared(const kir::Memory& memory);
   /// A new shared array of so many bytes, placed in that way.

@@ -1,3 +1,12 @@
+// place_cpu_buffers takes local buffers that are indexed like whole tensors, and leaves each access
+// with one offset. A register buffer becomes a small array whose rows are whole vectors. A shared
+// buffer goes into the scratch memory, with a copy for each thread if it is private to a parallel
+// loop. Refuses a register buffer that is too large or that several threads use, a layout that only
+// a GPU has, and an instruction whose operand does not lie in consecutive registers.
+//
+//   register Sum: f32[6, 16]                               register Sum: f32[96]
+//   Sum[6 * i0 + i2, 16 * j0 + 8 * j4 + lane] = 0.0   =>   Sum[16 * i2 + 8 * j4 + lane] = 0.0
+
 #include <algorithm>
 #include <bit>
 

@@ -1,3 +1,15 @@
+// emit_cpu_kernel takes a nest with guards on its statements, and writes the kernel IR with as few
+// tests as it can. A guard becomes a loop's bound where it is linear, and else moves outward. A
+// tile (an unrolled or vectorized nest) gets two versions: one without guards for when it is whole,
+// and one for the edge. An assignment that is no single vector statement is staged (cpu_lanes.h).
+// Refuses a dependent launch, and an operand whose layout its instruction cannot take.
+//
+//   for lane < 8  vectorized                  if (... the tile is whole) {
+//     C[8 * j + lane] = ...                     for (i32 lane = 0; lane < 8; ++lane) ...
+//         if 8 * j + lane < 20          =>    } else {
+//                                               for (i32 lane = 0; lane < min(8, ...); ++lane) ...
+//                                             }
+
 #include <algorithm>
 
 #include "lower/calls.h"
@@ -9,10 +21,11 @@
 namespace tilewright::lowering {
 namespace {
 
-/// What holds where a node stands.
+/// What is known to hold where a node stands.
 struct Surroundings {
   Guard known;
-  /// Whether it is in one of the two copies of a tile, so that no more are made.
+  /// Whether the node is already inside the whole or the edge version of a tile, and so gets no
+  /// versions of its own.
   bool is_copied = false;
 
   Surroundings within(const Guard& guard) const {
@@ -49,7 +62,7 @@ class CpuEmitter {
                      statement(node, around.copied())}}};
   }
 
-  /// The node's own guard is known to hold.
+  /// Emits a node whose own guard is known to hold.
   kir::Body statement(const Node& node, const Surroundings& around) {
     return match(
         node.kind, [&](const For& loop) { return emit_loop(loop, node, around); },
@@ -84,8 +97,8 @@ class CpuEmitter {
     return {{std::move(head)}};
   }
 
-  /// An innermost serial loop as two, the first over the iterations whose tiles are whole. Neither
-  /// then has a test of that in it.
+  /// Loop partitioning: an innermost serial loop becomes one loop over the whole tiles and one over
+  /// the edge, so that neither tests which kind of tile it is at.
   std::optional<kir::Body> whole_then_edge(const For& loop, const kir::For& head,
                                            const Nodes& nodes, const Surroundings& around) {
     const auto is_rolled = [](const Node& node) { return node.repeats() && !is_tile(node); };
@@ -129,7 +142,8 @@ class CpuEmitter {
     return {{std::move(head)}};
   }
 
-  /// Takes into a loop's bounds the conditions that are such, and adds those to what is known.
+  /// Turns each condition that is linear in the loop's index into a bound of the loop, and adds it
+  /// to `known`.
   void narrow(kir::For& head, const For& loop, const Guard& guard, Guard& known) {
     const Var& var = loop.var;
     const Guard open = beyond(guard, known);
@@ -153,10 +167,7 @@ class CpuEmitter {
     const auto locate = [&](Access access) {
       const bool is_vector = lane && access.indices.back().mentions(*lane);
       if (is_vector) access.indices.back() += *lane * -1;
-      kir::Address address =
-          context_.buffer(access.buffer).scope == Scope::kGlobal
-              ? context_.global_address(access)
-              : kir::Address{symbols_.memory(access.buffer), symbols_.value(access.indices[0])};
+      kir::Address address = context_.address(access);
       if (is_vector) address.offset = address.offset + symbols_.variable(*lane);
       return address;
     };

@@ -5,7 +5,7 @@
 namespace tilewright::lowering {
 namespace {
 
-/// The least or the most that an index is while a variable runs, or a value beyond that.
+/// A lower or an upper bound of the index over all values of the variable.
 Index extreme_over(const Index& index, const Var& var, int64_t Interval::* end) {
   const auto [outer, inner] = separate(index, [&](const Var& other) { return other == var; });
   return outer + inner.range().*end;
@@ -36,7 +36,8 @@ void collect_conditions(const Expr& value, std::vector<Index>& conditions) {
   collect_conditions(where->inside, conditions);
 }
 
-/// A list, since in a guard one that never holds would take the place of those that it implies.
+/// The conditions of `whole_in`, before those that never hold are dropped. They form a list,
+/// because a Guard would keep such a condition and drop those that it implies.
 std::vector<Index> whole_conditions(std::span<const Node> nodes, const Guard& known) {
   std::vector<Index> all;
   for (const Node& node : nodes) {

@@ -13,13 +13,14 @@ Guard beyond(const Guard& guard, const Guard& known);
 /// The value, with no test of what follows from `known`.
 Expr assuming(const Expr& value, const Guard& known);
 
-/// Where this fails, the nodes do nothing. It includes the guard of a lone leaf or branch.
+/// A guard outside which the nodes do nothing. It includes the guard of a lone leaf or branch.
 Guard needed_by(std::span<const Node> nodes);
 
 /// Whether the node is compiled as straight-line code: an unrolled or a vectorized loop.
 bool is_tile(const Node& node);
 
-/// Where this and `known` hold, so does every guard in the nodes that can hold throughout them.
+/// The condition for a whole tile: where it and `known` hold, so does every guard in the nodes that
+/// can hold in all their iterations.
 Guard whole_in(std::span<const Node> nodes, const Guard& known);
 
 /// The `s` of `s * var + rest`, where the rest does not mention the variable; if the index is such.

@@ -9,8 +9,8 @@ namespace tilewright::lowering {
 /// nothing else depends on the lane.
 bool is_one_vector_statement(const Assign& assign, const Var& lane);
 
-/// Nodes that do the same, and are nearer to that form: what does not fit goes through new
-/// registers, or else lane by lane.
+/// Nodes that do what the assignment does, and are nearer to one vector statement. A part that does
+/// not fit goes through new registers, or else runs lane by lane.
 Nodes stage_lanes(Context& context, const For& loop, const Assign& assign);
 
 }  // namespace tilewright::lowering

@@ -1,3 +1,5 @@
+// The passes that shape a CPU's innermost loops.
+
 #include <algorithm>
 #include <bit>
 
@@ -6,7 +8,7 @@
 namespace tilewright::lowering {
 namespace {
 
-/// The most copies of a vector that are made of a vectorized loop over memory.
+/// A vectorized loop of at most this many whole vectors is unrolled.
 constexpr int64_t kMostUnrolledVectors = 4;
 /// The most copies of a statement that unrolling makes unasked: twice the largest register file.
 constexpr int64_t kMostRegisterCopies = 64;
@@ -78,6 +80,13 @@ int64_t threads_sharing(const Index& extent, const Target& target) {
   return std::clamp<int64_t>(extent.range().max, 1, target.processors);
 }
 
+// Takes each vectorized loop, and leaves loops of one machine vector each, around one assignment. A
+// last, partial vector gets a guard. It refuses nothing: a loop that reduces, or holds more than
+// one assignment, becomes serial.
+//
+//   for j4 < 16  vectorized         for j4 < 2  unrolled
+//     Sum[i2, j4] = 0.0       =>      for lane < 8  vectorized
+//                                       Sum[i2, 8 * j4 + lane] = 0.0
 void split_vectors(Context& context) {
   replace_nodes(context.body, has_mode<Vectorized>, [&](Node node) -> Nodes {
     For& loop = *node.as<For>();
@@ -90,6 +99,8 @@ void split_vectors(Context& context) {
   });
 }
 
+// Unrolls the loops whose indices pick among registers, since the C compiler keeps an array in
+// registers only if constants index it. It refuses nothing: a nest that is too large stays rolled.
 void unroll_register_loops(Context& context) {
   std::vector<For*> loops;
   unroll_within(context, context.body, loops);

@@ -1,3 +1,15 @@
+// emit_kernel takes the roles' nests, and writes the kernel IR and its launch. Indices become
+// integer arithmetic with swizzles applied, teams become branches, distributed loops become the
+// tile scheduler's loop (tile_scheduler.h), and instructions get their addresses and tensor maps
+// (calls.h). Refuses a dependent launch before sm_90, a tensor map of a buffer that is not known to
+// be aligned, and an operand whose layout its instruction cannot take.
+//
+//   for i00 < 4  on grid                         i32 warp = warp();
+//     teams 256 x 1 threads                      i32 lane = lane();
+//       move 4 to X_vector[0]              =>    i32 i00 = cta();
+//           from X[1024 * i00 + 4 * thread]      move 4 to X_vector[0]
+//                                                    from X[1024 * i00 + 128 * warp + 4 * lane];
+
 #include "lower/calls.h"
 #include "lower/passes.h"
 #include "lower/tile_scheduler.h"
@@ -39,11 +51,11 @@ class Emitter {
 
   kir::Body emit(const Assign& assign, const Node& /*node*/) {
     return only_if(symbols_.condition(assign.guard),
-                   {{kir::Store{address(assign.target), value(assign.value)}}});
+                   {{kir::Store{context_.address(assign.target), value(assign.value)}}});
   }
 
   kir::Body emit(const Move& move, const Node& /*node*/) {
-    return {{kir::Move{address(move.to), address(move.from), move.count}}};
+    return {{kir::Move{context_.address(move.to), context_.address(move.from), move.count}}};
   }
 
   kir::Body emit(const Issue& issue, const Node& /*node*/) {
@@ -60,32 +72,15 @@ class Emitter {
 
   static kir::Body emit(const kir::Stmt& statement, const Node& /*node*/) { return {statement}; }
 
-  kir::Address address(const Access& access) {
-    const Buffer& buffer = context_.buffer(access.buffer);
-    if (buffer.scope == Scope::kGlobal) return context_.global_address(access);
-    kir::Address local{symbols_.memory(access.buffer), local_offset(buffer, access.indices[0])};
-    if (access.indices.size() > 1) local.rank = symbols_.value(access.indices[1]);
-    return local;
-  }
-
-  kir::Expr local_offset(const Buffer& buffer, const Index& offset) {
-    const int64_t swizzle = buffer.layout.swizzle;
-    if (swizzle == 0) return symbols_.value(offset);
-    // Whole periods of the swizzle can be added after it.
-    const int64_t pattern = swizzle_period(swizzle) / byte_size(buffer.type);
-    return symbols_.value(offset / pattern * pattern) +
-           kir::swizzled(symbols_.value(offset % pattern), buffer.type, swizzle);
-  }
-
   kir::Expr value(const Expr& expr) {
-    return symbols_.value(expr, [this](const Access& access) { return address(access); });
+    return symbols_.value(expr, [this](const Access& access) { return context_.address(access); });
   }
 
   Context& context_;
   Symbols& symbols_;
 };
 
-/// Branches on the warp, which the compiler knows to be the same in all its lanes.
+/// Branches between the roles on the warp's number, which the compiler knows to be uniform.
 kir::Body emit_roles(Context& context) {
   kir::Body all;
   for (auto role = context.roles.rbegin(); role != context.roles.rend(); ++role) {
@@ -129,12 +124,12 @@ void emit_kernel(Context& context) {
     extend(body, only_if(symbols.condition(is_first), std::move(setup)));
   }
   if (context.setup_barrier) body.push_back({*context.setup_barrier});
-  // Roles wait by themselves if one of them prefetches.
+  // If the producer prefetches, prefetch_first_steps has put this wait into each role.
   if (kernel.dependent_launch && context.resources.prefetched_steps() == 0) {
     body.push_back({kir::AwaitPreviousKernel{}});
   }
   extend(body, std::move(roles));
-  // Not a relaxed one: an arrival could then still be on its way to a CTA that has ended.
+  // This barrier is not relaxed, or an arrival could still be in flight to a CTA that has exited.
   if (context.outlives_cluster) body.push_back({kir::Barrier{kir::Barrier::Kind::kCluster}});
 }
 

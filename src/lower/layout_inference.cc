@@ -1,6 +1,22 @@
-// A register belongs to one thread. An intrinsic's fragment dictates which; else an access
-// that follows bound loops does. A block that touches such a buffer is then spread over the
-// owners, and so passes the layout on to the other register buffers that it touches.
+// infer_layouts takes register buffers that are indexed like tiles, and finds the thread and the
+// register that hold each element. An intrinsic's fragment dictates a layout; failing that, an
+// access under bound loops does. A statement that touches a buffer with a layout is spread over the
+// threads that own its elements, and so passes the layout on to the other register buffers that it
+// touches. That is why a bias, a cast or a mask in an epilogue needs no code of its own. Each
+// register access is left with one index, the register's number. A write to memory that several
+// threads would repeat is left to the first.
+//
+// It refuses accesses that disagree on an element's thread, plain code on a WMMA fragment, and an
+// instruction whose operand does not lie in consecutive registers.
+//
+//   register Sum: f32[128, 64]                       register Sum: f32[32] per thread
+//   for i3 < 64                                      for i3 < 2  unrolled
+//     for j1 < 64  vectorized                          for j1 < 8  unrolled
+//       Sum[64 * (thread / 128) + i3, j1] = 0.0  =>      for j1_2 < 2  vectorized
+//                                                          Sum[4 * j1 + 2 * i3 + j1_2] = 0.0
+//   wgmma(Sum[64 * (thread / 128) + i3, j1], ...)    wgmma(Sum[0], ...)
+//   tma_store(...)                                   if thread % 128 < 32 and thread % 32 < 1
+//                                                      tma_store(...)
 
 #include <algorithm>
 #include <map>
@@ -55,6 +71,7 @@ std::vector<Takeover> takeovers_of(const For& loop, const Access& access,
   return takeovers;
 }
 
+/// A leaf together with the loops that hold nothing else, and how a team shares its work.
 class Statement {
  public:
   /// `root` is a leaf, or a chain of plain loops around one, which `team` threads run.
@@ -76,11 +93,11 @@ class Statement {
     return *node;
   }
 
-  /// The conditions on the thread under which it runs, election included.
+  /// The conditions on the thread under which the statement runs, those of `elect` included.
   const Guard& runners() const { return runners_; }
 
-  /// Has each thread run just those iterations in which it owns the element at `access`. Returns
-  /// whether that took any from it.
+  /// Has each thread run just the iterations in which it owns the element at `access`. Returns
+  /// whether a loop was changed.
   bool distribute(const Access& access, const RegisterLayout& layout, const Var& thread) {
     if (leaf().as<Assign>() == nullptr) return false;
     for (Node* node = root_; !node->is_leaf(); node = node->body.data()) {
@@ -89,7 +106,7 @@ class Statement {
     return false;
   }
 
-  /// Of the threads that would all do the same work, leaves it to the first.
+  /// Where several threads would do the same work, guards it so that only the first does.
   void elect(const Var& thread) {
     std::ranges::sort(busy_, {}, &ThreadDigit::lower);
     Guard elected;
@@ -149,7 +166,7 @@ class Statement {
   Node* root_;
   int64_t team_;
   Guard runners_;
-  /// The digits in which the threads of the team differ in what they do.
+  /// The digits of the thread's number that already select different work.
   std::vector<ThreadDigit> busy_;
 };
 
@@ -229,7 +246,7 @@ class LayoutInference {
     }
   }
 
-  /// A uniform fill is right under any layout; nothing else is.
+  /// The layout of a WMMA fragment is unspecified, so plain code may only fill it with a constant.
   void check_opaque(const Node& node) const {
     const auto* assign = node.as<Assign>();
     if (assign == nullptr || (assign->value.as<Scalar>() != nullptr && assign->guard.empty()))
@@ -253,7 +270,8 @@ class LayoutInference {
     });
   }
 
-  /// Of the accesses whose buffers have no layout yet, trusts the one that most threads share.
+  /// Among the accesses of buffers that have no layout yet, takes the one that is spread over the
+  /// most threads, and derives its buffer's layout from it. Returns false if there is none.
   bool infer_a_layout() {
     std::optional<Access> best;
     int64_t most = 0;
@@ -313,7 +331,8 @@ class LayoutInference {
     for (size_t i = 0; i < issue->operands.size(); ++i) {
       TileOperand& operand = issue->operands[i];
       if (!is_register(operand.access)) continue;
-      // The digits of the register's number that tell elements apart; any others count replicas.
+      // Subtracts the digits of `reg` that select an element, which leaves the first register. Its
+      // other digits count replicas.
       const auto& fragment = std::get<Fragment>(issue->intrinsic->operands[i]);
       Index& first = operand.access.indices[0];
       for (const Index& coordinate : fragment.element) {
@@ -346,7 +365,7 @@ class LayoutInference {
   Var thread_;
   std::vector<Statement> statements_;
   std::map<BufferId, RegisterLayout> layouts_;
-  /// The buffers whose true layout only the intrinsics know, and those whose replicas may differ.
+  /// The WMMA fragments; and the inputs of all-reduces, which each thread writes for itself.
   std::set<BufferId> opaque_;
   std::set<BufferId> all_reduced_;
 };

@@ -1,6 +1,26 @@
-// Each slot of the ring has two mbarriers. `full` completes a phase when the slot has been filled,
-// and `empty` when it has been read. Both roles count slots and phases through every iteration that
-// the CTA runs, so the ring keeps turning from one tile to the next.
+// build_mbarrier_pipeline takes the producer's and the consumers' copies of the pipelined loop, and
+// orders them with two mbarriers for each stage. `full` completes a phase when the stage has been
+// filled, and `empty` when it has been read. Both roles count stages (`slot`) and phases through
+// every iteration that the CTA runs, so the producer runs ahead into the next tile. The pass also
+// derives the bytes that each stage expects, multicast masks, short boxes at edges (tma_edges.h),
+// and the order of ping-pong warpgroups.
+//
+// It refuses a TMA load or a multicast outside a producer, a fill whose bytes depend on more than
+// the thread, a multicast along two loops or of plain copies, and a TMA store that reads a stage.
+//
+//   consumers:                            consumers:
+//     for k0 < 4  pipeline(lag 1, ...)      for k0 < 4  pipeline(lag 1, ...)
+//       wgmma(...)                            wait full[slot] parity phase;
+//                                             wgmma(...)
+//                                             if ... and 0 < k0
+//                                               arrive empty[slot < 1 ? slot + 3 : slot - 1];
+//                                    =>       slot = slot + 1; ...
+//   producer:                             producer:
+//     for k0 < 4  pipeline(...)             for k0 < 4  pipeline(...)
+//       tma_load(...)                         wait empty[slot] parity phase ^ 1;
+//                                             arrive full[slot] expecting 24576 bytes;
+//                                             tma_load(...)  signals full[slot]
+//                                             slot = slot + 1; ...
 
 #include <algorithm>
 #include <span>
@@ -13,9 +33,12 @@
 namespace tilewright::lowering {
 namespace {
 
+/// The CTAs of a cluster that multicast to one CTA, which are also those that it multicasts to:
+/// itself, and those that differ from it along just one of the cluster loops that share a copy.
 class MulticastGroup {
  public:
-  /// The loops that are bound to the cluster, outermost first. None shares a copy yet.
+  /// Takes the loops that are bound to the cluster, outermost first. The group starts as this CTA
+  /// alone.
   explicit MulticastGroup(std::span<const LoopPtr> cluster_loops) {
     for (const LoopPtr& loop : cluster_loops) {
       const int64_t extent = loop->var.range().count();
@@ -34,7 +57,8 @@ class MulticastGroup {
     return count;
   }
 
-  /// The rank of one of them, by a number below `count`.
+  /// The cluster rank of the member with that number, which is below `count`. Member 0 is this CTA.
+  /// The others along each axis follow, counted on from this CTA's place.
   kir::Expr rank(const Index& number, Symbols& symbols) const {
     kir::Expr wanted = symbols.value(number);
     if (axes_.size() == 1) return wanted;
@@ -163,7 +187,7 @@ class MbarrierPipeline {
                         {final_node(kir::MbarrierArrive{{full_, stage_}, bytes})}));
       fillers_ += 1;
     }
-    // Copies go first, so that they are under way while the threads store.
+    // TMA loads go first, so that they are in flight while the threads store.
     std::ranges::stable_partition(loop.body, [](const Node& n) { return any_node(n, signals); });
     replace_nodes(loop.body, has_mode<Multicast>,
                   [&](Node shares) { return multicast(std::move(shares)); });
@@ -173,7 +197,8 @@ class MbarrierPipeline {
     });
     append(body, std::move(loop.body));
     if (stores) body.push_back(final_node(kir::Fence{kir::Fence::Kind::kAsyncProxy}));
-    // A thread that waited but did not arrive could fall a whole lap behind, and miss its phase.
+    // Every producer thread that waits on `empty` also arrives on `full`. Else it could fall a
+    // whole round of the stages behind, and miss the phase that it waits for.
     if (stores || !is_alone) {
       body.push_back(final_node(kir::MbarrierArrive{{full_, stage_}}));
       fillers_ += threads;
@@ -183,13 +208,14 @@ class MbarrierPipeline {
     return {std::move(loop)};
   }
 
-  /// A new barrier counts as having completed the phase before its first.
+  /// A new mbarrier counts as having completed the phase before its first, so the first round
+  /// passes.
   Node await_empty() const {
     return final_node(kir::MbarrierWait{{empty_, stage_}, phase_ ^ kir::Expr(1)});
   }
 
-  /// A CTA must not end while another's arrival is on its way to it. Waiting for each slot once
-  /// more sees to that, and costs less than a barrier of the whole cluster.
+  /// A CTA must not exit while another CTA's arrival on its `empty` mbarriers is in flight. So the
+  /// producer waits for each stage once more, which costs less than a cluster barrier.
   void drain(Role& producer) const {
     Node round{For{Var::below("s", pipeline_.depth), pipeline_.depth, Serial{}}, {await_empty()}};
     append(round.body, advance());
@@ -222,7 +248,8 @@ class MbarrierPipeline {
     }
   }
 
-  /// Leaves this CTA the iteration of its own rank, which it sends to all that differ only in that.
+  /// Keeps only the iteration of this CTA's rank, and multicasts its copies along that cluster
+  /// loop.
   Nodes multicast(Node loop) {
     if (!issues_only(loop, Completion::kMbarrier)) {
       refuse("loop {} holds a copy that cannot be multicast", loop.as<For>()->var.name());
@@ -242,7 +269,7 @@ class MbarrierPipeline {
   // ---- The consumers ----
 
   Nodes consume(const Role& role, Node loop) {
-    // A warpgroup's MMAs complete together, so one of its threads can speak for all.
+    // A warpgroup's MMAs complete together, so one thread can release the stage for all 128.
     const int64_t team = all_issue_mmas(loop) ? kWarpgroupThreads : kWarpThreads;
     const LoopPtr& alternating = context_.resources.ping_pong_loop;
     readers_ =
@@ -265,8 +292,9 @@ class MbarrierPipeline {
     return nodes;
   }
 
-  /// Has each of `count` warpgroups step over the others' slots. A parity cannot tell a slot's next
-  /// lap from the one after, so a warpgroup starts only once the one before has reached its last.
+  /// Ping-pong: each of `count` warpgroups has a tile of its own, and skips the stages of the
+  /// others' tiles. An mbarrier's parity cannot tell a stage's next round from the one after it. So
+  /// a warpgroup starts its loop only once the warpgroup before has reached its last iteration.
   void ping_pong(const Role& role, int64_t count, Nodes& nodes) {
     constexpr int64_t kWarps = kWarpgroupThreads / kWarpThreads;
     const kir::Memory barriers = context_.add_shared("turn", DType::kI64, kTurnBarrierBytes);
@@ -285,7 +313,7 @@ class MbarrierPipeline {
     step.insert(step.begin() + 1, when(is_last, {pass}).front());
     append(nodes, when(role.leads(kWarpThreads).require_less(counter.extent, 1), {pass}));
 
-    // The first warpgroup waits for the round before, as a producer does for its first slot.
+    // The first warpgroup waits on the opposite parity, so that its first wait passes at once.
     const kir::Expr steps = context_.symbols.value(counter.extent);
     Nodes before = skip(own * steps);
     before.push_back(final_node(kir::MbarrierWait{
@@ -309,7 +337,8 @@ class MbarrierPipeline {
            });
   }
 
-  /// Frees the slot `back` steps before the current one, if the loop has `finished` that many.
+  /// Releases the stage `back` iterations before the current one, if the loop has `finished` that
+  /// many.
   Nodes release(const Role& role, int64_t team, int64_t back, const Index& finished) {
     kir::MbarrierArrive arrive{{empty_, stage_}};
     if (back != 0) {

@@ -1,9 +1,25 @@
-// A ring without a producer. All threads fill the slot that is `depth - 1` iterations ahead, and
-// then work on the current one. One barrier an iteration says both that the current slot is full,
-// and that the one about to be filled has been read.
+// build_multistage_pipeline takes a pipelined loop without a producer, and leaves a software
+// pipeline as on Ampere: a prologue, and a serial loop in which all threads fill the stage that is
+// `depth - 1` iterations ahead, and then work on the current one. One barrier an iteration says
+// both that the current stage is full, and that the one about to be filled has been read.
 //
-// With a lookahead, that barrier stands before the last step's arithmetic, which then hides the
-// next slot's first loads. Past the last iteration those loads read a stale slot, to no effect.
+// If registers are double-buffered too (RegisterPipeline), that barrier stands before the last
+// step's arithmetic, which then hides the next stage's first loads. After the last iteration, those
+// loads read a stale stage, to no effect.
+//
+// It refuses a fill that shares its loops with other work, and double-buffered registers anywhere
+// but in one unrolled loop of steps that loads them from the stage.
+//
+//   for k0 < 8  pipeline(depth 3, ...)           for k0 < 2  unrolled
+//     cp_async(A_shared[2560 * slot ...            cp_async(A_shared[2560 * k0 ...
+//     ldmatrix_a(..., A_shared[2560 * slot ...     commit copy;
+//                                                for k0 < 8
+//                                                  wait copy until 1 pending;
+//                                          =>      barrier warp;
+//                                                  if k0 < 6
+//                                                    cp_async(A_shared[2560 * ((k0 + 2) % 3) ...
+//                                                  commit copy;
+//                                                  ldmatrix_a(..., A_shared[2560 * (k0 % 3) ...
 
 #include <algorithm>
 #include <functional>
@@ -32,7 +48,7 @@ const Node* sole_loop(const Nodes& nodes) {
   return found->as<Team>() != nullptr ? sole_loop(found->body) : nullptr;
 }
 
-/// Whether the test holds for what some leaf of the node writes, or else reads.
+/// Whether the test holds for a buffer that some leaf of the node writes (if `written`) or reads.
 bool touches(const Node& node, bool written, const std::function<bool(BufferId)>& test) {
   return any_node(node, [&](const Node& part) {
     const std::vector<Access> accesses = accesses_of(part);
@@ -42,12 +58,13 @@ bool touches(const Node& node, bool written, const std::function<bool(BufferId)>
   });
 }
 
-/// The work on one slot of a ring, where that is a loop of steps which each load registers from the
-/// slot and then compute on them, and those registers have two copies. So each step's loads can be
-/// issued before the arithmetic of the step before.
+/// Double-buffers registers within a stage. The work on a stage is a loop of steps, each of which
+/// loads registers from shared memory and then computes on them. If those registers have two
+/// copies, each step's loads are issued before the arithmetic of the step before.
 class RegisterPipeline {
  public:
-  /// Nothing if no register buffer in `work` has two copies. Else gives them the room for both.
+  /// Nothing if no register buffer in `work` has two copies. Else doubles the arrays of those that
+  /// do.
   static std::optional<RegisterPipeline> of(Context& context, const Nodes& work) {
     const auto declares = [&](const Node& node) { return declares_doubled(context, node); };
     const Node* steps = sole_loop(work);
@@ -55,13 +72,14 @@ class RegisterPipeline {
     return RegisterPipeline(context, work, *steps);
   }
 
-  /// These registers outlive the ring's loop.
+  /// The declarations of the doubled registers, which must stand outside the pipelined loop.
   const Nodes& declarations() const { return declarations_; }
 
   /// The first step's loads.
   Nodes begin(const Index& stage) const { return in_teams(loads(stage, 0)); }
 
-  /// All but the last step's arithmetic. It leaves nothing more to read in the slot.
+  /// The loads of all later steps, and the arithmetic of all but the last. After it, the stage has
+  /// been read.
   Nodes middle(const Index& stage) const {
     const int64_t count = step_.range().max;
     const Var step = Var::below(step_.name(), count);
@@ -187,7 +205,7 @@ class MultistagePipeline {
     return nodes;
   }
 
-  /// The register buffers whose second copy `skew` has put to use.
+  /// How many register buffers `build` has double-buffered.
   size_t doubled() const { return doubled_; }
 
  private:
@@ -203,7 +221,8 @@ class MultistagePipeline {
     return nodes;
   }
 
-  /// Every step commits a group, so that waits can count them even past the last iteration.
+  /// An iteration past the end still commits a cp.async group, an empty one, so that the waits can
+  /// count groups.
   Nodes fill(const Index& iteration) const {
     Nodes nodes = fills_;
     Substitution ahead(counter_.var, iteration);

@@ -26,11 +26,12 @@ struct When {
   Guard guard;
 };
 
-/// The threads around it part into teams of `threads` each, and the first `count` run the body.
+/// A loop that was bound to warpgroups, warps or threads. The threads that reach it form teams of
+/// `threads` each, and the first `count` teams run the body.
 struct Team {
   int64_t threads = 0;
   int64_t count = 0;
-  /// Holds in the threads of those teams.
+  /// Holds in the threads of the first `count` teams.
   Guard guard;
 };
 
@@ -118,7 +119,7 @@ bool any_node(const Node& node, const std::function<bool(const Node&)>& test);
 /// Puts what `rewrite` makes of each node in its place, children first.
 void rewrite_nodes(Nodes& nodes, const std::function<Nodes(Node)>& rewrite);
 
-/// The same for the nodes that pass `test`. The others stay.
+/// Like `rewrite_nodes`, for the nodes that pass `test`. The others stay.
 void replace_nodes(Nodes& nodes, const std::function<bool(const Node&)>& test,
                    const std::function<Nodes(Node)>& replace);
 
@@ -132,7 +133,7 @@ bool declares(const Nodes& nodes, BufferId id);
 bool is_spatial(const For& loop, const Assign& assign);
 /// Whether the node issues an intrinsic that completes in that way.
 bool issues(const Node& node, Completion completion);
-/// Whether the node, or any below it, does.
+/// Whether the node, or any below it, issues such an intrinsic.
 bool issues_any(const Node& node, Completion completion);
 /// Whether there are leaves in the node, and all of them issue such intrinsics.
 bool issues_only(const Node& node, Completion completion);
@@ -141,7 +142,8 @@ bool issues_only(const Node& node, Completion completion);
 std::vector<Access> accesses_of(const Node& node);
 void rewrite_accesses(Node& node, const std::function<Access(const Access&)>& rewrite);
 void substitute(Nodes& nodes, const Substitution& substitution);
-/// Replaces the index of each loop of one iteration by zero, and drops the loop if it does no more.
+/// Replaces the index of each loop of one iteration by zero. Drops the loop too, unless it is
+/// bound, distributed or pipelined.
 void drop_unit_loops(Nodes& nodes);
 
 /// A loop whose bounds and step have the type of its index.

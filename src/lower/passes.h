@@ -1,7 +1,7 @@
 // The passes of lowering, in their order. Each edits the Context of one kernel, and throws
 // ScheduleError if the schedule asks for what cannot be done. Where a pass is defined, a comment
-// gives its input, its output and what it refuses, with nests as `show --as lowered --after PASS`
-// prints them; `...` stands for what is left out.
+// gives its input, its output and what it refuses, with a nest before and after. Those are
+// shortened from what `show --as lowered --after PASS` prints.
 //
 // To add a pass: declare it here, and give it a line in a list in lower.cc.
 #pragma once

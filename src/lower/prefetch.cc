@@ -1,6 +1,14 @@
 // Under a dependent launch, a kernel starts before it may read its inputs. It may still ask L2 for
-// them, because L2 sees every later write. So the producer does that for its first steps, and only
-// then waits for the kernel before.
+// them, because L2 sees every later write. So prefetch_first_steps has the producer prefetch the
+// TMA loads of its first iterations, once, and only then wait for the previous kernel. The
+// consumers wait at their start. It refuses nothing.
+//
+//                                   if awaited < 1
+//                                     for ahead < 2
+//                                       prefetch for tma_load(..., A[..., 64 * ahead + k])
+//                                     await previous kernel;
+//                                     awaited = 1;
+//   for k0 < 4  pipeline(...)  =>   for k0 < 4  pipeline(...)
 
 #include <algorithm>
 
@@ -9,7 +17,7 @@
 namespace tilewright::lowering {
 namespace {
 
-/// The copies that signal an mbarrier, as prefetches of this CTA's own shares.
+/// The TMA loads among the nodes, as L2 prefetches of this CTA's own shares.
 Nodes prefetches_of(Nodes nodes) {
   rewrite_nodes(nodes, [](Node node) -> Nodes {
     if (issues(node, Completion::kMbarrier)) {

@@ -32,8 +32,7 @@ class ContextPrinter : LoopPrinter {
     if (context_.pieces) section("at the start of each piece", context_.pieces->definitions);
     if (context_.balanced) section("at the start of each tile", {context_.balanced->placement});
     for (const Role& role : context_.roles) {
-      line("{}, thread < {} from warp {}:",
-           &role == context_.roles.data() ? "consumers" : "producer", role.threads,
+      line("{}, thread < {} from warp {}:", title(role), role.threads,
            role.first_thread / kWarpThreads);
       print_inside(role.body);
     }
@@ -41,20 +40,25 @@ class ContextPrinter : LoopPrinter {
     if (context_.roles.empty() && context_.body.empty()) {
       Program own = program();
       own.body = {program().body[context_.nest]};
-      lines(to_string(own));
+      lines(to_string(own, /*free_mark=*/""));
     }
     return take_lines();
   }
 
  private:
+  std::string_view title(const Role& role) const {
+    if (context_.roles.size() == 1) return "all threads";
+    return &role == context_.roles.data() ? "consumers" : "producer";
+  }
+
   void lines(const std::string& all) {
     std::istringstream stream(all);
     for (std::string each; std::getline(stream, each);) line("{}", each);
   }
 
-  void section(std::string_view title, const kir::Body& body) {
+  void section(std::string_view heading, const kir::Body& body) {
     if (body.empty()) return;
-    line("{}:", title);
+    line("{}:", heading);
     indent(1);
     for (const kir::Stmt& stmt : body) print(stmt);
     indent(-1);

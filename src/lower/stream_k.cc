@@ -1,6 +1,16 @@
-// Stream-K. A worker takes its whole tiles, and then its run of the pooled steps, which is a piece
-// of one tile or of several. So the streamed loop covers just a piece, and what follows the loop is
-// run only by the worker that completes the tile.
+// lower_stream_k takes a persistent kernel whose reduction loop is streamed (analysis/streaming.h).
+// A worker first takes its whole tiles, and then its run of the pooled steps, which gives it a
+// piece of one tile or of several. The pass restricts the loop to the piece, and puts the fixup
+// (stream_k_fixup.cc) after it, so that only the worker which completes a tile runs the epilogue.
+// It adds the fixup's workspace, and a kernel that zeroes its counters. Refuses a streamed sum
+// whose initial value has not been split off with decompose_reduction.
+//
+//   for k0 < 4  pipeline(...)          for step < steps  pipeline(...)
+//     ... A[..., 64 * k0 + k]            ... A[..., 64 * first_step + 64 * step + k]
+//   ... the epilogue             =>    i32 pieces_missing = 0;
+//                                      if (steps < 4) { ... the fixup }
+//                                      if pieces_missing < 1
+//                                        ... the epilogue
 
 #include "analysis/streaming.h"
 #include "ir/kernel_index.h"
@@ -34,7 +44,8 @@ class StreamK {
   }
 
  private:
-  /// Narrows the streamed loop to the piece, and has `finish` replace what follows it.
+  /// Restricts the streamed loop to the piece's steps, and has `finish` replace the epilogue that
+  /// follows it.
   void cut(Nodes& nodes, int64_t team, const std::function<Nodes(Nodes, int64_t)>& finish) const {
     for (auto node = nodes.begin(); node != nodes.end(); ++node) {
       auto* loop = node->as<For>();
@@ -71,7 +82,7 @@ class StreamK {
     pieces.workers = stream_workers(distribution_, tiles, all);
 
     kir::Body& once = context_.entry;
-    // Nothing is pooled if the sum is empty, but it must not be divided by.
+    // An empty sum pools nothing, but `steps` is a divisor, so it is kept at 1 or more.
     const kir::Expr steps = loop_.extent.range().min > 0 ? all : all + 1 - kir::min(all, 1);
     const kir::Expr worker =
         named("worker",

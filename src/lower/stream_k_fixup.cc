@@ -1,8 +1,9 @@
-// A team leaves its sums in the workspace and counts its piece as done. The one that finds all the
-// others done adds the pieces, from the last worker's to the first's. So the order of the sum does
-// not depend on timing, and as no team waits for another, none depends on another being resident.
+// Each team writes its partial sums to the workspace, and increments the tile's counter. The team
+// that finds all the others counted adds the pieces, from the last worker's to the first's. So the
+// order of the sum does not depend on timing. No team waits for another, so the workers need not be
+// resident together.
 //
-// The last worker comes to the tile last, as a rule. It looks at the count first, and if all others
+// The last worker usually reaches the tile last. It reads the counter first, and if all the others
 // are done, its sums never leave its registers.
 
 #include "lower/stream_k_fixup.h"
@@ -16,11 +17,11 @@
 namespace tilewright::lowering {
 namespace {
 
-/// For each worker: the piece that ends a tile, and the one other piece that does not.
+/// A worker has at most two partial pieces: one that ends a tile, and one that does not.
 constexpr int64_t kSlotsPerWorker = 2;
 constexpr int64_t kClearingThreads = 256;
 
-/// A worker's CTA may start at any time, so none of them can set the counts to zero.
+/// Zeroes the counters before the main kernel, whose CTAs start in any order and so cannot do it.
 kir::Kernel clearing_kernel(const Context& context, const kir::Memory& counts, int64_t elements,
                             const kir::Expr& ctas) {
   kir::Kernel kernel{.globals = {counts}, .ctas = ctas, .threads = kClearingThreads};
@@ -106,7 +107,8 @@ class Fixup {
     return worker * cluster + kir::Expr(kir::Builtin::kCta) % cluster;
   }
 
-  /// Adds `done`, 0 or 1, to the tile's count, and tells the team how many other pieces it lacked.
+  /// Adds `done`, 0 or 1, to the tile's counter, and sets `missing_` to the number of other pieces
+  /// that were not yet counted.
   kir::Body count(int64_t done) const {
     const kir::Expr team = context_.symbols.value(role_.thread / team_);
     const kir::Address seen{seen_, team * 2 + done};
@@ -182,9 +184,10 @@ class Fixup {
   int64_t team_;
   int64_t teams_;
   int64_t ctas_;
-  /// In the workspace, for each team of the worker that has a tile's last piece.
+  /// The counters of finished pieces, in the workspace. A tile uses those of its last worker, one
+  /// for each team.
   kir::Memory counts_;
-  /// What each team's leader found there.
+  /// In shared memory: the count that each team's first thread read, for the rest of its team.
   kir::Memory seen_;
   std::vector<Sums> sums_;
   kir::Expr last_;

@@ -1,4 +1,4 @@
-// Adding up the pieces of a tile that several workers have summed.
+// Stream-K's fixup: adding up the pieces of a tile that several workers have summed.
 #pragma once
 
 #include <vector>
@@ -9,9 +9,9 @@ namespace tilewright::lowering {
 
 /// The piece that a worker has just summed.
 struct Piece {
-  /// Whether it is less than a whole tile.
+  /// Whether the piece is less than a whole tile.
   kir::Expr is_partial;
-  /// This worker, and the consecutive ones that then have a piece of the tile.
+  /// This worker, and the first and the last of the consecutive workers that share a partial tile.
   kir::Expr worker;
   kir::Expr first_worker;
   kir::Expr last_worker;

@@ -69,7 +69,8 @@ kir::Expr Symbols::condition(const Guard& guard) {
   kir::Expr all = kir::boolean(true);
   const Guard expanded = guard.substituted(expansions_);
   for (const Index& condition : expanded.conditions()) {
-    // A test that whole warps pass or fail leaves the lane out, so that the compiler knows it too.
+    // A condition that is uniform in each warp is written without the lane, so that ptxas can see
+    // that it does not diverge.
     const Index of_warps = condition / kWarpThreads;
     const bool is_simpler =
         of_warps.terms().size() < condition.terms().size() &&
@@ -91,15 +92,6 @@ kir::Expr Symbols::value(const Stride& stride) {
   kir::Expr product = stride.factor;
   for (const Index& size : stride.sizes) product = product * kir::resize(DType::kI64, value(size));
   return product;
-}
-
-kir::Address Symbols::global_address(const Buffer& buffer, const Access& access) {
-  const std::vector<Stride> strides = flattened_strides(buffer);
-  kir::Expr offset = 0;
-  for (size_t i = 0; i < strides.size(); ++i) {
-    offset = offset + value(access.indices[i]) * value(strides[i]);
-  }
-  return {memory(access.buffer), offset};
 }
 
 }  // namespace tilewright::lowering

@@ -23,16 +23,14 @@ class Symbols {
   void expand_as(const Var& var, Index value) { expansions_.set(var, std::move(value)); }
   /// Makes `size` a function of the dynamic sizes. Returns its definition within the kernel.
   kir::Stmt derive(const Var& size, const kir::Expr& value);
-  /// The same value for the host, which knows only the sizes that a call gives.
+  /// `value` with derived sizes expanded, for the host, which knows only the sizes that a call
+  /// gives.
   kir::Expr on_host(const kir::Expr& value) const;
 
   kir::Expr value(const Index& index);
   kir::Expr value(const Stride& stride);
   kir::Expr value(const Expr& expr, const std::function<kir::Address(const Access&)>& address_of);
   kir::Expr condition(const Guard& guard);
-
-  /// The element at a `flattened` access of a global buffer.
-  kir::Address global_address(const Buffer& buffer, const Access& access);
 
   void allocate(BufferId id, const Buffer& buffer, int64_t elements);
   bool is_allocated(BufferId id) const { return memories_.contains(id); }

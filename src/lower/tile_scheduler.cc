@@ -10,7 +10,7 @@ namespace {
 
 using Loops = std::span<const LoopPtr>;
 
-/// In a type that also holds a counter's step beyond the last tile.
+/// The product of the loops' extents, in a type that also holds a worker's step past the last tile.
 kir::Expr iterations_of(Context& context, Loops loops) {
   const Resources& resources = context.resources;
   const int64_t reach = checked_add(resources.max_tiles, resources.max_workers);
@@ -34,7 +34,8 @@ void define_indices(Context& context, Loops loops, const kir::Expr& position, ki
   }
 }
 
-/// Walks down a band of the first loop before each step of the second. The last band may be short.
+/// Rasterization: walks `band` iterations of the first loop before each step of the second, so that
+/// tiles which run together share operands in L2. The last band may be short.
 void define_rasterized(Context& context, Loops pair, int64_t band, const kir::Expr& position,
                        kir::Body& body) {
   const Index& rows = pair[0]->extent;

@@ -1,4 +1,5 @@
-// The loops that span CTAs: the size of the launch, and each CTA's place in them.
+// The tile scheduler: the size of the grid, and which tiles each CTA takes. A distributed loop
+// makes the kernel persistent, so that its workers (CTAs or clusters) take the tiles round-robin.
 #pragma once
 
 #include "lower/context.h"

@@ -6,7 +6,7 @@
 namespace tilewright::lowering {
 namespace {
 
-/// What a copy loads along its `loose_axis`, in one case.
+/// One case of a TMA load: under `guard`, its box has this index and extent along the `loose_axis`.
 struct Box {
   Guard guard;
   Index index;
@@ -18,7 +18,8 @@ bool is_impossible(const Box& box) {
                              [](const Index& condition) { return condition.range().max < 0; });
 }
 
-/// The cases of a copy. Exactly one holds; there are none if it is to be left as it is.
+/// The cases of a TMA load. Exactly one holds at run time. There are none if the load needs no
+/// change.
 class Edge {
  public:
   Edge(const Context& context, const TileOperand& source) {
@@ -41,7 +42,7 @@ class Edge {
   int64_t whole() const { return along_.range().count(); }
 
  private:
-  /// That of the last of the boxes that lie end to end along `length`.
+  /// The extent of the last box, when boxes are laid end to end along `length`.
   Index last_extent(const Index& length) const {
     return is_cut_ ? (length + whole() - 1) % whole() + 1 : whole();
   }
@@ -54,8 +55,8 @@ class Edge {
                       (ceil_div(end, whole()) - 1) * whole() + along_, last_extent(end)});
   }
 
-  /// A tile ends at its width, or else is the last, and ends with the tensor. A box beyond that is
-  /// the least that can be loaded.
+  /// A balanced tile ends at the launch's width, and the last tile ends with the tensor. A box that
+  /// lies wholly beyond that end loads as little as it can: one row.
   void add_within_tile(const BalancedTiles& tiles, const Index& corner, const Index& end) {
     const Index offset = corner - tiles.origin();
     if (offset.mentions(tiles.first_granule) || offset.divisor() % whole() != 0) return;
@@ -78,8 +79,8 @@ class Edge {
 
 }  // namespace
 
-// A box that is wholly outside is not skipped. If it were a CTA's share of a multicast, the others
-// could run a lap ahead of that CTA's barriers.
+// A box that is wholly outside the tensor is still loaded. If it were a CTA's share of a multicast
+// and were skipped, the other CTAs could run a whole round of the stages ahead of that CTA.
 Nodes keep_within_tensor(const Context& context, const Node& copy) {
   const Edge edge(context, copy.as<Issue>()->operands.back());
   if (edge.boxes().empty()) return {copy};

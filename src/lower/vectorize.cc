@@ -1,5 +1,12 @@
-// A vectorized loop becomes wide loads into registers, the same arithmetic on those, and wide
-// stores. Each access gets its own width, so that an odd pitch on one side narrows nothing else.
+// vectorize_accesses takes each vectorized loop around one assignment, and leaves wide loads into
+// registers, the same arithmetic unrolled on those, and a wide store. Each access gets its own
+// width, so that an odd pitch on one side narrows nothing else. It refuses nothing: an access that
+// is not known to be contiguous, aligned and uniformly guarded stays scalar.
+//
+//   for i1 < 4  vectorized                   move 4 to X_vector[0] from X[4 * thread]
+//     Y[4 * thread + i1] =             =>    for i1 < 4  unrolled
+//         exp(X[4 * thread + i1])              Y_vector[i1] = exp(X_vector[i1])
+//                                            move 4 to Y[4 * thread] from Y_vector[0]
 
 #include <algorithm>
 #include <numeric>
@@ -50,7 +57,8 @@ class Vectorizer {
     const int64_t width = width_of(load, guard);
     if (!is_read || width == 1) return;
     const Access staged = add_staging(load);
-    // A padded load overwrites its padding, rather than each element being chosen afterwards.
+    // For a padded load, the registers are filled with the padding and then overwritten under the
+    // guard. That saves a select for each element.
     if (const auto* padded = assign_.value.as<Where>(); padded != nullptr &&
                                                         padded->inside.as<Access>() != nullptr &&
                                                         padded->outside.as<Scalar>() != nullptr) {
@@ -64,7 +72,7 @@ class Vectorizer {
     });
   }
 
-  /// Declares registers for what the loop accesses there, and returns the access of those.
+  /// Declares a register for each element that the loop accesses there, and returns their access.
   Access add_staging(const Access& access) {
     const Buffer& source = context_.buffer(access.buffer);
     return context_.add_registers(source.name + "_vector", source.type, loop_, nodes_);

@@ -1,14 +1,15 @@
-
+// Which threads run what: first the warps get their roles, and then the bound loops their threads.
 
 #include "lower/passes.h"
 
 namespace tilewright::lowering {
 namespace {
 
-/// How many registers a consumer may need beyond the estimate, before it asks for the producer's.
+/// A consumer may need this many registers beyond the estimate. If it could then run out, it takes
+/// the producer's spare ones with setmaxnreg.
 constexpr int64_t kRegisterMargin = 40;
 
-/// The nest with only the fills of the ring, or with only the rest.
+/// The nest with only the fills of the pipeline, or with only the rest.
 Nodes share_of(const Context& context, bool fills) {
   Nodes nodes = context.body;
   rewrite_nodes(nodes, [&](Node node) -> Nodes {
@@ -72,6 +73,20 @@ void form_teams(Nodes& nodes, const Role& role, int64_t team) {
 
 }  // namespace
 
+// Warp specialization. Takes the one nest, and leaves a nest for each role. If the pipeline has a
+// producer, the producer gets the loops around the pipeline's fills, and the consumers get
+// everything else; if the consumers are short of registers, they take the producer's. Otherwise all
+// threads form one role. Nothing orders the roles yet: build_mbarrier_pipeline does. Refuses a
+// producer before sm_90.
+//
+//   for k0 < 4  pipeline(...)               consumers, thread < 256 from warp 0:
+//     tma_load(A_shared[...], A[...])         for k0 < 4  pipeline(...)
+//     for i1 < 2  on warpgroup                  for i1 < 2  on warpgroup
+//       wgmma(Sum[...], ...)          =>          wgmma(Sum[...], ...)
+//                                           producer, thread < 128 from warp 8:
+//                                             for issuer < 1  on thread
+//                                               for k0 < 4  pipeline(...)
+//                                                 tma_load(A_shared[...], A[...])
 void specialize_warps(Context& context) {
   const ThreadRoles& threads = context.resources.threads;
   context.warp = Var::below("warp", threads.total() / kWarpThreads);
@@ -84,7 +99,7 @@ void specialize_warps(Context& context) {
     refuse("a producer of its own needs sm_90, not {}", context.target.arch_name());
   }
   Nodes fills = share_of(context, /*fills=*/true);
-  // The producer serves the warpgroups that take turns one after the other.
+  // In ping-pong, the producer loads for one warpgroup's tile after the other's.
   for_each_node(fills, [ping_pong = context.resources.ping_pong_loop](Node& node) {
     auto* loop = node.as<For>();
     if (ping_pong && loop != nullptr && loop->var == ping_pong->var) loop->mode = Serial{};
@@ -98,6 +113,11 @@ void specialize_warps(Context& context) {
   reallocate_registers(context);
 }
 
+// Takes each loop that is bound to warpgroups, warps or threads, and leaves a Team. The loop's
+// index becomes digits of `thread`, the thread's number within its role. It refuses nothing.
+//
+//   for i1 < 2  on warpgroup              teams 2 x 128 threads
+//     Sum[64 * i1 + i3, j1] = 0.0   =>      Sum[64 * (thread / 128) + i3, j1] = 0.0
 void bind_threads(Context& context) {
   for (Role& role : context.roles) form_teams(role.body, role, role.threads);
 }

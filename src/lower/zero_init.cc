@@ -1,5 +1,12 @@
-// Sums that are zeroed just before a straight run of MMAs need not be: the first MMA on each
-// register can overwrite it. That halves what threads do for sums that start anew at every step.
+// elide_zero_init takes accumulators that are zeroed just before an unrolled run of MMAs, drops the
+// zeroing, and has the first MMA on each register overwrite it. That halves what threads do for
+// sums that start anew at every step, as FP8's partial sums do. It refuses nothing: the zeroing
+// stays unless the MMAs are sure to run and to cover every register.
+//
+//   for ...
+//     Sum_partial[...] = 0.0
+//   for k1 < 4  unrolled             =>   for k1 < 4  unrolled
+//     wgmma(Sum_partial[0], ...)            wgmma(Sum_partial[0], ...)  from zero unless 0 < k1
 
 #include <algorithm>
 

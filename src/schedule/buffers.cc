@@ -1,4 +1,14 @@
 // The primitives that say where and how a buffer is stored. No block changes.
+//
+// What each makes of a declaration such as `global T: f32[4, 8]`:
+//
+//   set_scope         shared T: f32[4, 8]
+//   transform_layout  shared T: f32[4, 8] layout [axis1 / 4, axis0, axis1 % 4]
+//   swizzle           shared T: f32[4, 8] swizzle 32
+//   storage_align     shared T: f32[4, 8] padding 1
+//   multi_buffer      shared T: f32[4, 8] copies 2
+//   assume_aligned    input X: f32[4, 8] align 16
+//   cache_hint        input X: f32[4, 8] evict_first
 
 #include <algorithm>
 #include <bit>

@@ -15,6 +15,9 @@ std::string cache_name(const std::string& source, Scope scope) {
   return fmt::format("{}_{}", source, to_string(scope));
 }
 
+/// reindex of factor 0:
+///                                             for i, k: A_shared[i, k] = A[k, i]
+///   for i, k: C[i] += A[k, i] * B[k]    =>    for i, k: C[i] += A_shared[i, k] * B[k]
 NodeId reindex_factor(Program& program, const std::vector<BlockSite>& readers, int64_t which,
                       Scope scope) {
   if (readers.empty()) refuse("no block was given");
@@ -56,6 +59,9 @@ std::vector<Iterator> axes_of(const std::vector<Index>& shape, const Access& loa
   return axes;
 }
 
+/// cache_read:
+///                                          for i < 100: X_shared[i] = X[i]
+///   for i < 100: Y[i] = exp(X[i])    =>    for i < 100: Y[i] = exp(X_shared[i])
 NodeId cache_operand(Program& program, std::vector<BlockSite> readers, int64_t operand,
                      Scope scope) {
   if (readers.empty()) refuse("no block was given");
@@ -86,6 +92,9 @@ NodeId cache_operand(Program& program, std::vector<BlockSite> readers, int64_t o
   return insert_nest(program, first, std::move(cache.twin));
 }
 
+/// cache_write:
+///   for i < 100: Y[i] = exp(X[i])    =>    for i < 100: Y_register[i] = exp(X[i])
+///                                          for i < 100: Y[i] = Y_register[i]
 NodeId cache_result(Program& program, const BlockSite& site, Scope scope,
                     const std::vector<BlockSite>& readers) {
   require_free_standing(program, site);

@@ -24,6 +24,12 @@ void require_movable(const Program& program, const BlockSite& block, const LoopS
   if (block.nest == loop.nest) refuse("loop {} is one of the block's own", loop->var.name());
 }
 
+/// compute_at of T, at Y's loop i0:
+///   for i < 32                            for i0 < 4
+///     T[i] = exp(X[i])                      for i < 8
+///   for i0 < 4                      =>        T[8 * i0 + i] = exp(X[8 * i0 + i])
+///     for i1 < 8                            for i1 < 8
+///       ... = T[8 * i0 + i1]                  ... = T[8 * i0 + i1]
 void move_to_consumers(Program& program, const BlockSite& block, const LoopSite& loop) {
   require_movable(program, block, loop);
   const BufferId id = block->target.buffer;
@@ -99,6 +105,12 @@ void sink_nest(Program& program, size_t moved, size_t place) {
   std::rotate(nest(moved), nest(moved + 1), nest(place));
 }
 
+/// reverse_compute_at of Y, at T's loop i0:
+///   for i0 < 4                            for i0 < 4
+///     for i1 < 8                            for i1 < 8
+///       T[8 * i0 + i1] = ...        =>        T[8 * i0 + i1] = ...
+///   for i < 32                              for i < 8
+///     Y[i] = T[i] + 1.0                       Y[8 * i0 + i] = T[8 * i0 + i] + 1.0
 void move_to_producers(Program& program, const BlockSite& block, const LoopSite& loop) {
   require_movable(program, block, loop);
   std::optional<Spans> spans;

@@ -51,6 +51,9 @@ Expr inline_into(const Expr& value, const Block& producer) {
   return inlined;
 }
 
+/// compute_inline of T:
+///   for i < 4: T[i] = exp(X[i])
+///   for j < 3: Y[j] = T[j + 1] + 1.0   =>   for j < 3: Y[j] = exp(X[j + 1]) + 1.0
 void inline_producer(Program& program, const BlockSite& producer) {
   require_elementwise(program, producer);
   require_temporary(program.buffer(producer->target.buffer));
@@ -71,6 +74,9 @@ BlockSite last_producer(const Program& program, const Block& consumer) {
   return blocks.back();
 }
 
+/// reverse_compute_inline of Y:
+///   for i < 4: T[i] = exp(X[i])    =>   for i < 4: Y[i] = exp(X[i]) + 1.0
+///   for j < 4: Y[j] = T[j] + 1.0
 void inline_consumer(Program& program, const BlockSite& consumer) {
   require_elementwise(program, consumer);
   const BlockSite producer = last_producer(program, *consumer);

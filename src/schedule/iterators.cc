@@ -120,6 +120,8 @@ void add_fused(IteratorMap& map, const Block& block, const std::vector<int64_t>&
   map.old_values.set(first.var, rest);
 }
 
+/// transform_block_layout by {{0, 1}}. Unlike `fuse`, it changes the block's own iterators:
+///   for i < 4, j < 8: Y[i, j] = ...    =>    for ij < 32: Y[ij / 8, ij % 8] = ...
 void regroup_iterators(Program& program, const BlockSite& block,
                        const std::vector<std::vector<int64_t>>& groups) {
   std::vector<int64_t> all(block->iterators.size());
@@ -142,6 +144,8 @@ void regroup_iterators(Program& program, const BlockSite& block,
   change_iterators(program, block, map);
 }
 
+/// split_iterator by 25. Unlike `split`, it changes the block's own iterators:
+///   for i < 100: Y[i] = ...    =>    for i0 < 4, i1 < 25: Y[25 * i0 + i1] = ...
 void cut_iterator(Program& program, const BlockSite& block, int64_t position, int64_t inner) {
   if (position < 0 || position >= std::ssize(block->iterators)) {
     refuse("block {} has no iterator {}", block->name, position);

@@ -54,6 +54,10 @@ std::vector<Index> split_extents(const Loop& loop, const std::vector<int64_t>& f
   return extents;
 }
 
+/// split by {kRest, 32}:
+///   for i < 100        for i0 < 4
+///     Y[i] = ...  =>     for i1 < 32
+///                          Y[32 * i0 + i1] = ...  if 32 * i0 + i1 < 100
 std::vector<NodeId> split_loop(Program& program, const LoopSite& loop,
                                const std::vector<int64_t>& factors) {
   require_serial(*loop);
@@ -86,6 +90,10 @@ std::vector<NodeId> split_loop(Program& program, const LoopSite& loop,
   return ids;
 }
 
+/// fuse:
+///   for i < 4
+///     for j < 8           =>   for ij < 32
+///       Y[i, j] = ...            Y[ij / 8, ij % 8] = ...
 NodeId fuse_loops(Program& program, const std::vector<LoopSite>& loops) {
   require_directly_nested(loops);
   Index extent = loops[0]->extent;
@@ -116,6 +124,10 @@ NodeId fuse_loops(Program& program, const std::vector<LoopSite>& loops) {
   return fused.id;
 }
 
+/// reorder to {j, i}:
+///   for i < 4             for j < 8
+///     for j < 8     =>      for i < 4
+///
 /// Any order of a perfect nest is legal. Only reductions tie its iterations together, and each
 /// starts where all its loops are zero, which comes first in every order.
 void reorder_loops(Program& program, const std::vector<LoopSite>& loops) {

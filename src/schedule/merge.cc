@@ -77,6 +77,11 @@ void merge_pair(Program& program, const LoopSite& first, const LoopSite& second)
   }
 }
 
+/// merge of the two loops i:
+///   for i < 4                    for i < 4
+///     T[i] = exp(X[i])     =>      T[i] = exp(X[i])
+///   for i < 4                      Y[i] = T[i] + 1.0
+///     Y[i] = T[i] + 1.0
 NodeId merge_loops(Program& program, std::vector<LoopSite> loops) {
   if (loops.size() < 2) refuse("it takes two loops or more");
   const auto [first, last] = std::ranges::minmax(loops, {}, &LoopSite::nest);

@@ -1,4 +1,19 @@
 // The primitives that say how loops and kernels run. analysis/loop_modes.h judges each mode.
+//
+// None of them changes a nest's shape. Each marks a loop, and a pass of src/lower acts on the mark:
+//
+//   bind              for i < 2  on warpgroup                            bind_threads
+//   parallel          for i < 4  parallel                                emit_cpu_kernel
+//   unroll            for k < 4  unrolled                                emit_kernel
+//   vectorize         for j < 4  vectorized                              vectorize_accesses
+//   distribute        for i < 9  distributed(workers 4, band 8)          emit_kernel
+//   balance           for i < 9  distributed(..., balanced by 8)         balance_tiles
+//   stream_k          for k < 16  ...  streamed(waves 1, least 4)        lower_stream_k
+//   multicast         for j < 2  multicast(i1)                           build_mbarrier_pipeline
+//   pipeline          for k < 16  pipeline(..., producer warpgroup)      build_mbarrier_pipeline
+//                     for k < 16  pipeline(..., producer none)           build_multistage_pipeline
+//   prefetch          for k < 16  pipeline(..., prefetch 2)              prefetch_first_steps
+//   dependent_launch  dependent launch, a mark on the whole program      emit_kernel
 
 #include <algorithm>
 #include <utility>

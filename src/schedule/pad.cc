@@ -151,6 +151,11 @@ class Padder {
   std::map<std::pair<BufferId, size_t>, Index> axes_;
 };
 
+/// pad of Y, to a multiple of 32:
+///   for i < 100                       for i < 128
+///     X_shared[i] = X[i]        =>      X_shared[i] = X[i] where i < 100 else 0.0
+///   for i < 100                       for i < 128
+///     Y[i] = exp(X_shared[i])           Y[i] = exp(X_shared[i])  if i < 100
 void pad_block(Program& program, const BlockSite& block, const std::vector<int64_t>& multiples) {
   if (multiples.size() != block->iterators.size()) {
     refuse("block {} has {} iterators, not {}", block->name, block->iterators.size(),

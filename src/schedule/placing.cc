@@ -30,7 +30,8 @@ Cache add_cache(Program& program, const std::string& name, DType type, Scope sco
 Block divert_result(const Program& program, Block& block, const Cache& cache) {
   Block copy = cache.twin;
   copy.name = program.buffer(block.target.buffer).name;
-  // A guard keeps a padded block within the old buffer, so it goes with the store.
+  // A padded block's guard protects the original buffer, so it moves to the block that now stores
+  // there.
   copy.guard = std::exchange(block.guard, {}).substituted(cache.to_twin);
   copy.target = {block.target.buffer, cache.to_twin(block.target.indices)};
   copy.value = substitute(program.load(cache.access), cache.to_twin);

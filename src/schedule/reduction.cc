@@ -26,6 +26,11 @@ std::vector<Loop> copy_spatial_loops(const Block& block, const std::vector<LoopP
   return copies;
 }
 
+/// decompose_reduction at k:
+///   for i < 4                             for i < 4
+///                                           S[i] = 0.0
+///     for k < 8                     =>      for k < 8
+///       S[i] += X[i, k]  from 0.0             S[i] += X[i, k]
 NodeId split_off_init(Program& program, const BlockSite& block, const LoopSite& loop) {
   if (!block->init) refuse("block {} has no initial value", block->name);
   if (!block.is_under(loop->id)) {

@@ -79,6 +79,11 @@ LoopPtr loop_shared_with_reader(const Program& program, const BlockSite& block) 
   return depth == 0 ? nullptr : block.loops[depth - 1];
 }
 
+/// rfactor at k0:
+///   for i, k0, k1                               for i, k0, k1
+///     S[i] += X[i, 4 * k0 + k1]  from 0.0  =>     S_partial[k0, i] += X[i, 4 * k0 + k1]  from 0.0
+///                                               for i, k0
+///                                                 S[i] += S_partial[k0, i]  from 0.0
 NodeId factor_reduction(Program& program, const LoopSite& loop) {
   const BlockSite site = reduction_over(program, *loop);
   const LoopPtr home = loop_shared_with_reader(program, site);

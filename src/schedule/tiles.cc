@@ -1,4 +1,10 @@
 // blockize, annotate and tensorize: from a loop nest to one instruction.
+//
+//   for i < 64            blockize   tile             tensorize   tile as tma_load<f16, 64, 64>
+//     for k < 64             =>        for i < 64        =>         for i < 64
+//       A_shared[i, k] = ...             ...                          ...
+//
+// `annotate` makes it `tile for tma_load<...>`, which a postprocessor tensorizes later.
 
 #include "analysis/tile_match.h"
 #include "schedule/primitives.h"

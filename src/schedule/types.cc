@@ -12,6 +12,8 @@
 namespace tilewright {
 namespace {
 
+/// convert_factor 0 to f16:
+///   C[i] += f32(A[k, i]) * ...    =>    C[i] += f32(f16(A[k, i])) * ...
 void widen_factor(Program& program, const BlockSite& site, int64_t which, DType type) {
   require_untiled(site);
   const Expr factor = require_factor(*site, which);
@@ -23,6 +25,9 @@ void widen_factor(Program& program, const BlockSite& site, int64_t which, DType 
   update(program, with_factor(*site, which, Expr::cast(type, factor)));
 }
 
+/// narrow_sums, after which C is f16:
+///   C[i] += f32(A[k, i]) * f32(B[k])    =>    C[i] += f16(f32(A[k, i]) * f32(B[k]))
+///   D[i] = f16(C[i])                          D[i] = f16(f32(C[i]))
 void sum_in_f16(Program& program, const BlockSite& site) {
   if (!program.allow.f16_sums) refuse("the workload does not allow f16_sums");
   require_free_standing(program, site);
@@ -46,6 +51,9 @@ void sum_in_f16(Program& program, const BlockSite& site) {
   }
 }
 
+/// hoist_cast of factor 0:
+///   A_shared[i, k] = A[k, i]             =>    A_shared[i, k] = f32(A[k, i])
+///   C[i] += f32(A_shared[i, k]) * ...          C[i] += A_shared[i, k] * ...
 void widen_copy(Program& program, const BlockSite& site, int64_t which) {
   require_untiled(site);
   const Expr factor = require_factor(*site, which);
