@@ -19,7 +19,7 @@ namespace tilewright {
 namespace {
 
 struct SplitLimits {
-  /// The partial results that keep one processor busy.
+  /// The partial results that keep one SM or core busy.
   int64_t results = 0;
   /// The terms that make a partial result worth storing.
   int64_t terms = 0;

@@ -61,8 +61,9 @@ bool reads_in_step(const FusedBlock& reader, const FusedBlock& writer) {
   const Block& producer = *writer.site;
   if (!reads(*reader.site, producer.target.buffer)) return true;
   Substitution to_reader;
-  for (size_t i = 0; i < writer.rows.size(); ++i)
+  for (size_t i = 0; i < writer.rows.size(); ++i) {
     to_reader.set(writer.row(i).var, reader.row(i).var);
+  }
   for (size_t i = 0; i < writer.columns.size() && !producer.combine; ++i) {
     if (i >= reader.columns.size()) return false;
     to_reader.set(writer.column(i).var, reader.column(i).var);

@@ -115,8 +115,9 @@ int64_t longest_vector(const Program& program, const Block& block, size_t iterat
     const std::vector<Stride> strides = flattened_strides(buffer);
     for (int64_t length = kWidestAccessBytes / byte_size(buffer.type); length > longest;
          length /= 2) {
-      if (is_one_vector(flat, strides, guard, block.iterators[iterator].var, length))
+      if (is_one_vector(flat, strides, guard, block.iterators[iterator].var, length)) {
         longest = length;
+      }
     }
   };
   consider(block.target, {});

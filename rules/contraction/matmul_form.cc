@@ -79,8 +79,9 @@ class ContractionMapper {
           std::max(divisor_in(factors[0], iterator), divisor_in(factors[1], iterator));
       if (inner == 1) continue;
       const auto consumer = follow();
-      for (const BlockRef each : blocks_)
+      for (const BlockRef each : blocks_) {
         schedule_.split_iterator(each, static_cast<int64_t>(i), inner);
+      }
       if (consumer) schedule_.split_iterator(consumer->block, consumer->positions[i], inner);
     }
   }
@@ -160,8 +161,9 @@ class ContractionMapper {
     if (!consumer) return;
     std::erase_if(groups,
                   [&](const Positions& group) { return consumer->positions[group[0]] < 0; });
-    if (std::ranges::all_of(groups, [](const Positions& group) { return group.size() == 1; }))
+    if (std::ranges::all_of(groups, [](const Positions& group) { return group.size() == 1; })) {
       return;
+    }
     for (Positions& group : groups) {
       for (int64_t& position : group) position = consumer->positions[position];
     }
@@ -198,8 +200,9 @@ std::optional<std::string> why_no_contraction(const Block& block, DType a, DType
       a == f16 && b == f16 && is_small_integer(first) && is_small_integer(second);
   const bool takes_factors = (first == a && second == b) || is_mixed || are_widened;
   if (!takes_factors || is_float(sum) != is_float(block.value.type())) return lacks_types_of(block);
-  if (!has_class(block, IteratorClass::kReduced))
+  if (!has_class(block, IteratorClass::kReduced)) {
     return "no reducing iterator indexes both factors";
+  }
   if (!has_class(block, IteratorClass::kFirst) || !has_class(block, IteratorClass::kSecond)) {
     return "one factor has no iterator of its own, so no loaded value serves a row of results";
   }

@@ -65,8 +65,9 @@ void merge_through(Schedule& schedule, const std::vector<BlockRef>& products, Lo
   if (products.size() == 1) return;
   const size_t levels = loop_site(schedule, last).loops.size() + 1;
   std::vector<std::vector<LoopRef>> nests;
-  for (const BlockRef product : products)
+  for (const BlockRef product : products) {
     nests.emplace_back(schedule.get_loops(product)).resize(levels);
+  }
   merge_nests(schedule, nests);
 }
 

@@ -32,8 +32,9 @@ constexpr double kMostRepeatsInLoop = 4;
 
 double iterations_of(const BlockSite& block) {
   double iterations = 1;
-  for (const LoopPtr& loop : block.loops)
+  for (const LoopPtr& loop : block.loops) {
     iterations *= static_cast<double>(loop->extent.range().max);
+  }
   return iterations;
 }
 

@@ -103,8 +103,9 @@ class RowScheduler {
     for (const BufferId buffer : copied) inner.push_back(copy_to_registers(buffer));
     for (const KernelBlock& own : kernel.inner) inner.push_back(own.block);
     for (const BlockRef block : inner) {
-      if (site_of(schedule_, block)->combine)
+      if (site_of(schedule_, block)->combine) {
         pad_to_whole_steps(schedule_, block, unrolled_ * threads_ * lanes_);
+      }
     }
 
     bind_rows(kernel.stores);
@@ -125,8 +126,9 @@ class RowScheduler {
       widest = std::max(widest, widest_vector(program(), *block.site, last));
     }
     int64_t divisor = 1;
-    for (size_t i = 0; i < anchor_.columns.size(); ++i)
+    for (size_t i = 0; i < anchor_.columns.size(); ++i) {
       divisor *= anchor_.column(i).extent.divisor();
+    }
     widest = std::gcd(widest, divisor);
     while (widest * kWarpThreads >= 2 * length_) widest /= 2;
     lanes_ = widest == 1 ? 1 : schedule_.sample_categorical("vector", {widest, widest / 2});
@@ -140,8 +142,9 @@ class RowScheduler {
       const int64_t room = ThreadRoles{.consumers = threads}.budget(1).consumer - kWorkingRegisters;
       const bool fits =
           bytes == 0 || (elements <= kMostKeptElements && elements * bytes <= 4 * room);
-      if (fits && threads * lanes_ < 2 * length_ && has_short_runs(fusion_, threads))
+      if (fits && threads * lanes_ < 2 * length_ && has_short_runs(fusion_, threads)) {
         teams.push_back(threads);
+      }
     }
     // A small team takes many steps in turn, which only many rows can make up for.
     while (teams.size() > kFewestTeams && steps_for(teams[0]) > kFairSteps &&
@@ -205,7 +208,7 @@ class RowScheduler {
     spread_columns(block, own_loops(schedule_, block));
   }
 
-  /// Deals the columns of a block that does not reduce to the team. `loops` are all that it has
+  /// Spreads over the team the columns of a block that does not reduce. `loops` are all that it has
   /// within a row. If it has no columns, every thread runs it.
   void spread_columns(BlockRef block, const std::vector<LoopRef>& loops) {
     const std::vector<LoopRef> columns = put_columns_last(schedule_, loops);

@@ -51,8 +51,9 @@ void ThreadTile::choose_unrolled_terms() {
       offer(*extent);
       continue;
     }
-    for (int64_t part = 4; terms == 1 && part <= std::min<int64_t>(most, 16); part *= 2)
+    for (int64_t part = 4; terms == 1 && part <= std::min<int64_t>(most, 16); part *= 2) {
       offer(part);
+    }
     break;
   }
   std::ranges::reverse(boxes);

@@ -29,8 +29,9 @@ int64_t result_bytes(const State& s) {
 
 MN<int64_t> patch_of(const State& s, size_t along) {
   const TileShape& tile = s.tile;
-  if (!s.from_shared || s.group.is_per_thread())
+  if (!s.from_shared || s.group.is_per_thread()) {
     return {tile.warp_extent(kM), tile.warp_extent(kN)};
+  }
   MN<int64_t> patch = tile.step;
   patch[along] *= std::gcd(tile.repeats[along],
                            std::max<int64_t>(kPatchRowBytes / result_bytes(s) / patch[along], 1));
@@ -78,8 +79,9 @@ void read_shared(const State& s, MN<int64_t> extents, size_t along, int64_t thre
 void add_epilogue(State& s) {
   Schedule& schedule = s.schedule;
   if (s.write_scope == Scope::kGlobal) {
-    if (!s.group.parts.store)
+    if (!s.group.parts.store) {
       s.from_registers = write_through(schedule, s.product(), Scope::kRegister);
+    }
     return;
   }
   const TiledBlock finish =
@@ -91,8 +93,9 @@ void add_epilogue(State& s) {
     return;
   }
   s.from_registers = finish;
-  if (s.write_scope == Scope::kShared)
+  if (s.write_scope == Scope::kShared) {
     s.from_shared = write_through(schedule, finish, Scope::kShared);
+  }
 }
 
 void attach_epilogue(State& s) {
@@ -115,8 +118,9 @@ void attach_epilogue(State& s) {
   schedule.reorder({m[0], n[0], m[1], n[1], m[2], n[2]});
   bind_pair(schedule, m[0], n[0], Unit::kWarp);
 
-  if (s.from_shared)
+  if (s.from_shared) {
     schedule.reverse_compute_at(s.from_shared->block, is_by_warps ? n[1] : s.cta_loop);
+  }
   read_registers(s, {m[2], n[2]});
   if (!s.from_shared) return;
   if (is_by_warps) {

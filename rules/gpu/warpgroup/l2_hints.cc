@@ -44,8 +44,9 @@ void choose_eviction(State& s) {
   std::vector<std::string> options{"normal", "first"};
   if (is_loaded_once) std::ranges::reverse(options);
   if (sample_if_several(s.schedule, "evict", options) == "normal") return;
-  for (const OperandCopy& copy : s.operands[larger])
+  for (const OperandCopy& copy : s.operands[larger]) {
     s.schedule.cache_hint(copy.block, 0, Eviction::kFirst);
+  }
 }
 
 void choose_prefetch(State& s) {

@@ -134,8 +134,9 @@ void tile_product(State& s, BlockRef product, MN<size_t> axes) {
 /// Returns the loop in which one tile is completed.
 LoopRef bind_cluster(State& s) {
   const std::vector<LoopRef> loops = cta_loops(s);
-  for (size_t i = s.tile_loops.size(); i < loops.size(); ++i)
+  for (size_t i = s.tile_loops.size(); i < loops.size(); ++i) {
     s.schedule.bind(loops[i], Unit::kCluster);
+  }
   if (s.ping_pong_loop) s.schedule.bind(*s.ping_pong_loop, Unit::kWarpgroup);
   return s.ping_pong_loop.value_or(loops.back());
 }

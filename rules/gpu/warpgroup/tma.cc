@@ -1,3 +1,11 @@
+// A tile whose rows are longer than the widest swizzle lies in panels, and TMA moves one box of one
+// panel at a time. With 64 rows of 128 f16, loaded by a cluster of two:
+//
+//   for row < 64, x < 128:        ->    for panel < 2:        one on each CTA, multicast to both
+//     shared[row, x] = A[...]             tma_load<f16, 64, 64>
+//
+// TMA refuses what is no plain or zero-padded access, and rows that are no multiple of 16 bytes.
+
 #include "rules/gpu/warpgroup/tma.h"
 
 #include <algorithm>
@@ -161,8 +169,9 @@ void schedule_copy(Schedule& schedule, BlockRef copy, const CopyTile& shape,
   if (panel != shape.row_length || !std::ranges::is_sorted(order)) {
     schedule.transform_layout(copy, shared, order, panel == shape.row_length ? 0 : panel);
   }
-  if (const int64_t swizzle = swizzle_for(shape, placed.type))
+  if (const int64_t swizzle = swizzle_for(shape, placed.type)) {
     schedule.swizzle(copy, shared, swizzle);
+  }
   mode ? copy_by_tma(placed, *mode, rank) : copy_by_threads(placed);
 }
 
