@@ -20,28 +20,28 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::ThrowsMessage;
 
-/// Streams the ring's loop of the last kernel that has one.
-void stream_the_ring(Schedule& schedule, int64_t waves, int64_t least) {
-  const auto is_ring = [](const LoopPtr& loop) {
+/// Streams the pipelined loop of the last kernel that has one.
+void stream_the_mainloop(Schedule& schedule, int64_t waves, int64_t least) {
+  const auto is_pipelined = [](const LoopPtr& loop) {
     return std::holds_alternative<Pipelined>(loop->mode);
   };
   for (const BlockSite& block : blocks_of(program_of(schedule))) {
-    const auto ring = std::ranges::find_if(block.loops, is_ring);
-    if (ring == block.loops.end()) continue;
+    const auto mainloop = std::ranges::find_if(block.loops, is_pipelined);
+    if (mainloop == block.loops.end()) continue;
     const std::vector<LoopRef> loops = schedule.get_loops(handle_of(schedule, block->id));
-    schedule.stream_k(loops.at(ring - block.loops.begin()), waves, least);
+    schedule.stream_k(loops.at(mainloop - block.loops.begin()), waves, least);
     return;
   }
-  throw Error("the schedule has no ring");
+  throw Error("the schedule has no mainloop");
 }
 
-/// Tiles of 64 x 32 unless `choices` say otherwise, in runs that are too short for the rule.
+/// Tiles of 64 x 32 unless `choices` say otherwise, streamed in runs of any length.
 Schedule streamed(std::string_view workload, int64_t processors,
                   std::map<std::string, std::string> choices = {}, int64_t waves = 1) {
   choices.insert({{"warpgroups", "1"}, {"turns", "1"}, {"width", "32"}, {"cluster", "1x1"}});
   Schedule schedule =
       derived(parse(workload), choosing(std::move(choices)), with_processors(processors));
-  stream_the_ring(schedule, waves, /*least=*/1);
+  stream_the_mainloop(schedule, waves, /*least=*/1);
   return schedule;
 }
 
@@ -139,7 +139,7 @@ TEST(Stream, RandomSchedulesAreRight) {
     try {
       apply_rules(schedule, default_rules(target, {"wgmma"}));
       for (const Postproc& postproc : default_postprocs()) postproc(schedule);
-      stream_the_ring(schedule, random.between(1, 3), 1);
+      stream_the_mainloop(schedule, random.between(1, 3), 1);
     } catch (const ScheduleError&) {
       continue;  // Its tile does not fit, has one step, or is not distributed.
     }
@@ -149,22 +149,24 @@ TEST(Stream, RandomSchedulesAreRight) {
   EXPECT_GT(4 * checked, seeds.end - seeds.first);
 }
 
-Schedule large_tiles(std::string_view rows, std::map<std::string, std::string> choices = {}) {
-  choices.insert({{"width", "256"}, {"cluster", "2x1"}});
+Schedule large_tiles(std::string_view rows) {
   return derived(parse(fmt::format("matmul m={} n=4096 k=4096 layout=nt", rows)),
-                 choosing(std::move(choices)));
+                 choosing({{"width", "256"}, {"cluster", "2x1"}, {"workers", "all"}}));
 }
 
-TEST(Stream, IsADecisionWhereTheLastWaveIsSparse) {
-  const Schedule schedule = large_tiles("1201", {{"streamed_waves", "2"}});
+TEST(Stream, IsAddedOnlyByHand) {
+  EXPECT_THAT(large_tiles("1..4096").trace(), Not(HasSubstr("stream")));
+  Schedule schedule = large_tiles("1201");
+  EXPECT_THAT(schedule.trace(), Not(HasSubstr("stream")));
+  stream_the_mainloop(schedule, 2, 16);
   EXPECT_THAT(schedule.ir(), HasSubstr("streamed(waves 2, least 16)"));
   EXPECT_NO_THROW(fast_binary(plan_of(schedule)));
-  EXPECT_EQ(plan_of(large_tiles("1201")).kernels.size(), 1);
-  EXPECT_THAT(large_tiles("4096").trace(), Not(HasSubstr("stream")));
 }
 
-TEST(Stream, ARangeGetsItForTheSizesBetweenItsFullWaves) {
-  const kir::Plan plan = plan_of(large_tiles("1..4096"));
+TEST(Stream, CutsTilesOnlyAtTheSizesBetweenFullWaves) {
+  Schedule schedule = large_tiles("1..4096");
+  stream_the_mainloop(schedule, 2, 16);
+  const kir::Plan plan = plan_of(schedule);
   ASSERT_EQ(plan.kernels.size(), 2);
   const auto is_cut_at = [&](int64_t m) {
     return plan.evaluate(plan.kernels[0].ctas, std::array{m}) != 0;

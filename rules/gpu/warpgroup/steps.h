@@ -61,9 +61,8 @@ struct State : MatmulForm {
   MN<std::optional<LoopRef>> rank_loops;
   std::optional<LoopRef> part_loop;
   std::optional<LoopRef> ping_pong_loop;
-  /// The pipelined loop, and whether it covers the whole window as well as K.
+  /// The pipelined loop over K and the window.
   LoopRef mainloop{};
-  bool mainloop_is_whole = true;
 
   int64_t tiles_along(size_t axis) const {
     return ceil_div(problem.extents[axis], tile.extent(axis));

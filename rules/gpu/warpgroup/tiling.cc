@@ -90,8 +90,8 @@ std::vector<LoopRef> split_loops(State& s, BlockRef product) {
   if (s.ping_pong_loop) outer.push_back(*s.ping_pong_loop);
   schedule.reorder(chain({outer, stages, in_stage}));
   // Only the outermost of fused loops may be dynamic. Otherwise the innermost alone is pipelined.
-  s.mainloop_is_whole = stages.size() == 1 || is_fixed(schedule, stages[1]);
-  s.mainloop = stages.size() > 1 && s.mainloop_is_whole ? schedule.fuse(stages) : stages.back();
+  const bool fuses = stages.size() > 1 && is_fixed(schedule, stages[1]);
+  s.mainloop = fuses ? schedule.fuse(stages) : stages.back();
   if (s.split_k == 1) return in_stage;
 
   const std::vector<LoopRef> parts = schedule.split(s.mainloop, {s.split_k, kRest});
@@ -141,7 +141,8 @@ LoopRef bind_cluster(State& s) {
   return s.ping_pong_loop.value_or(loops.back());
 }
 
-/// The stages get what the epilogue has left of shared memory, or less.
+/// The stages get what the epilogue has left of shared memory, or less. A few bytes stay free, so
+/// that `stream_k` can still be added by hand.
 void pipeline_mainloop(State& s) {
   const SharedBytes used = shared_bytes_of(s, s.mainloop);
   const int64_t room = shared_budget(s.target(), s.tile.ctas_per_sm) - used.other -
