@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws speed-ups over the vendor as an SVG, on standard output.
+"""Draws speed-ups over the vendor, timed apart, as an SVG, on standard output.
 
 Each argument holds the output of `tilewright bench LIST --json`, and gives one row of the chart,
 named after the file.
@@ -45,9 +45,9 @@ def read_row(path: Path) -> Row:
         try:
             result = json.loads(line)
             row.cards.add(result["card"])
-            row.speedups[result["workload"]] = float(result["speedup"])
+            row.speedups[result["workload"]] = float(result["speedup_apart"])
         except (ValueError, KeyError, TypeError) as error:
-            sys.exit(f"{path}:{number}: no workload, card and speedup here: {error!r}")
+            sys.exit(f"{path}:{number}: no workload, card and speedup_apart here: {error!r}")
     if not row.speedups:
         sys.exit(f"{path} is empty")
     return row
@@ -75,7 +75,7 @@ def draw(rows: list[Row]) -> str:
         f"<style>{STYLE}</style>",
         '<rect width="100%" height="100%" fill="white"/>',
         text(12, 22, f"Speed-up over the vendor's fastest kernel, on {cards}", "start", "title"),
-        text(12, 41, "Each dot is a workload, and each bar a geometric mean", "start"),
+        text(12, 41, "Timed apart. Each dot is a workload, and each bar a geometric mean", "start"),
     ]
     for tick in (tick for tick in TICKS if low <= tick <= high):
         parts.append(rule(x_of(tick), TOP, bottom, "even" if tick == 1 else ""))
