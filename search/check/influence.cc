@@ -26,6 +26,7 @@ Marks marks_of_comparison(const OperationMarks& own, const MarkedValue& a, const
   const bool is_near = a.value.is_zero() || b.value.is_zero() || are_adjacent_integers ||
                        gap <= kNearShare * a.value.magnitude();
   if (!is_near || !result.is_point()) return both & kFollowsInput;
+  if (gap == 0 && own.tie != 0) return both | own.tie;
   return both | (result.is_zero() ? own.second : own.first);
 }
 
@@ -63,7 +64,9 @@ Marks MarkSource::next(InputSet inputs) {
 
 OperationMarks OperationMarks::of(Op op, DType from, DType to, InputSet inputs,
                                   MarkSource& source) {
-  if (is_comparison(op)) return {source.next(inputs), source.next(inputs)};
+  if (is_comparison(op)) {
+    return {source.next(inputs), source.next(inputs), op < Op::kEqual ? source.next(inputs) : 0};
+  }
   const bool saturates =
       op == Op::kCast && byte_size(to) == 1 && to != DType::kBool && byte_size(from) > 1;
   return {saturates || (curves(op) && op != Op::kRound) ? source.next(inputs) : 0};

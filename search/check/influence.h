@@ -46,6 +46,8 @@ struct OperationMarks {
   Marks first = 0;
   /// A comparison that barely fails.
   Marks second = 0;
+  /// The two sides of `<` or `<=` are equal.
+  Marks tie = 0;
 
   /// `from` and `to` are the types of its operand and its result.
   static OperationMarks of(Op op, DType from, DType to, InputSet inputs, MarkSource& source);

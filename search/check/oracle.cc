@@ -251,7 +251,8 @@ class Oracle::Interpreter {
     const int64_t period = std::ssize(input.pattern);
     const double* pattern = input.pattern.data();
     const double top_bit_from = input.top_bit_from;
-    const auto [any, top] = input.marks;
+    const Marks any = input.marks.first;
+    const Marks top = input.marks.second;
     int64_t start = 0;
     for (const Lane lane : lanes) {
       const int64_t position = positions[lane];

@@ -75,7 +75,7 @@ TEST_F(SearchOnCpu, ACandidateThatIsWrongCrashesOrSpinsCostsOneTrialAndNeverWins
   }
   EXPECT_THAT(statuses,
               ElementsAre(ContainsRegex("wrong: .* is 0 instead"),
-                          ContainsRegex("wrong: .*wrong elements: 288"),
+                          ContainsRegex("wrong: .*from the reference: 288"),
                           HasSubstr("wrote 4 bytes outside C"), HasSubstr("died of signal 11"),
                           HasSubstr("no answer"), "right: "));
   EXPECT_EQ(outcome.best.value().trial.id, trials.back().id);
