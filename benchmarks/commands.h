@@ -3,6 +3,7 @@
 
 #include "benchmarks/recording.h"
 #include "database/store.h"
+#include "search/cost/gpu_model.h"
 #include "search/evolve/budget.h"
 
 namespace tilewright::benchmarks {
@@ -22,7 +23,18 @@ void judge(std::span<const Recording> recordings, bool each_record);
 /// were held out from them.
 void fit(std::span<const Recording> recordings, size_t folds);
 
-void replay_searches(std::span<const Recording> recordings);
+/// The built-in costs, each doubled or halved as the seed decides.
+Costs wrong_costs(std::uint64_t seed);
+
+struct ReplayOptions {
+  int seeds = 5;
+  /// So many candidates are picked before the first of them has been measured, as on 16 cores.
+  size_t in_flight = 16;
+  /// Whether each seed has `wrong_costs` of its own.
+  bool wrong_costs = false;
+};
+/// Compares the search with the analytical model alone.
+void replay_searches(std::span<const Recording> recordings, const ReplayOptions& options);
 /// What the host's stages cost, and how near the default schedule is to the model's best.
 void time_stages(std::span<const Recording> recordings);
 

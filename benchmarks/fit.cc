@@ -69,8 +69,6 @@ constexpr std::array kParameters{
     Parameter{"pipeline_start", &Costs::pipeline_start},
     Parameter{"cluster_launch", &Costs::cluster_launch},
     Parameter{"cluster_sum", &Costs::cluster_sum},
-    Parameter{"clearing", &Costs::clearing},
-    Parameter{"handover", &Costs::handover},
     Parameter{"sharpness", &Costs::sharpness},
     Parameter{"card_sharpness", &Costs::card_sharpness},
 };
@@ -120,6 +118,7 @@ std::vector<Table> tables_of(std::span<const Recording> recordings) {
   std::vector<Table> tables;
   size_t skipped = 0;
   for (const Recording& recording : recordings) {
+    if (recording.target.is_cpu()) continue;
     const DesignSpace space = design_space(recording.workload, recording.target);
     const std::vector<int64_t> sizes = largest_sizes(impl_of(recording.workload).program);
     Table table{&recording, space.target};
@@ -252,6 +251,14 @@ void print_points(const Table& table) {
 }
 
 }  // namespace
+
+Costs wrong_costs(std::uint64_t seed) {
+  Random random(seed);
+  Costs costs;
+  for (const Parameter& parameter : kParameters)
+    costs.*parameter.member *= random.chance(0.5) ? 2 : 0.5;
+  return costs;
+}
 
 void judge(std::span<const Recording> recordings, bool each_record) {
   const std::vector<Table> tables = tables_of(recordings);

@@ -69,7 +69,15 @@ int main(int argc, char** argv) try {
   add_reader("fit", "Fit the costs to the records", [&](const auto& recordings) {
     fit(recordings, folds);
   })->add_option("--folds", folds, "Groups of workloads to hold out in turn");
-  add_reader("replay", "Count the trials that searches need", replay_searches);
+  ReplayOptions replay;
+  CLI::App* replayer =
+      add_reader("replay", "Compare the search with the analytical model alone",
+                 [&](const auto& recordings) { replay_searches(recordings, replay); });
+  replayer->add_option("--seeds", replay.seeds, "Searches of each workload")
+      ->check(CLI::PositiveNumber);
+  replayer->add_option("--in-flight", replay.in_flight, "Candidates picked ahead of their times")
+      ->check(CLI::PositiveNumber);
+  replayer->add_flag("--wrong-costs", replay.wrong_costs, "Double or halve each cost of the GPU");
   add_reader("stages", "Time the host's stages", time_stages);
 
   CLI11_PARSE(app, argc, argv);

@@ -53,11 +53,7 @@ void record(const DesignSpace& space, Seconds time) {
 
   const std::vector<Decisions> points =
       sample_points(space, static_cast<size_t>(kPointsDrawnPerSecond * time.count()), threads);
-  const auto build = [&](const Decisions& decisions) {
-    std::optional<Candidate> candidate = try_lower(space, decisions, rejections);
-    if (candidate && !try_compile(space, *candidate, rejections)) candidate.reset();
-    return candidate;
-  };
+  const auto build = [&](const Decisions& point) { return try_build(space, point, rejections); };
   Recording recording{workload, space.target};
   std::deque<std::future<std::optional<Candidate>>> building;
   for (size_t i = 0; i < points.size() && std::chrono::steady_clock::now() < end; ++i) {

@@ -8,8 +8,8 @@
 #include "benchmarks/library/bare_launch.h"
 #include "frontend/workload.h"
 #include "runtime/shared_library.h"
-#include "search/measure/computations.h"
-#include "search/measure/worker/machine/rotation.h"
+#include "search/measure/candidate.h"
+#include "search/measure/worker/machine/machine.h"
 #include "search/records/queries.h"
 #include "tilewright/tilewright.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "search/measure/computations.h"
+#include "search/measure/candidate.h"
 
 namespace tilewright {
 namespace {

@@ -86,8 +86,9 @@ Outcome search(const DesignSpace& space, Store& store, Measurer& measurer,
   const Deadline& deadline = watch.deadline();
   const Deadline::Scope scope(deadline);
   if (!deadline.has_passed()) measurer.warm_up_compilers(threads);
-  Outcome outcome = (has_ranges ? search_range : search_at_largest)(space, store, measurer,
-                                                                    watch.options(), threads);
+  Outcome outcome = has_ranges
+                        ? search_range(space, store, measurer, watch.options(), threads)
+                        : search_at_largest(space, store, measurer, watch.options(), threads);
 
   const bool was_cut_short = deadline.has_passed();
   if (!was_cut_short || outcome.ranked > 0) {

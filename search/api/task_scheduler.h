@@ -1,4 +1,4 @@
-// Working through a list of workloads, on one device or several, within one time limit.
+// The task scheduler: shares one time limit, and the devices, among a list of workloads.
 #pragma once
 
 #include <functional>
@@ -24,7 +24,8 @@ struct DeviceWorker {
   std::unique_ptr<Measurer> measurer;
   /// Its share of the host's cores.
   int threads = 1;
-  /// What its jobs have spent on other work than searching, which a time limit does not count.
+  /// The time that its jobs have spent on other work than searching, which a time limit does not
+  /// count.
   Seconds excused{};
 };
 
@@ -45,7 +46,7 @@ class TaskScheduler {
   struct Turn {
     /// A position in the weights.
     size_t job = 0;
-    /// Set if the task scheduler has a limit.
+    /// The job's share of the time limit, if there is one.
     std::optional<Seconds> time;
     /// The time until the whole list must end, even if the job has no kernel yet.
     std::optional<Seconds> left;

@@ -50,7 +50,7 @@ struct CpuLimits {
   }
 };
 
-/// Of the core that has most tasks.
+/// The limits of the core that gets most of the block's tasks.
 CpuLimits cpu_limits_of(const CpuCounts& counts, const Target& target) {
   const double share =
       std::ceil(counts.tasks / static_cast<double>(target.processors)) / counts.tasks;

@@ -65,11 +65,6 @@ class GpuCounter {
     counts_.workers = std::clamp(
         counts_.tiles, 1.0,
         static_cast<double>(std::max<int64_t>(std::min(resources_.max_workers, room), 1)));
-    if (const LoopPtr& steps = resources_.streamed) {
-      counts_.stream = stream_k_counts(program_, resources_, std::llround(counts_.tiles),
-                                       std::llround(value_of(steps->extent)));
-    }
-    if (counts_.stream) counts_.workers = counts_.stream->workers;
     for (const BlockSite& block : blocks_in_nest(program_, nest)) add_block(block);
     return counts_;
   }

@@ -1,11 +1,9 @@
 // How much a kernel asks of each part of the machine, counted from its loop IR.
 #pragma once
 
-#include <optional>
 #include <span>
 
 #include "analysis/resources.h"
-#include "search/cost/stream_k_counts.h"
 
 namespace tilewright {
 
@@ -31,7 +29,7 @@ struct Phase {
   double stored_bytes = 0;
   double mapped_stored_bytes = 0;
   double remote_bytes = 0;
-  /// What the others multicast to it.
+  /// The bytes that the cluster's other CTAs multicast to it.
   double received_bytes = 0;
   /// The lines that tensor maps touch, plainly and by im2col; and the boxes that one thread issues.
   double box_lines = 0;
@@ -47,16 +45,16 @@ struct GpuCounts {
   /// The tiles, and the clusters that run at once.
   double tiles = 1;
   double workers = 1;
-  std::optional<StreamKCounts> stream;
   /// The SMs that its clusters can fill.
   double processors = 1;
   /// Inside the pipelined loop, or all of a kernel that has none; and outside it.
   Phase main;
   Phase rest;
-  /// The iterations of the pipelined loop in one tile, and the warpgroups that run them in turn.
+  /// The iterations of the pipelined loop in one tile, and the warpgroups that alternate over tiles
+  /// (above 1 with ping-pong).
   double steps = 0;
   double turns = 1;
-  /// The rows of boxes that lie beyond their tensors, in all the tiles of the unluckiest CTA.
+  /// The rows of boxes that lie beyond their tensors, in all the tiles of the CTA that has most.
   double outside_rows = 0;
   /// The size of the global buffers that it reads and writes, and what one wave reads of them.
   double read_bytes = 0;
@@ -64,10 +62,11 @@ struct GpuCounts {
   double wave_bytes = 0;
   /// What it reads of the workspace, which an earlier kernel may have left in L2.
   double workspace_bytes = 0;
-  /// What its later blocks read again.
+  /// The bytes of the buffers that a second block reads again.
   double reread_bytes = 0;
 };
 
+/// A stream-K kernel, which no rule makes, is counted as if it ran whole tiles.
 GpuCounts gpu_counts_of(const Program& program, size_t nest, const Resources& resources,
                         const Target& target, std::span<const int64_t> sizes);
 

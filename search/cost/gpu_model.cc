@@ -15,7 +15,7 @@ struct Limits {
   double latency = 0;
   double producer = 0;
   double starts = 0;
-  /// What one warpgroup does in turn, where several take turns.
+  /// With ping-pong: one warpgroup's main loops and epilogues, end to end.
   double chain = 0;
   double epilogue = 0;
   double dram = 0;
@@ -54,10 +54,6 @@ class KernelModel {
       waves_ = (waves_ + std::max(1.0, tiles_per_sm_ / ctas_per_sm_)) / 2;
     if (resources_.distribution)
       tiles_per_sm_ = std::max(tiles_per_sm_, waves_ * (ctas_per_sm_ + 1) / 2);
-    if (counts_.stream) {
-      waves_ = counts_.stream->waves;
-      tiles_per_sm_ = waves_ * ctas_per_sm_;
-    }
     limit_dram();
     limit_units();
     limit_power();
@@ -91,7 +87,6 @@ class KernelModel {
         {"shares_processor", ctas_per_sm_ > 1 ? 1.0 : 0.0},
         {"last_wave", counts_.tiles / std::max(waves_ * counts_.workers, 1.0)},
         {"busy_processors", counts_.workers * cluster_ / ctas_per_sm_ / counts_.processors},
-        {"handover_share", handover_cycles() / cycles_},
         {"single_team", warpgroups_ <= 1 ? 1.0 : 0.0},
         {"teams", warpgroups_ / 4},
         {"shallow_ring", 2 / std::max(stages_, 2.0)},
@@ -139,7 +134,7 @@ class KernelModel {
         tiles_per_sm_ * shared_cycles(main) * (loads_ahead_ ? costs_.exposed_ahead : 1);
     limits_.issue = tiles_per_sm_ * issue_cycles(main, ctas_per_sm_);
     if (has_producer) {
-      // What threads do between batches of MMAs overlaps only with the other teams' batches.
+      // What threads do between batches of MMAs overlaps only with the other warpgroups' batches.
       const double between = steps * (costs_.step + (lag_ == 0 ? costs_.drain : 0)) + limits_.issue;
       limits_.matrix = tiles_per_sm_ * main.matrix_cycles * costs_.warpgroup_matrix +
                        between / (ctas_per_sm_ * warpgroups_);
@@ -188,18 +183,9 @@ class KernelModel {
                   (resources_.distribution ? 0 : costs_.cta_life));
   }
 
-  /// Nothing hides them, since the consumers are busy with the sums.
-  double handover_cycles() const {
-    if (!counts_.stream) return 0;
-    const StreamKCounts& stream = *counts_.stream;
-    return costs_.clearing + stream.handovers * costs_.handover +
-           ctas_per_sm_ * (stream.written_bytes * costs_.stored_byte +
-                           stream.read_bytes * costs_.awaited_byte);
-  }
-
   void limit_the_rest() {
     limits_.fixed = costs_.launch + (is_dependent_ ? 0 : costs_.plain_launch) +
-                    (cluster_ > 1 ? costs_.cluster_launch : 0) + handover_cycles();
+                    (cluster_ > 1 ? costs_.cluster_launch : 0);
     if (!resources_.pipelined) return;
     limits_.fixed += costs_.pipeline_start;
 

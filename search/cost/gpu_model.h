@@ -1,4 +1,7 @@
-// From a kernel's work to its time.
+// The analytical model of a GPU. From a kernel's counts (gpu_counts.h) it finds the cycles that
+// each unit would need if it were the only limit: tensor cores, shared memory, issue, L2, DRAM,
+// power and so on. A norm joins these limits. To add a cost, give it a member of Costs, use it in a
+// limit, and list it in benchmarks/fit.cc.
 #pragma once
 
 #include <vector>
@@ -14,7 +17,8 @@ struct Costs {
   /// For each cycle of the matrix units' peak rate: a warpgroup's instructions, and a warp's.
   double warpgroup_matrix = 0.601;
   double warp_matrix = 0.641;
-  /// The matrix units idle this long in a step that awaits its MMAs, unless another team covers.
+  /// The matrix units idle this long in a step that awaits its MMAs, unless another warpgroup has
+  /// some in flight.
   double drain = 143;
   double step = 15.5;
   double barrier_step = 60.1;
@@ -67,12 +71,14 @@ struct Costs {
   double refill = 521;
   double dram_refill = 351;
   double round_trip = 421;
-  /// The share of a step for which it keeps its stage, and for each step of lag.
+  /// How long consumers hold a stage, in steps; and how much longer for each batch of MMAs that
+  /// they leave in flight.
   double stage_hold = 1.71;
   double lag_hold = 0.621;
 
   double tile = 151;
-  /// The share of an epilogue that is not hidden by another CTA, or by the next turn.
+  /// The share of an epilogue that is not hidden by another CTA, or by the other warpgroup of a
+  /// ping-pong kernel.
   double exposed_to_cta = 0.786;
   double exposed_to_ping_pong = 0.23;
 
@@ -86,12 +92,10 @@ struct Costs {
   double pipeline_start = 961;
   double cluster_launch = 1430;
   double cluster_sum = 476;
-  /// Streaming: the kernel that clears the counts, and each wait for a part to be counted.
-  double clearing = 2000;
-  double handover = 1500;
 
   /// The exponents of the norms that join an SM's limits, and then those of the whole card.
-  /// Limits that are close hinder one another, which is why a unit's own cost may be under 1.
+  /// A norm exceeds its largest term when others are close to it, which is why a unit's own cost
+  /// may be under 1.
   double sharpness = 2.37;
   double card_sharpness = 2.69;
 };

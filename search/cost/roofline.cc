@@ -7,7 +7,7 @@
 #include "frontend/workload.h"
 #include "ir/dtype.h"
 #include "ir/tree.h"
-#include "search/measure/computations.h"
+#include "search/measure/candidate.h"
 
 namespace tilewright {
 namespace {

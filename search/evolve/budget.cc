@@ -14,7 +14,8 @@ namespace {
 constexpr double kImprovement = 0.99;
 
 // A search has converged after so many trials without an improvement, unless the model expects
-// one. Where trials are slow, its patience runs down between two times, and later so does its hope.
+// one. That count falls to 0 between kPatienceWanes and kPatienceEnds, for searches whose trials
+// are slow. After kHopeEnds, the model is no longer asked.
 constexpr double kPatientTrials = 100;
 constexpr Seconds kPatienceWanes{2.4};
 constexpr Seconds kPatienceEnds{3.4};

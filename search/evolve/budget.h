@@ -12,7 +12,7 @@
 
 namespace tilewright {
 
-/// Time for the race, and for the model's first picks.
+/// The shortest search that has time for the model's first picks and for a race.
 inline constexpr Seconds kUsefulSearch{2.5};
 /// The share of a search that starts when the time is up.
 inline constexpr Seconds kLeastShare{1e-3};
@@ -34,7 +34,7 @@ Ending ending_by_deadline();
 /// Throws InputError unless the limits that are set are above zero.
 void check_limits(const TuneOptions& options);
 
-/// The part of `time` for the first of some searches, given what each could save. Each gets what a
+/// The part of `time` for the first of some searches. Each gets what a
 /// useful search needs, if there is that much, and the rest goes by their `weights`.
 Seconds share_of_first(Seconds time, std::span<const double> weights);
 

@@ -1,3 +1,4 @@
+// The threads that pick and compile candidates while the device measures.
 #pragma once
 
 #include <condition_variable>

@@ -25,13 +25,6 @@ const Individual* take_top_pick(Evolution& evolution, Random& random) {
   return evolution.take_best({}, random);
 }
 
-std::optional<Candidate> try_build(const DesignSpace& space, const Decisions& decisions,
-                                   Rejections& rejections) {
-  std::optional<Candidate> candidate = try_lower(space, decisions, rejections);
-  if (candidate && try_compile(space, *candidate, rejections)) return candidate;
-  return std::nullopt;
-}
-
 /// With nothing to compute, there is nothing to decide.
 Candidate plain_candidate(const DesignSpace& space) {
   return rebuild(space, state_of(reference_schedule(space.workload, space.target)).trace);
@@ -53,7 +46,8 @@ BuiltPoint build_top_pick(const DesignSpace& space) {
       return {individual->decisions, std::move(*built)};
     }
     model.learn_failure(individual->features);
-    // A first failure is likely a detail of that point. Only repeated ones are worth fleeing.
+    // A first failure is likely a detail of that point. Only after several does the ranking avoid
+    // similar points.
     const Ranking ranking = builds < kFailuresIgnored ? Ranking{} : model.draw(0, random);
     evolution.breed(ranking, kChildrenAfterFailure, random);
     individual = evolution.take_best(ranking, random);

@@ -1,4 +1,5 @@
-// What can be had from a design space without a GPU. All of it is deterministic.
+// The default schedule, and the other points that are picked with no measuring. All are
+// deterministic.
 #pragma once
 
 #include <cstdint>

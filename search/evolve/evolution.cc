@@ -90,8 +90,8 @@ const Individual* Evolution::climb_one_way(const Individual& start, bool backwar
 /// An early decision with two options, such as which factor gives the rows, changes what the later
 /// ones mean. Its other side looks bad until they have all been taken again.
 void Evolution::climb_other_side(const Individual& top) {
-  Path path = path_of(top);
-  const auto branch = std::ranges::find_if(path, is_branch_decision, &Choice::name);
+  const Path path = path_of(top);
+  const auto branch = fork_of(path);
   int forks = 0;
   for (auto choice = branch; choice != path.end() && forks < kForksRetaken; ++choice) {
     if (choice == branch || choice->options.size() != 2) continue;
@@ -166,13 +166,7 @@ const Individual* Evolution::best(const Ranking& ranking) const {
 
 double Evolution::promise(const Ranking& ranking) const {
   const std::scoped_lock lock(mutex_);
-  double taken = std::numeric_limits<double>::max();
-  double waiting = taken;
-  for (const Individual& individual : individuals_) {
-    double& least = taken_[individual.number] ? taken : waiting;
-    least = std::min(least, ranking.cost(individual.features));
-  }
-  return taken - waiting;
+  return best_among(ranking, /*taken=*/true).cost - best_among(ranking, /*taken=*/false).cost;
 }
 
 int64_t Evolution::size() const {
@@ -193,17 +187,21 @@ std::vector<Evolution::Ranked> Evolution::best_individuals(const Ranking& rankin
   return best;
 }
 
+Evolution::Ranked Evolution::best_among(const Ranking& ranking, bool taken) const {
+  Ranked best{std::numeric_limits<double>::max()};
+  for (const Individual& individual : individuals_) {
+    if (taken_[individual.number] != taken) continue;
+    const Ranked ranked{ranking.cost(individual.features), individual.number, &individual};
+    if (best.individual == nullptr || ranked < best) best = ranked;
+  }
+  return best;
+}
+
 const Individual* Evolution::take_best_waiting(const Ranking& ranking) {
   const std::scoped_lock lock(mutex_);
-  std::optional<Ranked> best;
-  for (const Individual& individual : individuals_) {
-    if (taken_[individual.number]) continue;
-    const Ranked ranked{ranking.cost(individual.features), individual.number, &individual};
-    if (!best || ranked < *best) best = ranked;
-  }
-  if (!best) return nullptr;
-  taken_[best->number] = true;
-  return best->individual;
+  const Individual* best = best_among(ranking, /*taken=*/false).individual;
+  if (best != nullptr) taken_[best->number] = true;
+  return best;
 }
 
 Path Evolution::path_of(const Individual& individual) const {

@@ -1,3 +1,4 @@
+// Evolutionary search over one group's design space, ranked by the cost model.
 #pragma once
 
 #include <deque>
@@ -67,6 +68,8 @@ class Evolution {
                                   std::string_view pinned = {});
   void climb_other_side(const Individual& top);
   std::vector<Ranked> best_individuals(const Ranking& ranking, size_t count) const;
+  /// Of those that were handed out, or of the others. The caller holds the lock.
+  Ranked best_among(const Ranking& ranking, bool taken) const;
   const Individual* take_best_waiting(const Ranking& ranking);
   Path path_of(const Individual& individual) const;
   /// Nothing if the space is exhausted.

@@ -20,7 +20,7 @@ constexpr float kBiasScale = 1;
 constexpr float kBranchScale = 0.15F;
 constexpr float kSizeGroupScale = 0.3F;
 // Trials that are close in time share a feature that takes the blame for the card's drift: the
-// error of a yardstick, and all of the drift in stored times.
+// error of the drift reference, and all of the drift in stored times.
 constexpr float kDriftScale = 0.02F;
 constexpr int64_t kTrialsPerDriftStep = 10;
 
@@ -108,7 +108,8 @@ double Ranking::cost(const Features& features) const {
   if (favoured && features.branch != *favoured) cost += kCostOfOtherBranch;
   if (!residual.empty()) cost += dot(residual, features.sparse);
   if (!risk.empty()) {
-    // Nothing up to even odds: the fastest kernels lie right beside those that do not fit.
+    // A chance of failure below a half costs nothing, since the fastest kernels are neighbours of
+    // those that exceed a limit.
     const double excess = std::max(0.0, (2 * dot(risk, features.sparse)) - 1);
     cost += excess * excess;
   }

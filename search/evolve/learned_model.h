@@ -1,4 +1,5 @@
-// The second half of the cost model: what measurements show that the analytical model missed.
+// The learned cost model: a Bayesian linear regression of what the analytical model misses, which
+// is the logarithm of a measured time over its estimate. A second one learns which points fail.
 #pragma once
 
 #include <deque>
@@ -18,7 +19,7 @@ struct Features {
   SparseVector sparse;
   /// Its choice of a branch, if any.
   std::string branch;
-  /// As in its Derivation.
+  /// Derivation::log_share_below.
   double log_share_below = 0;
 };
 
@@ -34,7 +35,8 @@ struct GroupFeatures {
 /// that are learned from the program's times also rank each group alone.
 Features features_of_groups(std::span<const GroupFeatures> groups);
 
-/// One opinion of how long each point takes. A default one is the analytical model alone.
+/// One draw of the model's weights, by which points are ranked. A default one is the analytical
+/// model alone.
 struct Ranking {
   Weights residual;
   Weights risk;
@@ -60,8 +62,8 @@ class LearnedModel {
   /// How many of the times that it remembers are of this branch.
   int64_t times_in(std::string_view branch);
 
-  /// The best guess at exploration 0. Above that, an opinion that the evidence allows, which
-  /// favours what has not been tried: following a new one for each candidate is Thompson sampling.
+  /// The posterior's mean if `exploration` is 0, and a draw from it at 1; the spread grows in
+  /// proportion. Drawing anew for each candidate is Thompson sampling.
   Ranking draw(double exploration, Random& random);
 
  private:

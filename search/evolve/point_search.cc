@@ -15,9 +15,9 @@ using Clock = std::chrono::steady_clock;
 
 /// Past its time, an exploration waits so long for the candidates that are being compiled.
 constexpr Seconds kWaitForLateBuilds{3};
-/// So close to its deadline, a search with nothing to show waits no more for the default schedule.
+/// So close to its deadline, a search with no trial yet waits no more for the default schedule.
 constexpr Seconds kTimeToMeasure{1.5};
-/// Past its time, a search with nothing to show goes on until so many candidates have not built.
+/// Past its time, a search with no trial yet goes on until so many candidates have not built.
 constexpr int64_t kFruitlessInOvertime = 16;
 constexpr int64_t kTrialsForConfidence = 80;
 /// Kernels this long hold a card at its power limit, where they rank otherwise than when timed
@@ -175,24 +175,17 @@ class Search {
 }  // namespace
 
 Outcome search_at_largest(const DesignSpace& space, Store& store, Measurer& measurer,
-                          const TuneOptions& options, int threads) {
+                          const TuneOptions& options, int threads, const Experience* experience) {
+  const bool races = experience == nullptr;
   Outcome outcome;
   const bool has_started = finishes(Deadline::current(), [&] {
     LearnedModel model;
-    const Experience experience{&model, warm_starts_from_other_workloads(space, store)};
-    outcome = Search(space, store, measurer, options, experience, /*races=*/true).run(threads);
+    const Experience known =
+        races ? Experience{&model, warm_starts_from_other_workloads(space, store)} : *experience;
+    outcome = Search(space, store, measurer, options, known, races).run(threads);
   });
-  return has_started ? outcome
-                     : Outcome{.best = best_record(space, store), .ending = ending_by_deadline()};
-}
-
-Outcome explore_at_largest(const DesignSpace& space, Store& store, Measurer& measurer,
-                           const TuneOptions& options, int threads, const Experience& experience) {
-  Outcome outcome;
-  const bool has_started = finishes(Deadline::current(), [&] {
-    outcome = Search(space, store, measurer, options, experience, /*races=*/false).run(threads);
-  });
-  return has_started ? outcome : Outcome{.ending = ending_by_deadline()};
+  if (has_started) return outcome;
+  return {.best = races ? best_record(space, store) : std::nullopt, .ending = ending_by_deadline()};
 }
 
 }  // namespace tilewright

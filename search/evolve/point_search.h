@@ -26,10 +26,6 @@ struct Outcome {
   std::vector<Rejection> rejections;
 };
 
-/// Searches, then races the best for the title. The outcome has no best if nothing was right.
-Outcome search_at_largest(const DesignSpace& space, Store& store, Measurer& measurer,
-                          const TuneOptions& options, int threads);
-
 /// What searches at other sizes have found.
 struct Experience {
   LearnedModel* model = nullptr;
@@ -37,9 +33,12 @@ struct Experience {
   std::vector<Decisions> warm_starts;
 };
 
-/// Only stores its trials: there is no race, and the outcome has no best. Past its time, it goes on
-/// measuring for a while, as long as candidates are being compiled.
-Outcome explore_at_largest(const DesignSpace& space, Store& store, Measurer& measurer,
-                           const TuneOptions& options, int threads, const Experience& experience);
+/// Searches, then races the best with the incumbent. The outcome has no best if nothing was right.
+///
+/// One of a range's searches is given `experience`, and only stores its trials: there is no race
+/// and no best. Past its time, it still measures the candidates that are being compiled.
+Outcome search_at_largest(const DesignSpace& space, Store& store, Measurer& measurer,
+                          const TuneOptions& options, int threads,
+                          const Experience* experience = nullptr);
 
 }  // namespace tilewright

@@ -13,18 +13,22 @@
 namespace tilewright {
 namespace {
 
-// A child costs a millisecond, and the compiling that follows 500.
+// The points bred for each candidate. One costs a millisecond, and compiling the candidate 500.
 constexpr int64_t kChildrenAtFirst = 128;
 constexpr int64_t kChildren = 40;
 constexpr int64_t kFewChildren = 6;
 constexpr int64_t kYoungPopulation = 600;
 constexpr int64_t kFullPopulation = 10'000;
 
-/// Attempts take these in turn: most refine the best guess, and a few doubt the analytical model
-/// outright.
+/// Attempts take these degrees of exploration in turn: most refine the best guess, and a few doubt
+/// the analytical model outright.
 constexpr std::array kExploration{0.0, 0.3, 0.6, 0.15, 1.0, 0.3, 0.0, 0.6, 0.15, 2.0};
+/// They are scaled up from 0 over so many attempts, since the first are picked before any time is
+/// known, when a draw only adds noise to the estimates.
+constexpr double kAttemptsToFullExploration = 32;
 
-/// In a narrowed range, one of so many looks for a kernel that is also fast at lesser sizes.
+/// In a narrowed range, one of so many attempts looks for a kernel that is also fast at lesser
+/// sizes.
 constexpr int64_t kAttemptsPerBroadOne = 3;
 
 /// Each branch gets so many of the first trials, unless the analytical model puts its best so many
@@ -32,7 +36,8 @@ constexpr int64_t kAttemptsPerBroadOne = 3;
 constexpr int64_t kTrialsPerBranch = 3;
 constexpr double kFarBehind = 2;
 
-/// A gain is likely if most of so many opinions, of this exploration, see one of this size.
+/// A gain is likely if most of so many draws of the model, with this exploration, predict one of
+/// this size.
 constexpr int kDraws = 3;
 constexpr double kExplorationOfDraws = 0.4;
 constexpr double kWorthwhileGain = 0.015;
@@ -149,7 +154,8 @@ const Individual* Proposer::pick(int64_t number) {
     if (individual != nullptr) return individual;
   }
   const int64_t fruitless = fruitless_;
-  const double exploration = kExploration.at(number % kExploration.size()) +
+  const double ramp = std::min(1.0, static_cast<double>(number) / kAttemptsToFullExploration);
+  const double exploration = (ramp * kExploration.at(number % kExploration.size())) +
                              (static_cast<double>(fruitless) / kFruitlessPerExploration);
   Ranking ranking = model_->draw(exploration, random);
   ranking.is_broad = number % kAttemptsPerBroadOne == 1;
@@ -199,8 +205,7 @@ bool Proposer::is_new_source(const Candidate& candidate) {
   const std::uint64_t hash = source_hash(candidate);
   const std::scoped_lock lock(mutex_);
   if (!seen_sources_.insert(hash).second) {
-    // Meeting a stored source for the first time is progress of a kind, but meeting it again is
-    // not.
+    // Only a repeat is fruitless: a resumed search must first get past all the stored sources.
     ++fruitless_;
     rejections_->add("the same source as another candidate");
     return false;

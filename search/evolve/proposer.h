@@ -1,3 +1,4 @@
+// The search strategy: which point to build next.
 #pragma once
 
 #include <atomic>

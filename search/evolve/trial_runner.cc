@@ -19,7 +19,8 @@ constexpr size_t kLeaders = 32;
 constexpr size_t kRetimedCandidates = 14;
 constexpr size_t kFinalistsAfterRetiming = 4;
 constexpr size_t kFinalistsWithoutRetiming = 6;
-/// Neither noise nor a sustained load makes up for so large a difference.
+/// A trial that is so much slower than the best does not race: neither noise nor a sustained load
+/// makes up for that.
 constexpr double kOutOfReach = 1.2;
 
 /// What a candidate adds to a race with the fewest rounds: its check in each case, and four
@@ -61,7 +62,7 @@ bool TrialRunner::is_on_whole_range() const {
 }
 
 // A range's winner serves only if it has raced, since that is when it is checked at smaller sizes.
-// A new trial may take its title before any race, so it is made a piece, which goes on serving.
+// A new trial may displace it before any race, so it is made a piece, which goes on serving.
 void TrialRunner::pin_winner_of_range() {
   if (!is_on_whole_range() || !store_->pieces(subject_).empty()) return;
   const std::optional<Winner> winner = own_winner(*space_, *store_);
@@ -236,7 +237,8 @@ TrialRunner::TimedCandidates TrialRunner::take_contenders(const Ranking& ranking
     return leaders_.begin() +
            std::min(static_cast<std::ptrdiff_t>(first), end_of_reach - leaders_.begin());
   };
-  // Half get in by their own time. The others are the model's, which has averaged many timings.
+  // Half of the finalists are the fastest. The others are those that the learned model ranks first,
+  // since it has averaged many timings.
   std::ranges::stable_sort(
       after((count + 1) / 2), end_of_reach, {}, [&](const TimedCandidate& timed) {
         return timed.features == nullptr ? std::numeric_limits<double>::infinity()

@@ -1,3 +1,4 @@
+// Running a search's trials: measuring and storing each candidate, and picking the winner.
 #pragma once
 
 #include <array>
@@ -75,7 +76,7 @@ class TrialRunner {
   void add_incumbents(TimedCandidates& finalists);
   /// Those that were right, with their new times, fastest first.
   TimedCandidates race(TimedCandidates candidates, std::string_view name);
-  /// The same, and those that may take a title are right at smaller sizes too.
+  /// The same, and those that may win are right at smaller sizes too.
   TimedCandidates hold_final(TimedCandidates finalists);
   void disqualify(const Trial& trial, const Measurement& measurement);
 
@@ -90,7 +91,7 @@ class TrialRunner {
 
   int64_t trials_ = 0;
   int64_t failed_ = 0;
-  /// The trials that were entered, and those that held a title at the start.
+  /// The trials that were entered, and the incumbents at the start.
   std::set<TrialId> met_;
   std::set<TrialId> disqualified_;
   /// The winner that `pin_winner_of_range` has made a piece.
@@ -102,7 +103,8 @@ class TrialRunner {
   double slowdown_ = 1;
   double widest_drift_ = 0;
   std::array<double, 2> last_slowdowns_{1, 1};
-  /// The best of earlier searches; and on a GPU, the same compiled meanwhile.
+  /// The incumbents, which are the best of earlier searches; and on a GPU, the same compiled
+  /// meanwhile.
   std::vector<Trial> incumbents_;
   std::optional<Background<TimedCandidates>> built_incumbents_;
 };

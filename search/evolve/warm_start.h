@@ -1,4 +1,4 @@
-// What a search can take from those of other workloads.
+// Warm starts: points to try first, taken from the winners of other workloads.
 #pragma once
 
 #include "database/store.h"

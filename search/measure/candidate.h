@@ -1,10 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "ir/plan.h"
 #include "ir/target.h"
 #include "runtime/compile.h"
+#include "schedule/computation.h"
 #include "tilewright/schedule.h"
 
 namespace tilewright {
@@ -27,5 +29,8 @@ void refuse_if_slow(const Binary& binary);
 
 /// The kernels that every candidate is checked against, compiled.
 Candidate make_reference(const Workload& workload, const Target& target);
+
+/// The one place that tells the kinds of computation apart, for checking and launching.
+std::shared_ptr<const Computation> computation_of(const Workload& workload);
 
 }  // namespace tilewright

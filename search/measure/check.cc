@@ -6,7 +6,7 @@
 #include "ir/evaluate.h"
 #include "runtime/device_tensor.h"
 #include "search/check/cases.h"
-#include "search/measure/computations.h"
+#include "search/measure/candidate.h"
 #include "simulate/simulate.h"
 #include "support/text.h"
 

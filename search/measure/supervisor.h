@@ -40,7 +40,7 @@ class Supervisor {
 
   void start();
   void post(std::string_view request);
-  /// Gives a blame only if the worker was killed.
+  /// Gives a Blame only if the worker was killed.
   std::optional<Blame> await_ready();
   std::variant<Race, Blame> attempt(protocol::Batch& batch);
   /// Runs an exchange with the worker. If that fails, the worker is gone on return.

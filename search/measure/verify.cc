@@ -18,8 +18,8 @@ namespace {
 
 using Sizes = std::vector<int64_t>;
 
-/// A step along the line is the distance from its start, divided by this. A tile's width grows in
-/// proportion to the size, by granules that are a far larger share of it, so none is stepped over.
+/// `points_between` steps by 1/256 of the distance that it has come. A balanced tile's width
+/// changes by granules that are a far larger share of it, so no width is skipped.
 constexpr int64_t kStepsPerDistance = 256;
 
 Sizes odd_sizes_between(const Sizes& least, std::span<const int64_t> largest) {

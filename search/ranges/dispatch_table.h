@@ -1,3 +1,4 @@
+// A range's dispatch table: which kernel serves which sizes. Each of its kernels is a Piece.
 #pragma once
 
 #include <functional>
@@ -27,8 +28,8 @@ class DispatchTable {
   /// is none left.
   bool probe();
 
-  /// Deals out the range, checks each piece up to its largest size, and times it there. Empty if no
-  /// right kernel reaches the end of the range.
+  /// Partitions the range, checks each piece up to its largest size, and times it there. Empty if
+  /// no right kernel reaches the end of the range.
   std::vector<Piece> settle();
   /// What an interrupted `settle` has checked. The piece that has passed for the whole range takes
   /// the sizes of those that were not reached. Empty if that one has not.

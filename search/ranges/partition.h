@@ -1,4 +1,4 @@
-// Dealing a range of sizes out to a few kernels, by forecasts of their times.
+// Partitioning a range of sizes among a few kernels, by forecasts of their times.
 #pragma once
 
 #include <functional>

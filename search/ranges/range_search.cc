@@ -43,8 +43,8 @@ constexpr double kLoneSearchShare = 0.5;
 constexpr Seconds kUsualTime{60};
 constexpr int64_t kProbesPerSample = 2;
 
-/// Each sample size sends its fastest kernel. Of those that are nearly as fast, it also sends the
-/// one that should be fastest at each of these sets of sizes, in parts of its own.
+/// The candidates for the dispatch table from a sample size are its fastest kernel and, of those
+/// that are nearly as fast, the one that should be fastest at each of these sets of its multiples.
 constexpr double kNearlyAsFast = 1.15;
 constexpr std::array kSurroundings{std::array{0.7, 0.85, 1.0}, std::array{1.0, 1.15, 1.3}};
 /// So many of those are tried first at the next sizes beside it.
@@ -85,7 +85,10 @@ class RangeSearch {
   Outcome run() {
     const auto work = [this] { planned_ == 1 ? search_once() : search_at_samples(); };
     if (!finishes(Deadline::current(), work)) total_.ending = ending_by_deadline();
-    return with_standing(std::move(total_));
+    total_.pieces = pieces_.empty() ? best_pieces(*space_, *store_) : pieces_;
+    total_.best.reset();
+    if (!total_.pieces.empty()) total_.best = as_winner(subject_of(*space_), total_.pieces.back());
+    return std::move(total_);
   }
 
   void offer(const Trial& trial) {
@@ -110,7 +113,7 @@ class RangeSearch {
   /// A narrowed range keeps two values.
   int64_t least_sample_size() const { return range_.min + 1; }
 
-  /// Passes a grace after that reserve of a time limit begins.
+  /// A deadline at the start of that reserve, plus kGrace.
   Deadline deadline_before(const Reserve& reserve) const {
     if (!options_->time) return Deadline::current();
     return Deadline::current().within(reserve.begins_in(*options_->time) + kGrace - elapsed());
@@ -128,8 +131,8 @@ class RangeSearch {
     if (pieces_.empty()) let_winner_replace_lone_piece();
   }
 
-  /// For when there was no time to compare them over the range. A piece that was found at the
-  /// largest size is no faster there than the winner of a race.
+  /// For when there was no time to compare the winner with the stored piece over the range. A piece
+  /// that was found at the largest size is no faster there than the winner of a race.
   void let_winner_replace_lone_piece() {
     const std::vector<Piece> stored = store_->pieces(subject_of(*space_));
     const std::optional<Winner> winner = own_winner(*space_, *store_);
@@ -220,8 +223,8 @@ class RangeSearch {
       // The first search gives the range its first kernel, however long that takes.
       const Deadline::Scope scope(samples_.empty() ? Deadline::current()
                                                    : deadline_before(kAfterSearches));
-      return explore_at_largest(part, *store_, *measurer_, limits_of_next_sample(), threads_,
-                                experience);
+      return search_at_largest(part, *store_, *measurer_, limits_of_next_sample(), threads_,
+                               &experience);
     }();
     model_.turn_to_other_sizes();
     total_.ranked += outcome.ranked;
@@ -311,8 +314,8 @@ class RangeSearch {
     const bool has_stored_pieces = enlist(table, stored);
     if (has_stored_pieces) pick_pieces(table, probes, /*may_be_partial=*/stored.size() < 2);
     if (Deadline::current().has_passed()) total_.ending = ending_by_deadline();
-    late_failures_ = table.failed();
-    late_rejections_ = rejections.counted();
+    total_.failed += table.failed();
+    std::ranges::copy(rejections.counted(), std::back_inserter(total_.rejections));
     // A search among fewer instructions does not unseat what a wider one has found.
     if (may_replace && !pieces_.empty()) store_->set_pieces(subject, pieces_);
   }
@@ -353,16 +356,6 @@ class RangeSearch {
     return {};
   }
 
-  Outcome with_standing(Outcome outcome) const {
-    outcome.failed += late_failures_;
-    std::ranges::copy(late_rejections_, std::back_inserter(outcome.rejections));
-    outcome.pieces = pieces_.empty() ? best_pieces(*space_, *store_) : pieces_;
-    outcome.best.reset();
-    if (!outcome.pieces.empty())
-      outcome.best = as_winner(subject_of(*space_), outcome.pieces.back());
-    return outcome;
-  }
-
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   const DesignSpace* space_;
   Store* store_;
@@ -380,9 +373,6 @@ class RangeSearch {
   std::vector<Trial> candidates_;
   Outcome total_{.ending = Ending::kConverged};
   std::vector<Piece> pieces_;
-  /// Of kernels that failed when they were compared, after their searches.
-  int64_t late_failures_ = 0;
-  std::vector<Rejection> late_rejections_;
 };
 
 }  // namespace

@@ -5,8 +5,8 @@
 
 namespace tilewright {
 
-/// Searches briefly at several sizes, then deals the range out to the best kernels that were found
-/// or stored. Where the limits allow only one search, that is at the largest sizes.
+/// Searches briefly at several sizes, then partitions the range among the best kernels that were
+/// found or stored. Where the limits allow only one search, that is at the largest sizes.
 Outcome search_range(const DesignSpace& space, Store& store, Measurer& measurer,
                      const TuneOptions& options, int threads);
 

@@ -14,7 +14,8 @@ namespace {
 
 /// The lag that the analytical model may miss, for each logarithm of the ratio of two sample sizes.
 constexpr double kWeightOfSize = 0.05;
-/// So much of that remains where the time seems flat, since a search may have missed at one end.
+/// The share of that lag which remains where the time seems flat, since the search at one end of
+/// the gap may have missed the best kernel.
 constexpr double kDoubtOfFlatness = 0.25;
 /// A convex curve runs below the line between two of its points, so that line shows only a part of
 /// what a search has missed.

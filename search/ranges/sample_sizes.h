@@ -1,4 +1,4 @@
-// Where a range is searched next.
+// The sizes at which a range is searched, which are picked one at a time.
 #pragma once
 
 #include <cstdint>

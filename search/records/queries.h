@@ -1,4 +1,4 @@
-// Between the search's objects and the database's records.
+// Queries of the database, and conversions between its records and the search's objects.
 #pragma once
 
 #include <optional>

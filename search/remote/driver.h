@@ -1,4 +1,4 @@
-// Sharing a list of workloads among the members of a cluster.
+// Sharing a list of workloads among the members of a Ray cluster.
 #pragma once
 
 #include <functional>

@@ -11,8 +11,8 @@
 
 namespace tilewright::remote {
 
-/// One device of a cluster. It searches the slices that it is sent in a database of its own, where
-/// the winners of earlier slices give it warm starts.
+/// One device of a Ray cluster. It searches the slices that it is sent in a database of its own,
+/// where the winners of earlier slices give it warm starts.
 class Member {
  public:
   /// Throws NoCompiler if this machine can compile nothing for `target`.

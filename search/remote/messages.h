@@ -1,5 +1,5 @@
-// What a cluster's driver and its members say to each other, as JSON. It is no stored format: both
-// ends must be of one version.
+// What a Ray cluster's driver and its members say to each other, as JSON. It is no stored format:
+// both ends must be of one version.
 #pragma once
 
 #include <cstdint>

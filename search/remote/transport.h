@@ -1,4 +1,4 @@
-// What carries messages between the driver of a cluster and its members. docs/cluster.md is the
+// What carries messages between the driver of a Ray cluster and its members. docs/cluster.md is the
 // guide.
 #pragma once
 
@@ -11,7 +11,7 @@
 namespace tilewright::remote {
 
 /// A member is one device, served by a `Member` in a process of its own. Each first greets the
-/// driver, and then answers one slice at a time. Destroying the cluster ends them.
+/// driver, and then answers one slice at a time. Destroying the transport ends them.
 class Transport {
  public:
   struct Event {

@@ -217,6 +217,13 @@ bool try_compile(const DesignSpace& space, Candidate& candidate, Rejections& rej
   return !failure;
 }
 
+std::optional<Candidate> try_build(const DesignSpace& space, const Decisions& decisions,
+                                   Rejections& rejections) {
+  std::optional<Candidate> candidate = try_lower(space, decisions, rejections);
+  if (candidate && try_compile(space, *candidate, rejections)) return candidate;
+  return std::nullopt;
+}
+
 Candidate rebuild(const DesignSpace& space, const Trace& trace) {
   Candidate candidate = space.lower(replay(trace, space.workload, space.target));
   space.compile(candidate);

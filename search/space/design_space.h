@@ -97,6 +97,9 @@ Derivation derive(const DesignSpace& space, const Chooser& chooser, Rejections& 
 std::optional<Candidate> try_lower(const DesignSpace& space, const Decisions& decisions,
                                    Rejections& rejections);
 bool try_compile(const DesignSpace& space, Candidate& candidate, Rejections& rejections);
+/// Both of those.
+std::optional<Candidate> try_build(const DesignSpace& space, const Decisions& decisions,
+                                   Rejections& rejections);
 
 /// Replays a trace, with no rule or postprocessor, then lowers and compiles. Throws as those do.
 Candidate rebuild(const DesignSpace& space, const Trace& trace);

@@ -5,8 +5,8 @@
 
 #include "frontend/workload.h"
 #include "ir/evaluate.h"
+#include "search/measure/candidate.h"
 #include "search/measure/check.h"
-#include "search/measure/computations.h"
 #include "simulate/simulate.h"
 
 namespace tilewright::test {

@@ -268,8 +268,9 @@ TEST_F(SearchTest, AnExplorationMeasuresWhatWasCompilingWhenItsTimeEnded) {
     return true;
   };
   LearnedModel model;
-  const Outcome outcome = explore_at_largest(
-      space, store, card, {.time = Seconds(1e-6), .on_progress = on_progress}, 3, {&model});
+  const Experience experience{&model};
+  const Outcome outcome = search_at_largest(
+      space, store, card, {.time = Seconds(1e-6), .on_progress = on_progress}, 3, &experience);
   EXPECT_EQ(outcome.ending, Ending::kTime);
   EXPECT_GT(outcome.trials, 1);
 }

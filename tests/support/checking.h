@@ -19,7 +19,6 @@
 #include "schedule/state.h"
 #include "search/measure/candidate.h"
 #include "search/measure/check.h"
-#include "search/measure/computations.h"
 #include "support/random.h"
 
 namespace tilewright::testing {

@@ -1,9 +1,9 @@
-// The check, on a device.
+// The output checker, on a device.
 //
 // The oracle has the last word on every element, but can afford only samples. So each output is
 // also compared whole with a witness's: the reference kernels', or where those would take too long,
-// the first candidate's. The elements that differ most are put to the oracle too. A witness that is
-// inexact thus convicts nobody, and a fault in a single element still shows.
+// the first candidate's. The elements that differ most are put to the oracle too. An inexact
+// witness thus fails no right kernel, and a fault in a single element still shows.
 #pragma once
 
 #include <optional>

@@ -5,7 +5,7 @@
 
 #include "search/measure/channel.h"
 #include "search/measure/protocol.h"
-#include "search/measure/worker/machine/rotation.h"
+#include "search/measure/worker/machine/machine.h"
 #include "search/measure/worker/machine/timing.h"
 #include "search/measure/worker/output_checker.h"
 #include "search/measure/worker/vendor/vendor.h"

@@ -4,8 +4,10 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "runtime/device.h"
+#include "schedule/computation.h"
 #include "search/measure/worker/machine/arrays.h"
 #include "search/measure/worker/machine/timing.h"
 
@@ -44,5 +46,21 @@ class Machine {
 
 /// `name` is a `device_name`.
 std::unique_ptr<Machine> open_machine(std::string_view name);
+
+/// Copies of a workload's tensors, with inputs that repeat `patterns`. Timed launches take them in
+/// turn.
+class Rotation {
+ public:
+  Rotation(Machine& machine, const Patterns& patterns, const std::vector<Placement>& inputs,
+           const std::vector<Placement>& outputs);
+
+  int64_t copies() const { return std::ssize(pointers_); }
+  /// The inputs, then the outputs, for the launch of this number.
+  std::span<void* const> tensors(int64_t launch) const { return pointers_[launch % copies()]; }
+
+ private:
+  std::vector<DeviceMemory> memory_;
+  std::vector<std::vector<void*>> pointers_;
+};
 
 }  // namespace tilewright::worker
