@@ -78,6 +78,8 @@ class CaseFinder {
     for (const InputStyles& styles :
          {source_.exact_styles(), source_.styles(Values::kPrecise, kSparseTerms),
           source_.styles(Values::kPrecise, kAll), source_.styles(Values::kWide, kSparseTerms)}) {
+      // Where each case takes seconds, one that can fail has to do.
+      if (work_ > 8 * kWorkOfAllTries && !blindness()) break;
       Try best = most_telling(styles);
       if (kept_.empty() || best.is_any_sharp()) keep(std::move(best));
     }
@@ -235,13 +237,17 @@ class CaseFinder {
     kept_.push_back(std::move(kept));
   }
 
-  /// An output that never follows the inputs is vouched for only if it is sharp throughout a case.
+  /// An output that never follows the inputs, such as a mask, is vouched for only if it is known
+  /// throughout a case, and is finite somewhere.
   bool is_vouched_for(size_t output) const {
-    return telling_[output] > 0 || std::ranges::any_of(kept_, [&](const Try& each) {
-             const bool has_zeros = std::ranges::count(each.styles, 0, &InputStyle::density) > 0;
-             return !has_zeros &&
-                    each.found.evidence(output).sharp == std::ssize(each.found.samples(output));
-           });
+    const auto knows_all = [&](const Try& each) {
+      const CheckCase::Evidence& evidence = each.found.evidence(output);
+      const int64_t samples = std::ssize(each.found.samples(output));
+      const bool has_zeros = std::ranges::count(each.styles, 0, &InputStyle::density) > 0;
+      return samples == 0 ||
+             (!has_zeros && evidence.sharp > 0 && evidence.sharp + evidence.infinite == samples);
+    };
+    return telling_[output] > 0 || std::ranges::any_of(kept_, knows_all);
   }
 
   std::optional<std::string> blindness() const {
@@ -351,6 +357,7 @@ void CheckCase::weigh(Output& output) {
   for (const auto& [value, marks] : oracle_->elements(output.buffer, output.samples)) {
     if (std::isfinite(value.magnitude()) && !value.is_zero())
       magnitudes.push_back(value.magnitude());
+    evidence.infinite += value.is_point() && std::isinf(value.low) ? 1 : 0;
     if (!value.is_sharp()) continue;
     evidence.sharp += 1;
     evidence.telling += (marks & kFollowsInput) != 0 ? 1 : 0;
@@ -390,9 +397,12 @@ std::vector<CheckCase> find_cases(const Program& program, std::span<const int64_
                                   std::uint64_t seed) {
   Check check = plan_check(program, sizes, seed);
   if (!check.blindness) return std::move(check.cases);
-  std::vector<int64_t> largest;
-  for (const Var& size : program.sizes) largest.push_back(size.range().max);
-  if (std::ranges::equal(sizes, largest) || plan_check(program, largest, seed).blindness) {
+  constexpr int64_t kAmpleSize = 1024;
+  std::vector<int64_t> larger(sizes.begin(), sizes.end());
+  for (size_t i = 0; i < larger.size(); ++i) {
+    larger[i] = std::clamp(kAmpleSize, larger[i], program.sizes[i].range().max);
+  }
+  if (std::ranges::equal(sizes, larger) || plan_check(program, larger, seed).blindness) {
     throw Inconclusive(*check.blindness);
   }
   return std::move(check.cases);

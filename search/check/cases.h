@@ -37,6 +37,8 @@ class CheckCase {
     /// How many are sharp, and how many of those follow the inputs.
     int64_t sharp = 0;
     int64_t telling = 0;
+    /// How many must be infinite.
+    int64_t infinite = 0;
     /// The marks that have reached a sharp one.
     Marks marks = 0;
     /// The upper quartile of the magnitudes that are finite and not zero, or else 1.
@@ -75,7 +77,7 @@ class Inconclusive : public Error {
 
 /// The cases for an unscheduled program of loop nests, the first of whole numbers. The same
 /// arguments give the same cases. Throws Inconclusive if they cannot vouch for an output, neither
-/// at these sizes nor at the largest: a range may well begin with a variance of one value.
+/// at these sizes nor at larger ones: a range may well begin with a variance of one value.
 std::vector<CheckCase> find_cases(const Program& program, std::span<const int64_t> sizes,
                                   std::uint64_t seed);
 

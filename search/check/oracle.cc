@@ -40,6 +40,8 @@ struct Node {
   std::vector<Form> forms;
   OperationMarks marks;
   bool is_square = false;
+  /// Its statement's.
+  Column* scratch = nullptr;
   std::vector<MarkedValue> lanes = std::vector<MarkedValue>(kLanes);
 };
 
@@ -61,9 +63,12 @@ struct Source {
   /// The number of its first term, among Terms.
   int64_t first_term = 0;
   Node value;
-  /// A sum's product, if a tensor core might compute it.
+  /// Set if its terms are products.
   const Node* product = nullptr;
-  NarrowProduct factors;
+  SummedProduct factors;
+  Accumulators accumulators;
+  /// For one index at a time. On the stack, it would limit how deep a program can be.
+  Column scratch{};
   /// Each axis that is longer than the period and repeats with it, as its stride and its extent.
   std::vector<std::pair<int64_t, int64_t>> folded;
   Memo memo;
@@ -172,9 +177,9 @@ class Oracle::Interpreter {
         if (reduces) source.reduced_extents.push_back(statements_->extent(iterator));
       }
     }
-    std::optional<NarrowProduct> product;
+    std::optional<SummedProduct> product;
     const Expr term = block.combine == Op::kAdd ? inlined_term(*statements_, block) : Expr();
-    if (block.combine == Op::kAdd) product = narrow_product(*statements_, term);
+    if (block.combine == Op::kAdd) product = summed_product(*statements_, term);
     if (block.combine && block.combine != Op::kAdd) {
       source.first_term = std::exchange(terms_, terms_ + statements_->terms(block));
     }
@@ -182,6 +187,7 @@ class Oracle::Interpreter {
     source.value = prepare(product ? term : block.value, source, source.inputs);
     if (product) {
       source.factors = *product;
+      source.accumulators = accumulators_for(allow_, *product);
       source.product = oracle::find_node(source.value, product->expr);
     }
     const std::vector<int64_t>& shape = statements_->shape(block.target.buffer);
@@ -200,8 +206,8 @@ class Oracle::Interpreter {
   }
 
   /// The inputs `around` decide whether the expression has a say. With none, it gets no marks.
-  Node prepare(const Expr& expr, const Source& source, InputSet around) {
-    Node node{expr};
+  Node prepare(const Expr& expr, Source& source, InputSet around) {
+    Node node{.expr = expr, .scratch = &source.scratch};
     match(
         expr.node().kind,
         [&](const Scalar& constant) {
@@ -269,7 +275,7 @@ class Oracle::Interpreter {
   void evaluate(Node& node, Lanes lanes) {
     if (lanes.empty()) return;
     const size_t count = size_t{lanes.back()} + 1;
-    oracle::Column column;
+    oracle::Column& column = *node.scratch;
     if (node.expr.as<Index>() != nullptr) {
       node.forms[0].evaluate(count, column);
       for (const Lane lane : lanes) {
@@ -398,8 +404,11 @@ class Oracle::Interpreter {
           std::fill_n(&slots[i].values[lane], run, next[i]);
         int64_t* innermost = &slots[next.size() - 1].values[lane];
         std::iota(innermost, innermost + run, next.back());
-        next.back() += static_cast<int64_t>(run) - 1;
-        for (size_t i = next.size(); i-- > 0 && ++next[i] == extents[i];) next[i] = 0;
+        next.back() += static_cast<int64_t>(run);
+        for (size_t i = next.size() - 1; i > 0 && next[i] == extents[i]; --i) {
+          next[i] = 0;
+          ++next[i - 1];
+        }
         lane += run;
       }
       spend(count);
@@ -451,7 +460,7 @@ class Oracle::Interpreter {
       }
       floats.add(term, magnitude);
     });
-    if (!is_integer) total = floats.total(narrow_sums(allow_, source.factors));
+    if (!is_integer) total = floats.total(source.accumulators);
     return {total, sum_marks.of(total)};
   }
 

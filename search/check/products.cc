@@ -42,26 +42,25 @@ Expr inlined_term(const Statements& statements, const Block& sum) {
   return term;
 }
 
-std::optional<NarrowProduct> narrow_product(const Statements& statements, const Expr& term) {
-  if (const auto* where = term.as<Where>()) return narrow_product(statements, where->inside);
+std::optional<SummedProduct> summed_product(const Statements& statements, const Expr& term) {
+  if (const auto* where = term.as<Where>()) return summed_product(statements, where->inside);
   const auto* apply = term.as<Apply>();
   if (apply == nullptr || term.type() != f32) return std::nullopt;
   if (apply->op == Op::kSelect) {
-    const std::optional<NarrowProduct> first = narrow_product(statements, apply->operands[1]);
-    return first ? first : narrow_product(statements, apply->operands[2]);
+    const std::optional<SummedProduct> first = summed_product(statements, apply->operands[1]);
+    return first ? first : summed_product(statements, apply->operands[2]);
   }
   if (apply->op != Op::kMul) return std::nullopt;
-  NarrowProduct product{term};
+  SummedProduct product{term};
   for (size_t i = 0; i < 2; ++i) {
     product.types.at(i) = narrowest_type(statements, apply->operands[i]);
-    if (product.types.at(i) == f32) return std::nullopt;
     product.least_normal.at(i) = least_normal_of(product.types.at(i));
   }
   return product;
 }
 
-NarrowSums narrow_sums(const Allowances& allow, const NarrowProduct& product) {
-  NarrowSums narrow{.f16 = allow.f16_sums};
+Accumulators accumulators_for(const Allowances& allow, const SummedProduct& product) {
+  Accumulators narrow{.of_products = true, .f16 = allow.f16_sums};
   if (byte_size(product.types[0]) == 1 && byte_size(product.types[1]) == 1) {
     narrow.fp8_terms = allow.fp8_sums ? std::numeric_limits<double>::infinity() : kFp8TermsInARow;
   }

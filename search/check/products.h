@@ -9,8 +9,8 @@
 
 namespace tilewright {
 
-/// A product of two factors that are narrower than f32 before they are widened.
-struct NarrowProduct {
+/// A product, with the types that its factors had before they were widened.
+struct SummedProduct {
   Expr expr;
   std::array<DType, 2> types{f32, f32};
   /// The least normal value of each type.
@@ -26,9 +26,9 @@ struct NarrowProduct {
 Expr inlined_term(const Statements& statements, const Block& sum);
 
 /// The product that a term is, but for any guard or select around it.
-std::optional<NarrowProduct> narrow_product(const Statements& statements, const Expr& term);
+std::optional<SummedProduct> summed_product(const Statements& statements, const Expr& term);
 
-NarrowSums narrow_sums(const Allowances& allow, const NarrowProduct& product);
+Accumulators accumulators_for(const Allowances& allow, const SummedProduct& product);
 
 /// Zero for a type whose subnormals no sum will notice.
 double least_normal_of(DType type);

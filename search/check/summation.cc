@@ -21,6 +21,9 @@ constexpr Precision kSumInF16{0x1p11, 0x1p-10, 0x1p-24, 65504};
 /// Hopper's and Ada's tensor cores keep 13 bits below the largest exponent.
 constexpr Precision kSumOfFp8{0x1p13, 0x1p-13, kSumInF32.least, kSumInF32.most};
 
+/// No rule adds a longer run in order, but for a product of matrices (docs/language.md).
+constexpr double kLongestPlainRun = 65536;
+
 /// The value of the lowest bit that is set in a finite number other than zero.
 double lowest_bit(double value) {
   const auto bits = std::bit_cast<std::uint64_t>(std::abs(value));
@@ -47,23 +50,24 @@ double Summation::reach(double deviations) const {
   return std::min(magnitudes_, peak_ + (deviations * std::sqrt(squares_)));
 }
 
-double Summation::error(double unit, double run) const {
+double Summation::error(double unit, double run, double in_order) const {
   const double worst = 2 * run * magnitudes_;
   // The first part is for losses that all go one way. The second is for independent ones, in an
   // order whose partial sums are as large as can be.
-  const double likely = (count_ * reach(2)) + (std::sqrt(count_) * magnitudes_);
+  const double likely = (in_order * reach(2)) + (std::sqrt(count_) * magnitudes_);
   // A short sum has too few terms for their number to average anything.
   constexpr double kMany = 64;
   return unit * (count_ > kMany ? std::min(worst, likely) : worst);
 }
 
-Enclosure Summation::total(const NarrowSums& narrow) const {
+Enclosure Summation::total(const Accumulators& narrow) const {
   if (!(magnitudes_ <= kSumInF32.most)) return Enclosure::anything();
+  const double in_order = narrow.of_products ? count_ : std::min(count_, kLongestPlainRun);
   double bound = 0;
   const auto pass_through = [&](const Precision& precision, double run, double partial) {
     if (partial > precision.most) bound = std::numeric_limits<double>::infinity();
     if (grain_ >= precision.least && partial <= precision.multiples * grain_) return;
-    bound += error(precision.unit, run) + (count_ * precision.least);
+    bound += error(precision.unit, run, in_order) + (count_ * precision.least);
   };
   // Few bits would make nothing exact, if every order had to be allowed for.
   const double narrow_reach = std::min(magnitudes_, peak_ + reach(6));

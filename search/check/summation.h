@@ -8,8 +8,10 @@
 
 namespace tilewright {
 
-/// The narrower accumulators that a sum of floats may pass through on its way to f32.
-struct NarrowSums {
+/// What a sum of floats may pass through on its way to f32.
+struct Accumulators {
+  /// A tensor core may add any number of products in order. Other sums are cut into runs.
+  bool of_products = false;
   bool f16 = false;
   /// How many terms a tensor core's accumulator for 8-bit floats may take in a row.
   double fp8_terms = 0;
@@ -23,14 +25,15 @@ class Summation {
   void add(const Enclosure& term, double magnitude);
 
   /// A point if the terms are multiples of a power of two, and so small that no order can round.
-  Enclosure total(const NarrowSums& narrow) const;
+  Enclosure total(const Accumulators& narrow) const;
 
  private:
   /// What no partial sum exceeds, unless the order is chosen against the data.
   double reach(double deviations) const;
   /// The error of an accumulator that takes `run` terms in a row, and may lose `unit` of its value
   /// at each. Tensor cores truncate, so the losses need not cancel.
-  double error(double unit, double run) const;
+  /// No more than `in_order` of them all go one way.
+  double error(double unit, double run, double in_order) const;
 
   Enclosure sum_;
   /// Of the terms that are not zero.

@@ -60,7 +60,7 @@ TEST(Enclosures, AllowTf32ToRoundAndNotToTruncate) {
   EXPECT_EQ(tie.high, -1);
 }
 
-Enclosure total_of(std::span<const float> terms, NarrowSums narrow = {}) {
+Enclosure total_of(std::span<const float> terms, Accumulators narrow = {.of_products = true}) {
   Summation sum;
   for (const float term : terms) sum.add(Enclosure::of(term), std::abs(term));
   return sum.total(narrow);
@@ -131,6 +131,29 @@ TEST(Oracle, NeedsOneRowForAnElementOfAttention) {
   for (const CheckCase& each : cases) EXPECT_LT(each.work(), 2 * kTokens * kWidth);
   EXPECT_TRUE(std::ranges::any_of(
       cases, [](const CheckCase& each) { return each.evidence(0).telling > 0; }));
+}
+
+TEST(Oracle, VouchesForLongRowsMasksAndDeepPrograms) {
+  const auto softmax = [](int64_t columns) {
+    return fmt::format(
+        "size N = {} input X: f32[2, N] let E: f32[i: 2, j: N] = exp(X[i, j])\n"
+        "let Total: f32[i: 2] = sum(j: N) E[i, j] output Y: f32[i: 2, j: N] = E[i, j] / Total[i]",
+        columns);
+  };
+  std::string deep = "input T0: f32[4]\n";
+  for (int i = 1; i <= 100; ++i) {
+    std::string value = fmt::format("T{}[i]", i - 1);
+    for (int depth = 0; depth < 60; ++depth) value = "abs(" + value + ")";
+    deep += fmt::format("{} T{}: f32[i: 4] = {}\n", i == 100 ? "output" : "let", i, value);
+  }
+  EXPECT_NO_THROW(find_cases(program_in(softmax(151936)), {}, 1));
+  EXPECT_NO_THROW(find_cases(program_in("allow f16_sums " + softmax(64)), {}, 1));
+  EXPECT_NO_THROW(
+      find_cases(program_in("output Mask: f32[i: 8, j: 8] = select(j <= i, 0, -inf)"), {}, 1));
+  const auto statements =
+      std::make_shared<const Statements>(program_in(deep), std::span<const int64_t>());
+  CheckCase one(statements, {Tensor::zeros(f32, {4})});
+  EXPECT_TRUE(one.allowed(0, std::array{int64_t{3}})[0].is_zero());
 }
 
 TEST(Oracle, LetsRowsRepeatWhereOneOutputNeedsThemAll) {

@@ -108,8 +108,8 @@ Session::Session(Machine& machine, const protocol::Setup& setup, Announce announ
 }
 
 OutputChecker Session::make_checker(const protocol::Entry& reference) const {
-  // That allows for a device that manages only a billion terms a second.
-  announce_({Step::kWorker, protocol::kPatience + Seconds(terms_ / 1e9)});
+  // The oracle may need every term for one output, in each of several cases.
+  announce_({Step::kWorker, protocol::kPatience + Seconds(terms_ / 1e6)});
   const Device& device = machine_.device();
   const std::shared_ptr<const Computation> computation = computation_of(workload_);
   const std::unique_ptr<Executable> kernels =
