@@ -111,7 +111,7 @@ class Schedule {
   /// has each CTA run one iteration, and send it to all.
   void multicast(LoopRef loop, LoopRef rank);
   /// Has a `producer` of their own (a warp or a warpgroup) run the `fills` ahead of the rest of the
-  /// loop, through a ring of `depth` slots. A slot is released `lag` iterations after it was read,
+  /// loop, in `depth` stages of buffers. A stage is released `lag` iterations after it was read,
   /// which lets that many batches of asynchronous MMAs stay in flight. With no producer, all
   /// threads run the fills, `depth` - 1 iterations ahead.
   void pipeline(LoopRef loop, const std::vector<BlockRef>& fills, std::int64_t depth,

@@ -19,8 +19,9 @@ void offer_split_k(MatmulForm& form);
 struct ProblemShape {
   MN<int64_t> extents{};
   int64_t k = 0;
-  /// The points of its other spatial iterators, and of its other reducing ones.
+  /// How many independent products there are: the points of the spatial iterators but M and N.
   int64_t batch = 1;
+  /// The points of the reducing iterators but K, such as the taps of a filter.
   int64_t window = 1;
 };
 ProblemShape problem_shape(const MatmulForm& form);

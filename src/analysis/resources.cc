@@ -4,7 +4,7 @@
 
 #include "analysis/dataflow.h"
 #include "analysis/loop_modes.h"
-#include "analysis/streaming.h"
+#include "analysis/stream_k.h"
 #include "ir/intrinsic.h"
 
 namespace tilewright {

@@ -1,4 +1,4 @@
-#include "analysis/streaming.h"
+#include "analysis/stream_k.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-// lower_stream_k takes a persistent kernel whose reduction loop is streamed (analysis/streaming.h).
+// lower_stream_k takes a persistent kernel whose reduction loop is streamed (analysis/stream_k.h).
 // A worker first takes its whole tiles, and then its run of the pooled steps, which gives it a
 // piece of one tile or of several. The pass restricts the loop to the piece, and puts the fixup
 // (stream_k_fixup.cc) after it, so that only the worker which completes a tile runs the epilogue.
@@ -12,7 +12,7 @@
 //                                      if pieces_missing < 1
 //                                        ... the epilogue
 
-#include "analysis/streaming.h"
+#include "analysis/stream_k.h"
 #include "ir/kernel_index.h"
 #include "lower/passes.h"
 #include "lower/stream_k_fixup.h"

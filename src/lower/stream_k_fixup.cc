@@ -11,7 +11,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "analysis/streaming.h"
+#include "analysis/stream_k.h"
 #include "ir/kernel_index.h"
 
 namespace tilewright::lowering {

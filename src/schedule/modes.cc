@@ -19,7 +19,7 @@
 #include <utility>
 
 #include "analysis/loop_modes.h"
-#include "analysis/streaming.h"
+#include "analysis/stream_k.h"
 #include "schedule/primitives.h"
 
 namespace tilewright {

@@ -17,7 +17,7 @@ namespace {
 constexpr int64_t kEpilogueRegisters = 16;
 /// The shared memory that the stages must leave to each consumer's epilogue.
 constexpr int64_t kLeastEpilogueBytes = 4096;
-/// From this N on, a balanced tile narrows in double steps.
+/// From this N on, a balanced tile's width moves in granules that are twice as large.
 constexpr int64_t kWideTile = 192;
 
 /// A cluster stays within one GPC, so sizes of 5 to 7 would leave a sixth of the SMs idle, or more.

@@ -17,7 +17,7 @@
 #include <ranges>
 
 #include "analysis/resources.h"
-#include "analysis/streaming.h"
+#include "analysis/stream_k.h"
 #include "intrinsics/factors.h"
 #include "intrinsics/intrinsics.h"
 #include "rules/common/decisions.h"
@@ -154,7 +154,8 @@ void pipeline_mainloop(State& s) {
       std::min({room / (used.per_stage + kBarrierBytesPerSlot), kMostStages, useful});
   std::vector<int64_t> options{most, most - 1, most / 2};
   options.erase(std::ranges::unique(options).begin(), options.end());
-  // One stage overlaps nothing, and two leave no load in flight while two batches of wgmma are.
+  // A pipeline of one stage overlaps nothing. With two, the two batches of wgmma that are in flight
+  // hold both stages, and none is free for a load.
   const int64_t stages = sample_fitting(s.schedule, "depth", options,
                                         [&](int64_t n) { return n == most ? n > 1 : n > 2; });
   // Promotion reads a stage's sums, so it has to wait for them at once.
