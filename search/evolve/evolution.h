@@ -35,7 +35,8 @@ class Evolution {
   /// gains by it. Returns where it ends. It goes through the decisions forwards, and from the same
   /// start backwards: an early change can take away a later option, as small tiles do a split.
   const Individual& climb(const Individual& start);
-  /// Climbs in each branch that does not start far behind, and then from the best's other side.
+  /// Climbs in each branch that does not start far behind. Then it flips the best point's first
+  /// two-way decisions, one at a time, and climbs from there.
   void climb_each_branch();
   /// Visits this many children of the best individuals, each of which may in turn become a parent.
   void breed(const Ranking& ranking, int64_t children, Random& random);
