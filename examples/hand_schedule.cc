@@ -1,5 +1,5 @@
 // Schedules a Hopper matmul by hand, saves its trace, and checks it: on an sm_90 GPU, beside what
-// the tuner finds, or else in the simulator. docs/scheduling.md explains each part.
+// the tuner finds, or else in the simulator. docs/scheduling.md outlines the steps.
 //
 //     hand_schedule [TRACE.json [DATABASE]]
 

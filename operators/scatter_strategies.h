@@ -1,4 +1,4 @@
-// The ways to carry out a scatter (docs/scatter.md).
+// The ways to carry out a scatter (docs/internals/architecture.md).
 #pragma once
 
 #include <string_view>

@@ -9,7 +9,7 @@
 namespace tilewright {
 
 /// Names an instruction by its family and parameters, as in `{"wgmma", {f16}, {256}}`.
-/// docs/intrinsics.md lists the families.
+/// docs/targets.md lists the families.
 struct IntrinsicName {
   std::string family;
   std::vector<DType> types;

@@ -1,4 +1,4 @@
-// Multi-level tiling of sums of products, as rules that can be set up. docs/rules.md has the steps.
+// Multi-level tiling of sums of products, as rules that can be set up (docs/extending.md).
 #pragma once
 
 #include <cstdint>

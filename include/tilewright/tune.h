@@ -53,7 +53,7 @@ struct TuneResult {
 };
 
 /// Searches for the fastest kernel, resuming from what the database holds, and stores every trial.
-/// A range is shared out among up to 8 kernels (docs/ranges.md). Throws InputError for bad options
+/// A range is shared out among up to 8 kernels (docs/tuning.md). Throws InputError for bad options
 /// or a missing device, and ScheduleError, with each reason's count, if nothing valid was found.
 TuneResult tune(const Workload& workload, Database& database, const TuneOptions& options = {});
 

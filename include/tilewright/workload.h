@@ -113,7 +113,7 @@ struct Conv2d {
 /// Throws InputError.
 Workload conv2d(const Conv2d& keys);
 
-/// The keys of the `scatter` preset (docs/scatter.md). `shape` must be set.
+/// The keys of the `scatter` preset (docs/workloads.md). `shape` must be set.
 struct Scatter {
   std::vector<Size> shape;
   /// The shape of the indices and of the updates. If empty, they have that of the data.
@@ -129,7 +129,7 @@ struct Scatter {
 /// Throws InputError.
 Workload scatter(const Scatter& keys);
 
-/// The keys of the `argwhere` preset (docs/argwhere.md). `shape` must be set.
+/// The keys of the `argwhere` preset (docs/workloads.md). `shape` must be set.
 struct Argwhere {
   std::vector<Size> shape;
   /// The most rows that are written. If not set, there is one for every element.

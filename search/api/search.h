@@ -1,4 +1,4 @@
-// Tuning one workload, with every collaborator as a parameter. docs/search.md explains it.
+// Tuning one workload, with every collaborator as a parameter (docs/internals/search.md).
 #pragma once
 
 #include <optional>

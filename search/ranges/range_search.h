@@ -1,4 +1,4 @@
-// Tuning a workload with ranged sizes. docs/ranges.md explains it.
+// Tuning a workload with ranged sizes. docs/internals/search.md explains it.
 #pragma once
 
 #include "search/evolve/point_search.h"

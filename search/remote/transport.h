@@ -1,4 +1,4 @@
-// What carries messages between the driver of a Ray cluster and its members. docs/cluster.md is the
+// What carries messages between the driver of a Ray cluster and its members. docs/tuning.md is the
 // guide.
 #pragma once
 

@@ -1,4 +1,4 @@
-// The `argwhere` preset (docs/argwhere.md).
+// The `argwhere` preset (docs/workloads.md).
 
 #include <array>
 

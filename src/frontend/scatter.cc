@@ -1,4 +1,4 @@
-// The `scatter` preset (docs/scatter.md).
+// The `scatter` preset (docs/workloads.md).
 
 #include <algorithm>
 #include <array>

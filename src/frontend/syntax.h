@@ -13,7 +13,7 @@
 namespace tilewright::syntax {
 
 /// Limits that keep every later stage within its stack and its time, and its arithmetic within 64
-/// bits. docs/limits.md lists them.
+/// bits. docs/language.md lists them.
 inline constexpr size_t kMaxTextBytes = size_t{1} << 20;
 inline constexpr size_t kMaxStatements = 1024;
 /// The statements that compute a tensor: `let` and `output`.

@@ -1,4 +1,4 @@
-// Finding NVRTC at run time, so that all else works where it is missing. docs/deployment.md has the
+// Finding NVRTC at run time, so that all else works where it is missing. docs/targets.md has the
 // order of the places.
 #pragma once
 

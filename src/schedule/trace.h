@@ -1,5 +1,5 @@
-// A trace: the steps that turn a workload's program into a scheduled one. docs/traces.md gives the
-// saved format.
+// A trace: the steps that turn a workload's program into a scheduled one. docs/scheduling.md gives
+// the saved format.
 #pragma once
 
 #include <string>

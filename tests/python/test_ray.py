@@ -39,7 +39,7 @@ def kill_with_descendants(process):
 
 
 class Cluster:
-    """As docs/cluster.md starts one."""
+    """As docs/tuning.md starts one."""
 
     def __init__(self, stack):
         self.stack = stack

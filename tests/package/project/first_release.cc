@@ -1,5 +1,5 @@
 // What a program against the first release may say. It is compiled and linked, and never run. Later
-// releases must build it unchanged: see docs/compatibility.md.
+// releases must build it unchanged: see docs/deployment.md.
 
 #include <tilewright/scheduling.h>
 
