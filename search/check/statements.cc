@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "analysis/program_facts.h"
 #include "ir/evaluate.h"
 #include "ir/tree.h"
 
@@ -51,7 +52,7 @@ Statements::Statements(Program program, std::span<const int64_t> sizes)
 }
 
 const Block* Statements::elementwise(BufferId buffer) const {
-  const Block* block = definition(buffer);
+  const Block* block = definitions_[at(buffer)];
   return block != nullptr && !block->combine ? block : nullptr;
 }
 
@@ -60,9 +61,7 @@ int64_t Statements::elements(BufferId buffer) const {
 }
 
 int64_t Statements::extent(const Iterator& iterator) const {
-  return evaluate(iterator.extent, [&](const Var& size) {
-    return sizes_.at(std::ranges::find(program_.sizes, size) - program_.sizes.begin());
-  });
+  return value_at(iterator.extent, program_, sizes_);
 }
 
 int64_t Statements::terms(const Block& block) const {

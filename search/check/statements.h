@@ -21,9 +21,7 @@ class Statements {
   std::span<const int64_t> sizes() const { return sizes_; }
   /// In the program's order, so each comes after those that it reads.
   const std::vector<BlockPtr>& all() const { return blocks_; }
-  /// Null for an input.
-  const Block* definition(BufferId buffer) const { return definitions_[at(buffer)]; }
-  /// The definition, unless that is a reduction.
+  /// The statement that defines a buffer. Null for an input and for a reduction.
   const Block* elementwise(BufferId buffer) const;
 
   const std::vector<int64_t>& shape(BufferId buffer) const { return shapes_[at(buffer)]; }
