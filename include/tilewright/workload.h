@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -26,6 +29,9 @@ struct Size {
   Range range;
 };
 
+/// Values for some of a program's sizes, as in `{{"M", Range{1, 4096}}, {"K", 768}}`.
+using NamedSizes = std::map<std::string, Size, std::less<>>;
+
 /// A computation to be tuned. Immutable, and cheap to copy.
 class Workload {
  public:
@@ -41,8 +47,11 @@ class Workload {
   std::shared_ptr<const Impl> impl_;
 };
 
-/// Reads a preset line, or a program in the expression language. Throws InputError.
-Workload parse(std::string_view text);
+/// Reads a preset line, or a program in the expression language. `sizes` replace the program's own
+/// definitions of them. Throws InputError.
+Workload parse(std::string_view text, const NamedSizes& sizes = {});
+/// As `parse`, for the program in a file.
+Workload read(const std::filesystem::path& path, const NamedSizes& sizes = {});
 
 /// The keys of the `matmul` preset (docs/workloads.md). `m`, `n` and `k` must be set.
 struct Matmul {
@@ -124,6 +133,8 @@ struct Scatter {
   DType dtype = f16;
   DType index_dtype = i64;
   std::vector<std::string> allow;
+  /// "wrap": a negative index counts from the end of the axis. "invalid": it is out of range.
+  std::string negative = "wrap";
 };
 
 /// Throws InputError.

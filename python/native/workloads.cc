@@ -42,8 +42,9 @@ void bind_workloads(nb::module_& module) {
       .def("__setstate__",
            [](Workload& self, std::string_view text) { new (&self) Workload(parse(text)); });
 
-  module.def("parse", &parse, "text"_a,
-             "Reads a preset line, or a program in the expression language.");
+  module.def(
+      "parse", [](std::string_view text) { return parse(text); }, "text"_a,
+      "Reads a preset line, or a program in the expression language.");
   module.def(
       "preset", [](const std::vector<std::string>& words) { return parse_preset(words); },
       "words"_a);

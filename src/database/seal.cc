@@ -81,7 +81,7 @@ std::optional<SigningKey> key_of_user() {
   SigningKey key{};
   const bool is_secret = fstat(file, &status) == 0 && status.st_uid == geteuid() &&
                          (status.st_mode & (S_IRWXG | S_IRWXO)) == 0 &&
-                         read(file, key.data(), key.size()) == std::ssize(key);
+                         ::read(file, key.data(), key.size()) == std::ssize(key);
   close(file);
   return is_secret ? std::optional(key) : std::nullopt;
 }

@@ -39,7 +39,6 @@ class PresetWords {
 std::pair<std::string, std::string> split_key(std::string_view word);
 /// Reads `4096` or `1..4096`, as the value of `key`.
 Size parse_size(std::string_view key, std::string_view text, int64_t most = syntax::kMaxExtent);
-using NamedSizes = std::map<std::string, Size, std::less<>>;
 /// Reads words such as `M=1..4096`.
 NamedSizes parse_named_sizes(std::span<const std::string> words);
 /// Requires a size that is neither negative, nor too large, nor an empty range.

@@ -12,9 +12,9 @@
 namespace tilewright {
 namespace {
 
-/// Rewrites the statements of the sizes that `overrides` name. Every line keeps its number.
-std::string overridden(std::string_view text, std::span<const std::string> overrides) {
-  NamedSizes sizes = parse_named_sizes(overrides);
+/// Rewrites the statements of the sizes that `sizes` name. Every line keeps its number.
+std::string overridden(std::string_view text, NamedSizes sizes) {
+  for (const auto& [name, size] : sizes) check_size(name, size);
   std::string result;
   size_t copied = 0;
   std::vector<std::string_view> declared;
@@ -54,10 +54,10 @@ bool is_program(std::string_view text) {
   return syntax::starts_statement(words[0]) || std::ranges::any_of(words, has_bracket);
 }
 
-Workload parse_program(std::string text, std::span<const std::string> overrides) {
+Workload parse_program(std::string text, const NamedSizes& sizes) {
   Workload::Impl impl;
   try {
-    if (!overrides.empty()) text = overridden(text, overrides);
+    if (!sizes.empty()) text = overridden(text, sizes);
     impl.program = translate(text);
   } catch (const syntax::SourceError& error) {
     fail<InputError>("line {}, column {}: {}{}", error.at().line, error.at().column, error.what(),

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -11,8 +10,8 @@ namespace tilewright {
 /// Whether a decoded text is meant as a program, rather than as presets.
 bool is_program(std::string_view text);
 
-/// Reads a program from decoded text, in which each `NAME=value` of `overrides` first replaces the
-/// definition of that size. Throws InputError, with the line and the column.
-Workload parse_program(std::string text, std::span<const std::string> overrides = {});
+/// Reads a program from decoded text, in which `sizes` first replace the definitions of those
+/// names. Throws InputError, with the line and the column.
+Workload parse_program(std::string text, const NamedSizes& sizes = {});
 
 }  // namespace tilewright

@@ -51,10 +51,9 @@ Workload with_ranges(const Workload& workload, std::span<const Interval> ranges)
   ensure(ranges.size() == sizes.size(), "each ranged size gets a range");
   if (std::ranges::equal(ranges, ranges_of(workload))) return workload;
   if (impl_of(workload).op.empty()) {
-    std::vector<std::string> overrides;
-    overrides.reserve(sizes.size());
+    NamedSizes overrides;
     for (size_t i = 0; i < sizes.size(); ++i) {
-      overrides.push_back(sizes[i].name() + "=" + range_text(ranges[i]));
+      overrides.emplace(sizes[i].name(), Range{ranges[i].min, ranges[i].max});
     }
     return parse_program(workload.text(), overrides);
   }

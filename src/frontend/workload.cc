@@ -14,12 +14,17 @@ Workload make_workload(Workload::Impl impl) {
 
 const std::string& Workload::text() const { return impl_->text; }
 
-Workload parse(std::string_view text) {
+Workload parse(std::string_view text, const NamedSizes& sizes) {
   std::string decoded = decode_text(text);
-  if (is_program(decoded)) return parse_program(std::move(decoded));
+  if (is_program(decoded)) return parse_program(std::move(decoded), sizes);
   const std::vector<std::string> words = words_of(decoded);
   if (words.empty()) fail<InputError>("the workload is empty");
-  return parse_preset(words);
+  Workload preset = parse_preset(words);
+  if (!sizes.empty()) {
+    fail<InputError>("only a program's sizes can be overridden; write {} among the preset's keys",
+                     sizes.begin()->first);
+  }
+  return preset;
 }
 
 std::string title_of(const Workload& workload) {

@@ -107,6 +107,12 @@ std::string rest_of_program(std::string text, TextLines& lines) {
   return text;
 }
 
+/// `opening` is what has been taken from `lines` so far.
+Workload read_program(std::string opening, TextLines& lines, const NamedSizes& sizes) {
+  const auto read_rest = [&] { return rest_of_program(std::move(opening), lines); };
+  return parse_program(at_latest_line(lines, read_rest), sizes);
+}
+
 void read_list(TextLines& lines, TaskList& list) {
   while (const std::optional<std::string_view> line = lines.next()) {
     if (is_blank_or_comment(*line)) continue;
@@ -185,8 +191,7 @@ void read_workload_file(const std::string& name, std::istream& bytes, TaskList& 
                                  : at_latest_line(lines, [&] { return read_opening(lines); });
     }
     if (opening.kind == FileKind::kProgram) {
-      const auto read_rest = [&] { return rest_of_program(std::move(opening.text), lines); };
-      list.add(parse_program(at_latest_line(lines, read_rest), overrides));
+      list.add(read_program(std::move(opening.text), lines, parse_named_sizes(overrides)));
     } else if (overrides.empty()) {
       read_shape_list(opening, lines, list);
     } else {
@@ -195,6 +200,16 @@ void read_workload_file(const std::string& name, std::istream& bytes, TaskList& 
     }
   } catch (const InputError& error) {
     fail<InputError>("{}: {}", name, error.what());
+  }
+}
+
+Workload read(const std::filesystem::path& path, const NamedSizes& sizes) {
+  std::ifstream bytes = open_file(path);
+  TextLines lines(bytes);
+  try {
+    return read_program("", lines, sizes);
+  } catch (const InputError& error) {
+    fail<InputError>("{}: {}", path.string(), error.what());
   }
 }
 

@@ -35,8 +35,18 @@ double in_double(Op op, double x) {
   switch (op) {
     case Op::kExp:
       return std::exp(x);
+    case Op::kExp2:
+      return std::exp2(x);
+    case Op::kExpm1:
+      return std::expm1(x);
     case Op::kLog:
       return std::log(x);
+    case Op::kLog1p:
+      return std::log1p(x);
+    case Op::kSin:
+      return std::sin(x);
+    case Op::kCos:
+      return std::cos(x);
     case Op::kSqrt:
       return std::sqrt(x);
     case Op::kRsqrt:
@@ -47,6 +57,8 @@ double in_double(Op op, double x) {
       return std::erf(x);
     case Op::kRound:
       return std::nearbyint(x);
+    case Op::kFloor:
+      return std::floor(x);
     // The usual 1 + erf and 1 + tanh would cancel where x is negative.
     case Op::kGelu:
       return x * std::erfc(-x / sqrt2) / 2;
@@ -79,6 +91,10 @@ const float* values_of(DType type) {
 }
 
 float elementary(Op op, float x) { return static_cast<float>(in_double(op, x)); }
+
+float power(float base, float exponent) {
+  return static_cast<float>(std::pow(double{base}, double{exponent}));
+}
 
 Bits convert(DType from, DType to, Bits bits) {
   if (from == to) return bits;

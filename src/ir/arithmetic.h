@@ -26,8 +26,9 @@ inline Bits to_bits(bool value) { return value ? 1 : 0; }
 
 /// For a float type narrower than f32: the value of each of its patterns. Else null.
 const float* values_of(DType type);
-/// One of the operations from kExp to kSigmoid.
+/// An operation that `is_unary_function`.
 float elementary(Op op, float x);
+float power(float base, float exponent);
 Bits convert(DType from, DType to, Bits bits);
 
 enum class Rounding : std::uint8_t { kTowardZero, kNearestEven, kNearestAway };
@@ -133,7 +134,8 @@ auto with_operation(Op op, DType operand, DType result, Use use) {
     return use([](Bits a, Bits, Bits) { return to_tf32(a, Rounding::kNearestEven); });
   }
   if (op == Op::kDiv) return use(binary<float>(std::divides{}));
-  if (op >= Op::kExp && op <= Op::kSigmoid) {
+  if (op == Op::kPow) return use(binary<float>(power));
+  if (is_unary_function(op)) {
     return use(unary<float>([=](float x) { return elementary(op, x); }));
   }
   return with_numeric<float>(op, use);

@@ -23,15 +23,22 @@ enum class Op : std::uint8_t {
   kMax,
   kNeg,
   kAbs,
-  // f32 only. kRound takes ties to even.
+  // f32 only. kRound takes ties to even, and kPow has the special values of C's `pow`.
   kDiv,
+  kPow,
   kExp,
+  kExp2,
+  kExpm1,
   kLog,
+  kLog1p,
+  kSin,
+  kCos,
   kSqrt,
   kRsqrt,
   kTanh,
   kErf,
   kRound,
+  kFloor,
   kGelu,
   kGeluTanh,
   kSilu,
@@ -52,6 +59,13 @@ enum class Op : std::uint8_t {
   /// From any type to any other: to nearest even; integers and 8-bit floats saturate.
   kCast,
 };
+
+/// Whether it takes one f32 and gives another, as `exp` and `floor` do.
+constexpr bool is_unary_function(Op op) { return op >= Op::kExp && op <= Op::kSigmoid; }
+/// Whether it is a function that kernels compute only nearly. All else has one right result.
+constexpr bool is_approximated(Op op) {
+  return op == Op::kPow || (is_unary_function(op) && op != Op::kRound && op != Op::kFloor);
+}
 
 /// As the expression language spells it: "+", "exp".
 std::string_view to_string(Op op);

@@ -11,9 +11,8 @@ namespace {
 
 size_t arity(Op op) {
   if (op == Op::kSelect) return 3;
-  const bool is_function = op >= Op::kExp && op <= Op::kSigmoid;
   const bool is_unary = op == Op::kNeg || op == Op::kAbs || op == Op::kNot || op == Op::kCast;
-  return is_function || is_unary ? 1 : 2;
+  return is_unary_function(op) || is_unary ? 1 : 2;
 }
 
 bool accepts(Op op, DType operand) {

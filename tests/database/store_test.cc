@@ -246,7 +246,7 @@ TEST_F(StoreTest, FourTunersLoseNoFinishedRecordThoughOneIsKilled) {
                           start_tuner(path, 300, kEach, ends[1])};
   close(ends[1]);
   std::set<std::uint64_t> finished;
-  for (std::uint64_t hash = 0; read(ends[0], &hash, sizeof(hash)) == sizeof(hash);) {
+  for (std::uint64_t hash = 0; ::read(ends[0], &hash, sizeof(hash)) == sizeof(hash);) {
     finished.insert(hash);
     if (hash == kFirstOfVictim + 5) kill(victim, SIGKILL);
   }
