@@ -1,0 +1,1 @@
+"""The benchmarks that are written in Python. See README.md."""
