@@ -1,7 +1,7 @@
 // One thread copies a few bytes from global to shared memory, and does not wait for them.
 
 #include "intrinsics/intrinsics.h"
-#include "intrinsics/meanings.h"
+#include "intrinsics/semantics.h"
 
 namespace tilewright {
 namespace {

@@ -1,16 +1,16 @@
 // One thread adds four products of bytes to a 32-bit sum.
 
 #include "intrinsics/assembly.h"
-#include "intrinsics/factors.h"
 #include "intrinsics/intrinsics.h"
-#include "intrinsics/meanings.h"
+#include "intrinsics/mma_types.h"
+#include "intrinsics/semantics.h"
 
 namespace tilewright {
 namespace {
 
 constexpr int64_t kDp4aTerms = 4;
 
-Emission emit_dp4a(const kir::Call& call, const Factors& factors) {
+Emission emit_dp4a(const kir::Call& call, const MmaTypes& factors) {
   const auto word_of = [](DType type) { return type == i8 ? "s32" : "u32"; };
   Emission emission{"dp4a_" + factors.identifier()};
   emission.definition = device_function(
@@ -31,7 +31,7 @@ Intrinsic make_dp4a(const IntrinsicName& name) {
       !is_byte(name.types.back()) || !name.sizes.empty()) {
     refuse("there is no {}: dp4a takes one or two of i8 and u8", to_string(name));
   }
-  const Factors factors{name.types.front(), name.types.back()};
+  const MmaTypes factors{name.types.front(), name.types.back()};
   const Var thread = Var::below("thread", 1);
   const Var term = Var::below("reg", kDp4aTerms);
   const Fragment terms{thread, term, {term}};

@@ -1,10 +1,10 @@
 // mma.sync: a warp multiplies fragments in registers. ldmatrix brings them from shared memory.
 
 #include "intrinsics/assembly.h"
-#include "intrinsics/factors.h"
 #include "intrinsics/intrinsics.h"
-#include "intrinsics/meanings.h"
-#include "intrinsics/squares.h"
+#include "intrinsics/ldmatrix_layout.h"
+#include "intrinsics/mma_types.h"
+#include "intrinsics/semantics.h"
 
 namespace tilewright {
 namespace {
@@ -44,7 +44,7 @@ struct SquareGrid {
 // ---- mma ----
 
 /// One instruction: adds the product of these words of `a` and `b` to `d` from `first_sum` on.
-std::string mma_statement(const Factors& factors, const SquareGrid& a, int64_t first_sum,
+std::string mma_statement(const MmaTypes& factors, const SquareGrid& a, int64_t first_sum,
                           int64_t first_a, int64_t first_b) {
   const int64_t count = a.rows / 4;
   const std::string opcode = fmt::format("mma.sync.aligned.m{}n8k{}.row.col.{}.{}", a.rows, a.terms,
@@ -76,7 +76,7 @@ std::string round_words_to_tf32(std::string_view name, int64_t words) {
       name, words);
 }
 
-Emission emit_mma(const kir::Call& call, const Factors& factors, const SquareGrid& a,
+Emission emit_mma(const kir::Call& call, const MmaTypes& factors, const SquareGrid& a,
                   const SquareGrid& b) {
   // For 16 integer terms, sm_75 has only an instruction of 8 rows.
   const SquareGrid piece{a.type, factors.sum() == i32 && a.along() == 1 ? 8 : kMmaRows, a.terms};
@@ -99,7 +99,7 @@ Emission emit_mma(const kir::Call& call, const Factors& factors, const SquareGri
   return emission;
 }
 
-int oldest_mma_arch(const Factors& factors, const SquareGrid& a) {
+int oldest_mma_arch(const MmaTypes& factors, const SquareGrid& a) {
   if (factors.are_8_bit_floats()) return 89;
   return a.along() == 1 && (factors.a == f16 || factors.sum() == i32) ? 75 : 80;
 }
@@ -149,7 +149,7 @@ Intrinsic make_ldmatrix(const IntrinsicName& name, bool is_a) {
 }  // namespace
 
 Intrinsic make_mma(const IntrinsicName& name) {
-  const Factors factors = tensor_core_factors(name);
+  const MmaTypes factors = tensor_core_types(name);
   SquareGrid b;
   if (name.sizes.size() == 2) b = {factors.b, name.sizes[0], name.sizes[1]};
   if (!b.exists() || (factors.are_8_bit_floats() && b.along() == 1)) {

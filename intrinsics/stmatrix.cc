@@ -1,8 +1,8 @@
 // A warp stores 8 x 8 squares of 16-bit values from the accumulator layout to shared memory.
 
 #include "intrinsics/intrinsics.h"
-#include "intrinsics/meanings.h"
-#include "intrinsics/squares.h"
+#include "intrinsics/ldmatrix_layout.h"
+#include "intrinsics/semantics.h"
 
 namespace tilewright {
 namespace {

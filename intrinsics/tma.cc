@@ -4,7 +4,7 @@
 
 #include "intrinsics/assembly.h"
 #include "intrinsics/intrinsics.h"
-#include "intrinsics/meanings.h"
+#include "intrinsics/semantics.h"
 #include "ir/target.h"
 #include "support/text.h"
 

@@ -1,7 +1,7 @@
 // A CPU's core transposes a square of 32-bit words in its vector registers.
 
 #include "intrinsics/intrinsics.h"
-#include "intrinsics/meanings.h"
+#include "intrinsics/semantics.h"
 #include "ir/dtype.h"
 #include "support/text.h"
 

@@ -1,8 +1,8 @@
 // A CPU's core adds four products of bytes to each 32-bit lane of a vector.
 
-#include "intrinsics/factors.h"
 #include "intrinsics/intrinsics.h"
-#include "intrinsics/meanings.h"
+#include "intrinsics/mma_types.h"
+#include "intrinsics/semantics.h"
 
 namespace tilewright {
 namespace {
@@ -17,7 +17,7 @@ std::string vpdpbusd(int64_t lanes, DType b_type, std::string_view sums, std::st
                      fmt::arg("r", is_vex ? "x" : "v"));
 }
 
-std::string vnni_definition(const std::string& name, const Factors& factors, int64_t lanes) {
+std::string vnni_definition(const std::string& name, const MmaTypes& factors, int64_t lanes) {
   std::string products = vpdpbusd(lanes, factors.b, "sums", "a");
   if (factors.a == factors.b) {
     // Flipping A's top bits gives it the other type, and adds what the byte 0x80 means in that.
@@ -57,7 +57,7 @@ Intrinsic make_vnni(const IntrinsicName& name) {
     refuse("there is no {}: vnni takes two of i8 and u8, 8 or 16 lanes, and a flag",
            to_string(name));
   }
-  const Factors factors{name.types[0], name.types[1]};
+  const MmaTypes factors{name.types[0], name.types[1]};
   const int64_t lanes = name.sizes[0];
   const int arch = lanes == 8 ? kAvx2Vnni : kAvx512Vnni;
   const Var lane = Var::below("reg", lanes);

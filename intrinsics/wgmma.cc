@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "intrinsics/assembly.h"
-#include "intrinsics/factors.h"
 #include "intrinsics/intrinsics.h"
-#include "intrinsics/meanings.h"
+#include "intrinsics/mma_types.h"
+#include "intrinsics/semantics.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -74,7 +74,7 @@ constexpr const char* kDescribeText =
   };
 )";
 
-Emission emit_wgmma(const kir::Call& call, const Factors& factors) {
+Emission emit_wgmma(const kir::Call& call, const MmaTypes& factors) {
   const int64_t n = call.intrinsic->name.sizes[0];
   const std::string shape = fmt::format("m64n{}k{}", n, kWgmmaDepthBytes / factors.bytes());
   const bool is_integer = factors.sum() == i32;
@@ -134,7 +134,7 @@ std::vector<int64_t> wgmma_widths(DType sum) {
 }
 
 Intrinsic make_wgmma(const IntrinsicName& name) {
-  const Factors factors = tensor_core_factors(name);
+  const MmaTypes factors = tensor_core_types(name);
   const std::vector<int64_t> widths = wgmma_widths(factors.sum());
   if (name.sizes.size() != 1 || std::ranges::count(widths, name.sizes[0]) == 0) {
     refuse(

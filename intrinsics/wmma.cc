@@ -5,9 +5,9 @@
 #include <limits>
 
 #include "intrinsics/assembly.h"
-#include "intrinsics/factors.h"
 #include "intrinsics/intrinsics.h"
-#include "intrinsics/meanings.h"
+#include "intrinsics/mma_types.h"
+#include "intrinsics/semantics.h"
 #include "support/text.h"
 
 namespace tilewright {

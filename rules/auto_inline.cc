@@ -10,7 +10,7 @@
 #include "analysis/dataflow.h"
 #include "index/weight.h"
 #include "rules/common/fusion.h"
-#include "rules/rule_list.h"
+#include "rules/rules.h"
 #include "schedule/queries.h"
 
 namespace tilewright {

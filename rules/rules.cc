@@ -6,9 +6,8 @@
 
 #include "analysis/contraction.h"
 #include "rules/common/reductions.h"
-#include "rules/gpu/warp/tiling.h"
-#include "rules/gpu/warpgroup/tiling.h"
-#include "rules/rule_list.h"
+#include "rules/cpu/rules.h"
+#include "rules/gpu/rules.h"
 #include "schedule/queries.h"
 #include "support/text.h"
 

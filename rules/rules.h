@@ -1,20 +1,42 @@
-// Schedule rules: each turns one block into a family of schedules, by taking named decisions.
+// Schedule rules: each turns one block into a family of schedules, by taking named decisions. To
+// add a rule or a tiling, declare it in its machine's rules.h, and list it in rules.cc.
+//
+//   common/        what all rules are made of: decisions, loops, fusion, vector accesses
+//   contraction/   what all tilings share: the matmul form, its steps, sibling products
+//   gpu/           rules for blocks that are no matmul, and tiles in shared memory
+//     warpgroup/   the warp-specialized tiling for wgmma and TMA
+//     warp/        multi-level tiling for mma.sync, WMMA, dp4a and plain arithmetic
+//   cpu/           the same kinds of rule for a CPU
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "ir/target.h"
-#include "tilewright/extension.h"
-#include "tilewright/schedule.h"
+#include "rules/contraction/tiling.h"
 
 namespace tilewright {
 
 /// The words that `--intrinsics` takes: the families that a sum of products may use, and "none".
 const std::vector<std::string>& product_families();
 
-/// The rules for a target, in order. If `families` is not empty, a sum of products may use only
-/// those. Throws InputError for a word that `product_families` lacks.
+/// The tilings that the target has, the newest generation first. If `families` is not empty, only
+/// theirs. Throws InputError for a word that `product_families` lacks.
+std::vector<Tiling> tilings_for(const Target& target,
+                                const std::vector<std::string>& families = {});
+
+/// The rule for sums of products: `tile_products` of `tilings_for`. Unless "none" is allowed, it
+/// refuses one that nothing matches, with the reasons.
+Rule product_rule(const Target& target, const std::vector<std::string>& families = {});
+
+/// Folds an elementwise temporary into its readers. Where that repeats work, it is a decision.
+void auto_inline(Schedule& schedule, BlockRef block);
+
+/// Cuts a reduction that has few results, or a very long sum, into parts, which a second block
+/// combines.
+void split_reduction(Schedule& schedule, BlockRef block);
+
+/// The rules for a target, in order. `families` is as for `tilings_for`.
 std::vector<Rule> default_rules(const Target& target,
                                 const std::vector<std::string>& families = {});
 

@@ -12,7 +12,9 @@
 #include "rules/common/loops.h"
 #include "rules/common/reductions.h"
 #include "rules/common/vector_access.h"
-#include "rules/rule_list.h"
+#include "rules/cpu/rules.h"
+#include "rules/gpu/rules.h"
+#include "rules/rules.h"
 #include "schedule/queries.h"
 
 namespace tilewright {

@@ -14,9 +14,9 @@
 #include <tuple>
 
 #include "analysis/dataflow.h"
-#include "rules/common/boxes.h"
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
+#include "rules/common/register_tile.h"
 #include "rules/common/vector_access.h"
 #include "rules/cpu/loops.h"
 #include "rules/cpu/rules.h"

@@ -8,8 +8,8 @@
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
 #include "rules/common/vector_access.h"
+#include "rules/cpu/cpu_tiling.h"
 #include "rules/cpu/loops.h"
-#include "rules/cpu/steps.h"
 #include "schedule/queries.h"
 
 namespace tilewright::cpu {

@@ -4,7 +4,7 @@
 
 #include "ir/target.h"
 #include "rules/common/decisions.h"
-#include "rules/cpu/steps.h"
+#include "rules/cpu/cpu_tiling.h"
 
 namespace tilewright::cpu {
 namespace {

@@ -13,9 +13,9 @@
 #include <numeric>
 #include <ranges>
 
-#include "rules/common/boxes.h"
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
+#include "rules/common/register_tile.h"
 #include "rules/common/vector_access.h"
 #include "rules/gpu/rules.h"
 #include "rules/gpu/thread_tile.h"

@@ -1,9 +1,15 @@
-// A GPU's rules for the blocks that no tiling takes.
+// A GPU's tilings, and its rules for the blocks that no tiling takes.
 #pragma once
 
-#include "tilewright/schedule.h"
+#include "ir/target.h"
+#include "rules/contraction/tiling.h"
 
 namespace tilewright {
+
+/// A warp-specialized tiling for each pair of types that the target's wgmma multiplies.
+std::vector<Tiling> wgmma_tilings(const Target& target);
+/// mma.sync, WMMA, dp4a and plain tiling, for each pair of types that the target can multiply.
+std::vector<Tiling> warp_tilings(const Target& target);
 
 /// Shares each row of a long reduction among threads, in one kernel with the other blocks that
 /// work on those rows.

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "rules/contraction/steps.h"
+#include "rules/contraction/tiling_steps.h"
 
 namespace tilewright {
 

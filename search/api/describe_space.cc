@@ -4,7 +4,7 @@
 #include <map>
 
 #include "ir/tree.h"
-#include "rules/rule_list.h"
+#include "rules/rules.h"
 #include "search/evolve/builder_pool.h"
 #include "search/space/decision_tree.h"
 #include "search/space/groups.h"

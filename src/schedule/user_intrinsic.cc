@@ -9,7 +9,7 @@
 #include "frontend/workload.h"
 #include "intrinsics/assembly.h"
 #include "intrinsics/intrinsics.h"
-#include "intrinsics/meanings.h"
+#include "intrinsics/semantics.h"
 
 namespace tilewright {
 namespace {

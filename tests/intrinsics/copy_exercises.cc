@@ -1,4 +1,4 @@
-#include "intrinsics/meanings.h"
+#include "intrinsics/semantics.h"
 #include "ir/kernel_index.h"
 #include "support/text.h"
 #include "tests/intrinsics/exercise.h"

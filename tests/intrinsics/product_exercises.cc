@@ -2,7 +2,7 @@
 #include <array>
 #include <optional>
 
-#include "intrinsics/factors.h"
+#include "intrinsics/mma_types.h"
 #include "ir/kernel_index.h"
 #include "tests/intrinsics/exercise.h"
 
@@ -208,7 +208,7 @@ void multiply_fragments(ProductKernel& kernel, const IntrinsicName& product, con
   }
 }
 
-Exercise exercise_mma(Factors factors, int64_t n, int64_t bytes, Storing a = {}, Storing b = {}) {
+Exercise exercise_mma(MmaTypes factors, int64_t n, int64_t bytes, Storing a = {}, Storing b = {}) {
   const int64_t k = bytes / factors.bytes();
   const IntrinsicName name{"mma", {factors.a, factors.b}, {n, k}};
   ProductKernel kernel(name);
@@ -273,7 +273,7 @@ std::vector<Exercise> wgmma_exercises() {
   };
   // Each width of element meets each swizzle.
   size_t turn = 0;
-  for (const Factors& factors : kTensorCoreFactors) {
+  for (const MmaTypes& factors : kTensorCoreTypes) {
     const IntrinsicName name =
         factors.instruction("wgmma", {wgmma_widths(factors.sum())[turn % 5]});
     all.push_back(exercise_wgmma(name, {false, 32 << (turn % 3)}, {false, 32 << ((turn + 1) % 3)}));
@@ -294,7 +294,7 @@ std::vector<Exercise> mma_exercises() {
       exercise_mma({i8, i8}, 16, 16),
       exercise_mma({u8, i8}, 8, 16),
   };
-  for (const Factors& factors : kTensorCoreFactors) {
+  for (const MmaTypes& factors : kTensorCoreTypes) {
     all.push_back(exercise_mma(factors, 16, 32, {}, {false, 128}));
   }
   return all;

@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "intrinsics/factors.h"
 #include "intrinsics/intrinsics.h"
+#include "intrinsics/mma_types.h"
 
 namespace tilewright {
 namespace {
@@ -110,7 +110,7 @@ TEST(IntrinsicRecord, AFamilyIsAddedOnce) {
 }
 
 TEST(IntrinsicRecord, OnlyHopperHasWgmmaAndItTakesEachPairBothWays) {
-  for (const auto& [a, b] : kTensorCoreFactors) {
+  for (const auto& [a, b] : kTensorCoreTypes) {
     const IntrinsicPtr swapped = find_intrinsic({"wgmma", {b, a}, {8}});
     EXPECT_TRUE(swapped->runs_on(*architecture("sm_90")));
     EXPECT_FALSE(swapped->runs_on(*architecture("sm_89")));

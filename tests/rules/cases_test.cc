@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "ir/tree.h"
-#include "rules/rule_list.h"
+#include "rules/rules.h"
 #include "runtime/device.h"
 #include "simulate/simulate.h"
 #include "tests/support/checking.h"

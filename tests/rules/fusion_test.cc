@@ -7,7 +7,7 @@
 
 #include "frontend/workload_file.h"
 #include "ir/kernel_print.h"
-#include "rules/rule_list.h"
+#include "rules/rules.h"
 #include "runtime/device.h"
 #include "schedule/queries.h"
 #include "tests/support/checking.h"

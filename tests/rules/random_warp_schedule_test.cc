@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "ir/verify.h"
-#include "rules/gpu/warp/tiling.h"
-#include "rules/rule_list.h"
+#include "rules/gpu/rules.h"
+#include "rules/rules.h"
 #include "runtime/device.h"
 #include "tests/support/checking.h"
 #include "tests/support/random_matmul.h"

@@ -3,7 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "ir/intrinsic.h"
-#include "rules/rule_list.h"
+#include "rules/gpu/rules.h"
+#include "rules/rules.h"
 #include "schedule/queries.h"
 #include "support/text.h"
 #include "tests/support/checking.h"

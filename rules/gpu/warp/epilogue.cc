@@ -8,11 +8,11 @@
 #include <algorithm>
 #include <numeric>
 
-#include "intrinsics/meanings.h"
+#include "intrinsics/semantics.h"
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
 #include "rules/common/vector_access.h"
-#include "rules/gpu/warp/steps.h"
+#include "rules/gpu/warp/warp_tiling.h"
 #include "schedule/queries.h"
 
 namespace tilewright::warp {
@@ -40,7 +40,7 @@ MN<int64_t> patch_of(const State& s, size_t along) {
 
 void read_registers(const State& s, MN<LoopRef> patch) {
   Schedule& schedule = s.schedule;
-  const CheckedGroup& group = s.group;
+  const MmaTraits& group = s.group;
   const BlockRef block = s.from_registers.block;
   if (group.parts.store) {
     const std::vector<LoopRef> m = schedule.split(patch[kM], {kRest, group.instruction[kM]});

@@ -1,9 +1,9 @@
 // The built-in groups of warp-level and thread-level instructions, and the tiling of each family.
 
-#include "intrinsics/factors.h"
 #include "intrinsics/intrinsics.h"
-#include "rules/gpu/warp/steps.h"
-#include "rules/gpu/warp/tiling.h"
+#include "intrinsics/mma_types.h"
+#include "rules/gpu/rules.h"
+#include "rules/gpu/warp/warp_tiling.h"
 
 namespace tilewright {
 namespace {
@@ -16,7 +16,7 @@ void add_layouts(std::vector<IntrinsicGroup>& groups,
   }
 }
 
-void add_mma(std::vector<IntrinsicGroup>& groups, const Factors& types, const Target& target) {
+void add_mma(std::vector<IntrinsicGroup>& groups, const MmaTypes& types, const Target& target) {
   constexpr int64_t kWidth = 16;
   // The longest mma has 32 bytes of K, or 16 on sm_75.
   const int64_t k = (target.arch < 80 ? 16 : 32) / types.bytes();
@@ -40,7 +40,7 @@ void add_mma(std::vector<IntrinsicGroup>& groups, const Factors& types, const Ta
 
 std::vector<IntrinsicGroup> mma_groups(const Target& target) {
   std::vector<IntrinsicGroup> groups;
-  for (const Factors& types : kTensorCoreFactors) {
+  for (const MmaTypes& types : kTensorCoreTypes) {
     if (target.arch >= 80 || types.a == f16 || types.sum() == i32) add_mma(groups, types, target);
   }
   return groups;
@@ -59,7 +59,7 @@ std::vector<IntrinsicGroup> wmma_groups(
 
 std::vector<IntrinsicGroup> dp4a_groups() {
   std::vector<IntrinsicGroup> groups;
-  for (const auto& [a, b] : kTensorCoreFactors) {
+  for (const auto& [a, b] : kTensorCoreTypes) {
     if (is_float(a)) continue;
     groups.push_back({.name = "dp4a", .compute = IntrinsicName{"dp4a", {a, b}}, .trans_b = true});
   }
@@ -96,10 +96,10 @@ std::vector<Tiling> warp_tilings(const Target& target) {
   std::vector<Tiling> tilings;
   const auto add = [&](std::string family, std::string name, const TileStructure& structure,
                        const std::vector<IntrinsicGroup>& groups) {
-    std::vector<CheckedGroup> variants;
+    std::vector<MmaTraits> variants;
     for (const IntrinsicGroup& group : groups) {
       if (!find_intrinsic(*group.compute)->runs_on(target)) continue;
-      variants.push_back(check_group(group, structure));
+      variants.push_back(traits_of(group, structure));
     }
     tilings.push_back(
         warp::multi_level_tiling(std::move(family), std::move(name), variants, structure));
@@ -108,7 +108,7 @@ std::vector<Tiling> warp_tilings(const Target& target) {
   add("wmma", "wmma", staged, wmma_groups({{f16, f32}, {bf16, f32}, {i8, i32}, {u8, i32}}));
   add("wmma", "wmma_f16_sums", staged, wmma_groups({{f16, f16}}));
   add("dp4a", "dp4a", direct, dp4a_groups());
-  tilings.push_back(warp::multi_level_tiling("none", "plain", {plain_group(direct)}, direct));
+  tilings.push_back(warp::multi_level_tiling("none", "plain", {plain_traits(direct)}, direct));
   return tilings;
 }
 

@@ -9,7 +9,7 @@
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
 #include "rules/common/vector_access.h"
-#include "rules/gpu/warp/steps.h"
+#include "rules/gpu/warp/warp_tiling.h"
 #include "schedule/queries.h"
 
 namespace tilewright::warp {

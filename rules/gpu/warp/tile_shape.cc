@@ -5,7 +5,7 @@
 
 #include "analysis/resources.h"
 #include "rules/common/decisions.h"
-#include "rules/gpu/warp/steps.h"
+#include "rules/gpu/warp/warp_tiling.h"
 
 namespace tilewright::warp {
 namespace {
@@ -54,7 +54,7 @@ void choose_warps(State& s, size_t axis) {
 
 /// Rows of 64 bytes come first: they leave room for several stages, and for a second CTA on the SM.
 void choose_k(State& s) {
-  const CheckedGroup& group = s.group;
+  const MmaTraits& group = s.group;
   const int64_t element = std::max(byte_size(s.types[kM]), byte_size(s.types[kN]));
   std::vector<int64_t> options{64 / element, 128 / element, 32 / element};
   if (group.is_per_thread()) options = {16, 8, 32};
@@ -72,7 +72,7 @@ void choose_k(State& s) {
 
 }  // namespace
 
-int64_t registers_of(const CheckedGroup& group, const TileShape& tile, int64_t steps) {
+int64_t registers_of(const MmaTraits& group, const TileShape& tile, int64_t steps) {
   // An opaque fragment names more registers than this, but the compiler keeps each value once.
   const auto words = [&](size_t operand, int64_t elements) -> int64_t {
     if (!group.compute) return 1;

@@ -8,10 +8,10 @@
 
 #include <algorithm>
 
-#include "intrinsics/meanings.h"
+#include "intrinsics/semantics.h"
 #include "rules/common/decisions.h"
 #include "rules/common/vector_access.h"
-#include "rules/gpu/warpgroup/steps.h"
+#include "rules/gpu/warpgroup/wgmma_tiling.h"
 #include "schedule/queries.h"
 
 namespace tilewright::warpgroup {

@@ -4,7 +4,7 @@
 
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
-#include "rules/gpu/warpgroup/steps.h"
+#include "rules/gpu/warpgroup/wgmma_tiling.h"
 #include "schedule/queries.h"
 
 namespace tilewright::warpgroup {

@@ -4,7 +4,7 @@
 
 #include "rules/common/vector_access.h"
 #include "rules/contraction/siblings.h"
-#include "rules/gpu/warpgroup/steps.h"
+#include "rules/gpu/warpgroup/wgmma_tiling.h"
 #include "schedule/queries.h"
 
 namespace tilewright::warpgroup {

@@ -13,7 +13,7 @@
 #include "analysis/tile_match.h"
 #include "ir/target.h"
 #include "rules/common/loops.h"
-#include "rules/gpu/warpgroup/steps.h"
+#include "rules/gpu/warpgroup/wgmma_tiling.h"
 #include "schedule/queries.h"
 
 namespace tilewright::warpgroup {

@@ -10,7 +10,7 @@
 #include "rules/common/loops.h"
 #include "rules/common/reductions.h"
 #include "rules/common/vector_access.h"
-#include "rules/gpu/warpgroup/steps.h"
+#include "rules/gpu/warpgroup/wgmma_tiling.h"
 #include "schedule/queries.h"
 
 namespace tilewright::warpgroup {

@@ -2,7 +2,7 @@
 // (rasterization). It offers no stream-K, which on an H100 beats the best whole tiles nowhere.
 
 #include "rules/common/decisions.h"
-#include "rules/gpu/warpgroup/steps.h"
+#include "rules/gpu/warpgroup/wgmma_tiling.h"
 #include "schedule/queries.h"
 
 namespace tilewright::warpgroup {

@@ -4,10 +4,10 @@
 #include <algorithm>
 
 #include "analysis/resources.h"
-#include "intrinsics/factors.h"
 #include "intrinsics/intrinsics.h"
+#include "intrinsics/mma_types.h"
 #include "rules/common/decisions.h"
-#include "rules/gpu/warpgroup/steps.h"
+#include "rules/gpu/warpgroup/wgmma_tiling.h"
 #include "schedule/queries.h"
 
 namespace tilewright::warpgroup {
@@ -80,7 +80,7 @@ void choose_balance(State& s, int64_t step) {
 }  // namespace
 
 IntrinsicName instruction_of(const State& s, int64_t n) {
-  return Factors{s.types[kM], s.types[kN]}.instruction("wgmma", {n});
+  return MmaTypes{s.types[kM], s.types[kN]}.instruction("wgmma", {n});
 }
 
 int64_t shared_budget(const Target& target, int64_t ctas_per_sm) {
@@ -96,7 +96,7 @@ int64_t stage_bytes(const State& s, int64_t k) {
 void choose_tile(State& s) {
   Schedule& schedule = s.schedule;
   const ProblemShape& problem = s.problem;
-  const std::vector<int64_t> widths = wgmma_widths(Factors{s.types[kM], s.types[kN]}.sum());
+  const std::vector<int64_t> widths = wgmma_widths(MmaTypes{s.types[kM], s.types[kN]}.sum());
   const IntrinsicPtr instruction = find_intrinsic(instruction_of(s, widths.back()));
   const std::vector<Index>& a_shape = instruction->meaning.buffers.at(1)->shape;
   TileShape& tile = s.tile;

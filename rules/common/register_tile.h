@@ -1,4 +1,5 @@
-// Small boxes of results, which a GPU's thread or a CPU's vector registers hold.
+// Register tiling for blocks that are no matmul. A "box" is the small tile of results that a GPU's
+// thread, or a CPU's vector registers, hold.
 #pragma once
 
 #include <utility>

@@ -1,4 +1,4 @@
-#include "rules/gpu/warp/checked_group.h"
+#include "rules/gpu/warp/mma_traits.h"
 
 #include <algorithm>
 
@@ -15,7 +15,7 @@ class GroupChecker {
  public:
   explicit GroupChecker(const IntrinsicGroup& group) : group_{group} {}
 
-  CheckedGroup check(const TileStructure& structure) {
+  MmaTraits check(const TileStructure& structure) {
     const IntrinsicGroup& parts = group_.parts;
     if (parts.name.empty()) fail<InputError>("a group needs a name");
     if (!parts.compute) reject("it lacks its compute intrinsic");
@@ -107,7 +107,7 @@ class GroupChecker {
     scopes = {needed};
   }
 
-  CheckedGroup group_;
+  MmaTraits group_;
 };
 
 /// Whether a factor can be given to an instruction that takes `wanted`, with no value changed.
@@ -117,22 +117,22 @@ bool widens_to(DType type, DType wanted) {
 
 }  // namespace
 
-DType CheckedGroup::operand_type(const Block& product, size_t axis) const {
+DType MmaTraits::operand_type(const Block& product, size_t axis) const {
   return compute ? type_of(axis + 1) : factors_of(product)->at(axis).type();
 }
 
-CheckedGroup check_group(const IntrinsicGroup& group, const TileStructure& structure) {
+MmaTraits traits_of(const IntrinsicGroup& group, const TileStructure& structure) {
   return GroupChecker(group).check(structure);
 }
 
-CheckedGroup plain_group(const TileStructure& structure) {
+MmaTraits plain_traits(const TileStructure& structure) {
   return {.parts = {.name = "plain", .trans_a = true},
           .lanes = kLanes,
           .read_scopes = scopes_of(structure.settings().reads),
           .write_scopes = scopes_of(structure.settings().writes)};
 }
 
-bool takes_types(const CheckedGroup& group, const Block& product) {
+bool takes_types(const MmaTraits& group, const Block& product) {
   if (!group.compute) return true;
   const std::array<Expr, 2> factors = *factors_of(product);
   return is_float(group.type_of(0)) == is_float(product.value.type()) &&
@@ -140,7 +140,7 @@ bool takes_types(const CheckedGroup& group, const Block& product) {
          widens_to(factors[1].type(), group.type_of(2));
 }
 
-std::optional<std::string> why_not_computed(const CheckedGroup& group, const Program& program,
+std::optional<std::string> why_not_computed(const MmaTraits& group, const Program& program,
                                             const Block& product) {
   if (!takes_types(group, product)) return lacks_types_of(product);
   if (!group.compute) return std::nullopt;

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "analysis/contraction.h"
-#include "rules/gpu/warp/steps.h"
+#include "rules/gpu/warp/warp_tiling.h"
 #include "schedule/queries.h"
 #include "support/log.h"
 
@@ -12,7 +12,7 @@ namespace tilewright {
 namespace {
 
 /// A conversion counts for more than both transpositions.
-int64_t misfit_of(const CheckedGroup& group, const Program& program, const Block& product) {
+int64_t misfit_of(const MmaTraits& group, const Program& program, const Block& product) {
   int64_t misfit = 0;
   for (const size_t axis : {kM, kN}) {
     if (group.operand_type(product, axis) != factors_of(product)->at(axis).type()) misfit += 3;
@@ -22,11 +22,11 @@ int64_t misfit_of(const CheckedGroup& group, const Program& program, const Block
 }
 
 /// Null if none can compute the product.
-const CheckedGroup* best_group(const std::vector<CheckedGroup>& groups, const Program& program,
-                               const Block& product) {
-  const CheckedGroup* best = nullptr;
+const MmaTraits* best_group(const std::vector<MmaTraits>& groups, const Program& program,
+                            const Block& product) {
+  const MmaTraits* best = nullptr;
   int64_t least = 0;
-  for (const CheckedGroup& group : groups) {
+  for (const MmaTraits& group : groups) {
     if (!takes_types(group, product) || why_not_computed(group, program, product)) continue;
     const int64_t misfit = misfit_of(group, program, product);
     if (best != nullptr && misfit >= least) continue;
@@ -55,19 +55,17 @@ Rule all_or_nothing(Rule rule) {
 }  // namespace
 
 Tiling warp::multi_level_tiling(std::string family, std::string name,
-                                std::vector<CheckedGroup> variants,
-                                const TileStructure& structure) {
-  const auto groups = std::make_shared<const std::vector<CheckedGroup>>(std::move(variants));
+                                std::vector<MmaTraits> variants, const TileStructure& structure) {
+  const auto groups = std::make_shared<const std::vector<MmaTraits>>(std::move(variants));
   const auto why_not = [groups](const Program& program, const Block& product) {
     if (best_group(*groups, program, product) != nullptr) return why_no_contraction(product);
     // One that takes the types has the more useful reason.
     const auto nearest = std::ranges::find_if(
-        *groups, [&](const CheckedGroup& group) { return takes_types(group, product); });
+        *groups, [&](const MmaTraits& group) { return takes_types(group, product); });
     return why_not_computed(nearest != groups->end() ? *nearest : groups->at(0), program, product);
   };
   const auto apply = [groups, structure](Schedule& schedule, BlockRef block) {
-    const CheckedGroup* group =
-        best_group(*groups, program_of(schedule), *site_of(schedule, block));
+    const MmaTraits* group = best_group(*groups, program_of(schedule), *site_of(schedule, block));
     tile_in_levels(schedule, block, *group, structure);
   };
   return {std::move(family), std::move(name), why_not, apply};
@@ -82,7 +80,7 @@ Rule intrinsic_tiling(const std::vector<IntrinsicGroup>& groups, const TilingSet
     if (std::ranges::count(groups, group.name, &IntrinsicGroup::name) > 1) {
       fail<InputError>("two groups are named {}", group.name);
     }
-    const CheckedGroup checked = check_group(group, structure);
+    const MmaTraits checked = traits_of(group, structure);
     tilings.push_back(
         warp::multi_level_tiling(group.compute->family, group.name, {checked}, structure));
     computes.push_back(checked.compute);
@@ -99,7 +97,7 @@ Rule intrinsic_tiling(const std::vector<IntrinsicGroup>& groups, const TilingSet
 Rule plain_tiling(const TilingSettings& settings) {
   const TileStructure structure(settings);
   return all_or_nothing(tile_products(
-      {warp::multi_level_tiling("none", "plain", {plain_group(structure)}, structure)}));
+      {warp::multi_level_tiling("none", "plain", {plain_traits(structure)}, structure)}));
 }
 
 }  // namespace tilewright

@@ -9,13 +9,14 @@
 //                                            for repeats, in two levels: the instruction
 //                                        the epilogue
 //
-// The warps' level sinks below the stages, since all warps fill those together. rules.cc refuses a
+// The warps' level sinks below the stages, since all warps fill those together. It refuses a
 // product that no group of intrinsics computes. Decisions that leave no tile that fits throw.
+
+#include "rules/gpu/warp/warp_tiling.h"
 
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
 #include "rules/common/reductions.h"
-#include "rules/gpu/warp/steps.h"
 #include "schedule/queries.h"
 
 namespace tilewright::warp {
@@ -126,7 +127,7 @@ void bind_pair(Schedule& schedule, LoopRef m, LoopRef n, Unit unit) {
   schedule.bind(schedule.fuse({m, n}), unit);
 }
 
-void tile_in_levels(Schedule& schedule, BlockRef product, const CheckedGroup& group,
+void tile_in_levels(Schedule& schedule, BlockRef product, const MmaTraits& group,
                     const TileStructure& structure) {
   // The operands' order in memory shows before their iterators are fused.
   const BlockSite original = site_of(schedule, product);

@@ -1,11 +1,11 @@
-// The state of the warp-specialized tiling, and the steps that tiling.cc chains. Decisions keep
-// their stored names, in which M is "rows", N "columns" or "width", and K "terms".
+// The state of the warp-specialized tiling, and the steps that wgmma_tiling.cc chains. Decisions
+// keep their stored names, in which M is "rows", N "columns" or "width", and K "terms".
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "rules/contraction/steps.h"
+#include "rules/contraction/tiling_steps.h"
 #include "rules/gpu/warpgroup/tma.h"
 
 namespace tilewright::warpgroup {

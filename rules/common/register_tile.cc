@@ -1,4 +1,4 @@
-#include "rules/common/boxes.h"
+#include "rules/common/register_tile.h"
 
 #include <algorithm>
 #include <cstdlib>

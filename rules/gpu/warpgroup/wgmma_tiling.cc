@@ -11,20 +11,20 @@
 // It refuses types that wgmma lacks or the program does not allow, a product with no M, N or K, and
 // FP8 whose promotion would span two dynamic sizes. Decisions that leave no tile that fits throw.
 
-#include "rules/gpu/warpgroup/tiling.h"
+#include "rules/gpu/warpgroup/wgmma_tiling.h"
 
 #include <algorithm>
 #include <ranges>
 
 #include "analysis/resources.h"
 #include "analysis/stream_k.h"
-#include "intrinsics/factors.h"
 #include "intrinsics/intrinsics.h"
+#include "intrinsics/mma_types.h"
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
 #include "rules/common/reductions.h"
 #include "rules/contraction/siblings.h"
-#include "rules/gpu/warpgroup/steps.h"
+#include "rules/gpu/rules.h"
 #include "schedule/queries.h"
 
 namespace tilewright::warpgroup {
@@ -199,7 +199,7 @@ void tile_products_for_wgmma(Schedule& schedule, const std::vector<BlockRef>& pr
   choose_prefetch(s);
 }
 
-std::optional<std::string> why_not_wgmma(const Intrinsic& wgmma, const Factors& types,
+std::optional<std::string> why_not_wgmma(const Intrinsic& wgmma, const MmaTypes& types,
                                          const Program& program, const Block& block) {
   if (auto reason = why_no_contraction(block, types.a, types.b, types.sum())) return reason;
   if (auto reason = why_not_allowed(wgmma, program)) return reason;
@@ -217,7 +217,7 @@ namespace tilewright {
 
 std::vector<Tiling> wgmma_tilings(const Target& target) {
   std::vector<Tiling> tilings;
-  for (const Factors& types : kTensorCoreFactors) {
+  for (const MmaTypes& types : kTensorCoreTypes) {
     const IntrinsicPtr wgmma =
         find_intrinsic(types.instruction("wgmma", {wgmma_widths(types.sum()).back()}));
     if (!wgmma->runs_on(target)) continue;

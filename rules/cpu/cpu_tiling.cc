@@ -10,6 +10,8 @@
 //
 // With several blocks of K, each adds its sums to those in scratch, and the epilogue follows all.
 
+#include "rules/cpu/cpu_tiling.h"
+
 #include <algorithm>
 
 #include "analysis/contraction.h"
@@ -19,7 +21,6 @@
 #include "rules/common/loops.h"
 #include "rules/cpu/loops.h"
 #include "rules/cpu/rules.h"
-#include "rules/cpu/steps.h"
 #include "schedule/queries.h"
 
 namespace tilewright::cpu {

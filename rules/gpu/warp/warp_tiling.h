@@ -1,12 +1,12 @@
 // The state of multi-level tiling for instructions that read registers, and the steps that
-// tiling.cc chains. Decisions keep their stored names: M is "row", N "column", and K "terms".
+// warp_tiling.cc chains. Decisions keep their stored names: M is "row", N "column", and K "terms".
 #pragma once
 
 #include <optional>
 
 #include "rules/contraction/tiling.h"
 #include "rules/gpu/shared_tiles.h"
-#include "rules/gpu/warp/checked_group.h"
+#include "rules/gpu/warp/mma_traits.h"
 
 namespace tilewright::warp {
 
@@ -26,7 +26,7 @@ struct TileShape {
 };
 
 struct State : MatmulForm {
-  const CheckedGroup& group;
+  const MmaTraits& group;
   const TileStructure& structure;
   /// Where the operands go first, and where the sums go from their registers.
   Scope read_scope{};
@@ -49,17 +49,17 @@ struct State : MatmulForm {
   bool steps_fill_stage = false;
 };
 
-// ---- rules.cc ----
+// ---- intrinsic_tiling.cc ----
 
 /// One branch of the space. Of the `variants` that can compute a product, it takes the one that
 /// converts and transposes the least.
-Tiling multi_level_tiling(std::string family, std::string name, std::vector<CheckedGroup> variants,
+Tiling multi_level_tiling(std::string family, std::string name, std::vector<MmaTraits> variants,
                           const TileStructure& structure);
 
-// ---- tiling.cc ----
+// ---- warp_tiling.cc ----
 
 /// Tiles an unscheduled sum of products that the group can compute.
-void tile_in_levels(Schedule& schedule, BlockRef product, const CheckedGroup& group,
+void tile_in_levels(Schedule& schedule, BlockRef product, const MmaTraits& group,
                     const TileStructure& structure);
 /// Fuses a loop along M with one along N, and binds them.
 void bind_pair(Schedule& schedule, LoopRef m, LoopRef n, Unit unit);
@@ -68,7 +68,7 @@ void bind_pair(Schedule& schedule, LoopRef m, LoopRef n, Unit unit);
 
 void choose_tile(State& s);
 /// The registers of a thread: its accumulators, and its operands for so many steps along K.
-int64_t registers_of(const CheckedGroup& group, const TileShape& tile, int64_t steps = 1);
+int64_t registers_of(const MmaTraits& group, const TileShape& tile, int64_t steps = 1);
 
 // ---- operands.cc ----
 

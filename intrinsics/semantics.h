@@ -1,4 +1,5 @@
-// What several instruction families have in common.
+// What instructions compute, as loop nests that `tensorize` matches, and what else several families
+// have in common, such as the layout of accumulators.
 #pragma once
 
 #include <limits>

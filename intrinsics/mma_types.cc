@@ -1,4 +1,4 @@
-#include "intrinsics/factors.h"
+#include "intrinsics/mma_types.h"
 
 #include <algorithm>
 
@@ -6,19 +6,19 @@
 
 namespace tilewright {
 
-std::string Factors::identifier() const {
+std::string MmaTypes::identifier() const {
   return a == b ? std::string(to_string(a)) : fmt::format("{}_{}", to_string(a), to_string(b));
 }
 
-std::string Factors::ptx_types() const {
+std::string MmaTypes::ptx_types() const {
   if (a == f32) return "f32.tf32.tf32";
   return fmt::format("{}.{}.{}", ptx_type(sum()), ptx_type(a), ptx_type(b));
 }
 
-Factors tensor_core_factors(const IntrinsicName& name) {
+MmaTypes tensor_core_types(const IntrinsicName& name) {
   if (name.types.size() == 1 || name.types.size() == 2) {
-    const Factors factors{name.types.front(), name.types.back()};
-    if (std::ranges::count(kTensorCoreFactors, factors) != 0) return factors;
+    const MmaTypes factors{name.types.front(), name.types.back()};
+    if (std::ranges::count(kTensorCoreTypes, factors) != 0) return factors;
   }
   refuse(
       "there is no {}: tensor cores take f16, bf16, f32, two of i8 and u8, or two of e4m3 and e5m2",

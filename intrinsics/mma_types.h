@@ -8,11 +8,11 @@
 
 namespace tilewright {
 
-struct Factors {
+struct MmaTypes {
   DType a{};
   DType b{};
 
-  bool operator==(const Factors&) const = default;
+  bool operator==(const MmaTypes&) const = default;
 
   DType sum() const { return is_float(a) ? f32 : i32; }
   /// Of one element of either.
@@ -28,7 +28,7 @@ struct Factors {
   std::string ptx_types() const;
 };
 
-inline constexpr auto kTensorCoreFactors = std::to_array<Factors>({
+inline constexpr auto kTensorCoreTypes = std::to_array<MmaTypes>({
     {f16, f16},
     {bf16, bf16},
     {f32, f32},
@@ -43,7 +43,7 @@ inline constexpr auto kTensorCoreFactors = std::to_array<Factors>({
 });
 
 /// The pair that the name's one or two types give. Throws ScheduleError if it is none of the above.
-Factors tensor_core_factors(const IntrinsicName& name);
+MmaTypes tensor_core_types(const IntrinsicName& name);
 
 /// As PTX spells it: "s8".
 std::string_view ptx_type(DType type);

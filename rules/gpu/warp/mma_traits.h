@@ -10,7 +10,7 @@
 
 namespace tilewright {
 
-struct CheckedGroup {
+struct MmaTraits {
   IntrinsicGroup parts;
   /// Null for plain multiplying and adding, which takes any types.
   IntrinsicPtr compute;
@@ -40,14 +40,14 @@ struct CheckedGroup {
 
 /// Throws InputError for a group that lacks a part, names an unknown intrinsic, has parts that do
 /// not fit together, or cannot work with the settings.
-CheckedGroup check_group(const IntrinsicGroup& group, const TileStructure& structure);
+MmaTraits traits_of(const IntrinsicGroup& group, const TileStructure& structure);
 /// The group of no intrinsics.
-CheckedGroup plain_group(const TileStructure& structure);
+MmaTraits plain_traits(const TileStructure& structure);
 
 /// Whether its instruction takes the factors of a sum of products, as they are or widened.
-bool takes_types(const CheckedGroup& group, const Block& product);
+bool takes_types(const MmaTraits& group, const Block& product);
 /// Why the group's instruction cannot compute a sum of products; nothing if it can.
-std::optional<std::string> why_not_computed(const CheckedGroup& group, const Program& program,
+std::optional<std::string> why_not_computed(const MmaTraits& group, const Program& program,
                                             const Block& product);
 
 }  // namespace tilewright

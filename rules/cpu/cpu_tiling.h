@@ -1,11 +1,11 @@
-// The state of a CPU's tiling, and the steps that tiling.cc chains. N runs along a vector's lanes,
-// and each value of A is broadcast. Decisions keep their stored names, in which M and A are "rows",
-// N and B "columns", and K "terms".
+// The state of a CPU's tiling, and the steps that cpu_tiling.cc chains. N runs along a vector's
+// lanes, and each value of A is broadcast. Decisions keep their stored names, in which M and A are
+// "rows", N and B "columns", and K "terms".
 #pragma once
 
 #include <optional>
 
-#include "rules/contraction/steps.h"
+#include "rules/contraction/tiling_steps.h"
 
 namespace tilewright::cpu {
 

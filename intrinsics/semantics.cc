@@ -1,4 +1,4 @@
-#include "intrinsics/meanings.h"
+#include "intrinsics/semantics.h"
 
 namespace tilewright {
 namespace {

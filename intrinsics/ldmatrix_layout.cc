@@ -1,6 +1,6 @@
-#include "intrinsics/squares.h"
+#include "intrinsics/ldmatrix_layout.h"
 
-#include "intrinsics/meanings.h"
+#include "intrinsics/semantics.h"
 #include "ir/kernel_index.h"
 
 namespace tilewright {

@@ -1,4 +1,4 @@
-#include "rules/contraction/steps.h"
+#include "rules/contraction/tiling_steps.h"
 
 #include <algorithm>
 
