@@ -9,6 +9,8 @@
 #include "search/api/load.h"
 #include "search/api/search.h"
 #include "search/api/task_scheduler.h"
+#include "search/api/tune_model.h"
+#include "search/api/verdicts.h"
 
 namespace tilewright::python {
 namespace {
@@ -117,6 +119,74 @@ std::vector<std::optional<std::string>> tune_in_turn(const CountedWorkloads& tas
   return failures;
 }
 
+/// A workload, its count and its sizes; and its microseconds, or else its failure.
+using TaskRow = std::tuple<Workload, int64_t, std::vector<int64_t>>;
+using TunedRow = std::pair<std::optional<double>, std::optional<std::string>>;
+
+std::vector<TunedRow> tune_tasks(const std::vector<TaskRow>& rows, const fs::path& path,
+                                 double time, const std::string& target_name) {
+  const Target target = measurable_target(target_name);
+  std::vector<ModelTask> tasks;
+  tasks.reserve(rows.size());
+  for (const auto& [workload, count, sizes] : rows) {
+    tasks.push_back({design_space(workload, target), count, sizes});
+  }
+  Watcher watcher({});
+  const Deadline::Scope scope(Deadline().asking([&] { return watcher.has_no_signal(); }));
+  Store store(path);
+  std::vector<TunedRow> results;
+  for (TaskOutcome& tuned : tune_model(tasks, store, *make_measurer(target), Seconds(time))) {
+    results.emplace_back(tuned.microseconds, std::move(tuned.failure));
+  }
+  watcher.raise_again();
+  return results;
+}
+
+using Times = std::pair<std::optional<double>, std::optional<double>>;
+using VerdictRow = std::tuple<Workload, std::string, std::optional<double>, std::optional<double>>;
+
+std::vector<std::optional<Times>> read_verdicts(
+    const fs::path& path, const std::string& target_name,
+    const std::vector<std::pair<Workload, std::string>>& races) {
+  return call_library([&] {
+    const Store store(path);
+    const Target target = resolve_target(target_name);
+    std::vector<std::optional<Times>> found;
+    for (const auto& [workload, rival] : races) {
+      const std::optional<Verdict> verdict = standing_verdict(workload, target, rival, store);
+      found.push_back(verdict ? std::optional(Times(verdict->ours, verdict->theirs))
+                              : std::nullopt);
+    }
+    return found;
+  });
+}
+
+void write_verdicts(const fs::path& path, const std::string& target_name,
+                    const std::vector<VerdictRow>& rows) {
+  if (rows.empty()) return;
+  call_library([&] {
+    Store store(path);
+    const Target target = resolve_target(target_name);
+    store.together([&] {
+      for (const auto& [workload, rival, ours, theirs] : rows) {
+        store_verdict(workload, target, rival, {ours, theirs}, store);
+      }
+    });
+    return true;
+  });
+}
+
+std::string revision_of(const fs::path& path, const std::string& target_name, bool writes) {
+  return call_library([&] {
+    Store store(path);
+    const Target target = resolve_target(target_name);
+    return writes ? store.revision(target.arch_name(), target.card)
+                  : store.digest(target.arch_name(), target.card);
+  });
+}
+
+Trust trust_in(bool is_named) { return is_named ? Trust::kAnyCode : Trust::kOwnCode; }
+
 }  // namespace
 
 void bind_tuning(nb::module_& module) {
@@ -133,10 +203,27 @@ void bind_tuning(nb::module_& module) {
       },
       "tasks"_a, "path"_a, "time"_a, "target"_a, "on_progress"_a);
   module.def(
+      "tune_model",
+      [](const std::vector<TaskRow>& tasks, const fs::path& path, double time,
+         const std::string& target) {
+        return call_library([&] { return tune_tasks(tasks, path, time, target); });
+      },
+      "tasks"_a, "path"_a, "time"_a, "target"_a);
+  module.def("verdicts", read_verdicts, "path"_a, "target"_a, "races"_a);
+  module.def("store_verdicts", write_verdicts, "path"_a, "target"_a, "verdicts"_a);
+  module.def("revision", revision_of, "path"_a, "target"_a, "writes"_a);
+  module.def(
+      "load_tuned",
+      [](const Workload& workload, const fs::path& path, const std::string& target, bool is_named) {
+        return call_library(
+            [&] { return load_tuned(workload, Store(path), target, trust_in(is_named)); });
+      },
+      "workload"_a, "path"_a, "target"_a, "is_named"_a);
+  module.def(
       "load",
       [](const Workload& workload, const fs::path& path, const std::string& target, bool is_named) {
-        const Trust trust = is_named ? Trust::kAnyCode : Trust::kOwnCode;
-        return call_library([&] { return load(workload, Store(path), target, trust); });
+        return call_library(
+            [&] { return load(workload, Store(path), target, trust_in(is_named)); });
       },
       "workload"_a, "path"_a, "target"_a, "is_named"_a);
   module.def(

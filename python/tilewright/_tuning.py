@@ -1,7 +1,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilewright import _native
 from tilewright._database import Database
@@ -40,6 +40,35 @@ def tune(
         families = [intrinsics] if isinstance(intrinsics, str) else intrinsics
         path = Database(database).path
         return TuneResult(*_native.tune(workload, path, time, trials, seed, target, families, tell))
+
+
+class Task(NamedTuple):
+    """A workload of a model."""
+
+    workload: Workload
+    # How often one call of the model launches it.
+    count: int  # type: ignore[assignment]
+    # The values of its ranged sizes in the call at hand.
+    sizes: Sequence[int] = ()
+
+
+class Tuned(NamedTuple):
+    """One of the two is set."""
+
+    # At the task's sizes.
+    microseconds: float | None
+    failure: str | None
+
+
+def tune_model(
+    tasks: Sequence[Task], database: Database, *, time: float, target: str
+) -> list[Tuned]:
+    """Stores a checked kernel for each task, even if that takes longer than `time` seconds.
+
+    What is left of them goes into searches where the model's time is. Ctrl-C keeps what has been
+    stored, and raises KeyboardInterrupt.
+    """
+    return [Tuned(*row) for row in _native.tune_model(tasks, database.path, time, target)]
 
 
 def tune_in_turn(

@@ -126,6 +126,12 @@ Kernel load(const Workload& workload, const Store& store, std::string_view targe
   return make_kernel(load_best(design_space(workload, resolve_target(target)), store, trust));
 }
 
+std::optional<Kernel> load_tuned(const Workload& workload, const Store& store,
+                                 std::string_view target, Trust trust) {
+  auto loaded = load_cover(design_space(workload, resolve_target(target)), store, trust);
+  return loaded ? std::optional(make_kernel(std::move(*loaded))) : std::nullopt;
+}
+
 Kernel load(const Workload& workload, const Database& database, const LoadOptions& options) {
   return load(workload, store_of(database), options.target, Trust::kAnyCode);
 }

@@ -171,6 +171,18 @@ std::optional<Workload> tuned_cover(const DesignSpace& space, const Store& store
   return donors.front().workload;
 }
 
+std::optional<Loaded> load_cover(const DesignSpace& space, const Store& store, Trust trust) {
+  if (std::optional<Loaded> own = load_own(space, store, trust)) return own;
+  for (Donor& donor : donors_in_order(space, store)) {
+    if (donor.subject.card != space.target.card) break;
+    DesignSpace cover = space;
+    cover.workload = donor.workload;
+    donor.wanted = ranges_of(donor.workload);
+    if (auto loaded = try_load_from(cover, store, trust, std::move(donor))) return loaded;
+  }
+  return std::nullopt;
+}
+
 std::set<std::string> tuned_architectures(const Workload& workload, const Store& store) {
   std::set<std::string> found;
   for (const Subject& subject : store.subjects()) {

@@ -56,6 +56,9 @@ Loaded load_best(const DesignSpace& space, const Store& store, Trust trust = Tru
 /// in. It builds nothing.
 std::optional<Workload> tuned_cover(const DesignSpace& space, const Store& store);
 
+/// The kernels of that workload, if there is one and they build. They have all been checked.
+std::optional<Loaded> load_cover(const DesignSpace& space, const Store& store, Trust trust);
+
 /// The architectures for which the workload, or a range that it lies in, has a winner.
 std::set<std::string> tuned_architectures(const Workload& workload, const Store& store);
 
@@ -67,6 +70,10 @@ void settle_binaries(const DesignSpace& space, Store& store);
 
 /// As `load`, which has Trust::kAnyCode.
 Kernel load(const Workload& workload, const Store& store, std::string_view target, Trust trust);
+
+/// Those of `load_cover`, which take the sizes of the covering workload.
+std::optional<Kernel> load_tuned(const Workload& workload, const Store& store,
+                                 std::string_view target, Trust trust);
 
 /// That of its largest sizes. It has the tensors and the sizes of every other.
 const kir::Plan& plan_of(const Kernel& kernel);

@@ -19,12 +19,6 @@ constexpr int kFailuresIgnored = 3;
 constexpr int kBuildsTried = 100;
 constexpr int kPointsSampled = 2000;
 
-const Individual* take_top_pick(Evolution& evolution, Random& random) {
-  evolution.climb_each_branch();
-  evolution.breed({}, kChildrenOfTopPick, random);
-  return evolution.take_best({}, random);
-}
-
 /// With nothing to compute, there is nothing to decide.
 Candidate plain_candidate(const DesignSpace& space) {
   return rebuild(space, state_of(reference_schedule(space.workload, space.target)).trace);
@@ -37,20 +31,11 @@ struct BuiltPoint {
 
 BuiltPoint build_top_pick(const DesignSpace& space) {
   Rejections rejections;
-  Evolution evolution(space, rejections);
-  Random random(0);
-  LearnedModel model;
-  const Individual* individual = take_top_pick(evolution, random);
-  for (int builds = 0; individual != nullptr && builds < kBuildsTried; ++builds) {
-    if (auto built = try_build(space, individual->decisions, rejections)) {
-      return {individual->decisions, std::move(*built)};
+  Picks picks(space, rejections);
+  while (std::optional<Decisions> decisions = picks.next()) {
+    if (auto built = try_build(space, *decisions, rejections)) {
+      return {std::move(*decisions), std::move(*built)};
     }
-    model.learn_failure(individual->features);
-    // A first failure is likely a detail of that point. Only after several does the ranking avoid
-    // similar points.
-    const Ranking ranking = builds < kFailuresIgnored ? Ranking{} : model.draw(0, random);
-    evolution.breed(ranking, kChildrenAfterFailure, random);
-    individual = evolution.take_best(ranking, random);
   }
   refuse_as_nothing_valid(space, rejections.counted());
 }
@@ -89,17 +74,76 @@ Candidate build_by_groups(const DesignSpace& space,
 
 }  // namespace
 
-std::optional<Decisions> top_pick(const DesignSpace& space) {
+/// The picks for one kind of group.
+class GroupPicks {
+ public:
+  GroupPicks(DesignSpace space, Rejections& rejections)
+      : space_(std::move(space)), rejections_(&rejections), evolution_(space_, rejections) {}
+
+  /// Null before the first pick, and after the last.
+  const Individual* current() const { return current_; }
+
+  void advance() {
+    if (picks_ == 0) {
+      evolution_.climb_each_branch();
+      evolution_.breed({}, kChildrenOfTopPick, random_);
+      current_ = evolution_.take_best({}, random_);
+    } else if (current_ != nullptr && picks_ < kBuildsTried) {
+      model_.learn_failure(current_->features);
+      // A first failure is likely a detail of that point. Only after several does the ranking avoid
+      // similar points.
+      const Ranking ranking = picks_ <= kFailuresIgnored ? Ranking{} : model_.draw(0, random_);
+      evolution_.breed(ranking, kChildrenAfterFailure, random_);
+      current_ = evolution_.take_best(ranking, random_);
+    } else {
+      current_ = nullptr;
+    }
+    ++picks_;
+  }
+
+  /// Advances past the picks that do not build alone. False if there was none.
+  bool pass_over_failures() {
+    const int before = picks_;
+    while (current_ != nullptr && !try_build(space_, current_->decisions, *rejections_)) advance();
+    return picks_ != before;
+  }
+
+ private:
+  DesignSpace space_;
+  Rejections* rejections_;
+  Evolution evolution_;
+  Random random_{0};
+  LearnedModel model_;
+  const Individual* current_ = nullptr;
+  int picks_ = 0;
+};
+
+Picks::Picks(const DesignSpace& space, Rejections& rejections) {
+  for (GroupKind& kind : group_kinds(space)) {
+    groups_.push_back(std::make_unique<GroupPicks>(std::move(kind.space), rejections));
+  }
+}
+
+Picks::~Picks() = default;
+
+std::optional<Decisions> Picks::next() {
+  // Of several groups, those that build alone keep their picks, unless all do.
+  bool has_culprit = false;
+  if (groups_.size() > 1) {
+    for (const auto& group : groups_) has_culprit |= group->pass_over_failures();
+  }
   Decisions decisions;
-  for (const GroupKind& kind : group_kinds(space)) {
-    Rejections rejections;
-    Evolution evolution(kind.space, rejections);
-    Random random(0);
-    const Individual* individual = take_top_pick(evolution, random);
-    if (individual == nullptr) return std::nullopt;
-    std::ranges::copy(individual->decisions, std::back_inserter(decisions));
+  for (const auto& group : groups_) {
+    if (!has_culprit) group->advance();
+    if (group->current() == nullptr) return std::nullopt;
+    std::ranges::copy(group->current()->decisions, std::back_inserter(decisions));
   }
   return decisions;
+}
+
+std::optional<Decisions> top_pick(const DesignSpace& space) {
+  Rejections unused;
+  return Picks(space, unused).next();
 }
 
 double rough_seconds(const DesignSpace& space) {

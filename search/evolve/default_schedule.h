@@ -3,11 +3,28 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <vector>
 
 #include "search/space/design_space.h"
 
 namespace tilewright {
+
+class GroupPicks;
+
+/// The default schedule's point, and then those that stand in for it.
+class Picks {
+ public:
+  Picks(const DesignSpace& space, Rejections& rejections);
+  ~Picks();
+
+  /// Each call after the first says that the last point has failed. Nothing once none is left.
+  std::optional<Decisions> next();
+
+ private:
+  std::vector<std::unique_ptr<GroupPicks>> groups_;
+};
 
 /// The point that the analytical model likes best, of a few hundred. It has not been built.
 std::optional<Decisions> top_pick(const DesignSpace& space);

@@ -52,6 +52,26 @@ constexpr double kFruitlessPerExploration = 25;
 
 }  // namespace
 
+bool compiles_in_time(const DesignSpace& space, Candidate& candidate, CompileLimit& compile_limit,
+                      Rejections& rejections) {
+  const auto began = std::chrono::steady_clock::now();
+  const auto took = [began] { return Seconds(std::chrono::steady_clock::now() - began); };
+  // The limit falls while this compiler runs, as others finish.
+  const Deadline limit = Deadline::current().asking([&] { return took() < compile_limit.get(); });
+  bool is_built = false;
+  if (finishes(limit, [&] { is_built = try_compile(space, candidate, rejections); })) {
+    if (is_built) compile_limit.note_success(took());
+    return is_built;
+  }
+  check_deadline();
+  compile_limit.note_overrun(took());
+  const std::string reason = fmt::format("the compiler was stopped after {:.0f} s", took().count());
+  log(LogLevel::kDebug, "dropped: {}: {}",
+      to_string(decisions_of(state_of(candidate.schedule).trace)), reason);
+  rejections.add(reason);
+  return false;
+}
+
 Proposer::Proposer(const DesignSpace& space, LearnedModel& model, Rejections& rejections,
                    std::span<const Trial> stored, std::uint64_t seed,
                    std::span<const Decisions> warm_starts)
@@ -118,7 +138,8 @@ std::optional<Proposal> Proposer::attempt(int64_t number, const std::stop_token&
   std::optional<Candidate> candidate = try_lower(*space_, individual->decisions, *rejections_);
   if (!candidate) return drop(*individual);
   if (!is_new_source(*candidate) || stop.stop_requested()) return std::nullopt;
-  if (!compiles_in_time(*candidate)) return drop(*individual);
+  if (!compiles_in_time(*space_, *candidate, compile_limit_, *rejections_))
+    return drop(*individual);
   fruitless_ = 0;
   population_.note_built(*individual);
   return Proposal{std::move(*candidate), individual};
@@ -180,25 +201,6 @@ const Individual* Proposer::pick_in_time(int64_t number) {
   check_deadline();
   Random random(seed_ + number);
   return population_.take_known(model_->draw(0, random), random);
-}
-
-bool Proposer::compiles_in_time(Candidate& candidate) {
-  const auto began = std::chrono::steady_clock::now();
-  const auto took = [began] { return Seconds(std::chrono::steady_clock::now() - began); };
-  // The limit falls while this compiler runs, as others finish.
-  const Deadline limit = Deadline::current().asking([&] { return took() < compile_limit_.get(); });
-  bool is_built = false;
-  if (finishes(limit, [&] { is_built = try_compile(*space_, candidate, *rejections_); })) {
-    if (is_built) compile_limit_.note_success(took());
-    return is_built;
-  }
-  check_deadline();
-  compile_limit_.note_overrun(took());
-  const std::string reason = fmt::format("the compiler was stopped after {:.0f} s", took().count());
-  log(LogLevel::kDebug, "dropped: {}: {}",
-      to_string(decisions_of(state_of(candidate.schedule).trace)), reason);
-  rejections_->add(reason);
-  return false;
 }
 
 bool Proposer::is_new_source(const Candidate& candidate) {

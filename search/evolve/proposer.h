@@ -22,6 +22,10 @@ struct Proposal {
   const Individual* individual = nullptr;
 };
 
+/// As `try_compile`, but a compiler that overruns the limit is stopped, which counts as a failure.
+bool compiles_in_time(const DesignSpace& space, Candidate& candidate, CompileLimit& compile_limit,
+                      Rejections& rejections);
+
 /// Breeds, picks and builds the candidates that are worth measuring. Safe to share between threads.
 class Proposer {
  public:
@@ -54,7 +58,6 @@ class Proposer {
   const Individual* pick(int64_t number);
   /// If ranking takes too much of the time limit, picks among the points that are known by then.
   const Individual* pick_in_time(int64_t number);
-  bool compiles_in_time(Candidate& candidate);
   const Individual* take(const Decisions& decisions);
   const Individual* take_from(Evolution& evolution, const std::string& branch, Random& random);
   bool is_new_source(const Candidate& candidate);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <cmath>
 #include <optional>
 #include <set>
 #include <string_view>
@@ -60,8 +59,7 @@ class TrialRunner {
     Timing time;
 
     double microseconds() const { return time.microseconds; }
-    /// A race places by the geometric mean of the times back to back and apart.
-    double both_ways() const { return std::sqrt(time.microseconds * time.apart_or_not()); }
+    double both_ways() const { return tilewright::both_ways(time); }
   };
   using TimedCandidates = std::vector<TimedCandidate>;
 

@@ -1,5 +1,7 @@
 #include "search/measure/measurer.h"
 
+#include <map>
+#include <mutex>
 #include <utility>
 
 #include "runtime/arguments.h"
@@ -30,12 +32,7 @@ class WorkerMeasurer : public Measurer {
     // One reference serves all sizes.
     if (task.first != prepared_.first) {
       prepared_ = {};
-      if (!finishes(Deadline::current().within(kLongestReferenceBuild),
-                    [&] { reference_ = entry_for(make_reference(workload, target_)); })) {
-        check_deadline();
-        fail<Error>("the compiler did not build the reference within {} s",
-                    kLongestReferenceBuild.count());
-      }
+      reference_ = reference_of(workload);
     }
     check_sizes(reference_.plan, sizes);
     // The supervisor keeps the setup even if it is interrupted.
@@ -53,19 +50,57 @@ class WorkerMeasurer : public Measurer {
         .ours.front();
   }
 
+  Measurement check(const Candidate& candidate) override {
+    return supervisor_.hold({.is_timed = false, .entries = {entry_for(candidate)}}).ours.front();
+  }
+
+  void build_reference(const Workload& workload) override {
+    protocol::Entry reference = reference_of(workload);
+    const std::scoped_lock lock(mutex_);
+    built_ahead_.try_emplace(workload.text(), std::move(reference));
+  }
+
+  void expect(std::span<const Problem> problems) override {
+    protocol::Preview preview;
+    for (const auto& [workload, sizes] : problems)
+      preview.setups.emplace_back(workload.text(), sizes);
+    supervisor_.preview(std::move(preview));
+  }
+
   void warm_up_compilers(int threads) override {
     if (!target_.is_cpu()) compilers_->warm_up(threads, target_.arch);
   }
 
   Race race(std::span<const Candidate* const> candidates, bool with_vendor) override {
-    protocol::Batch batch{.is_race = true, .with_vendor = with_vendor};
+    return hold_race({.is_race = true, .with_vendor = with_vendor}, candidates);
+  }
+
+  Race race_briefly(std::span<const Candidate* const> candidates) override {
+    return hold_race({.is_race = true, .race_time = {}}, candidates);
+  }
+
+ private:
+  using Task = protocol::SetupKey;
+
+  Race hold_race(protocol::Batch batch, std::span<const Candidate* const> candidates) {
     for (const Candidate* candidate : candidates) batch.entries.push_back(entry_for(*candidate));
     return supervisor_.hold(std::move(batch), /*have_passed=*/true);
   }
 
- private:
-  /// A workload's text, and its sizes.
-  using Task = std::pair<std::string, std::vector<int64_t>>;
+  protocol::Entry reference_of(const Workload& workload) {
+    std::unique_lock lock(mutex_);
+    if (const auto built = built_ahead_.find(workload.text()); built != built_ahead_.end())
+      return built->second;
+    lock.unlock();
+    protocol::Entry reference;
+    if (!finishes(Deadline::current().within(kLongestReferenceBuild),
+                  [&] { reference = entry_for(make_reference(workload, target_)); })) {
+      check_deadline();
+      fail<Error>("the compiler did not build the reference within {} s",
+                  kLongestReferenceBuild.count());
+    }
+    return reference;
+  }
 
   Target target_;
   /// Held so that they last from one workload to the next.
@@ -73,6 +108,9 @@ class WorkerMeasurer : public Measurer {
   Supervisor supervisor_;
   Task prepared_;
   protocol::Entry reference_;
+  std::mutex mutex_;
+  /// References by their workloads' texts. Guarded by the mutex.
+  std::map<std::string, protocol::Entry> built_ahead_;
 };
 
 }  // namespace

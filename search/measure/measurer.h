@@ -1,6 +1,7 @@
 // Checking and timing candidates on a device.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -23,6 +24,11 @@ struct Measurement {
   std::optional<Timing> timing;
 };
 
+/// A race places by the geometric mean of the times back to back and apart.
+inline double both_ways(const Timing& time) {
+  return std::sqrt(time.microseconds * time.apart_or_not());
+}
+
 struct Race {
   /// One for each candidate.
   std::vector<Measurement> ours;
@@ -36,6 +42,12 @@ struct Race {
 /// and its message, and the others have no message.
 struct RaceInterrupted : Interrupted {
   std::vector<Measurement> ours;
+};
+
+/// A workload with a value for each ranged size: what a measurer is prepared for.
+struct Problem {
+  Workload workload;
+  std::vector<int64_t> sizes;
 };
 
 /// Measures the candidates of one workload at a time. Not safe to share between threads. Any call
@@ -61,6 +73,20 @@ class Measurer {
   /// Checks compiled candidates, then times them in turn, so that their times can be compared. They
   /// are blamed as by `measure_again`.
   virtual Race race(std::span<const Candidate* const> candidates, bool with_vendor) = 0;
+
+  /// The same in the fewest rounds.
+  virtual Race race_briefly(std::span<const Candidate* const> candidates) {
+    return race(candidates, false);
+  }
+
+  /// Only checks a compiled candidate. The time that it gives is that of one launch, and rough.
+  virtual Measurement check(const Candidate& candidate) { return measure(candidate, std::nullopt); }
+
+  /// Builds a workload's reference kernels ahead of `prepare`. Any thread may call this one.
+  virtual void build_reference(const Workload& /*workload*/) {}
+
+  /// Names the next calls of `prepare`, whose check cases are then found in the background.
+  virtual void expect(std::span<const Problem> /*problems*/) {}
 
   /// Gets ready, in the background, for so many threads to compile under a deadline.
   virtual void warm_up_compilers(int /*threads*/) {}

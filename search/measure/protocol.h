@@ -2,6 +2,7 @@
 //
 //   measurer      worker
 //   Opening       nothing, or Failure
+//   Preview       nothing
 //   Setup         Step*, then Ready or Failure
 //   Batch         Step*, then Race or Failure
 //
@@ -17,6 +18,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -28,7 +30,7 @@
 namespace tilewright::protocol {
 
 /// Raised with every change to these messages, since a worker of another build may be found.
-inline constexpr int kVersion = 2;
+inline constexpr int kVersion = 3;
 
 /// The limit for work on the host, such as starting the driver or loading a library from disk.
 inline constexpr Seconds kPatience{60};
@@ -55,10 +57,20 @@ struct Setup {
   std::vector<std::string> timed_files;
 };
 
+/// A Setup's workload and sizes.
+using SetupKey = std::pair<std::string, std::vector<int64_t>>;
+
+/// The next Setups. The worker finds their check cases on other threads meanwhile.
+struct Preview {
+  std::vector<SetupKey> setups;
+};
+
 struct Batch {
   /// A race times its entries in turn, and at length. Otherwise there is one entry.
   bool is_race = false;
   bool with_vendor = false;
+  /// If not, the one entry is only checked.
+  bool is_timed = true;
   std::optional<double> to_beat;
   std::vector<Entry> entries;
   /// What a race may spend on its rounds, beyond the fewest. The supervisor cuts it to the
@@ -90,7 +102,7 @@ struct Compilation {
   bool is_warm_up = false;
 };
 
-using Request = std::variant<Opening, Setup, Batch, Compilation>;
+using Request = std::variant<Opening, Setup, Batch, Compilation, Preview>;
 using Reply = std::variant<Step, Ready, Race, Failure, Binary>;
 
 /// `sizes` are the Setup's. protocol.cc lists the fields of every struct that travels.

@@ -86,6 +86,11 @@ void Supervisor::prepare(protocol::Setup setup) {
   start();
 }
 
+void Supervisor::preview(protocol::Preview preview) {
+  warm_up();
+  post(protocol::encode(std::move(preview)));
+}
+
 void Supervisor::start() {
   if (!setup_) bug("a workload is prepared before it is measured");
   warm_up();

@@ -22,6 +22,8 @@ class Supervisor {
   /// Gets a worker going for the next `prepare`. Neither waits for it.
   void warm_up();
   void prepare(protocol::Setup setup);
+  /// Also comes before a `prepare`, and does not wait.
+  void preview(protocol::Preview preview);
 
   /// An entry that fails gets its status, and the batch is held again among the others. Entries
   /// that `have_passed` before are excused one fault or hang each. A worker that is killed from

@@ -41,6 +41,53 @@ std::vector<Interval> united(std::vector<Interval> some, const std::vector<Inter
 
 }  // namespace
 
+size_t leading_axis(const Workload& workload) {
+  const std::vector<Interval> ranges = ranges_of(workload);
+  const auto ratio = [](const Interval& range) {
+    return static_cast<double>(range.max + 1) / static_cast<double>(range.min + 1);
+  };
+  return std::ranges::max_element(ranges, {}, ratio) - ranges.begin();
+}
+
+Candidate lowered_up_to(const DesignSpace& space, const Trace& trace, size_t axis, int64_t reach) {
+  return space.lower(replay(trace, up_to(space.workload, axis, reach), space.target));
+}
+
+bool widen(const DesignSpace& space, const Trace& trace, size_t axis, int64_t home,
+           const std::function<void(Candidate, int64_t reach)>& take) {
+  const int64_t last = ranges_of(space.workload).at(axis).max;
+  const int64_t nearby = std::min(last, kReachWithWorkspace * home);
+  for (const int64_t reach : std::set<int64_t, std::greater<>>{last, nearby, home}) {
+    try {
+      Candidate candidate = lowered_up_to(space, trace, axis, reach);
+      const int64_t bytes = workspace_bytes(candidate.plan);
+      if (reach > nearby && bytes > 0 &&
+          bytes > workspace_bytes(lowered_up_to(space, trace, axis, home).plan)) {
+        continue;
+      }
+      take(std::move(candidate), reach);
+      return true;
+    } catch (const Error& error) {
+      log(LogLevel::kDebug, "a kernel for {} does not build up to {}: {}", home, reach,
+          error.what());
+    }
+  }
+  return false;
+}
+
+Forecast forecast_of(const DesignSpace& space, const Schedule& schedule, std::vector<int64_t> sizes,
+                     size_t axis, int64_t reach) {
+  Forecast forecast(
+      [&space, schedule, sizes = std::move(sizes), axis](int64_t size) mutable {
+        sizes[axis] = size;
+        return 1e6 * space.estimate(schedule, sizes).seconds;
+      },
+      reach);
+  // Now, while there are many threads for the analytical model.
+  for (const int64_t size : comparison_grid(ranges_of(space.workload).at(axis))) forecast.at(size);
+  return forecast;
+}
+
 DispatchTable::DispatchTable(const DesignSpace& space, size_t axis, Store& store,
                              Measurer& measurer, Rejections& rejections)
     : space_(&space),
@@ -58,34 +105,20 @@ std::vector<int64_t> DispatchTable::sizes_at(int64_t size) const {
 
 std::optional<DispatchTable::Contender> DispatchTable::widened(const Trial& trial) const {
   const int64_t home = sizes_of(trial).at(axis_);
-  const int64_t nearby = std::min(range_.max, kReachWithWorkspace * home);
-  const auto lowered_up_to = [&](int64_t reach) {
-    return space_->lower(replay(parse_trace(trial.trace).steps,
-                                up_to(space_->workload, axis_, reach), space_->target));
+  std::optional<Contender> contender;
+  const auto take = [&](Candidate candidate, int64_t reach) {
+    space_->compile(candidate);
+    refuse_if_slow(candidate.binary);
+    Forecast forecast = forecast_of(*space_, candidate.schedule, sizes_at(home), axis_, reach);
+    forecast.learn(home, trial.time.value().microseconds);
+    contender = Contender{trial, std::move(candidate), reach, std::move(forecast)};
   };
-  for (const int64_t reach : std::set<int64_t, std::greater<>>{range_.max, nearby, home}) {
-    try {
-      Candidate candidate = lowered_up_to(reach);
-      const int64_t bytes = workspace_bytes(candidate.plan);
-      if (reach > nearby && bytes > 0 && bytes > workspace_bytes(lowered_up_to(home).plan))
-        continue;
-      space_->compile(candidate);
-      refuse_if_slow(candidate.binary);
-      Forecast forecast(
-          [this, schedule = candidate.schedule](int64_t size) {
-            return 1e6 * space_->estimate(schedule, sizes_at(size)).seconds;
-          },
-          reach);
-      forecast.learn(home, trial.time.value().microseconds);
-      // Now, while there are many threads for the analytical model.
-      for (const int64_t size : comparison_grid(range_)) forecast.at(size);
-      return Contender{trial, std::move(candidate), reach, std::move(forecast)};
-    } catch (const Error& error) {
-      log(LogLevel::kDebug, "a kernel for {} does not build up to {}: {}", home, reach,
-          error.what());
-    }
+  try {
+    widen(*space_, parse_trace(trial.trace).steps, axis_, home, take);
+  } catch (const Error& error) {
+    log(LogLevel::kDebug, "a stored trace cannot be read: {}", error.what());
   }
-  return std::nullopt;
+  return contender;
 }
 
 std::set<TrialId> DispatchTable::enlist(const std::vector<Trial>& trials, int threads) {

@@ -13,6 +13,21 @@ namespace tilewright {
 /// A range is served by no more kernels than this.
 inline constexpr size_t kMostPieces = 8;
 
+/// The ranged size that a table divides: the one that spans the widest ratio.
+size_t leading_axis(const Workload& workload);
+
+/// Replays a trace on the workload with the size at `axis` ending at `reach`, and lowers it.
+Candidate lowered_up_to(const DesignSpace& space, const Trace& trace, size_t axis, int64_t reach);
+
+/// Lowers a trace that was found at the size `home` for as much of the range as it may serve, and
+/// passes that to `take`. If either throws Error, it tries less. False if even `home` fails.
+bool widen(const DesignSpace& space, const Trace& trace, size_t axis, int64_t home,
+           const std::function<void(Candidate, int64_t reach)>& take);
+
+/// By the analytical model alone, with the other sizes as in `sizes`. `space` must outlive it.
+Forecast forecast_of(const DesignSpace& space, const Schedule& schedule, std::vector<int64_t> sizes,
+                     size_t axis, int64_t reach);
+
 /// Kernels that were each found at one size, competing to serve the whole range.
 class DispatchTable {
  public:

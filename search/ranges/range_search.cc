@@ -50,15 +50,6 @@ constexpr std::array kSurroundings{std::array{0.7, 0.85, 1.0}, std::array{1.0, 1
 /// So many of those are tried first at the next sizes beside it.
 constexpr size_t kWarmStartsPerNeighbour = 2;
 
-/// The size that spans the widest ratio.
-size_t leading_axis(const Workload& workload) {
-  const std::vector<Interval> ranges = ranges_of(workload);
-  const auto ratio = [](const Interval& range) {
-    return static_cast<double>(range.max + 1) / static_cast<double>(range.min + 1);
-  };
-  return std::ranges::max_element(ranges, {}, ratio) - ranges.begin();
-}
-
 int64_t samples_within(const TuneOptions& options, Interval range) {
   int64_t count = std::min(kMostSamples, range.max - range.min);
   if (options.trials) count = std::min(count, *options.trials / kFewestTrialsPerSample);

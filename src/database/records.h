@@ -161,6 +161,16 @@ struct StoredBinary {
   Provenance provenance{};
 };
 
+/// How a workload's kernel fared against a framework's own code for it. Like machine code, it holds
+/// for one installation, and never leaves its file.
+struct Verdict {
+  /// In microseconds. Ours is missing if there was no kernel, and theirs if there was no race.
+  std::optional<double> ours;
+  std::optional<double> theirs;
+  /// The kernels that it is about, as `Store::serving_stamps` gave them.
+  std::string stamps;
+};
+
 struct TrialCounts {
   std::int64_t trials = 0;
   std::int64_t failed = 0;

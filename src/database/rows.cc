@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "support/error.h"
+#include "support/text.h"
 
 namespace tilewright {
 namespace {
@@ -37,6 +38,10 @@ Enum known(std::optional<Enum> value, std::string_view name) {
 }
 
 }  // namespace
+
+int64_t key_of(const Subject& subject) {
+  return std::bit_cast<int64_t>(stable_hash(subject.canonical));
+}
 
 std::uint64_t RowReader::bits() { return std::bit_cast<std::uint64_t>(integer()); }
 

@@ -24,6 +24,9 @@ inline constexpr std::string_view kBaselineColumns =
 inline constexpr std::string_view kSearchColumns =
     "seconds, ranked, ending, peak_operations, peak_bytes, rejections, stamp, finished";
 
+/// A hash of its canonical text.
+std::int64_t key_of(const Subject& subject);
+
 /// Reads the columns of a row from left to right. Throws InputError for what no version wrote.
 class RowReader {
  public:

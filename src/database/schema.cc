@@ -103,6 +103,27 @@ CREATE TABLE binaries (
 );
 )";
 
+// A reader that does not know these tables loses nothing by passing over them, so they need no new
+// format. It may prune a subject and reuse its id, so a verdict names its workload itself.
+constexpr const char* kVerdictTables = R"(
+CREATE TABLE identity (stamp INTEGER NOT NULL);
+INSERT INTO identity VALUES (random());
+
+CREATE TABLE verdicts (
+  architecture TEXT NOT NULL,
+  card TEXT NOT NULL,
+  key INTEGER NOT NULL,
+  rival TEXT NOT NULL,
+  ours REAL,
+  theirs REAL,
+  stamps TEXT NOT NULL,
+  first_server INTEGER,
+  first_stamps TEXT NOT NULL,
+  canonical TEXT NOT NULL,
+  PRIMARY KEY (architecture, card, key, rival)
+);
+)";
+
 [[noreturn]] void reject_foreign(const std::filesystem::path& path) {
   fail<InputError>("{} is not a Tilewright database", path.string());
 }
@@ -171,6 +192,16 @@ sql::Connection open_to_write(const std::filesystem::path& path) {
   sql::Connection connection(path, sql::Connection::Mode::kWriteOrCreate);
   create_tables_if_blank(connection, path);
   return connection;
+}
+
+bool has_verdict_tables(const sql::Connection& connection) {
+  return connection.integer("SELECT 1 FROM sqlite_master WHERE name = 'verdicts'").has_value();
+}
+
+void add_verdict_tables(const sql::Connection& connection) {
+  const sql::Transaction transaction(connection);
+  if (!has_verdict_tables(connection)) connection.execute_script(kVerdictTables);
+  transaction.commit();
 }
 
 }  // namespace tilewright

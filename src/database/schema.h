@@ -18,4 +18,8 @@ std::optional<sql::Connection> open_to_read(const std::filesystem::path& path);
 /// Creates what is missing. Throws as `open_to_read` does, and if the file cannot be written.
 sql::Connection open_to_write(const std::filesystem::path& path);
 
+/// A file has these tables only once a framework's backend has written to it.
+bool has_verdict_tables(const sql::Connection& connection);
+void add_verdict_tables(const sql::Connection& connection);
+
 }  // namespace tilewright

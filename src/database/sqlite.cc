@@ -161,16 +161,22 @@ void Connection::check(int code) const {
   }
 }
 
-Transaction::Transaction(const Connection& connection, Mode mode) : connection_(&connection) {
-  connection.execute(mode == Mode::kWrite ? "BEGIN IMMEDIATE" : "BEGIN");
+Transaction::Transaction(const Connection& connection, Mode mode)
+    : connection_(&connection), is_inner_(is_open()) {
+  if (!is_inner_) connection.execute(mode == Mode::kWrite ? "BEGIN IMMEDIATE" : "BEGIN");
 }
 
 Transaction::~Transaction() {
-  sqlite3* handle = connection_->handle_.get();
-  const bool open = sqlite3_get_autocommit(handle) == 0;
-  if (open) sqlite3_exec(handle, "ROLLBACK", nullptr, nullptr, nullptr);
+  if (is_inner_ || !is_open()) return;
+  sqlite3_exec(connection_->handle_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
 }
 
-void Transaction::commit() const { connection_->execute("COMMIT"); }
+bool Transaction::is_open() const {
+  return sqlite3_get_autocommit(connection_->handle_.get()) == 0;
+}
+
+void Transaction::commit() const {
+  if (!is_inner_) connection_->execute("COMMIT");
+}
 
 }  // namespace tilewright::sql

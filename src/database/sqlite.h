@@ -68,7 +68,7 @@ class Connection {
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
 };
 
-/// Undoes everything unless it is committed.
+/// Undoes everything unless it is committed. One that begins within another is a part of that.
 class Transaction {
  public:
   enum class Mode : std::uint8_t {
@@ -86,7 +86,10 @@ class Transaction {
   void commit() const;
 
  private:
+  bool is_open() const;
+
   const Connection* connection_;
+  bool is_inner_;
 };
 
 }  // namespace tilewright::sql

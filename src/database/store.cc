@@ -1,6 +1,5 @@
 #include "database/store.h"
 
-#include <bit>
 #include <functional>
 #include <type_traits>
 #include <utility>
@@ -8,16 +7,11 @@
 #include "database/rows.h"
 #include "database/schema.h"
 #include "support/error.h"
-#include "support/text.h"
 
 namespace tilewright {
 namespace {
 
 using std::int64_t;
-
-int64_t key_of(const Subject& subject) {
-  return std::bit_cast<int64_t>(stable_hash(subject.canonical));
-}
 
 Trial as_new(Trial trial) {
   trial.stamp = {};
@@ -155,7 +149,15 @@ TrialId Store::add(const Subject& subject, const Trial& trial) {
   return id;
 }
 
-void Store::crown(TrialId trial, Timing time) { crown_trial(writer(), trial, time, true); }
+void Store::crown(TrialId trial, Timing time, bool raced) {
+  crown_trial(writer(), trial, time, raced);
+}
+
+void Store::together(const std::function<void()>& write) {
+  const sql::Transaction transaction(writer());
+  write();
+  transaction.commit();
+}
 
 void Store::disqualify(TrialId trial, Status status, const std::string& message) {
   const sql::Connection& file = writer();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -51,13 +52,24 @@ class Store {
   std::optional<StoredBinary> binary_ending(std::uint64_t source_hash,
                                             const std::string& ending) const;
 
+  /// Names a subject's pieces, or else its winners, alike in every file. Empty if it has none.
+  std::string serving_stamps(const Subject& subject) const;
+  /// The latest against that rival.
+  std::optional<Verdict> verdict(const Subject& subject, const std::string& rival) const;
+  /// A digest of all the winners, pieces and verdicts of a kind of card.
+  std::string digest(const std::string& architecture, const std::string& card) const;
+
+  /// A digest of the file's identity, and of the winners and pieces that have changed since a first
+  /// verdict on them. New workloads and verdicts leave it as it is. Creates what the file lacks.
+  std::string revision(const std::string& architecture, const std::string& card);
+
   /// Creates the file now, so that one that cannot be written is found before any work is done.
   void prepare_to_write();
   /// The trial also becomes the winner if it is the fastest so far, so that a search that never
   /// gets to its race still leaves its best.
   TrialId add(const Subject& subject, const Trial& trial);
-  /// Makes a trial the winner of its subject and range, with the time that a race gave it.
-  void crown(TrialId trial, Timing time);
+  /// Makes a trial the winner of its subject and range, whatever the holder's time.
+  void crown(TrialId trial, Timing time, bool raced = true);
   /// Records that a trial which was right has since failed. If it was the winner, the fastest of
   /// the rest takes its place; if it was a piece, its subject has none any more.
   void disqualify(TrialId trial, Status status, const std::string& message);
@@ -70,6 +82,14 @@ class Store {
   void add_binary(const Subject& subject, const StoredBinary& binary);
   /// Drops the subject's binaries that have none of these recipes.
   void keep_only_binaries(const Subject& subject, const std::vector<std::string>& recipes);
+  /// `served_by` has the kernels that were raced: the subject itself, or a range that it lies in.
+  void set_verdict(const Subject& subject, const std::string& rival, const Verdict& verdict,
+                   const Subject& served_by);
+
+  /// Makes one transaction of the changes that `write` makes, which saves waiting for the disk.
+  void together(const std::function<void()>& write);
+  /// The same, and what they do to the subject's winners is kept out of the revision.
+  void together_unrevised(const Subject& subject, const std::function<void()>& write);
 
   /// Adds all that the file lacks of records from elsewhere, or nothing if it throws. Gives each
   /// record set's count of new trials.

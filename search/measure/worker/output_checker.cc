@@ -25,20 +25,28 @@ std::vector<Placement> placements_of(const std::vector<DeviceTensor>& tensors) {
 
 }  // namespace
 
-OutputChecker::OutputChecker(Machine& machine, const Computation& computation,
-                             std::span<const int64_t> sizes, const kir::Plan& plan,
-                             const Launch& reference)
-    : machine_(machine) {
-  const bool is_exact = computation.is_exact();
-  if (is_exact) {
+OutputChecker::Cases OutputChecker::cases_of(const Computation& computation,
+                                             std::span<const int64_t> sizes) {
+  Cases cases;
+  if (computation.is_exact()) {
     for (Patterns& patterns : computation.check_cases(sizes, kCheckSeed)) {
-      cases_.push_back({std::move(patterns)});
+      cases.push_back({std::move(patterns)});
     }
   } else {
     for (CheckCase& found : find_cases(computation.program(), sizes, kCheckSeed)) {
-      cases_.push_back({found.patterns(), std::move(found)});
+      cases.push_back({found.patterns(), std::move(found)});
     }
   }
+  return cases;
+}
+
+OutputChecker::OutputChecker(Machine& machine, const Computation& computation,
+                             std::span<const int64_t> sizes, const kir::Plan& plan,
+                             const Launch& reference, Cases found)
+    : machine_(machine) {
+  const bool is_exact = computation.is_exact();
+  if (found.empty()) found = cases_of(computation, sizes);
+  for (FoundCase& each : found) cases_.push_back({std::move(each)});
 
   const Device& device = machine.device();
   const std::vector<Placement> inputs = Placement::of(plan, BufferRole::kInput, sizes);

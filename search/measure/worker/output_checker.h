@@ -22,11 +22,21 @@ class WrongResult : public Error {
 
 class OutputChecker {
  public:
+  struct FoundCase {
+    Patterns patterns;
+    /// Nothing for an exact computation, whose witness has the last word.
+    std::optional<CheckCase> oracle;
+  };
+  using Cases = std::vector<FoundCase>;
+
+  /// The part of the work that needs no device. Throws Inconclusive.
+  static Cases cases_of(const Computation& computation, std::span<const int64_t> sizes);
+
   /// Finds the cases, and runs `reference` in the first, and in as many others as is quick. It may
   /// be empty, unless the computation is exact. Of `plan`, only the tensors are used. Throws
-  /// Inconclusive.
+  /// Inconclusive. `found` are the cases, if they were found ahead.
   OutputChecker(Machine& machine, const Computation& computation, std::span<const int64_t> sizes,
-                const kir::Plan& plan, const Launch& reference);
+                const kir::Plan& plan, const Launch& reference, Cases found = {});
 
   /// In one case; zero if it has not run.
   double reference_microseconds() const { return reference_microseconds_; }
@@ -48,10 +58,7 @@ class OutputChecker {
     /// The rows that are written, which are fewer than all only by a Global::row_count.
     Placement written;
   };
-  struct Case {
-    Patterns patterns;
-    /// Nothing for an exact computation, whose witness has the last word.
-    std::optional<CheckCase> oracle;
+  struct Case : FoundCase {
     /// Empty if it borrows those of the first case.
     std::vector<DeviceTensor> inputs;
     /// Empty while there is none.

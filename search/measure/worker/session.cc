@@ -1,6 +1,8 @@
 #include "search/measure/worker/session.h"
 
 #include <algorithm>
+#include <chrono>
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -43,15 +45,46 @@ bool launches_anything(const kir::Plan& plan, std::span<const int64_t> sizes) {
 }
 
 /// Our own, but for those of which the user has an array.
-Patterns timed_inputs(const Workload& workload, const protocol::Setup& setup) {
-  Patterns patterns = computation_of(workload)->timing_case(setup.sizes);
-  for (size_t i = 0; i < setup.timed_files.size(); ++i) {
-    if (setup.timed_files[i].empty()) continue;
-    Tensor own = read_npy(setup.timed_files[i], patterns.at(i).type);
+Patterns timed_inputs(const Workload& workload, std::span<const int64_t> sizes,
+                      const std::vector<std::string>& files) {
+  Patterns patterns = computation_of(workload)->timing_case(sizes);
+  for (size_t i = 0; i < files.size(); ++i) {
+    if (files[i].empty()) continue;
+    Tensor own = read_npy(files[i], patterns.at(i).type);
     if (own.elements() > 0) patterns[i] = std::move(own);
   }
   return patterns;
 }
+
+/// Finding a workload's check cases takes the host longer than checking and timing a kernel takes
+/// a GPU. So those of the next workloads are found meanwhile, each on a thread.
+class CasesAhead {
+ public:
+  void begin(const std::vector<protocol::SetupKey>& setups) {
+    std::erase_if(cases_, [&](const auto& entry) {
+      return std::ranges::count(setups, entry.first) == 0 &&
+             entry.second.wait_for(Seconds()) == std::future_status::ready;
+    });
+    for (const protocol::SetupKey& setup : setups) {
+      if (cases_.contains(setup)) continue;
+      cases_[setup] = std::async(std::launch::async, [setup] {
+        return OutputChecker::cases_of(*computation_of(parse(setup.first)), setup.second);
+      });
+    }
+  }
+
+  std::future<OutputChecker::Cases> take(const protocol::SetupKey& setup) {
+    auto node = cases_.extract(setup);
+    return node ? std::move(node.mapped()) : std::future<OutputChecker::Cases>();
+  }
+
+  void wait() const {
+    for (const auto& [setup, cases] : cases_) cases.wait();
+  }
+
+ private:
+  std::map<protocol::SetupKey, std::future<OutputChecker::Cases>> cases_;
+};
 
 class Server {
  public:
@@ -62,8 +95,9 @@ class Server {
     if (const auto* opening = std::get_if<protocol::Opening>(&request); opening && !machine_) {
       machine_ = open_machine(opening->device);
     } else if (const auto* setup = std::get_if<protocol::Setup>(&request); setup && machine_) {
-      session_.emplace(*machine_, *setup, [this](const protocol::Step& step) { send(step); });
-      send(protocol::Ready{});
+      set_up(*setup);
+    } else if (const auto* preview = std::get_if<protocol::Preview>(&request)) {
+      ahead_.begin(preview->setups);
     } else if (const auto* batch = std::get_if<protocol::Batch>(&request); batch && session_) {
       send(session_->hold(*batch));
     } else if (const auto* compilation = std::get_if<protocol::Compilation>(&request)) {
@@ -77,7 +111,17 @@ class Server {
  private:
   void send(const protocol::Reply& reply) { channel_.send(protocol::encode(reply)); }
 
+  void set_up(const protocol::Setup& setup) {
+    session_.emplace(
+        *machine_, setup, [this](const protocol::Step& step) { send(step); },
+        ahead_.take({setup.workload, setup.sizes}));
+    // Nothing else may run on cores that are being timed.
+    if (machine_->device().target().is_cpu()) ahead_.wait();
+    send(protocol::Ready{});
+  }
+
   Channel& channel_;
+  CasesAhead ahead_;
   std::unique_ptr<Machine> machine_;
   std::optional<Session> session_;
 };
@@ -94,7 +138,8 @@ protocol::Failure serve_until_failure(Server& server, Channel& channel) {
 
 }  // namespace
 
-Session::Session(Machine& machine, const protocol::Setup& setup, Announce announce)
+Session::Session(Machine& machine, const protocol::Setup& setup, Announce announce,
+                 std::future<OutputChecker::Cases> cases)
     : machine_(machine),
       workload_(parse(setup.workload)),
       sizes_(setup.sizes),
@@ -102,16 +147,22 @@ Session::Session(Machine& machine, const protocol::Setup& setup, Announce announ
       inputs_(Placement::of(setup.reference.plan, BufferRole::kInput, sizes_)),
       outputs_(Placement::of(setup.reference.plan, BufferRole::kOutput, sizes_)),
       terms_(Statements(impl_of(workload_).program, sizes_).all_terms()),
-      checker_(make_checker(setup.reference)),
-      rotation_(machine, timed_inputs(workload_, setup), inputs_, outputs_) {
+      checker_(make_checker(setup.reference, std::move(cases))),
+      timed_files_(setup.timed_files) {
   log(LogLevel::kDebug, "the reference took {:.0f} us", checker_.reference_microseconds());
 }
 
-OutputChecker Session::make_checker(const protocol::Entry& reference) const {
+OutputChecker Session::make_checker(const protocol::Entry& reference,
+                                    std::future<OutputChecker::Cases> cases) const {
   // The oracle may need every term for one output, in each of several cases.
   announce_({Step::kWorker, protocol::kPatience + Seconds(terms_ / 1e6)});
   const Device& device = machine_.device();
   const std::shared_ptr<const Computation> computation = computation_of(workload_);
+  const auto began = std::chrono::steady_clock::now();
+  OutputChecker::Cases found =
+      cases.valid() ? cases.get() : OutputChecker::cases_of(*computation, sizes_);
+  log(LogLevel::kDebug, "the worker waited {:.3f} s for the check's cases",
+      Seconds(std::chrono::steady_clock::now() - began).count());
   const std::unique_ptr<Executable> kernels =
       load_executable(device.target(), reference.plan, reference.binary);
   int64_t tensor_bytes = 0;
@@ -122,13 +173,13 @@ OutputChecker Session::make_checker(const protocol::Entry& reference) const {
       time_of_reference(terms_, device.target()) <= kLongestReference &&
       kernels->workspace_bytes() <= std::max(kReferenceWorkspace, 4 * tensor_bytes);
   if (!is_affordable && !computation->is_exact()) {
-    return {machine_, *computation, sizes_, reference.plan, {}};
+    return {machine_, *computation, sizes_, reference.plan, {}, std::move(found)};
   }
   const DeviceMemory workspace = device.allocate(kernels->workspace_bytes());
   const auto launch = [&](std::span<void* const> tensors) {
     kernels->launch({tensors, sizes_, workspace.data(), device.queue()});
   };
-  OutputChecker checker(machine_, *computation, sizes_, reference.plan, launch);
+  OutputChecker checker(machine_, *computation, sizes_, reference.plan, launch, std::move(found));
   device.synchronize();
   return checker;
 }
@@ -172,8 +223,8 @@ Session::CheckedKernel Session::admit(const VendorCall& call, std::optional<doub
     checked.microseconds = checker_.check_roughly(call.launch);
   } else {
     // The first launch also loads the kernel.
-    call.launch(rotation_.tensors(0));
-    checked.microseconds = machine_.device().time([&] { call.launch(rotation_.tensors(0)); });
+    call.launch(rotation_->tensors(0));
+    checked.microseconds = machine_.device().time([&] { call.launch(rotation_->tensors(0)); });
   }
   checked.microseconds = time_alone(capture(checked, kSoloReplay), to_beat).microseconds;
   return checked;
@@ -218,9 +269,9 @@ Replayable Session::capture(const CheckedKernel& checked, double replay_microsec
                             bool apart) const {
   if (checked.microseconds == 0) return {1, [] { return 0.0; }};
   announce_({checked.owner, protocol::kPatience});
-  const auto launch = [this, call = checked.launch](int64_t i) { call(rotation_.tensors(i)); };
-  Replayable series = machine_.replayable({launch, checked.microseconds, rotation_.copies(), apart},
-                                          replay_microseconds);
+  const auto launch = [this, call = checked.launch](int64_t i) { call(rotation_->tensors(i)); };
+  Replayable series = machine_.replayable(
+      {launch, checked.microseconds, rotation_->copies(), apart}, replay_microseconds);
   const Step step{checked.owner,
                   limit_for(4 * checked.microseconds * static_cast<double>(series.launches))};
   series.replay = [this, step, replay = std::move(series.replay)] {
@@ -248,10 +299,17 @@ std::vector<Timing> Session::race(const std::vector<CheckedKernel>& admitted, do
 }
 
 Race Session::hold(const protocol::Batch& batch) {
+  if (batch.is_timed && !rotation_) {
+    announce_({});
+    rotation_.emplace(machine_, timed_inputs(workload_, sizes_, timed_files_), inputs_, outputs_);
+  }
   std::vector<CheckedKernel> admitted;
   admitted.reserve(batch.entries.size() + 1);
   for (const protocol::Entry& entry : batch.entries) {
     admitted.push_back(admit(static_cast<int>(admitted.size()), entry, batch.to_beat));
+  }
+  if (!batch.is_timed) {
+    return {{{.status = Status::kRight, .timing = Timing{admitted.at(0).microseconds}}}};
   }
 
   Race result;
@@ -259,7 +317,7 @@ Race Session::hold(const protocol::Batch& batch) {
   if (batch.with_vendor) {
     announce_({Step::kVendor, protocol::kPatience});
     try {
-      calls = vendor_calls(machine_, workload_, inputs_, outputs_, rotation_.copies());
+      calls = vendor_calls(machine_, workload_, inputs_, outputs_, rotation_->copies());
       const std::vector<CheckedKernel> fastest = admit_fastest(calls);
       result.vendor = fastest.front().call->vendor;
       admitted.insert(admitted.end(), fastest.begin(), fastest.end());

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <future>
+#include <optional>
 #include <vector>
 
 #include "search/measure/channel.h"
@@ -18,7 +20,9 @@ using Announce = std::function<void(const protocol::Step&)>;
 /// One workload on the device, with its operands and its reference result.
 class Session {
  public:
-  Session(Machine& machine, const protocol::Setup& setup, Announce announce);
+  /// `cases` has no state unless they are being found ahead.
+  Session(Machine& machine, const protocol::Setup& setup, Announce announce,
+          std::future<OutputChecker::Cases> cases = {});
 
   /// Throws at the first entry that fails: WrongResult, or Error for a fault.
   Race hold(const protocol::Batch& batch);
@@ -34,7 +38,8 @@ class Session {
     const VendorCall* call = nullptr;
   };
 
-  OutputChecker make_checker(const protocol::Entry& reference) const;
+  OutputChecker make_checker(const protocol::Entry& reference,
+                             std::future<OutputChecker::Cases> cases) const;
   CheckedKernel admit(int owner, const protocol::Entry& entry, std::optional<double> to_beat);
   /// Checks a call, and times it alone.
   CheckedKernel admit(const VendorCall& call, std::optional<double> to_beat);
@@ -54,7 +59,9 @@ class Session {
   /// The steps of all the workload's statements.
   double terms_;
   OutputChecker checker_;
-  Rotation rotation_;
+  std::vector<std::string> timed_files_;
+  /// Made for the first timing.
+  std::optional<Rotation> rotation_;
 };
 
 /// Answers requests until one fails, or the channel closes.
