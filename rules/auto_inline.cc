@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "analysis/cases.h"
 #include "analysis/dataflow.h"
 #include "index/weight.h"
 #include "rules/common/fusion.h"
@@ -20,6 +21,8 @@ namespace {
 constexpr int64_t kLargestInlinedValue = 400;
 /// So does one that reads the last at an index with two quotients.
 constexpr int64_t kHeaviestInlinedIndex = 64;
+/// The elements in the narrowest swizzled row of 8-bit values.
+constexpr int64_t kLeastSeamlessRun = 32;
 
 int64_t heaviest_index(const Block& block) {
   int64_t heaviest = 0;
@@ -35,6 +38,16 @@ bool is_mere_load(const Expr& value) {
   return where != nullptr ? is_mere_load(where->inside) : value.as<Apply>() == nullptr;
 }
 
+/// Whether the block only lays tensors side by side, and no wide access would cross a seam.
+bool is_mere_join(const Block& block) {
+  const std::vector<Case> cases = cases_of(block.value);
+  const auto is_seamless = [&](const Iterator& iterator) {
+    return seamless_run(cases, iterator.var, kLeastSeamlessRun) == kLeastSeamlessRun;
+  };
+  return std::ranges::all_of(cases, is_mere_load, &Case::value) &&
+         std::ranges::all_of(block.iterators, is_seamless);
+}
+
 /// Whether the block alone finishes a reduction's results, so that it can run in that kernel.
 bool is_epilogue(const Program& program, const Block& block) {
   return std::ranges::any_of(sole_sources(program, block), [&](const BlockSite& source) {
@@ -45,7 +58,7 @@ bool is_epilogue(const Program& program, const Block& block) {
 /// Whether inlining could lose to storing: it repeats work for many terms of a reduction, or costly
 /// work in several blocks.
 bool repeats_work(const Block& producer, const std::vector<BlockSite>& readers) {
-  if (is_mere_load(producer.value)) return false;
+  if (is_mere_load(producer.value) || is_mere_join(producer)) return false;
   if (readers.size() > 1 && is_costly(producer.value)) return true;
   return std::ranges::any_of(readers, [&](const BlockSite& reader) {
     return reader->combine && results_of(*reader) * terms_of(*reader) > results_of(producer);

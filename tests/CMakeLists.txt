@@ -31,7 +31,7 @@ tilewright_tests(intrinsics tilewright_codegen tilewright_intrinsics tilewright_
 tilewright_tests(simulate tilewright_measure)
 tilewright_tests(runtime tilewright_runtime)
 tilewright_tests(database tilewright_database SQLite::SQLite3)
-tilewright_tests(rules tilewright_measure)
+tilewright_tests(rules tilewright_cost)
 tilewright_tests(operators tilewright_search)
 tilewright_tests(check tilewright_worker_parts)
 tilewright_tests(measure tilewright_worker_parts tilewright_cuda_headers)

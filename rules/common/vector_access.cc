@@ -131,6 +131,11 @@ void assume_vector_alignment(Schedule& schedule, BlockRef block, int64_t element
   });
 }
 
+void assume_aligned_loads(Schedule& schedule, BlockRef block, int64_t bytes) {
+  const auto loads = std::ssize(loads_of(*site_of(schedule, block)));
+  for (int64_t load = 0; load < loads; ++load) schedule.assume_aligned(block, load, bytes);
+}
+
 void vectorize_aligned(Schedule& schedule, BlockRef block, LoopRef loop) {
   schedule.vectorize(loop);
   const BlockSite site = site_of(schedule, block);

@@ -33,6 +33,8 @@ int64_t longest_vector(const Program& program, const Block& block, size_t iterat
 
 /// Relies on as much alignment of the block's global operands as vectors of that length can use.
 void assume_vector_alignment(Schedule& schedule, BlockRef block, int64_t elements);
+/// Relies on that alignment of all that the block loads.
+void assume_aligned_loads(Schedule& schedule, BlockRef block, int64_t bytes);
 /// Vectorizes the loop around a block, and assumes of each operand the alignment that widens it.
 void vectorize_aligned(Schedule& schedule, BlockRef block, LoopRef loop);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/cases.h"
 #include "analysis/contraction.h"
 #include "analysis/strides.h"
 #include "analysis/tile_match.h"
@@ -125,13 +126,22 @@ void add_packing_of_a(State& s) {
 /// Whether B's copy is whole squares of words, with nothing to convert or to fill in.
 bool can_transpose(const State& s, const OperandCopy& copy) {
   const BlockSite block = site_of(s.schedule, copy.block);
-  const auto* load = block->value.as<Access>();
-  if (load == nullptr || !copy.is_k_major) return false;
-  const Buffer& source = program_of(s.schedule).buffer(load->buffer);
-  const auto is_constant = [](const Stride& stride) { return stride.as_constant().has_value(); };
-  return source.scope == Scope::kGlobal && std::ranges::all_of(strides_of(source), is_constant) &&
-         is_linear_in(*load, block->iterators[copy.axes[0]].var) &&
-         block->iterators.back().extent.divisor() % (s.target().lanes() * s.instruction_k) == 0;
+  const Var across = block->iterators[copy.axes[0]].var;
+  const auto is_plain = [&](const Case& each) {
+    const auto* load = each.value.as<Access>();
+    if (load == nullptr) return false;
+    const Buffer& source = program_of(s.schedule).buffer(load->buffer);
+    const auto is_constant = [](const Stride& stride) { return stride.as_constant().has_value(); };
+    return source.scope == Scope::kGlobal && std::ranges::all_of(strides_of(source), is_constant) &&
+           is_linear_in(*load, across);
+  };
+  const std::vector<Case> cases = cases_of(block->value);
+  const int64_t lanes = s.target().lanes();
+  const int64_t run = lanes * s.instruction_k;
+  const Iterator& along = block->iterators.back();
+  return copy.is_k_major && std::ranges::all_of(cases, is_plain) &&
+         along.extent.divisor() % run == 0 && seamless_run(cases, along.var, run) == run &&
+         seamless_run(cases, across, lanes) == lanes;
 }
 
 void attach_packing_of_b(const State& s, const Packing& packing) {

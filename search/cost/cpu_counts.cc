@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "analysis/cases.h"
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
 #include "analysis/program_facts.h"
@@ -59,7 +60,8 @@ class CpuWorkCounter {
  public:
   CpuWorkCounter(const Program& program, const Target& target, std::span<const int64_t> sizes)
       : program_(program), target_(target), sizes_(sizes), blocks_(blocks_of(program)) {
-    for (const BlockSite& block : blocks_) {
+    for (BlockSite& block : blocks_) {
+      block = with_last_case(block);
       std::vector<double>& iterations = iterations_[block->id];
       for (const LoopPtr& loop : block.loops) iterations.push_back(iterations_of(*loop, *block));
       std::vector<LoopAccess>& accesses = accesses_.emplace_back();

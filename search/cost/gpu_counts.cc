@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/balanced_counts.h"
+#include "analysis/cases.h"
 #include "analysis/contraction.h"
 #include "analysis/loop_modes.h"
 #include "analysis/padding.h"
@@ -65,7 +66,7 @@ class GpuCounter {
     counts_.workers = std::clamp(
         counts_.tiles, 1.0,
         static_cast<double>(std::max<int64_t>(std::min(resources_.max_workers, room), 1)));
-    for (const BlockSite& block : blocks_in_nest(program_, nest)) add_block(block);
+    for (const BlockSite& block : blocks_in_nest(program_, nest)) add_cases(block);
     return counts_;
   }
 
@@ -156,6 +157,15 @@ class GpuCounter {
     return [indices = bindings_of(*block)(access.indices)](const Loop& loop) {
       return std::ranges::any_of(indices, [&](const Index& i) { return i.mentions(loop.var); });
     };
+  }
+
+  /// The cases but the last add only their tensors.
+  void add_cases(const BlockSite& block) {
+    add_block(with_last_case(block));
+    for (const Access& load : loads_of(*block)) {
+      if (program_.buffer(load.buffer).scope != Scope::kGlobal) continue;
+      if (!first_users_.contains(load.buffer)) add_footprint(block, load, movers_of(block, load));
+    }
   }
 
   static bool is_own(const Loop& loop) { return !std::holds_alternative<Multicast>(loop.mode); }

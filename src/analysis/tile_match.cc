@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/cases.h"
 #include "analysis/dataflow.h"
 #include "analysis/padding.h"
 #include "analysis/region.h"
@@ -127,9 +128,12 @@ std::optional<size_t> loose_axis_of(const Program& program, const Block& copy,
                                     const TileOperand& source) {
   const std::vector<Index>& indices = source.access.indices;
   for (const Iterator& iterator : copy.iterators) {
-    const size_t axis = std::ranges::find(indices, iterator.binding) - indices.begin();
-    if (axis < indices.size() && used_extent(program, copy, iterator) == source.view->extents[axis])
-      return axis;
+    for (size_t axis = 0; axis < indices.size(); ++axis) {
+      const std::optional<int64_t> shift = (indices[axis] - iterator.binding).as_constant();
+      if (shift && used_extent(program, copy, iterator) == source.view->extents[axis] - *shift) {
+        return axis;
+      }
+    }
   }
   return std::nullopt;
 }
@@ -166,18 +170,25 @@ TileMatch match_tile(const Program& program, const BlockSite& block, const Intri
     }
   }
 
-  Unifier unifier(*meaning, *block, loops, intrinsic.operands.size());
-  if (block->combine != meaning->combine ||
-      !unifier.unify(meaning->target, block->target, within) ||
-      !unifier.unify(meaning->value, block->value)) {
-    refuse("block {} does not compute what {} does", block->name, to_string(intrinsic.name));
-  }
-  for (size_t i = 0; i < intrinsic.operands.size(); ++i) {
-    result.operands.push_back(
-        match_operand(program, unifier.operands[i], intrinsic.operands[i], loops));
-  }
-  if (TileOperand& source = result.operands.back(); source.view && !source.view->im2col) {
-    source.loose_axis = loose_axis_of(program, *block, source);
+  for (const auto& [guard, value] : cases_of(block->value)) {
+    Unifier unifier(*meaning, *block, loops, intrinsic.operands.size());
+    if (block->combine != meaning->combine ||
+        !unifier.unify(meaning->target, block->target, within) ||
+        !unifier.unify(meaning->value, value)) {
+      refuse("block {} does not compute what {} does", block->name, to_string(intrinsic.name));
+    }
+    TileCase& own = result.cases.emplace_back();
+    own.guard = coarsened(guard.substituted(bindings_of(*block)));
+    if (own.guard.mentions(is_index_of(loops))) {
+      refuse("a tile of block {} may lie on both sides of {}", block->name, to_string(guard));
+    }
+    for (size_t i = 0; i < intrinsic.operands.size(); ++i) {
+      own.operands.push_back(
+          match_operand(program, unifier.operands[i], intrinsic.operands[i], loops));
+    }
+    if (TileOperand& source = own.operands.back(); source.view && !source.view->im2col) {
+      source.loose_axis = loose_axis_of(program, *block, source);
+    }
   }
   return result;
 }
@@ -190,6 +201,16 @@ std::optional<ZeroPaddedLoad> as_zero_padded_load(const Expr& value) {
   const auto* outside = where->outside.as<Scalar>();
   if (access == nullptr || outside == nullptr || outside->bits != 0) return std::nullopt;
   return ZeroPaddedLoad{*access, where->guard};
+}
+
+std::vector<ZeroPaddedLoad> as_zero_padded_loads(const Expr& value) {
+  std::vector<ZeroPaddedLoad> loads;
+  for (const Case& each : cases_of(value)) {
+    std::optional<ZeroPaddedLoad> load = as_zero_padded_load(each.value);
+    if (!load) return {};
+    loads.push_back(std::move(*load));
+  }
+  return loads;
 }
 
 }  // namespace tilewright

@@ -42,9 +42,15 @@ struct TileOperand {
   }
 };
 
-struct TileMatch {
+/// One of the block's cases (cases.h). Its guard holds in all of a tile or in none.
+struct TileCase {
+  Guard guard;
   /// The result, then the sources.
   std::vector<TileOperand> operands;
+};
+
+struct TileMatch {
+  std::vector<TileCase> cases;
   /// Where the tile runs at all. Conditions that differ within it have gone into tensor maps.
   Guard guard;
 };
@@ -59,5 +65,7 @@ struct ZeroPaddedLoad {
   Guard guard;
 };
 std::optional<ZeroPaddedLoad> as_zero_padded_load(const Expr& value);
+/// The same for each of the value's cases. Empty unless all are such loads.
+std::vector<ZeroPaddedLoad> as_zero_padded_loads(const Expr& value);
 
 }  // namespace tilewright

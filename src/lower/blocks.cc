@@ -61,7 +61,12 @@ class BlockLowerer {
     }
     check_terms(block, intrinsic);
     TileMatch found = match_tile(program_, block, intrinsic);
-    return when(found.guard, {{Issue{tile.intrinsic, std::move(found.operands)}}});
+    Nodes cases;
+    for (TileCase& each : found.cases) {
+      cases.push_back({When{each.guard}, {{Issue{tile.intrinsic, std::move(each.operands)}}}});
+    }
+    if (cases.size() == 1) return when(found.guard, std::move(cases[0].body));
+    return when(found.guard, {{When{.has_cases = true}, std::move(cases)}});
   }
 
   /// FP8 wgmma accumulates with fewer bits than f32 has, so one accumulator may take only
@@ -163,10 +168,10 @@ void find_tf32_buffers(Context& context) {
 
 // Takes one nest of the loop IR, and leaves the same loops as nodes. A block becomes an assignment
 // in terms of the loops, with its global addresses flattened. A tensorized tile becomes one
-// instruction, a reduction over threads gets an all-reduce, and each local buffer is declared with
-// the extent of its region. Refuses an intrinsic that the target lacks or that would add too many
-// terms, a sum in fewer than 32 bits outside an intrinsic, and a reduction that could skip its
-// initial value.
+// instruction for each of its cases, a reduction over threads gets an all-reduce, and each local
+// buffer is declared with the extent of its region. Refuses an intrinsic that the target lacks or
+// that would add too many terms, a sum in fewer than 32 bits outside an intrinsic, and a reduction
+// that could skip its initial value.
 //
 //   for j < 32  on thread                   register S_term: f32[]
 //     S: S[i] += P[j, i]  from 0.0          S_term[] = 0.0

@@ -12,6 +12,7 @@
 
 #include <algorithm>
 
+#include "analysis/cases.h"
 #include "lower/calls.h"
 #include "lower/cpu_guards.h"
 #include "lower/cpu_lanes.h"

@@ -47,6 +47,8 @@ std::vector<Index> whole_conditions(std::span<const Node> nodes, const Guard& kn
       conditions = assign->guard.conditions();
       collect_conditions(assign->value, conditions);
     }
+    // Cases exclude one another, so a whole tile asks for none of them.
+    if (has_cases(node)) continue;
     for (const Index& inner : whole_conditions(node.body, known)) {
       const auto* loop = node.as<For>();
       conditions.push_back(loop != nullptr ? extreme_over(inner, loop->var, &Interval::min)
@@ -60,27 +62,6 @@ std::vector<Index> whole_conditions(std::span<const Node> nodes, const Guard& kn
 }
 
 }  // namespace
-
-Guard beyond(const Guard& guard, const Guard& known) {
-  Guard rest;
-  for (const Index& condition : guard.conditions()) {
-    if (!known.implies(Guard().require(condition))) rest.require(condition);
-  }
-  return rest;
-}
-
-Expr assuming(const Expr& value, const Guard& known) {
-  if (const auto* where = value.as<Where>()) {
-    const Guard rest = beyond(where->guard, known);
-    Expr inside = assuming(where->inside, Guard(known).require_all(rest));
-    return rest.empty() ? inside : Expr::where(rest, inside, assuming(where->outside, known));
-  }
-  const auto* apply = value.as<Apply>();
-  if (apply == nullptr) return value;
-  std::vector<Expr> operands = apply->operands;
-  for (Expr& operand : operands) operand = assuming(operand, known);
-  return with_operands(value, std::move(operands));
-}
 
 Guard needed_by(std::span<const Node> nodes) {
   std::vector<Guard> each;

@@ -8,11 +8,6 @@
 
 namespace tilewright::lowering {
 
-/// The conditions of `guard` that do not follow from `known`.
-Guard beyond(const Guard& guard, const Guard& known);
-/// The value, with no test of what follows from `known`.
-Expr assuming(const Expr& value, const Guard& known);
-
 /// A guard outside which the nodes do nothing. It includes the guard of a lone leaf or branch.
 Guard needed_by(std::span<const Node> nodes);
 

@@ -40,12 +40,14 @@ constexpr std::array kGpuPasses{
     Pass{"insert_cluster_barriers", lowering::insert_cluster_barriers},
     Pass{"insert_barriers", lowering::insert_barriers},
     Pass{"clip_tma_stores", lowering::clip_tma_stores},
+    Pass{"unswitch_loops", lowering::unswitch_loops},
     Pass{"vectorize_accesses", lowering::vectorize_accesses},
     Pass{"emit_kernel", lowering::emit_kernel},
 };
 
 constexpr std::array kCpuPasses{
     Pass{"lower_blocks", lowering::lower_blocks},
+    Pass{"unswitch_loops", lowering::unswitch_loops},
     Pass{"split_vectors", lowering::split_vectors},
     Pass{"place_cpu_buffers", lowering::place_cpu_buffers},
     Pass{"unroll_register_loops", lowering::unroll_register_loops},

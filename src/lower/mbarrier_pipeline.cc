@@ -5,8 +5,9 @@
 // derives the bytes that each stage expects, multicast masks, short boxes at edges (tma_edges.h),
 // and the order of ping-pong warpgroups.
 //
-// It refuses a TMA load or a multicast outside a producer, a fill whose bytes depend on more than
-// the thread, a multicast along two loops or of plain copies, and a TMA store that reads a stage.
+// It refuses a TMA load or a multicast outside a producer, a fill that depends on more than
+// the thread to run, a multicast along two loops or of plain copies, and a TMA store that reads a
+// stage.
 //
 //   consumers:                            consumers:
 //     for k0 < 4  pipeline(lag 1, ...)      for k0 < 4  pipeline(lag 1, ...)
@@ -23,6 +24,7 @@
 //                                             slot = slot + 1; ...
 
 #include <algorithm>
+#include <ranges>
 #include <span>
 #include <vector>
 
@@ -223,10 +225,11 @@ class MbarrierPipeline {
   }
 
   /// The bytes that one thread's copies bring in while the node runs, other CTAs' shares included.
-  /// Only the thread decides whether a copy runs.
+  /// Only the thread decides whether a copy runs, but for which of its cases does.
   kir::Expr copied_bytes(const Node& node, int64_t thread, const Substitution& fixed) const {
     if (signals(node)) return bytes_within_tensor(context_, *node.as<Issue>(), fixed);
     if (!any_node(node, signals) || !holds_in_thread(guard_of(node), thread)) return 0;
+    if (has_cases(node)) return bytes_of_cases(node.body, thread, fixed);
     const auto* loop = node.as<For>();
     kir::Expr bytes = 0;
     for (int64_t i = 0; i < (loop != nullptr ? *loop->extent.as_constant() : 1); ++i) {
@@ -237,15 +240,25 @@ class MbarrierPipeline {
     return bytes;
   }
 
+  /// Cases differ in their bytes only where a box is short, at the edge of a tensor.
+  kir::Expr bytes_of_cases(const Nodes& cases, int64_t thread, const Substitution& fixed) const {
+    kir::Expr bytes;
+    for (const Node& each : std::views::reverse(cases)) {
+      const kir::Expr own = copied_bytes(each.body.at(0), thread, fixed);
+      const bool is_same = !bytes || (own.as_int() && own.as_int() == bytes.as_int());
+      const Guard is_taken = guard_of(each).substituted(fixed);
+      bytes = is_same ? own : kir::select(context_.symbols.condition(is_taken), own, bytes);
+    }
+    return bytes;
+  }
+
   static void require_unconditional(const Node& fill, const Role& role) {
+    if (has_cases(fill) || !any_node(fill, signals)) return;
     const auto is_data = [&](const Var& var) { return var != role.thread; };
-    const bool varies = any_node(fill, [&](const Node& node) {
-      return (guard_of(node).mentions(is_data) || has_dynamic_extent(node)) &&
-             any_node(node, signals);
-    });
-    if (varies) {
+    if (guard_of(fill).mentions(is_data) || has_dynamic_extent(fill)) {
       refuse("a stage must receive the same bytes each time; pad the block that fills it");
     }
+    for (const Node& part : fill.body) require_unconditional(part, role);
   }
 
   /// Keeps only the iteration of this CTA's rank, and multicasts its copies along that cluster

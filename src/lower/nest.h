@@ -24,6 +24,8 @@ struct For {
 
 struct When {
   Guard guard;
+  /// Whether its body is a list of branches, of which exactly one is taken. It then has no guard.
+  bool has_cases = false;
 };
 
 /// A loop that was bound to warpgroups, warps or threads. The threads that reach it form teams of
@@ -126,6 +128,9 @@ void replace_nodes(Nodes& nodes, const std::function<bool(const Node&)>& test,
 template <typename Mode>
 bool has_mode(const Node& node) {
   return node.mode<Mode>() != nullptr;
+}
+inline bool has_cases(const Node& node) {
+  return node.as<When>() != nullptr && node.as<When>()->has_cases;
 }
 /// Whether one of the nodes is the declaration of the buffer.
 bool declares(const Nodes& nodes, BufferId id);

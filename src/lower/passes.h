@@ -30,10 +30,11 @@ void commit_async_groups(Context& context);        // barriers.cc
 void insert_cluster_barriers(Context& context);    // barriers.cc
 void insert_barriers(Context& context);            // barriers.cc
 void clip_tma_stores(Context& context);            // balanced_tiles.cc
+void unswitch_loops(Context& context);             // unswitch.cc
 void vectorize_accesses(Context& context);         // vectorize.cc
 void emit_kernel(Context& context);                // emit.cc
 
-// ---- For a CPU, after lower_blocks ----
+// ---- For a CPU, after lower_blocks and unswitch_loops ----
 
 void split_vectors(Context& context);          // cpu_loops.cc
 void place_cpu_buffers(Context& context);      // cpu_buffers.cc

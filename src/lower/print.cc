@@ -83,7 +83,13 @@ class ContextPrinter : LoopPrinter {
     line("for {} < {}{}{}", name, text(loop.extent), mode.empty() ? "" : "  ", mode);
   }
 
-  void print(const When& branch) { line("if {}", to_string(branch.guard, namer())); }
+  void print(const When& branch) {
+    if (branch.has_cases) {
+      line("one of");
+    } else {
+      line("if {}", to_string(branch.guard, namer()));
+    }
+  }
 
   void print(const Team& team) {
     line("teams {} x {} threads{}", team.count, team.threads, suffix(team.guard));

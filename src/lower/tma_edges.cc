@@ -59,7 +59,10 @@ class Edge {
   /// lies wholly beyond that end loads as little as it can: one row.
   void add_within_tile(const BalancedTiles& tiles, const Index& corner, const Index& end) {
     const Index offset = corner - tiles.origin();
-    if (offset.mentions(tiles.first_granule) || offset.divisor() % whole() != 0) return;
+    if (offset.mentions(tiles.first_granule) || offset.constant() != 0 ||
+        offset.divisor() % whole() != 0) {
+      return;
+    }
     const auto add = [&](const Guard& tile, const Index& origin, const Index& width) {
       const Index left = width - offset;
       const Index index = origin + offset + along_;

@@ -58,7 +58,7 @@ TEST(LoweredAfter, ListsTheTargetsPassesForAnUnknownOne) {
   EXPECT_THAT(
       [&] { after(s, "specialize_warps"); },
       ::testing::ThrowsMessage<InputError>(::testing::HasSubstr(
-          "no pass 'specialize_warps'; its passes are, in order: lower_blocks, split_vectors")));
+          "no pass 'specialize_warps'; its passes are, in order: lower_blocks, unswitch_loops")));
 }
 
 }  // namespace

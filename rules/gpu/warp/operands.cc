@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/cases.h"
 #include "analysis/contraction.h"
 #include "analysis/strides.h"
 #include "analysis/tile_match.h"
@@ -54,9 +55,18 @@ std::optional<IntrinsicName> cp_async_for(const State& s, size_t axis, int64_t l
   } else if (s.group.is_per_thread() && fetch.is_k_major) {
     length = std::min(length, s.group.instruction_k);
   }
+  // One length must serve all cases of the fetch.
+  const BlockSite block = site_of(s.schedule, fetch.block);
+  for (const auto& [guard, value] : cases_of(block->value)) {
+    Block own = *block;
+    own.value = value;
+    own.guard.require_all(guard);
+    length = std::min(
+        length, longest_vector(program_of(s.schedule), own, fetch.axes[fetch.is_k_major ? 1 : 0]));
+  }
   // It copies bytes or writes zeros, and computes nothing.
   if (length * byte_size(s.types[axis]) < kLeastCpAsyncBytes ||
-      !as_zero_padded_load(site_of(s.schedule, fetch.block)->value)) {
+      as_zero_padded_loads(block->value).empty()) {
     return std::nullopt;
   }
   IntrinsicName name{"cp_async", {s.types[axis]}, {length}};
@@ -88,7 +98,7 @@ void spread_fetch(const State& s, size_t axis, bool runs_ahead) {
       spread_over_threads(schedule, move_inward(schedule, fetch.block, {tile.across, tile.along}),
                           tile, {s.tile.threads(), length});
   if (copy) {
-    schedule.assume_aligned(fetch.block, 0, length * byte_size(s.types[axis]));
+    assume_aligned_loads(schedule, fetch.block, length * byte_size(s.types[axis]));
     schedule.annotate(schedule.blockize(vector), *copy);
   } else {
     vectorize_aligned(schedule, fetch.block, vector);

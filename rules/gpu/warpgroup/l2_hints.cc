@@ -23,10 +23,12 @@ double tma_bytes(const State& s, size_t axis) {
   for (const OperandCopy& copy : s.operands[axis]) {
     const BlockSite fill = site_of(s.schedule, copy.block);
     if (!fill.tile) return 0;
-    const Buffer& tensor = program_of(s.schedule).buffer(loads_of(*fill).at(0).buffer);
-    auto bytes = static_cast<double>(byte_size(tensor.type));
-    for (const Index& extent : tensor.shape) bytes *= static_cast<double>(extent.range().max);
-    total += bytes;
+    for (const Access& load : loads_of(*fill)) {
+      const Buffer& tensor = program_of(s.schedule).buffer(load.buffer);
+      auto bytes = static_cast<double>(byte_size(tensor.type));
+      for (const Index& extent : tensor.shape) bytes *= static_cast<double>(extent.range().max);
+      total += bytes;
+    }
   }
   return total;
 }
@@ -45,7 +47,10 @@ void choose_eviction(State& s) {
   if (is_loaded_once) std::ranges::reverse(options);
   if (sample_if_several(s.schedule, "evict", options) == "normal") return;
   for (const OperandCopy& copy : s.operands[larger]) {
-    s.schedule.cache_hint(copy.block, 0, Eviction::kFirst);
+    const auto loads = std::ssize(loads_of(*site_of(s.schedule, copy.block)));
+    for (int64_t load = 0; load < loads; ++load) {
+      s.schedule.cache_hint(copy.block, load, Eviction::kFirst);
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/cases.h"
 #include "rules/common/vector_access.h"
 #include "rules/contraction/siblings.h"
 #include "rules/gpu/warpgroup/wgmma_tiling.h"
@@ -69,7 +70,16 @@ bool is_loaded_by_tma(const State& s, size_t axis) {
 
 bool can_multicast(const State& s, size_t axis, int64_t ctas) {
   return std::ranges::all_of(s.operands[axis], [&](const OperandCopy& copy) {
-    return divides_into_boxes(stage_tile(s, axis, copy), s.types[axis], ctas);
+    return divides_into_boxes(*site_of(s.schedule, copy.block), stage_tile(s, axis, copy), ctas);
+  });
+}
+
+bool has_seams_across(const State& s, size_t axis) {
+  return std::ranges::any_of(s.operands[axis], [&](const OperandCopy& copy) {
+    const BlockSite fill = site_of(s.schedule, copy.block);
+    const auto is_axis = [&](const Var& var) { return var == fill->iterators[copy.axes[0]].var; };
+    return std::ranges::any_of(cases_of(fill->value),
+                               [&](const Case& each) { return each.guard.mentions(is_axis); });
   });
 }
 

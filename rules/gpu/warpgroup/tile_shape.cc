@@ -74,6 +74,8 @@ void choose_balance(State& s, int64_t step) {
   const bool is_ranged = !s.site()->iterators[s.axes[kN]].extent.as_constant();
   // Only wgmma follows the narrowed N, and not the ordinary code that promotes its sums.
   if (!is_ranged || tile.n == granule || tile.promotes) return;
+  // A box of a narrowed tile may start anywhere, and so cross a seam.
+  if (has_seams_across(s, kN)) return;
   if (s.schedule.sample_branch("tiles", {"whole", "balanced"}) == 1) tile.granule = granule;
 }
 

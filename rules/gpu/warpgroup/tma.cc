@@ -4,6 +4,7 @@
 //   for row < 64, x < 128:        ->    for panel < 2:        one on each CTA, multicast to both
 //     shared[row, x] = A[...]             tma_load<f16, 64, 64>
 //
+// If the value has cases (analysis/cases.h), boxes and panels are small enough to cross no seam.
 // TMA refuses what is no plain or zero-padded access, and rows that are no multiple of 16 bytes.
 
 #include "rules/gpu/warpgroup/tma.h"
@@ -11,6 +12,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "analysis/cases.h"
 #include "analysis/strides.h"
 #include "analysis/tile_match.h"
 #include "ir/target.h"
@@ -28,6 +30,25 @@ constexpr int64_t kAlignedRows = kBoxAlignment / kMapUnitBytes;
 /// How many vectors a copying thread has in flight.
 constexpr int64_t kVectorsInFlight = 8;
 
+/// A tile, and the most of its rows, and of a row's elements, that one box may take.
+struct BoxedTile : CopyTile {
+  int64_t run_across = rows;
+  int64_t run_along = row_length;
+};
+
+BoxedTile between_seams(const CopyTile& shape, const std::vector<Iterator>& iterators,
+                        const Expr& value) {
+  const std::vector<Case> cases = cases_of(value);
+  return {shape, seamless_run(cases, iterators[shape.across].var, shape.rows),
+          seamless_run(cases, iterators[shape.along].var, shape.row_length)};
+}
+
+/// Whether a part of the tile with so many rows is one box, or several that are all aligned.
+bool has_aligned_boxes(const BoxedTile& shape, int64_t rows) {
+  const int64_t run = std::gcd(rows, shape.run_across);
+  return run == rows || run % kAlignedRows == 0;
+}
+
 int64_t largest_box_rows(int64_t rows) {
   int64_t box = std::min(rows, kMaxBoxRows);
   while (rows % box != 0 || (box != rows && box % kAlignedRows != 0)) --box;
@@ -36,13 +57,13 @@ int64_t largest_box_rows(int64_t rows) {
 
 /// The bytes in a row of one swizzled panel; or 0 for a row of an odd number of 16-byte units,
 /// which needs no swizzle to spread a column over the banks.
-int64_t swizzle_for(const CopyTile& shape, DType type) {
-  const int64_t swizzle = std::gcd<int64_t>(shape.row_length * byte_size(type), 128);
+int64_t swizzle_for(const BoxedTile& shape, DType type) {
+  const int64_t swizzle = std::gcd<int64_t>(shape.run_along * byte_size(type), 128);
   return swizzle > kMapUnitBytes ? swizzle : 0;
 }
 
 /// The elements in a row of one panel.
-int64_t panel_for(const CopyTile& shape, DType type) {
+int64_t panel_for(const BoxedTile& shape, DType type) {
   const int64_t swizzle = swizzle_for(shape, type);
   return swizzle != 0 ? swizzle / byte_size(type) : shape.row_length;
 }
@@ -80,7 +101,7 @@ std::optional<TmaMode> first_mode_for(const Program& program,
 struct Copy {
   Schedule& schedule;
   BlockRef block{};
-  CopyTile shape;
+  BoxedTile shape;
   std::vector<LoopRef> loops;
   DType type{};
   bool is_load = false;
@@ -88,14 +109,18 @@ struct Copy {
 
 void copy_by_tma(const Copy& copy, TmaMode mode, std::optional<LoopRef> rank) {
   Schedule& schedule = copy.schedule;
-  const CopyTile& shape = copy.shape;
+  const BoxedTile& shape = copy.shape;
   const int64_t panel = panel_for(shape, copy.type);
-  schedule.assume_aligned(copy.block, copy.is_load ? 0 : kResult, kMapUnitBytes);
+  if (copy.is_load) {
+    assume_aligned_loads(schedule, copy.block, kMapUnitBytes);
+  } else {
+    schedule.assume_aligned(copy.block, kResult, kMapUnitBytes);
+  }
   const int64_t ranks = rank ? extent_of(schedule, *rank) : 1;
   const int64_t panels = shape.row_length / panel;
   const int64_t panel_shares = panels % ranks == 0 ? ranks : 1;
   const int64_t row_shares = ranks / panel_shares;
-  const int64_t box_rows = largest_box_rows(shape.rows / row_shares);
+  const int64_t box_rows = largest_box_rows(std::gcd(shape.rows / row_shares, shape.run_across));
 
   // Splits off the CTA's share and its boxes, where there are several.
   std::vector<LoopRef> outer;
@@ -140,15 +165,26 @@ std::optional<TmaMode> tma_mode(const Program& program, const Block& copy, const
 
 std::optional<TmaMode> tma_mode(const Program& program, const std::vector<Iterator>& iterators,
                                 const Expr& value, const CopyTile& shape) {
-  const std::optional<ZeroPaddedLoad> load = as_zero_padded_load(value);
-  if (!load) return std::nullopt;
-  return first_mode_for(program, iterators, *load, shape, /*writes=*/false);
+  const BoxedTile boxed = between_seams(shape, iterators, value);
+  if (!has_aligned_boxes(boxed, shape.rows) ||
+      boxed.run_along % panel_for(boxed, value.type()) != 0) {
+    return std::nullopt;
+  }
+  std::optional<TmaMode> common;
+  for (const ZeroPaddedLoad& load : as_zero_padded_loads(value)) {
+    const auto mode = first_mode_for(program, iterators, load, shape, /*writes=*/false);
+    if (!mode || (common && mode != common)) return std::nullopt;
+    common = mode;
+  }
+  return common;
 }
 
-bool divides_into_boxes(const CopyTile& shape, DType type, int64_t parts) {
-  const int64_t panel = panel_for(shape, type);
+bool divides_into_boxes(const Block& copy, const CopyTile& shape, int64_t parts) {
+  const BoxedTile boxed = between_seams(shape, copy.iterators, copy.value);
+  const DType type = copy.value.type();
+  const int64_t panel = panel_for(boxed, type);
   return shape.row_length / panel % parts == 0 ||
-         (shape.rows % parts == 0 &&
+         (shape.rows % parts == 0 && has_aligned_boxes(boxed, shape.rows / parts) &&
           shape.rows / parts * panel * byte_size(type) % kBoxAlignment == 0);
 }
 
@@ -158,18 +194,18 @@ void schedule_copy(Schedule& schedule, BlockRef copy, const CopyTile& shape,
   const BlockSite block = site_of(schedule, copy);
   const Copy placed{schedule,
                     copy,
-                    shape,
+                    mode ? between_seams(shape, block->iterators, block->value) : BoxedTile{shape},
                     loops,
                     block->value.type(),
                     !is_global(program_of(schedule), block->target)};
 
   const int64_t shared = placed.is_load ? kResult : 0;
-  const int64_t panel = panel_for(shape, placed.type);
+  const int64_t panel = panel_for(placed.shape, placed.type);
   const std::vector<int64_t> order = order_ending_in(loops.size(), {shape.across, shape.along});
   if (panel != shape.row_length || !std::ranges::is_sorted(order)) {
     schedule.transform_layout(copy, shared, order, panel == shape.row_length ? 0 : panel);
   }
-  if (const int64_t swizzle = swizzle_for(shape, placed.type)) {
+  if (const int64_t swizzle = swizzle_for(placed.shape, placed.type)) {
     schedule.swizzle(copy, shared, swizzle);
   }
   mode ? copy_by_tma(placed, *mode, rank) : copy_by_threads(placed);

@@ -17,7 +17,7 @@ std::optional<TmaMode> tma_mode(const Program& program, const std::vector<Iterat
                                 const Expr& value, const CopyTile& shape);
 
 /// Whether the tile is that many equal parts, each of which starts where a TMA box may.
-bool divides_into_boxes(const CopyTile& shape, DType type, int64_t parts);
+bool divides_into_boxes(const Block& copy, const CopyTile& shape, int64_t parts);
 
 /// Schedules a copy that has been moved into place, and lays its shared side out in swizzled
 /// panels. Without a `mode`, a warpgroup's threads copy. With `rank`, each CTA along that loop

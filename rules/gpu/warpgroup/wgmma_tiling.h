@@ -82,6 +82,8 @@ void add_operands(State& s);
 /// Whether TMA can load all copies of A or of B; and whether `ctas` CTAs can each load a part.
 bool is_loaded_by_tma(const State& s, size_t axis);
 bool can_multicast(const State& s, size_t axis, int64_t ctas);
+/// Whether A changes its tensor somewhere along M, or B along N (analysis/cases.h).
+bool has_seams_across(const State& s, size_t axis);
 /// Has the producer fill one stage in each iteration of the mainloop.
 void attach_operands(State& s);
 
