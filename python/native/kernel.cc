@@ -1,14 +1,13 @@
-// Launching on DLPack capsules. tilewright/_kernel.py gets those from the frameworks.
+// What a Kernel says of itself, and its pickle.
 
-#include <dlpack/dlpack.h>
+#include "search/api/kernel.h"
+
 #include <nanobind/stl/tuple.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "python/native/crossing.h"
-#include "runtime/arguments.h"
-#include "runtime/cpu_runner.h"
+#include "python/native/launching.h"
 #include "runtime/dlpack.h"
 #include "search/api/load.h"
 #include "support/error.h"
@@ -16,146 +15,119 @@
 namespace tilewright::python {
 namespace {
 
-/// DLManagedTensorVersioned, which headers before DLPack 1.0 lack.
-struct VersionedTensor {
-  std::uint32_t major;
-  std::uint32_t minor;
-  void* manager;
-  void (*deleter)(VersionedTensor*);
-  std::uint64_t flags;
-  DLTensor tensor;
-};
+using Ends = std::pair<int64_t, int64_t>;
 
-using Capsules = nb::typed<nb::list, nb::object>;
-
-/// A capsule is only borrowed, so it stays with its owner and frees its tensor itself.
-struct Borrowed {
-  DLTensor dl_tensor;
-  std::uint64_t flags = 0;
-};
-
-Borrowed borrow_tensor(nb::handle capsule) {
-  const auto content = [&](const char* name) {
-    return PyCapsule_IsValid(capsule.ptr(), name) != 0 ? PyCapsule_GetPointer(capsule.ptr(), name)
-                                                       : nullptr;
-  };
-  if (const auto* old = static_cast<const DLManagedTensor*>(content("dltensor"))) {
-    return {old->dl_tensor};
+/// As tilewright/torch/_operator.py knows them.
+const char* operator_name(kir::IntOp op) {
+  switch (op) {
+    case kir::IntOp::kAdd:
+      return "+";
+    case kir::IntOp::kSub:
+      return "-";
+    case kir::IntOp::kMul:
+      return "*";
+    case kir::IntOp::kDiv:
+      return "//";
+    case kir::IntOp::kMod:
+      return "%";
+    case kir::IntOp::kMin:
+      return "min";
+    default:
+      bug("an extent or a stride has only the arithmetic of sizes");
   }
-  const auto* versioned = static_cast<const VersionedTensor*>(content("dltensor_versioned"));
-  if (versioned == nullptr || versioned->major != 1) {
-    fail<InputError>("an array's __dlpack__ gave no capsule of DLPack 0 or 1");
+}
+
+/// A number, ("size", its position), or (an operator, two such formulas).
+nb::object formula_of(const kir::Plan& plan, const kir::Expr& expr) {
+  if (const std::optional<int64_t> constant = expr.as_int()) return nb::int_(*constant);
+  if (const auto* variable = expr.as<kir::Variable>()) {
+    const auto size = std::ranges::find(plan.sizes, *variable, &kir::Size::variable);
+    return nb::make_tuple("size", size - plan.sizes.begin());
   }
-  return {versioned->tensor, versioned->flags};
+  const auto* arithmetic = expr.as<kir::Arithmetic>();
+  ensure(arithmetic != nullptr, "a plan's expressions are arithmetic");
+  nb::object first = formula_of(plan, arithmetic->operands[0]);
+  if (arithmetic->op == kir::IntOp::kResize) return first;
+  return nb::make_tuple(operator_name(arithmetic->op), first,
+                        formula_of(plan, arithmetic->operands[1]));
 }
 
-std::byte* first_byte_of(const DLTensor& tensor) {
-  return static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
-}
+/// As `Declared` in tilewright/_kernel.py.
+using DeclaredTensor = std::tuple<std::string, bool, std::string_view, std::vector<nb::object>,
+                                  std::vector<nb::object>, std::optional<std::string>>;
 
-/// True of any two that have no elements.
-bool is_same_memory(nb::handle first, nb::handle second) {
-  const DLTensor one = borrow_tensor(first).dl_tensor;
-  return first_byte_of(one) == first_byte_of(borrow_tensor(second).dl_tensor) ||
-         std::count(one.shape, one.shape + one.ndim, 0) > 0;
-}
-
-detail::Described description_of(const DLTensor& tensor) {
-  return {tensor.device.device_type,
-          tensor.device.device_id,
-          tensor.dtype.code,
-          tensor.dtype.bits,
-          tensor.dtype.lanes,
-          tensor.ndim,
-          tensor.shape,
-          tensor.strides};
-}
-
-std::vector<std::string> names_of(const Kernel& kernel, BufferRole role) {
-  std::vector<std::string> names;
-  for (const kir::Global& global : plan_of(kernel).globals) {
-    if (global.role == role) names.push_back(global.memory->name);
-  }
-  return names;
-}
-
-/// Each output's type, shape and strides, and the elements from its first to its last.
-using OutputLayout =
-    std::tuple<std::string_view, std::vector<int64_t>, std::vector<int64_t>, int64_t>;
-
-std::vector<OutputLayout> output_layouts(const Kernel& kernel, const Capsules& inputs,
-                                         std::vector<int64_t> sizes) {
+std::vector<DeclaredTensor> declared_tensors(const Kernel& kernel) {
   const kir::Plan& plan = plan_of(kernel);
-  if (sizes.empty() && !plan.sizes.empty()) {
-    std::vector<detail::Described> described;
-    for (const nb::handle input : inputs) {
-      described.push_back(description_of(borrow_tensor(input).dl_tensor));
-    }
-    std::vector<const detail::Described*> pointers(std::min(described.size(), plan.globals.size()));
-    for (size_t i = 0; i < pointers.size(); ++i) pointers[i] = &described[i];
-    sizes.resize(plan.sizes.size());
-    read_sizes(plan, pointers, sizes);
-  }
-  check_sizes(plan, sizes);
-
-  const auto values_of = [&](const std::vector<kir::Expr>& exprs) {
-    std::vector<int64_t> values(exprs.size());
-    std::ranges::transform(exprs, values.begin(),
-                           [&](const kir::Expr& expr) { return plan.evaluate(expr, sizes); });
-    return values;
+  const auto formulas_of = [&](const std::vector<kir::Expr>& exprs) {
+    std::vector<nb::object> formulas(exprs.size());
+    std::ranges::transform(exprs, formulas.begin(),
+                           [&](const kir::Expr& expr) { return formula_of(plan, expr); });
+    return formulas;
   };
-  std::vector<OutputLayout> layouts;
-  for (const kir::Global& global : plan.globals) {
-    if (global.role != BufferRole::kOutput) continue;
-    layouts.emplace_back(to_string(global.memory->type), values_of(global.shape),
-                         values_of(global.strides), plan.span(global, sizes));
+  std::vector<DeclaredTensor> tensors;
+  for (const kir::Global& global : tensors_of(plan)) {
+    tensors.emplace_back(global.memory->name, global.role == BufferRole::kOutput,
+                         to_string(global.memory->type), formulas_of(global.shape),
+                         formulas_of(global.strides),
+                         global.row_count ? std::optional(global.row_count->name) : std::nullopt);
   }
-  return layouts;
+  return tensors;
 }
 
-/// With room to align it, since no framework promises as much as a launch needs.
-int64_t unaligned_workspace_bytes(const Kernel& kernel) {
-  const auto bytes = static_cast<int64_t>(kernel.workspace_bytes());
-  return bytes == 0 ? 0 : bytes + kWorkspaceAlignment - 1;
+std::vector<Ends> ranges_of_sizes(const Kernel& kernel) {
+  std::vector<Ends> ranges;
+  for (const auto& [variable, range] : plan_of(kernel).sizes) {
+    ranges.emplace_back(range.min, range.max);
+  }
+  return ranges;
 }
 
-void* workspace_in(const Kernel& kernel, nb::handle capsule, const DLDevice& device) {
-  const auto [tensor, flags] = borrow_tensor(capsule);
-  const int64_t needed = unaligned_workspace_bytes(kernel);
-  const bool is_flat = tensor.ndim == 1 && (tensor.strides == nullptr || tensor.strides[0] == 1);
-  if ((flags & kDlpackReadOnly) != 0 || !is_flat ||
-      tensor.shape[0] * tensor.dtype.bits / 8 < needed) {
-    fail<InputError>("the workspace must be a writable, flat array of at least {} bytes", needed);
+/// Each SizeSource of a launch that is given the first `count` tensors.
+std::vector<std::tuple<size_t, size_t, size_t>> size_sources(const Kernel& kernel, size_t count) {
+  const kir::Plan& plan = plan_of(kernel);
+  std::vector<int64_t> sizes(plan.sizes.size());
+  std::ranges::transform(ranges_of_sizes(kernel), sizes.begin(), &Ends::second);
+  std::vector<std::vector<int64_t>> shapes(std::min(count, plan.globals.size()));
+  std::vector<detail::Described> largest(shapes.size());
+  std::vector<const detail::Described*> pointers(shapes.size());
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    for (const kir::Expr& extent : plan.globals[i].shape) {
+      shapes[i].push_back(plan.evaluate(extent, sizes));
+    }
+    largest[i] = {.rank = static_cast<int>(shapes[i].size()), .shape = shapes[i].data()};
+    pointers[i] = &largest[i];
   }
-  if (tensor.device.device_type != device.device_type ||
-      tensor.device.device_id != device.device_id) {
-    fail<InputError>("the workspace must be on the device of the outputs");
-  }
-  std::byte* start = first_byte_of(tensor);
-  return start + (-std::bit_cast<std::uintptr_t>(start) % kWorkspaceAlignment);
+  std::vector<SizeSource> sources;
+  read_sizes(plan, pointers, sizes, &sources);
+  std::vector<std::tuple<size_t, size_t, size_t>> tuples(sources.size());
+  std::ranges::transform(sources, tuples.begin(), [](const SizeSource& source) {
+    return std::tuple(source.size, source.tensor, source.axis);
+  });
+  return tuples;
 }
 
-/// `threads` is the most that a CPU's kernel may use, or 0.
-void launch_on_capsules(const Kernel& kernel, const Capsules& capsules, std::vector<int64_t> sizes,
-                        nb::handle workspace, std::uintptr_t stream, bool waits, int threads) {
-  check_tensor_count(plan_of(kernel), capsules.size());
-  LaunchOptions options{.sizes = std::move(sizes), .stream = std::bit_cast<void*>(stream)};
-  std::vector<Argument> arguments;
-  arguments.reserve(capsules.size());
-  DLDevice device_of_outputs{kDLCPU, 0};
-  for (const nb::handle capsule : capsules) {
-    const Borrowed borrowed = borrow_tensor(capsule);
-    arguments.emplace_back(borrowed);
-    device_of_outputs = borrowed.dl_tensor.device;
-  }
-  if (!workspace.is_none() && kernel.workspace_bytes() > 0) {
-    options.workspace = workspace_in(kernel, workspace, device_of_outputs);
-  }
+/// A SavedKernel.
+using Pickle = std::tuple<std::vector<std::pair<std::string, std::vector<Ends>>>, size_t, Origin>;
 
-  const Unlocked unlocked;
-  const ThreadLimit limit(threads);
-  kernel(arguments, options);
-  if (waits) wait_for(kernel, options.stream);
+Pickle pickled(const Kernel& kernel) {
+  const SavedKernel saved = save_kernel(kernel);
+  Pickle pickle{{}, saved.axis, saved.origin};
+  for (const SavedKernel::Part& part : saved.parts) {
+    auto& serves = std::get<0>(pickle).emplace_back(part.trace, std::vector<Ends>()).second;
+    for (const Interval& sizes : part.serves) serves.emplace_back(sizes.min, sizes.max);
+  }
+  return pickle;
+}
+
+Kernel unpickled(const Pickle& pickle) {
+  const auto& [parts, axis, origin] = pickle;
+  SavedKernel saved{.axis = axis, .origin = origin};
+  for (const auto& [trace, serves] : parts) {
+    saved.parts.push_back({trace});
+    for (const auto& [least, largest] : serves)
+      saved.parts.back().serves.push_back({least, largest});
+  }
+  return call_library([&] { return restore_kernel(saved); });
 }
 
 }  // namespace
@@ -167,16 +139,17 @@ void bind_kernel(nb::module_& module) {
       .value("DEFAULT", Origin::kDefault)
       .value("GIVEN", Origin::kGiven);
 
-  nb::class_<Kernel>(module, "Kernel")
-      .def("origin", &Kernel::origin)
+  nb::class_<Kernel> kernel(module, "Kernel");
+  bind_launching(module, kernel);
+  kernel.def("origin", &Kernel::origin)
       .def("schedule", &Kernel::schedule, "sizes"_a, nb::rv_policy::copy)
       .def("source", &Kernel::source, "sizes"_a)
-      .def("workspace_bytes", unaligned_workspace_bytes)
-      .def("inputs", [](const Kernel& self) { return names_of(self, BufferRole::kInput); })
-      .def("outputs", [](const Kernel& self) { return names_of(self, BufferRole::kOutput); })
-      .def("output_layouts", output_layouts, "inputs"_a, "sizes"_a)
-      .def("launch", launch_on_capsules, "capsules"_a, "sizes"_a, "workspace"_a.none(), "stream"_a,
-           "waits"_a, "threads"_a)
+      .def("tensors", declared_tensors)
+      .def("ranges", ranges_of_sizes)
+      .def("size_sources", size_sources, "tensors"_a)
+      .def("__getstate__", pickled)
+      .def("__setstate__",
+           [](Kernel& self, const Pickle& pickle) { new (&self) Kernel(unpickled(pickle)); })
       .def(
           "check",
           [](const Kernel& self, bool simulate, const std::vector<int64_t>& sizes) {
@@ -189,7 +162,6 @@ void bind_kernel(nb::module_& module) {
       "build",
       [](Schedule schedule) { return call_library([&] { return build(std::move(schedule)); }); },
       "schedule"_a);
-  module.def("is_same_memory", is_same_memory, "first"_a, "second"_a);
   module.def(
       "has_gpu", [] { return call_library(has_gpu); },
       "Whether this machine has a CUDA driver and a GPU.");

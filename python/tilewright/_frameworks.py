@@ -4,9 +4,9 @@ None is imported here. An array of one shows that it has been.
 """
 
 import sys
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
 
 from tilewright._errors import InputError
 
@@ -32,12 +32,10 @@ TYPE_NAMES = {
 }
 
 
-class Layout(NamedTuple):
-    dtype: str
-    shape: Sequence[int]
-    strides: Sequence[int]
-    # The elements from the first to the last.
-    span: int
+NEEDS_GRADIENT = "it needs a gradient; launch under torch.no_grad(), or detach it"
+
+# An array's type, shape and strides, and the elements from its first to its last.
+Layout = tuple[str, tuple[int, ...], tuple[int, ...], int]
 
 
 def _capsule_by_protocol(array: Array, stream: int) -> object:
@@ -55,15 +53,21 @@ class Framework:
     waits = True
     has_mutable_arrays = True
 
-    def device_of(self, array: Array) -> AbstractContextManager[object]:
-        """Makes the array's GPU the current one."""
-        return nullcontext()
+    def __init__(self, module: Any) -> None:
+        self.module = module
+
+    def switch_to(self, array: Array) -> AbstractContextManager[object] | None:
+        """What makes the array's GPU the current one, unless that is known to be needless."""
+        return None
 
     def stream_of(self, array: Array) -> int:
         return 0
 
-    def capsule(self, array: Array, stream: int | None) -> object:
-        """For a launch on `stream`; or, with None, on this framework's current one."""
+    def export(self, array: Array, stream: int | None) -> object:
+        """For a launch on `stream`; or, with None, on this framework's current one.
+
+        It gives a capsule, or an array whose class has DLPack's C exchange API.
+        """
         return _capsule_by_protocol(array, stream or _DLPACK_DEFAULT_STREAM)
 
     def empty(self, like: Array, layout: Layout) -> Array:
@@ -73,65 +77,70 @@ class Framework:
 
 
 class _NumPy(Framework):
-    module = "numpy"
-
     def empty(self, like: Array, layout: Layout) -> Array:
-        module = sys.modules[self.module]
-        if layout.dtype in ("bf16", "e4m3", "e5m2"):
-            raise InputError(f"{self.module} has no {layout.dtype}; choose another out_dtype")
-        flat = module.empty(layout.span, TYPE_NAMES[layout.dtype])
-        strides = tuple(stride * flat.itemsize for stride in layout.strides)
-        return self._view(flat, tuple(layout.shape), strides)
+        name, shape, strides, span = layout
+        if name in ("bf16", "e4m3", "e5m2"):
+            raise InputError(f"{self.module.__name__} has no {name}; choose another out_dtype")
+        flat = self.module.empty(span, TYPE_NAMES[name])
+        return self._view(flat, shape, tuple([stride * flat.itemsize for stride in strides]))
 
     def _view(self, flat: Array, shape: tuple[int, ...], strides: tuple[int, ...]) -> Array:
         return type(flat)(shape, flat.dtype, buffer=flat, strides=strides)
 
 
 class _CuPy(_NumPy):
-    module = "cupy"
     waits = False
 
-    def device_of(self, array: Array) -> AbstractContextManager[object]:
-        device: AbstractContextManager[object] = sys.modules["cupy"].cuda.Device(array.device.id)
+    def switch_to(self, array: Array) -> AbstractContextManager[object] | None:
+        device: AbstractContextManager[object] = self.module.cuda.Device(array.device.id)
         return device
 
     def stream_of(self, array: Array) -> int:
-        return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
+        return int(self.module.cuda.get_current_stream().ptr)
 
-    def capsule(self, array: Array, stream: int | None) -> object:
+    def export(self, array: Array, stream: int | None) -> object:
         if stream is None:
             return _capsule_by_protocol(array, _DLPACK_NO_STREAM)
-        return super().capsule(array, stream)
+        return super().export(array, stream)
 
     def _view(self, flat: Array, shape: tuple[int, ...], strides: tuple[int, ...]) -> Array:
         return type(flat)(shape, flat.dtype, memptr=flat.data, strides=strides)
 
 
 class _Torch(Framework):
+    """A launch must cost no more than `torch.mm`, so it takes the calls of Inductor's wrappers.
+
+    `torch.cuda.current_stream` and `torch.cuda.device` alone would take as long as that.
+    """
+
     waits = False
 
-    def device_of(self, array: Array) -> AbstractContextManager[object]:
-        return sys.modules["torch"].cuda.device(array.device) if array.is_cuda else nullcontext()
+    def __init__(self, module: Any) -> None:
+        super().__init__(module)
+        self._types = {ours: getattr(module, theirs) for ours, theirs in TYPE_NAMES.items()}
+
+    def switch_to(self, array: Array) -> AbstractContextManager[object] | None:
+        torch = self.module
+        if not array.is_cuda or array.get_device() == torch._C._cuda_getDevice():
+            return None
+        device: AbstractContextManager[object] = torch.cuda.device(array.device)
+        return device
 
     def stream_of(self, array: Array) -> int:
-        if not array.is_cuda:
-            return 0
-        return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
+        return self.module._C._cuda_getCurrentRawStream(array.get_device()) if array.is_cuda else 0
 
-    def capsule(self, array: Array, stream: int | None) -> object:
-        torch = sys.modules["torch"]
-        if array.requires_grad and torch.is_grad_enabled():
-            raise BufferError("it needs a gradient; launch under torch.no_grad(), or detach it")
+    def export(self, array: Array, stream: int | None) -> object:
+        if array.requires_grad and self.module.is_grad_enabled():
+            raise BufferError(NEEDS_GRADIENT)
         if array.is_neg():
             raise BufferError("its memory holds its negation; call resolve_neg()")
-        if stream is None:
-            return torch.utils.dlpack.to_dlpack(array)
-        return super().capsule(array.detach(), stream)
+        return array if stream is None else super().export(array.detach(), stream)
 
     def empty(self, like: Array, layout: Layout) -> Array:
-        torch = sys.modules["torch"]
-        dtype = getattr(torch, TYPE_NAMES[layout.dtype])
-        return torch.empty_strided(layout.shape, layout.strides, dtype=dtype, device=like.device)
+        name, shape, strides, _ = layout
+        allocators = self.module._C._dynamo.guards
+        allocate = allocators._empty_strided_cuda if like.is_cuda else allocators._empty_strided_cpu
+        return allocate(shape, strides, self._types[name])
 
 
 class _Jax(Framework):
@@ -139,29 +148,29 @@ class _Jax(Framework):
 
     has_mutable_arrays = False
 
-    def capsule(self, array: Array, stream: int | None) -> object:
+    def export(self, array: Array, stream: int | None) -> object:
         # With no stream, JAX waits for the array itself. With no version, it has no read-only flag.
         return array.__dlpack__()
 
     def empty(self, like: Array, layout: Layout) -> Array:
-        jax = sys.modules["jax"]
-        dtype = jax.numpy.dtype(getattr(jax.numpy, TYPE_NAMES[layout.dtype]))
+        jax, (name, shape, _, span) = self.module, layout
+        dtype = jax.numpy.dtype(getattr(jax.numpy, TYPE_NAMES[name]))
         if jax.dtypes.canonicalize_dtype(dtype) != dtype:
-            raise InputError(f"an output is {layout.dtype}, which JAX has only with jax_enable_x64")
-        array = jax.numpy.empty(layout.shape, dtype, device=like.device)
-        if array.size != layout.span:
+            raise InputError(f"an output is {name}, which JAX has only with jax_enable_x64")
+        array = jax.numpy.empty(shape, dtype, device=like.device)
+        if array.size != span:
             raise InputError("an output has gaps between its rows, which no array of JAX has")
         return array
 
 
 # The module, the class of its arrays, and the framework.
 _KNOWN = (
-    ("torch", "Tensor", _Torch()),
-    ("numpy", "ndarray", _NumPy()),
-    ("cupy", "ndarray", _CuPy()),
-    ("jax", "Array", _Jax()),
+    ("torch", "Tensor", _Torch),
+    ("numpy", "ndarray", _NumPy),
+    ("cupy", "ndarray", _CuPy),
+    ("jax", "Array", _Jax),
 )
-_OTHER = Framework()
+_OTHER = Framework(None)
 
 
 # By the class of an array. A launch asks several times.
@@ -175,18 +184,19 @@ def may_export_copies(array: Array) -> bool:
     )
 
 
-def thread_limit() -> int:
-    """What `torch.set_num_threads` has set, or else 0. OpenMP knows it only in some threads."""
-    torch = sys.modules.get("torch")
-    return 0 if torch is None else int(torch.get_num_threads())
+@cache
+def _instance(framework: type[Framework], module: str) -> Framework:
+    return framework(sys.modules[module])
+
+
+def _meet(array: Array) -> Framework:
+    owners = (
+        _instance(framework, module)
+        for module, name, framework in _KNOWN
+        if isinstance(array, getattr(sys.modules.get(module), name, ()))
+    )
+    return _met.setdefault(type(array), next(owners, _OTHER))
 
 
 def framework_of(array: Array) -> Framework:
-    if type(array) not in _met:
-        owners = (
-            framework
-            for module, name, framework in _KNOWN
-            if isinstance(array, getattr(sys.modules.get(module), name, ()))
-        )
-        _met[type(array)] = next(owners, _OTHER)
-    return _met[type(array)]
+    return _met.get(type(array)) or _meet(array)

@@ -1,54 +1,100 @@
+import hashlib
 import os
+import sys
 from collections.abc import Sequence
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from tilewright import _native
 from tilewright._database import Database
 from tilewright._errors import InputError
-from tilewright._frameworks import (
-    Array,
-    Framework,
-    Layout,
-    framework_of,
-    may_export_copies,
-    thread_limit,
-)
+from tilewright._frameworks import Array, Framework, framework_of, may_export_copies
 from tilewright._native import Origin, Schedule, Workload
 from tilewright._results import CheckResult
 
-
-def _check_count(what: str, names: Sequence[str], arrays: Sequence[Array]) -> None:
-    if len(arrays) != len(names):
-        raise InputError(
-            f"the kernel has {len(names)} {what} ({', '.join(names)}), but got {len(arrays)}"
-        )
+# Of the ranged sizes: a number, ("size", its position), or (an operator, two formulas).
+Formula = Any
 
 
-def _capsule(name: str, array: Array, launcher: Framework, stream: int) -> object:
+class Declared(NamedTuple):
+    """An input or an output of a kernel."""
+
+    name: str
+    is_output: bool
+    dtype: str
+    shape: Sequence[Formula]
+    strides: Sequence[Formula]
+    # The output that says how many of this one's rows are written, if the data decide that.
+    row_count: str | None
+
+
+def _wrong_count(what: str, names: Sequence[str], arrays: Sequence[Array]) -> InputError:
+    return InputError(
+        f"the kernel has {len(names)} {what} ({', '.join(names)}), but got {len(arrays)}"
+    )
+
+
+def _refuse_immutable(array: Array) -> None:
+    if not framework_of(array).has_mutable_arrays:
+        raise InputError("an array of JAX is immutable; leave out `out` and `workspace`")
+
+
+def _export(name: str, array: Array, launcher: Framework, stream: int) -> object:
     if not hasattr(array, "__dlpack__"):
         raise InputError(f"'{name}' must be an array with __dlpack__, not a {type(array).__name__}")
     owner = framework_of(array)
     try:
-        return owner.capsule(array, None if owner is launcher else stream)
+        return owner.export(array, None if owner is launcher else stream)
     except (BufferError, RuntimeError) as error:
         raise InputError(f"'{name}' cannot be passed: {error}") from error
 
 
-def _refuse_copy(name: str, array: Array, launcher: Framework, stream: int) -> None:
-    """Not every producer flags its copies, but two that are alive at once lie apart."""
+def _export_output(name: str, array: Array, launcher: Framework, stream: int) -> object:
+    _refuse_immutable(array)
+    exported = _export(name, array, launcher, stream)
+    # Not every producer flags its copies, but two that are alive at once lie apart.
     if may_export_copies(array) and not _native.is_same_memory(
-        _capsule(name, array, launcher, stream), _capsule(name, array, launcher, stream)
+        exported, _export(name, array, launcher, stream), name
     ):
         raise InputError(f"the output '{name}' is exported as a copy, so it would stay unwritten")
+    return exported
+
+
+# By `id`. Under torch.compile, an operator knows its kernel only by a digest.
+_alive: WeakValueDictionary[int, "Kernel"] = WeakValueDictionary()
+
+
+def find_kernel(digest: str) -> "Kernel":
+    for reference in _alive.valuerefs():
+        if (kernel := reference()) is not None and kernel._digest == digest:
+            return kernel
+    raise InputError("the graph calls a kernel that this process has not loaded")
 
 
 class Kernel:
-    """A compiled workload, from `load` or `build`. Any number of threads may launch it at once."""
+    """A compiled workload, from `load` or `build`. Any number of threads may launch it at once.
+
+    Its pickle holds its schedules, which are compiled again when it is read.
+    """
 
     def __init__(self, native: _native.Kernel) -> None:
         self._native = native
-        self._inputs = native.inputs()
-        self._outputs = native.outputs()
-        self._workspace_bytes = native.workspace_bytes()
+        self._tensors = [Declared(*tensor) for tensor in native.tensors()]
+        self._inputs = [tensor.name for tensor in self._tensors if not tensor.is_output]
+        self._outputs = [tensor.name for tensor in self._tensors if tensor.is_output]
+        self._fixed_layouts = None if native.ranges() else native.output_layouts([], ())
+        self._workspace_bytes = needed = native.workspace_bytes()
+        self._workspace_layout = "u8", (needed,), (1,), needed
+        identity = _native.version(), native.__getstate__()[:2], needed
+        self._digest = hashlib.sha256(repr(identity).encode()).hexdigest()
+        _alive[id(self)] = self
+
+    def __reduce__(self) -> tuple[type["Kernel"], tuple[_native.Kernel]]:
+        return Kernel, (self._native,)
+
+    def __deepcopy__(self, memo: object) -> "Kernel":
+        """It is immutable."""
+        return self
 
     @property
     def origin(self) -> Origin:
@@ -80,40 +126,67 @@ class Kernel:
         Nothing is copied. The first array's framework gives the stream, and allocates `out` and
         `workspace` where they are None. The ranged sizes are read off the shapes, unless given.
         """
-        _check_count("inputs", self._inputs, inputs)
-        outputs = [] if out is None else list(out) if isinstance(out, tuple | list) else [out]
-        if out is not None:
-            _check_count("outputs", self._outputs, outputs)
-        for written in (*outputs, workspace):
-            if written is not None and not framework_of(written).has_mutable_arrays:
-                raise InputError("an array of JAX is immutable; leave out `out` and `workspace`")
+        if len(inputs) != len(self._inputs):
+            raise _wrong_count("inputs", self._inputs, inputs)
+        outputs = [] if out is None else list(out) if isinstance(out, (tuple, list)) else [out]
+        if out is not None and len(outputs) != len(self._outputs):
+            raise _wrong_count("outputs", self._outputs, outputs)
         if not inputs and not outputs:
             raise InputError("a kernel with no inputs needs `out`")
 
-        like = (*inputs, *outputs)[0]
-        framework = framework_of(like)
-        with framework.device_of(like):
-            stream = framework.stream_of(like)
+        torch = sys.modules.get("torch")
+        if (
+            torch is not None
+            and torch.compiler.is_dynamo_compiling()
+            and all(isinstance(array, torch.Tensor) for array in (*inputs, *outputs))
+        ):
+            from tilewright.torch._operator import call_operator
 
-            def capsules(names: Sequence[str], arrays: Sequence[Array]) -> list[object]:
-                return [
-                    _capsule(*each, framework, stream) for each in zip(names, arrays, strict=True)
-                ]
-
-            tensors = capsules(self._inputs, inputs)
-            if out is None:
-                layouts = self._native.output_layouts(tensors, sizes)
-                outputs = [framework.empty(like, Layout(*layout)) for layout in layouts]
+            outputs = call_operator(self, inputs, outputs, sizes)
+        else:
+            like = (inputs or outputs)[0]
+            framework = framework_of(like)
+            # OpenMP knows what `torch.set_num_threads` has set only in some threads.
+            threads = 0 if torch is None else torch.get_num_threads()
+            if (device := framework.switch_to(like)) is None:
+                self._launch(framework, like, inputs, outputs, workspace, sizes, threads)
             else:
-                for each in zip(self._outputs, outputs, strict=True):
-                    _refuse_copy(*each, framework, stream)
-            tensors += capsules(self._outputs, outputs)
-            if workspace is None and (needed := self._workspace_bytes):
-                # The framework may reuse it as soon as this returns, but only later on that stream.
-                workspace = framework.empty(like, Layout("u8", [needed], [1], needed))
-            scratch = None if workspace is None else capsules(["workspace"], [workspace])[0]
-            self._native.launch(tensors, sizes, scratch, stream, framework.waits, thread_limit())
+                with device:
+                    self._launch(framework, like, inputs, outputs, workspace, sizes, threads)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _launch(
+        self,
+        framework: Framework,
+        like: Array,
+        inputs: Sequence[Array],
+        outputs: list[Array],
+        workspace: Array | None,
+        sizes: Sequence[int],
+        threads: int,
+    ) -> None:
+        """Fills an empty list of `outputs` with new arrays, on the device of `like`."""
+        stream = framework.stream_of(like)
+        arrays: list[object] = []
+        for array in inputs:
+            arrays.append(_export(self._inputs[len(arrays)], array, framework, stream))
+        if outputs:
+            for name, array in zip(self._outputs, outputs, strict=True):
+                arrays.append(_export_output(name, array, framework, stream))
+        else:
+            for layout in self._fixed_layouts or self._native.output_layouts(arrays, sizes):
+                outputs.append(framework.empty(like, layout))
+                arrays.append(framework.export(outputs[-1], None))
+
+        scratch = None
+        if workspace is not None:
+            _refuse_immutable(workspace)
+            scratch = _export("workspace", workspace, framework, stream)
+        elif self._workspace_bytes:
+            # The framework may reuse it as soon as this returns, but only later on that stream.
+            workspace = framework.empty(like, self._workspace_layout)
+            scratch = framework.export(workspace, None)
+        self._native.launch(arrays, sizes, scratch, stream, framework.waits, threads)
 
 
 def load(

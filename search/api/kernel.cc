@@ -1,4 +1,4 @@
-#include "tilewright/kernel.h"
+#include "search/api/kernel.h"
 
 #include <algorithm>
 #include <array>
@@ -11,8 +11,10 @@
 #include "runtime/executable.h"
 #include "search/api/aliasing.h"
 #include "search/api/load.h"
+#include "search/evolve/builder_pool.h"
 #include "search/evolve/default_schedule.h"
 #include "search/measure/verify.h"
+#include "support/parallel.h"
 
 namespace tilewright {
 
@@ -48,6 +50,12 @@ struct Kernel::Impl {
   [[noreturn]] void fail_for_want_of_device() const {
     fail<InputError>("this kernel is for {}, which nothing in this machine runs",
                      state_of(loaded.largest().schedule).target.arch_name());
+  }
+
+  void launch(size_t part, Arguments arguments) const {
+    if (!device) fail_for_want_of_device();
+    arguments.shares_with_capture = true;
+    executables[part]->launch(arguments);
   }
 
   Loaded loaded;
@@ -108,9 +116,37 @@ void Kernel::operator()(std::span<const Argument> tensors, const LaunchOptions& 
                             static_cast<CUstream_st*>(options.stream)};
   check_arguments(plan, arguments);
   self.overlaps.check(plan, addresses, sizes, options.workspace, self.workspace_bytes);
-  if (!self.device) self.fail_for_want_of_device();
-  self.executables[part]->share_with_capture(arguments.stream);
-  self.executables[part]->launch(arguments);
+  self.launch(part, arguments);
+}
+
+void launch_disjoint(const Kernel& kernel, const Arguments& arguments) {
+  const Kernel::Impl& impl = detail::Internals::impl(kernel);
+  impl.launch(impl.part_for(arguments.sizes), arguments);
+}
+
+SavedKernel save_kernel(const Kernel& kernel) {
+  const Loaded& loaded = detail::Internals::impl(kernel).loaded;
+  SavedKernel saved{.axis = loaded.axis, .origin = loaded.origin};
+  for (const auto& [candidate, serves] : loaded.parts) {
+    saved.parts.push_back({candidate.schedule.to_json(), serves});
+  }
+  return saved;
+}
+
+Kernel restore_kernel(const SavedKernel& saved) {
+  std::vector<std::optional<Candidate>> built(saved.parts.size());
+  in_parallel(built.size(), compile_threads(), [&](size_t i) {
+    compile(built[i].emplace(make_candidate(Schedule::from_json(saved.parts[i].trace))));
+  });
+  Loaded loaded{.axis = saved.axis, .origin = saved.origin};
+  for (size_t i = 0; i < built.size(); ++i) {
+    loaded.parts.push_back({std::move(built[i]).value(), saved.parts[i].serves});
+  }
+  const auto ranged = [&] { return loaded.largest().plan.sizes.size(); };
+  if (built.empty() || (built.size() > 1 && saved.axis >= ranged())) {
+    fail<InputError>("the saved kernel is damaged");
+  }
+  return make_kernel(std::move(loaded));
 }
 
 const kir::Plan& plan_of(const Kernel& kernel) {

@@ -19,6 +19,9 @@ struct Arguments {
   void* workspace = nullptr;
   /// A CUstream or a cudaStream_t. Null is the default stream.
   CUstream_st* stream = nullptr;
+  /// If a graph is being captured from the stream, keeps the machine code loaded for as long as
+  /// that graph, or one made from it, exists.
+  bool shares_with_capture = false;
 };
 
 inline constexpr int64_t kWorkspaceAlignment = 256;

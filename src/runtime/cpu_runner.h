@@ -26,7 +26,6 @@ class CpuRunner final : public Executable {
 
   /// Returns when the outputs are written. The stream is ignored.
   void launch(const Arguments& arguments) const override;
-  void share_with_capture(CUstream_st* /*stream*/) const override {}
   void wait_for(CUstream_st* /*stream*/) const override {}
 
  private:

@@ -140,8 +140,10 @@ std::optional<Target> find_device(const Target& target) {
   if (target.device) return target;
   if (cpu_runs(target.arch)) return with_architecture(this_cpu(), target.arch);
   std::optional<Target> found;
-  for (int ordinal = 0; ordinal < gpu_count(); ++ordinal) {
-    Target gpu = describe_card(ordinal);
+  // Of equal cards, the current one: loading code on another would make a context there.
+  const int first = current_gpu().value_or(0);
+  for (int step = 0; step < gpu_count(); ++step) {
+    Target gpu = describe_card((first + step) % gpu_count());
     if (!gpu.takes_schedules_of(target.arch_name())) continue;
     if (gpu.card == target.card) return gpu;
     if (!found || (found->arch != target.arch && gpu.arch == target.arch)) found = std::move(gpu);

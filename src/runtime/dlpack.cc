@@ -146,15 +146,17 @@ std::optional<Line> as_line(const kir::Plan& plan, const kir::Expr& expr, size_t
 }
 
 int64_t solve_for_size(const kir::Plan& plan, Descriptions tensors, size_t wanted,
-                       std::span<const int64_t> sizes) {
+                       std::span<const int64_t> sizes, std::vector<SizeSource>* sources) {
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (tensors[i] == nullptr) continue;
     const kir::Global& global = plan.globals[i];
     const std::span<const int64_t> shape = checked_shape(global, *tensors[i]);
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const std::optional<Line> line = as_line(plan, global.shape[axis], wanted, sizes);
+      if (!line || line->scale == 0) continue;
+      if (sources != nullptr) sources->push_back({wanted, i, axis});
       // An extent that no size gives is caught when the shapes are checked.
-      if (line && line->scale != 0) return (shape[axis] - line->offset) / line->scale;
+      return (shape[axis] - line->offset) / line->scale;
     }
   }
   return kUnknownSize;
@@ -162,12 +164,13 @@ int64_t solve_for_size(const kir::Plan& plan, Descriptions tensors, size_t wante
 
 }  // namespace
 
-void read_sizes(const kir::Plan& plan, Descriptions tensors, std::span<int64_t> sizes) {
+void read_sizes(const kir::Plan& plan, Descriptions tensors, std::span<int64_t> sizes,
+                std::vector<SizeSource>* sources) {
   std::ranges::fill(sizes, kUnknownSize);
   // Each round finds another size, or no later one will.
   for (size_t round = 0; round < sizes.size(); ++round) {
     for (size_t i = 0; i < sizes.size(); ++i) {
-      if (sizes[i] == kUnknownSize) sizes[i] = solve_for_size(plan, tensors, i, sizes);
+      if (sizes[i] == kUnknownSize) sizes[i] = solve_for_size(plan, tensors, i, sizes, sources);
     }
   }
   if (const auto unknown = std::ranges::find(sizes, kUnknownSize); unknown != sizes.end()) {

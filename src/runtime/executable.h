@@ -25,9 +25,6 @@ class Executable {
   /// before any of them. It allocates no device memory, can be captured in a graph, and may be
   /// called from many threads at once.
   virtual void launch(const Arguments& arguments) const = 0;
-  /// If a graph is being captured from the stream, keeps the machine code loaded for as long as
-  /// that graph, or one made from it, exists.
-  virtual void share_with_capture(CUstream_st* stream) const = 0;
   /// Returns once the launches that this thread has queued on the stream have ended.
   virtual void wait_for(CUstream_st* stream) const = 0;
 

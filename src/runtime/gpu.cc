@@ -227,6 +227,7 @@ Module::Module(const Context& context, const Binary& binary) : context_(context)
 }
 
 void Module::share_with_capture(CUstream_st* stream) const {
+  if (stream == nullptr) return;  // The default stream cannot be captured.
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   CUgraph graph = nullptr;
   // If the stream cannot be asked, the launch will say why.

@@ -118,7 +118,7 @@ class Module {
 
   Function function(const std::string& name, int64_t threads, int64_t shared_bytes = 0) const;
 
-  /// As Executable::share_with_capture, in the current context.
+  /// As Arguments::shares_with_capture asks, in the current context.
   void share_with_capture(CUstream_st* stream) const;
 
  private:

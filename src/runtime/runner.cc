@@ -75,12 +75,8 @@ Runner::Runner(const Context& context, kir::Plan plan, const Binary& binary)
 void Runner::launch(const Arguments& arguments) const {
   check_arguments(plan(), arguments);
   const ContextScope scope(context_.unless_one_is_current());
+  if (arguments.shares_with_capture) module_.share_with_capture(arguments.stream);
   for (size_t i = 0; i < kernels_.size(); ++i) launch(i, arguments);
-}
-
-void Runner::share_with_capture(CUstream_st* stream) const {
-  const ContextScope scope(context_.unless_one_is_current());
-  module_.share_with_capture(stream);
 }
 
 void Runner::wait_for(CUstream_st* stream) const {

@@ -24,7 +24,6 @@ class Runner final : public Executable {
   Runner(const Context& context, kir::Plan plan, const Binary& binary);
 
   void launch(const Arguments& arguments) const override;
-  void share_with_capture(CUstream_st* stream) const override;
   void wait_for(CUstream_st* stream) const override;
 
  private:
