@@ -115,9 +115,7 @@ bool is_costly(const Expr& value) {
   if (const auto* where = value.as<Where>()) return is_costly(where->inside);
   const auto* apply = value.as<Apply>();
   if (apply == nullptr) return false;
-  constexpr std::array kCostly{Op::kDiv, Op::kExp,  Op::kLog,      Op::kSqrt, Op::kTanh,
-                               Op::kErf, Op::kGelu, Op::kGeluTanh, Op::kSilu, Op::kSigmoid};
-  return std::ranges::count(kCostly, apply->op) != 0 ||
+  return apply->op == Op::kDiv || (is_approximated(apply->op) && apply->op != Op::kRsqrt) ||
          std::ranges::any_of(apply->operands, is_costly);
 }
 

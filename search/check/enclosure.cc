@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <numbers>
 
 #include "ir/arithmetic.h"
 
@@ -76,6 +77,8 @@ Enclosure exact_arithmetic(Op op, DType type, const Enclosure& a, const Enclosur
       return {holds_zero(a) ? 0 : std::min(std::abs(a.low), std::abs(a.high)), a.magnitude()};
     case Op::kRound:
       return {std::nearbyint(a.low), std::nearbyint(a.high)};
+    case Op::kFloor:
+      return {std::floor(a.low), std::floor(a.high)};
     default:
       bug("the operation is arithmetic");
   }
@@ -89,8 +92,8 @@ Enclosure integer_arithmetic(Op op, const Enclosure& a, const Enclosure& b) {
       apply(op, i32, std::array{Scalar::of(i32, a.low), Scalar::of(i32, b.low)}).as_double());
 }
 
-Enclosure function_at(Op op, double x) {
-  const double y = arithmetic::elementary(op, static_cast<float>(x));
+/// What a kernel may make of a function whose value at `x` is `y`.
+Enclosure around_value(double x, double y) {
   if (std::isnan(y) || (y == 0 && (x == 0 || std::isinf(x)))) return Enclosure::of(y);
   const double size = std::min<double>(std::abs(y), FloatLimits::max());
   // An exponential multiplies the rounding error of its argument by the argument. A result below
@@ -102,11 +105,55 @@ Enclosure function_at(Op op, double x) {
   return std::signbit(y) ? Enclosure{-most, -least} : Enclosure{least, most};
 }
 
+Enclosure function_at(Op op, double x) {
+  return around_value(x, arithmetic::elementary(op, static_cast<float>(x)));
+}
+
+/// The peaks and the troughs of sin or cos within `x`, joined with the values at its `ends`.
+Enclosure with_peaks(Op op, const Enclosure& x, Enclosure ends) {
+  if (ends.is_nan()) return Enclosure::anything();
+  const Enclosure peak = around_value(0, 1);
+  // In half turns from a peak. Floats too large for a double to tell their phase lie turns apart.
+  const double phase = op == Op::kSin ? 0.5 : 0;
+  const double first = std::ceil((x.low * std::numbers::inv_pi) - phase);
+  const double last = std::floor((x.high * std::numbers::inv_pi) - phase);
+  if (first > last) return ends;
+  const bool is_peak = std::fmod(first, 2) == 0;
+  if (first < last || is_peak) ends.high = peak.high;
+  if (first < last || !is_peak) ends.low = -peak.high;
+  return ends;
+}
+
+/// Unlike all other arithmetic, it may make 1 of a NaN.
+Enclosure power_of(const Enclosure& base, const Enclosure& exponent) {
+  if (exponent.is_zero() || (base.is_point() && base.low == 1)) return Enclosure::of(1);
+  if (base.is_nan() || exponent.is_nan()) {
+    return holds_zero(exponent) || base.contains(1) ? Enclosure::anything() : not_a_number();
+  }
+  // The sign of a zero is not known, nor which exponents between two are whole.
+  if (base.is_anything() || exponent.is_anything() || (holds_zero(base) && exponent.low < 0) ||
+      (base.low < 0 && !exponent.is_point())) {
+    return Enclosure::anything();
+  }
+  const auto at = [](double x, double y) {
+    return around_value(x, arithmetic::power(static_cast<float>(x), static_cast<float>(y)));
+  };
+  // It is monotonic in the exponent, and in the base on each side of zero. Minus infinity has
+  // powers that no finite negative base has.
+  Enclosure result = at(base.low, exponent.low);
+  if (base.is_point() && exponent.is_point()) return result;
+  for (const double x : {base.low, -1.0, 0.0, base.high}) {
+    if (base.contains(x)) result = hull(result, hull(at(x, exponent.low), at(x, exponent.high)));
+  }
+  return result;
+}
+
 Enclosure function_of(Op op, const Enclosure& x) {
   if (op == Op::kRsqrt && holds_zero(x)) return Enclosure::anything();
   Enclosure result = function_at(op, x.low);
   if (x.is_point()) return result;
   result = hull(result, function_at(op, x.high));
+  if (op == Op::kSin || op == Op::kCos) return with_peaks(op, x, result);
   // These three have a minimum; the others are monotonic.
   for (const auto& [function, at] :
        {std::pair{Op::kGelu, -0.751792}, {Op::kGeluTanh, -0.752461}, {Op::kSilu, -1.278465}}) {
@@ -157,11 +204,11 @@ Enclosure enclose(Op op, DType operand, const Enclosure& a, const Enclosure& b) 
   if (op == Op::kNot) return {1 - a.high, 1 - a.low};
   if (op >= Op::kLess) return comparison(op, a, b);
   if (operand == i32) return integer_arithmetic(op, a, b);
+  if (op == Op::kPow) return outward(power_of(a, b));
   if (a.is_nan() || b.is_nan()) return not_a_number();
   if (a.is_anything() || b.is_anything()) return Enclosure::anything();
   // Rounding outward also keeps the exact product, which a fused multiply-add uses.
-  const bool is_function = op >= Op::kExp && op != Op::kRound;
-  return outward(is_function ? function_of(op, a) : exact_arithmetic(op, f32, a, b));
+  return outward(is_approximated(op) ? function_of(op, a) : exact_arithmetic(op, f32, a, b));
 }
 
 Enclosure enclose_cast(DType type, const Enclosure& value) {

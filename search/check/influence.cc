@@ -10,7 +10,12 @@ constexpr double kNearShare = 0x1p-5;
 
 bool is_comparison(Op op) { return op >= Op::kLess && op <= Op::kNotEqual; }
 
-bool curves(Op op) { return op == Op::kExp || (op >= Op::kTanh && op <= Op::kSigmoid); }
+/// Whether a function is nearly straight at small arguments, and shows what it is only beyond.
+bool curves(Op op) {
+  const bool is_scale_free =
+      op == Op::kPow || op == Op::kLog || op == Op::kSqrt || op == Op::kRsqrt;
+  return is_approximated(op) && !is_scale_free;
+}
 
 Marks marks_in_sum(const MarkedValue& part, const Enclosure& sum) {
   const bool tells =
@@ -34,11 +39,13 @@ Marks marks_of_function(Op op, const OperationMarks& own, const MarkedValue& x) 
   constexpr double kStraightBelow = 0.25;
   constexpr double kStraightAbove = 3;
   const double size = x.value.magnitude();
-  const bool levels_off = op == Op::kTanh || op == Op::kErf || op == Op::kSigmoid;
+  const bool levels_off = op == Op::kTanh || op == Op::kErf || op == Op::kSigmoid ||
+                          (op == Op::kExpm1 && x.value.high < 0);
   if (size > kStraightAbove) return levels_off ? 0 : x.marks;
   if (size >= kStraightBelow) return x.marks | own.first;
-  // Near zero these two are near a constant.
-  return op == Op::kExp || op == Op::kSigmoid ? x.marks & kFollowsInput : x.marks;
+  const bool is_near_constant =
+      op == Op::kExp || op == Op::kExp2 || op == Op::kCos || op == Op::kSigmoid;
+  return is_near_constant ? x.marks & kFollowsInput : x.marks;
 }
 
 Marks marks_of_rounding(const OperationMarks& own, const MarkedValue& x, const Enclosure& result) {
@@ -69,7 +76,7 @@ OperationMarks OperationMarks::of(Op op, DType from, DType to, InputSet inputs,
   }
   const bool saturates =
       op == Op::kCast && byte_size(to) == 1 && to != DType::kBool && byte_size(from) > 1;
-  return {saturates || (curves(op) && op != Op::kRound) ? source.next(inputs) : 0};
+  return {saturates || curves(op) ? source.next(inputs) : 0};
 }
 
 Marks marks_after(Op op, const OperationMarks& own, const MarkedValue& a, const MarkedValue& b,
@@ -88,6 +95,7 @@ Marks marks_after(Op op, const OperationMarks& own, const MarkedValue& a, const 
     case Op::kOr:
       return a.value.high > b.value.high ? a.marks : b.marks;
     case Op::kRound:
+    case Op::kFloor:
     case Op::kCast:
       return marks_of_rounding(own, a, result);
     default:

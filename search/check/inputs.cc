@@ -6,6 +6,7 @@
 #include <numbers>
 #include <set>
 
+#include "ir/arithmetic.h"
 #include "search/check/products.h"
 #include "support/random.h"
 
@@ -49,7 +50,11 @@ class Weights {
     const auto* apply = expr.as<Apply>();
     if (apply == nullptr || expr.type() == DType::kBool) return {};
     const Op op = apply->op;
-    if (op == Op::kExp || op == Op::kLog || op == Op::kRsqrt || op == Op::kSigmoid) return {};
+    if (is_unary_function(op) && arithmetic::elementary(op, 0) != 0) return {};
+    if (op == Op::kPow) {
+      const auto* exponent = apply->operands[1].as<Scalar>();
+      return exponent != nullptr && exponent->as_double() > 0 ? of(apply->operands[0]) : Set();
+    }
     Set first = of(apply->operands[op == Op::kSelect ? 1 : 0]);
     if (apply->operands.size() == 1 || op == Op::kDiv || op == Op::kMod) return first;
     Set last = of(apply->operands.back());

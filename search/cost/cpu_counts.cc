@@ -28,7 +28,11 @@ double operations_of(Op op) {
   // These must keep NaN.
   if (op == Op::kMin || op == Op::kMax) return 3;
   if (op == Op::kDiv || op == Op::kSqrt || op == Op::kRsqrt) return 8;
-  return op > Op::kDiv && op <= Op::kSigmoid ? 20 : 1;
+  if (op == Op::kFloor) return 8;
+  // These compute in double, in two vectors for each.
+  if (op == Op::kSin || op == Op::kCos) return 40;
+  if (op == Op::kPow) return 100;
+  return is_unary_function(op) ? 20 : 1;
 }
 
 /// The vector operations that one evaluation takes, without those that no `varying` iterator

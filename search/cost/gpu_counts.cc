@@ -24,14 +24,20 @@ constexpr int64_t kMostCtasPerSm = 32;
 /// What is left of an address's arithmetic once the compiler has moved it out of the loop.
 constexpr double kHoistedShare = 0.25;
 
+double instructions_of(Op op) {
+  if (op == Op::kCast) return 0.5;
+  if (op == Op::kPow) return 64;
+  // These are polynomials, where other functions have an instruction of their own.
+  if (op == Op::kSin || op == Op::kCos || op == Op::kExpm1 || op == Op::kLog1p) return 24;
+  return op == Op::kDiv || is_unary_function(op) ? 8 : 1;
+}
+
 /// The instructions that one evaluation takes, besides its loads.
 double arithmetic_in(const Expr& expr) {
   if (const auto* where = expr.as<Where>()) return 1 + arithmetic_in(where->inside);
   const auto* apply = expr.as<Apply>();
   if (apply == nullptr) return 0;
-  constexpr double kFunction = 8;
-  const bool is_function = apply->op >= Op::kDiv && apply->op <= Op::kSigmoid;
-  double count = is_function ? kFunction : (apply->op == Op::kCast ? 0.5 : 1);
+  double count = instructions_of(apply->op);
   for (const Expr& operand : apply->operands) count += arithmetic_in(operand);
   return count;
 }

@@ -76,6 +76,11 @@ INLINE f32$ round_f32$(f32$ x) {
   const f32$ size = abs_f32$(x);
   return with_sign_of_$(x, select_f32$(size < 0x1p23f, size + 0x1p23f - 0x1p23f, size));
 })c"},
+    {.name = "floor_f32$", .definition = R"c(
+INLINE f32$ floor_f32$(f32$ x) {
+  const f32$ nearest = round_f32$(x);
+  return select_f32$(nearest > x, nearest - 1.0f, nearest);
+})c"},
     {.name = "rsqrt_f32$", .definition = R"c(
 INLINE f32$ rsqrt_f32$(f32$ x) { return 1.0f / sqrt_f32$(x); })c"},
 
@@ -107,6 +112,102 @@ INLINE f32$ log_f32$(f32$ x) {
                                    select_f32$(x < 0.0f, splat_f32$(__builtin_nanf("")), x));
   return select_f32$((x > 0.0f) & (x < __builtin_inff()), n * 0.693147181f + p * s, special);
 })c"},
+    {.name = "clamp_exponent_$", .definition = R"c(
+INLINE f32$ clamp_exponent_$(f32$ x) {
+  return select_f32$(abs_f32$(x) > 200.0f, with_sign_of_$(x, splat_f32$(200.0f)), x);
+})c"},
+    {.name = "times_exp2_$", .definition = R"c(
+// p 2^n, where n is whole and clamped.
+INLINE f32$ times_exp2_$(f32$ p, f32$ n) {
+  const u32$ sum = (u32$)bits_of_f32$(n + (0x1.8p23f + 2 * 127)) & 0x1FF, low = sum >> 1;
+  return p * f32_of_bits_$((i32$)(low << 23)) * f32_of_bits_$((i32$)((sum - low) << 23));
+})c"},
+    {.name = "exp2_f32$", .definition = R"c(
+INLINE f32$ exp2_f32$(f32$ x) {
+  x = clamp_exponent_$(x);
+  const f32$ whole = round_f32$(x);
+  return times_exp2_$(exp_f32$((x - whole) * 0.693147181f), whole);
+})c"},
+    {.name = "expm1_f32$", .definition = R"c(
+INLINE f32$ expm1_f32$(f32$ x) {
+  f32$ p = ((x * (1.0f / 5040) + 1.0f / 720) * x + 1.0f / 120) * x + 1.0f / 24;
+  p = ((p * x + 1.0f / 6) * x + 0.5f) * x + 1.0f;
+  return select_f32$(abs_f32$(x) < 0.35f, p * x, exp_f32$(x) - 1.0f);
+})c"},
+    {.name = "log1p_f32$", .definition = R"c(
+// The quotient makes up for the rounding of 1 + x.
+INLINE f32$ log1p_f32$(f32$ x) {
+  const f32$ sum = x + 1.0f;
+  return select_f32$((sum == 1.0f) | (x == __builtin_inff()), x, log_f32$(sum) * (x / (sum - 1.0f)));
+})c"},
+
+    // These need more than f32 on the way. Scalars take libm's, which computes in double too.
+    {.name = "pow_f32$", .lanes = 1, .definition = R"c(
+INLINE f32 pow_f32(f32 x, f32 y) { return __builtin_powf(x, y); })c"},
+    {.name = "sin_f32$", .lanes = 1, .definition = R"c(
+INLINE f32 sin_f32(f32 x) { return __builtin_sinf(x); })c"},
+    {.name = "cos_f32$", .lanes = 1, .definition = R"c(
+INLINE f32 cos_f32(f32 x) { return __builtin_cosf(x); })c"},
+    {.name = "positive_power_$", .definition = R"c(
+// 2^(y log2(size)). The logarithm is that of m, within sqrt(2) of 1, plus a whole n.
+INLINE f32$ positive_power_$(f32$ size, f32$ y) {
+  const i32$ is_subnormal = size < 0x1p-126f;
+  const i32$ code = bits_of_f32$(select_f32$(is_subnormal, size * 0x1p24f, size)) - 0x3F3504F3;
+  f32$ n = f32_from_i32$((code >> 23) - (is_subnormal & 24));
+  n = select_f32$(size == 0.0f, splat_f32$(-__builtin_inff()),
+                  select_f32$(size < __builtin_inff(), n, size));
+  const doubles_$ m = __builtin_convertvector(f32_of_bits_$((code & 0x7FFFFF) + 0x3F3504F3), doubles_$);
+  const doubles_$ s = (m - 1.0) / (m + 1.0), z = s * s;
+  doubles_$ p = ((z * (2.0 / 13) + 2.0 / 11) * z + 2.0 / 9) * z + 2.0 / 7;
+  p = (((p * z + 2.0 / 5) * z + 2.0 / 3) * z + 2.0) * s * 1.4426950408889634;
+  const doubles_$ t = (p + __builtin_convertvector(n, doubles_$)) * __builtin_convertvector(y, doubles_$);
+  const f32$ rough = __builtin_convertvector(t, f32$), whole = round_f32$(clamp_exponent_$(rough));
+  const doubles_$ r = (t - __builtin_convertvector(whole, doubles_$)) * 0.6931471805599453;
+  p = (((r * (1.0 / 40320) + 1.0 / 5040) * r + 1.0 / 720) * r + 1.0 / 120) * r + 1.0 / 24;
+  p = (((p * r + 1.0 / 6) * r + 0.5) * r + 1.0) * r + 1.0;
+  const f32$ near = __builtin_convertvector(p, f32$);
+  return times_exp2_$(select_f32$(abs_f32$(rough) > 200.0f, splat_f32$(1.0f), near), whole);
+})c"},
+    {.name = "pow_f32$", .definition = R"c(
+INLINE f32$ pow_f32$(f32$ x, f32$ y) {
+  const f32$ size = abs_f32$(x), half = y * 0.5f;
+  const i32$ is_whole = round_f32$(y) == y, is_odd = is_whole & (round_f32$(half) != half);
+  const f32$ power = positive_power_$(size, y);
+  const i32$ is_one = (y == 0.0f) | (x == 1.0f) | ((size == 1.0f) & (abs_f32$(y) == __builtin_inff()));
+  const i32$ is_complex = (x < 0.0f) & (size < __builtin_inff()) & ~is_whole;
+  return select_f32$(is_one, splat_f32$(1.0f),
+                     select_f32$(is_complex, splat_f32$(__builtin_nanf("")),
+                                 select_f32$(is_odd, with_sign_of_$(x, power), power)));
+})c"},
+    {.name = "far_sine_$", .definition = R"c(
+static f32$ far_sine_$(f32$ size, i32$ quarters, i32$ is_far, f32$ others) {
+  for (int i = 0; i < LANES; ++i) {
+    if (!is_far[i]) continue;
+    const f32 value = quarters[i] & 1 ? cos_f32(size[i]) : sin_f32(size[i]);
+    others[i] = quarters[i] & 2 ? -value : value;
+  }
+  return others;
+})c"},
+    {.name = "turned_sine_$", .definition = R"c(
+// sin(size + quarters * pi / 2). Below 2^28, k times the first 25 bits of pi / 2 is exact.
+INLINE f32$ turned_sine_$(f32$ size, i32$ quarters) {
+  const i32$ is_far = size >= 0x1p28f;
+  const doubles_$ x = __builtin_convertvector(select_f32$(size < 0x1p28f, size, splat_f32$(0.0f)), doubles_$);
+  const i32$ whole = __builtin_convertvector(x * 0.6366197723675814 + 0.5, i32$), turned = whole + quarters;
+  const doubles_$ k = __builtin_convertvector(whole, doubles_$);
+  const f32$ r = __builtin_convertvector(x - k * 0x1.921FB5p0 - k * 0x1.110B4611A6263p-26, f32$), z = r * r;
+  const f32$ odd = (((z * (1.0f / 362880) - 1.0f / 5040) * z + 1.0f / 120) * z - 1.0f / 6) * z * r + r;
+  const f32$ even = (((z * (1.0f / 40320) - 1.0f / 720) * z + 1.0f / 24) * z - 0.5f) * z + 1.0f;
+  f32$ value = select_f32$((turned & 1) != 0, even, odd);
+  value = select_f32$(size != size, size, select_f32$((turned & 2) != 0, -value, value));
+  return any_lane_$(is_far) ? far_sine_$(size, quarters, is_far, value) : value;
+})c"},
+    {.name = "sin_f32$", .definition = R"c(
+INLINE f32$ sin_f32$(f32$ x) { return turned_sine_$(abs_f32$(x), bits_of_f32$(x) >> 30 & 2); })c"},
+    {.name = "cos_f32$", .definition = R"c(
+INLINE f32$ cos_f32$(f32$ x) { return turned_sine_$(abs_f32$(x), splat_i32$(1)); })c"},
+
+    // Functions of exp.
     {.name = "tanh_f32$", .definition = R"c(
 INLINE f32$ tanh_f32$(f32$ x) {
   const f32$ size = abs_f32$(x), z = x * x, e = exp_f32$(-2.0f * size);

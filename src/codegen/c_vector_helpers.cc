@@ -17,6 +17,9 @@ constexpr auto kCVectorHelpers = std::to_array<CHelper>({
     {.name = "f32", .definition = "typedef float f32;"},
     {.name = "TYPE$", .definition = R"c(
 typedef TYPE TYPE$ __attribute__((vector_size(LANES * sizeof(TYPE)), aligned(1), may_alias));)c"},
+    // Twice as wide as a register, so no function takes or returns one: that has no ABI.
+    {.name = "doubles_$", .definition = R"c(
+typedef double doubles_$ __attribute__((vector_size(LANES * sizeof(double))));)c"},
 
     {.name = "omp_get_thread_num", .definition = "int omp_get_thread_num(void);"},
     {.name = "omp_get_max_threads", .definition = "int omp_get_max_threads(void);"},
@@ -173,6 +176,16 @@ INLINE f32$ sqrt_f32$(f32$ x) {
 INLINE f32$ sqrt_f32$(f32$ x) {
   for (int i = 0; i < LANES; ++i) x[i] = __builtin_sqrtf(x[i]);
   return x;
+})c"},
+    {.name = "any_lane_$", .lanes = 16, .if_defined = "__AVX512DQ__", .definition = R"c(
+INLINE i32 any_lane_$(i32$ c) { return __builtin_ia32_cvtd2mask512(c) != 0; })c"},
+    {.name = "any_lane_$", .lanes = 8, .if_defined = "__AVX__", .definition = R"c(
+INLINE i32 any_lane_$(i32$ c) { return __builtin_ia32_movmskps256((f32$)c) != 0; })c"},
+    {.name = "any_lane_$", .definition = R"c(
+INLINE i32 any_lane_$(i32$ c) {
+  i32 any = 0;
+  for (int i = 0; i < LANES; ++i) any |= c[i];
+  return any != 0;
 })c"},
     {.name = "mod_TYPE$", .definition = R"c(
 static TYPE$ mod_TYPE$(TYPE$ a, TYPE$ b) {

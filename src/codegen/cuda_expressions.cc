@@ -65,8 +65,20 @@ std::string_view float_function(Op op) {
       return "fabsf";
     case Op::kExp:
       return "exp_f32";
+    case Op::kExp2:
+      return "exp2f";
+    case Op::kExpm1:
+      return "expm1f";
+    case Op::kPow:
+      return "powf";
     case Op::kLog:
       return "logf";
+    case Op::kLog1p:
+      return "log1pf";
+    case Op::kSin:
+      return "sin_f32";
+    case Op::kCos:
+      return "cos_f32";
     case Op::kSqrt:
       return "sqrtf";
     case Op::kRsqrt:
@@ -77,6 +89,8 @@ std::string_view float_function(Op op) {
       return "erff";
     case Op::kRound:
       return "rintf";
+    case Op::kFloor:
+      return "floorf";
     case Op::kGelu:
       return "gelu_f32";
     case Op::kGeluTanh:

@@ -104,6 +104,42 @@ __device__ __forceinline__ float gelu_f32(float x) {
   return x * (x < 0.0f ? tail : 1.0f - tail);
 })cuda"},
 
+    // CUDA's sinf and cosf reduce a large argument in local memory, for which the search would drop
+    // the kernel, and __sinf has only an absolute accuracy. The polynomials are Taylor's.
+    {.name = "turned_sine", .definition = R"cuda(
+// sin(size + quarters * pi / 2), for a size that is not negative.
+__device__ __forceinline__ float turned_sine(float size, unsigned quarters) {
+  float r;
+  if (size < 1048576.0f) {
+    const float k = rintf(size * 0.636619772f);
+    r = fmaf(k, -5.39030253e-15f, fmaf(k, -7.54978942e-8f, fmaf(k, -1.57079625f, size)));
+    quarters += (unsigned)k;
+  } else {
+    // Payne and Hanek's reduction: 96 bits of 2 / pi give the quarter turns, modulo 4.
+    static const unsigned two_by_pi[8] = {0,          0xA2F9836E, 0x4E441529, 0xFC2757D1,
+                                          0xF534DDC0, 0xDB629599, 0x3C439041, 0xFE5163AB};
+    const unsigned bits = __float_as_uint(size), first = (bits >> 23 & 0xFF) - 120;
+    const unsigned* words = two_by_pi + first / 32;
+    const unsigned long long m = (bits & 0x7FFFFF) | 0x800000;
+    const unsigned long long turns = (m * __funnelshift_l(words[1], words[0], first) << 32) +
+                                     m * __funnelshift_l(words[2], words[1], first) +
+                                     (m * __funnelshift_l(words[3], words[2], first) >> 32);
+    r = (float)(long long)(turns << 2) * 8.51530395e-20f + size * 0.0f;
+    quarters += (unsigned)((turns + (1ull << 61)) >> 62);
+  }
+  const float z = r * r;
+  const float odd = fmaf(fmaf(fmaf(z, 1.0f / 362880, -1.0f / 5040), z, 1.0f / 120), z, -1.0f / 6);
+  const float even = fmaf(fmaf(fmaf(z, 1.0f / 40320, -1.0f / 720), z, 1.0f / 24), z, -0.5f);
+  const float value = quarters & 1 ? fmaf(even, z, 1.0f) : fmaf(odd * z, r, r);
+  return quarters & 2 ? -value : value;
+})cuda"},
+    {.name = "sin_f32", .uses = "turned_sine", .definition = R"cuda(
+__device__ __forceinline__ float sin_f32(float x) {
+  return turned_sine(fabsf(x), __float_as_uint(x) >> 31 << 1);
+})cuda"},
+    {.name = "cos_f32", .uses = "turned_sine", .definition = R"cuda(
+__device__ __forceinline__ float cos_f32(float x) { return turned_sine(fabsf(x), 1); })cuda"},
+
     // Casts to f32, all exact.
     {.name = "f32_from_f16", .definition = R"cuda(
 __device__ __forceinline__ float f32_from_f16(unsigned short bits) {

@@ -22,7 +22,7 @@ struct Builtin {
   Operands operands;
 };
 
-constexpr std::array<Builtin, 26> kBuiltins{{
+constexpr std::array<Builtin, 33> kBuiltins{{
     {Op::kAdd, 2, Operands::kNumbers},     {Op::kSub, 2, Operands::kNumbers},
     {Op::kMul, 2, Operands::kNumbers},     {Op::kMod, 2, Operands::kNumbers},
     {Op::kMin, 2, Operands::kNumbers},     {Op::kMax, 2, Operands::kNumbers},
@@ -36,6 +36,10 @@ constexpr std::array<Builtin, 26> kBuiltins{{
     {Op::kGeluTanh, 1, Operands::kFloats}, {Op::kSilu, 1, Operands::kFloats},
     {Op::kSigmoid, 1, Operands::kFloats},  {Op::kAnd, 2, Operands::kConditions},
     {Op::kOr, 2, Operands::kConditions},   {Op::kNot, 1, Operands::kConditions},
+    {Op::kPow, 2, Operands::kFloats},      {Op::kFloor, 1, Operands::kFloats},
+    {Op::kExp2, 1, Operands::kFloats},     {Op::kExpm1, 1, Operands::kFloats},
+    {Op::kSin, 1, Operands::kFloats},      {Op::kCos, 1, Operands::kFloats},
+    {Op::kLog1p, 1, Operands::kFloats},
 }};
 
 Expr integer_constant(int64_t value) {
@@ -159,6 +163,9 @@ Expr translate_name(const Word& word, const Names& names) {
   }
   if (names.tensors.contains(word.text)) {
     fail_at(word.at, "{0} is a tensor, so it needs brackets; a scalar is read as {0}[]", word.text);
+  }
+  if (word.text == "nan") {
+    return Expr::constant(Scalar::of(f32, std::numeric_limits<double>::quiet_NaN()));
   }
   fail_at(word.at, "there is no size or iterator named {}", word.text);
 }

@@ -224,7 +224,8 @@ std::string LoopPrinter::text(const Expr& expr, bool is_operand) const {
       [&](const Apply& apply) {
         const std::string_view name =
             apply.op == Op::kCast ? to_string(expr.type()) : to_string(apply.op);
-        if (apply.operands.size() == 2 && apply.op != Op::kMin && apply.op != Op::kMax) {
+        const bool is_call = apply.op == Op::kMin || apply.op == Op::kMax || apply.op == Op::kPow;
+        if (apply.operands.size() == 2 && !is_call) {
           return grouped(fmt::format("{} {} {}", text(apply.operands[0], true), name,
                                      text(apply.operands[1], true)));
         }

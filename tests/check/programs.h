@@ -76,6 +76,11 @@ inline std::vector<std::string> realistic_programs() {
       classifier(12, 32),
       distances(24, 16),
       chain(6, 16, "bf16"),
+      R"(input X: bf16[24, 16]
+         let Angle: f32[i: 24, j: 16] = (i + 90000) * pow(10000, -(j % 8) / 8)
+         output Y: bf16[i: 24, j: 16] = X[i, j] * cos(Angle[i, j]) + X[i, (j + 8) % 16] * sin(Angle[i, j]))",
+      R"(input X: f32[300] input Keep: bool[300]
+         output Y: f32[i: 300] = select(Keep[i] and X[i] == X[i], log1p(exp2(X[i])), expm1(X[i] - floor(X[i]))))",
       R"(input X: bf16[24, 48] input W: bf16[32, 48] input Skip: bf16[24, 32] input G: bf16[32]
          let P: f32[i: 24, j: 32] = sum(k: 48) X[i, k] * W[j, k]
          let H: f32[i: 24, j: 32] = P[i, j] + Skip[i, j]

@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "codegen/source.h"
 #include "runtime/compile.h"
@@ -82,6 +83,17 @@ std::vector<std::vector<Scalar>> operand_pairs(DType type) {
   for (int i = 0; i < 2000; ++i) {
     pairs.insert(pairs.end(), {{moderate(), moderate()}, {any(), any()}});
   }
+  if (type != f32) return pairs;
+  // The floats nearest to multiples of pi / 2, some the nearest of all; and whole powers.
+  for (const double angle : {0x1.F9CBE2p7, 0x1.47D0FEp34, 0x1.F37C8Ap95}) {
+    pairs.push_back({Scalar::of(f32, angle), moderate()});
+  }
+  for (int i = 0; i < 500; ++i) {
+    const auto quarters = static_cast<double>(random.below(int64_t{1} << (i % 30)));
+    const Scalar whole = Scalar::of(f32, static_cast<double>(random.between(-40, 40)));
+    pairs.insert(pairs.end(), {{Scalar::of(f32, quarters * std::numbers::pi / 2), moderate()},
+                               {moderate(), whole}});
+  }
   return pairs;
 }
 
@@ -111,7 +123,7 @@ std::vector<Table> operation_tables() {
     table.add(Op::kNeg, Op::kAbs, type, 1);
     table.add(Op::kLess, Op::kNotEqual, kBool, 2);
   }
-  tables.back().add(Op::kDiv, Op::kDiv, f32, 2);
+  tables.back().add(Op::kDiv, Op::kPow, f32, 2);
   tables.back().add(Op::kExp, Op::kSigmoid, f32, 1);
   tables.push_back(
       {operand_pairs(kBool), {{Op::kAnd, kBool, 2}, {Op::kOr, kBool, 2}, {Op::kNot, kBool, 1}}});
@@ -134,7 +146,15 @@ bool agrees(Op op, Scalar got, Scalar wanted) {
   const double x = got.as_double();
   const double y = wanted.as_double();
   if (got == wanted || (std::isnan(x) && std::isnan(y))) return true;
-  if (op < Op::kExp || op > Op::kSigmoid || op == Op::kRound) return false;
+  if (!is_approximated(op)) return false;
+  // Their exact zeros and their values near zero are what these functions are for.
+  const bool is_relative = op == Op::kPow || op == Op::kExp2 || op == Op::kExpm1 ||
+                           op == Op::kLog1p || op == Op::kSin || op == Op::kCos;
+  if (is_relative) {
+    constexpr double kLeast = std::numeric_limits<float>::denorm_min();
+    return std::isfinite(y) && std::signbit(x) == std::signbit(y) &&
+           std::abs(x - y) <= (1e-6 * std::abs(y)) + (4 * kLeast);
+  }
   const auto within_a_place = [&](DType narrow) {
     return std::abs(static_cast<int>(Scalar::of(narrow, x).bits - Scalar::of(narrow, y).bits)) <= 1;
   };
@@ -239,7 +259,9 @@ TEST(Arithmetic, EveryOperationCompiles) {
   Exercise exercise;
   for (const int arch : kOldestAndNewest) {
     exercise.plan.arch = arch;
-    const std::string ptx = compile_cuda(print_cuda(exercise.plan), arch).ptx;
+    const Binary binary = compile_cuda(print_cuda(exercise.plan), arch);
+    const std::string& ptx = binary.ptx;
+    EXPECT_EQ(binary.slowness, std::nullopt);
     for (const char* recent : {"max.NaN.f32", "cvt.rn.bf16.f32", "cvt.rn.satfinite.e4m3x2.f32"}) {
       EXPECT_EQ(ptx.find(recent) != std::string::npos, arch == 90) << recent << " on sm_" << arch;
     }

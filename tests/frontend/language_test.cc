@@ -59,6 +59,12 @@ TEST(Language, OperatorsBindAsInPython) {
       {"rsqrt(16)", 0.25},
       {"exp(0) + log(1) + tanh(0) + erf(0)", 1},
       {"relu(-N)", 0},
+      {"floor(-N / 2)", -4},
+      {"sin(0) + cos(0) + exp2(3) + expm1(0) + log1p(0)", 9},
+      {"pow(-2, N)", -128},
+      {"pow(0, -1)", kInfinity},
+      {"pow(nan, 0) + pow(1, nan) + pow(-1, inf)", 3},
+      {"expm1(1e-20) + log1p(1e-20)", 2e-20F},
       {"gelu(0) + gelu_tanh(0) + silu(0) + sigmoid(0)", 0.5},
   };
   for (const auto& [text, value] : cases) EXPECT_EQ(value_of(text), value) << text;
@@ -76,6 +82,20 @@ TEST(Language, ArithmeticIsI32OnIntegersAndOtherwiseF32) {
   EXPECT_EQ(value_of("select(N < 0, Q[], 0.5)"), 0.5);
   EXPECT_EQ(value_of("select(N < 0, Q[], 1000)"), 1000);
   EXPECT_EQ(value_of("select(N < 0, H[], 2049)"), 2049);
+}
+
+TEST(Language, ReadsTheConstantsThatPythonPrints) {
+  EXPECT_EQ(value_of("1e-05"), 1e-5F);
+  EXPECT_EQ(value_of("-3.4028234663852886e+38"), -0x1.FFFFFEp127);
+  EXPECT_EQ(value_of("1.401298464324817e-45"), 0x1p-149);
+  EXPECT_EQ(value_of("max(-2147483648, -I[] - 1)", "i32"), -0x1p31);
+  EXPECT_EQ(value_of("1 / -0.0"), -kInfinity);
+  EXPECT_EQ(value_of("1 / select(N, -0.0, H[])"), -kInfinity);
+  for (const char* text :
+       {"nan", "inf - inf", "select(N, nan, H[])", "pow(-8, 1 / 3)", "sin(inf)"}) {
+    EXPECT_THAT(value_of(text), IsNan()) << text;
+  }
+  EXPECT_EQ(value_of("(nan != nan) + 2 * (H[] != H[])"), 1);
 }
 
 TEST(Language, EachStatementRoundsOnceToItsType) {

@@ -222,7 +222,10 @@ class ProgramGenerator {
     }
     // Functions come last: what they round differently must not be magnified.
     if (is_last_ && random_.chance(0.3)) {
-      right = fmt::format("{}({})", one_of({"gelu", "silu", "tanh", "sigmoid"}), right);
+      const std::string function = one_of(
+          {"gelu({})", "silu({})", "tanh({})", "sigmoid({})", "floor({})", "sin({})", "cos({})",
+           "exp2(min({}, 8))", "expm1(min({}, 8))", "log1p(abs({}))", "pow(abs({}), 0.75)"});
+      right = fmt::format(fmt::runtime(function), right);
     }
     if (random_.chance(0.2)) define(value.axes, value.element() + " + 1", /*is_output=*/true);
     return result(shuffled(value.axes, 0.2), right);
