@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/request.h"
+#include "frontend/workload_file.h"
 #include "support/error.h"
 
 namespace tilewright::cli {
@@ -18,7 +19,7 @@ Exit tasks_command(const Options& options) {
   for (const Task& task : list.tasks()) {
     const Workload workload = task.workload();
     print_result(options.json ? Object(workload).set("count", task.count).line()
-                              : fmt::format("{:>{}}  {}", task.count, width, title_of(workload)));
+                              : list_entry(workload, fmt::format("{:>{}}  ", task.count, width)));
   }
   return list.left_out().empty() ? Exit::kDone : Exit::kFailed;
 }

@@ -35,6 +35,7 @@ class ScatterReference {
   ScatterReference(Design& design, const Program& program, const Scatter& keys)
       : design_(design),
         axis_(keys.axis),
+        wraps_(keys.negative == "wrap"),
         reduction_(keys.reduce, keys.dtype),
         whole_(keys.dtype == i64 ? i64 : i32),
         data_shape_(program.buffers[0]->shape),
@@ -74,7 +75,8 @@ class ScatterReference {
   Expr axis_length() const { return resize(i64, design_.extent(data_shape_[axis_])); }
 
   Expr is_valid(const Expr& index) const {
-    return both(less(Expr(-1) - axis_length(), index), less(index, axis_length()));
+    return both(less(wraps_ ? Expr(-1) - axis_length() : Expr(-1), index),
+                less(index, axis_length()));
   }
 
   Expr target(const Expr& position, const Expr& index) const {
@@ -184,6 +186,8 @@ class ScatterReference {
 
   Design& design_;
   size_t axis_;
+  /// Whether a negative index counts from the end of the axis.
+  bool wraps_;
   /// Only names the operation and its type.
   Reduction reduction_;
   /// The integer type that holds the check's values, and their sums.

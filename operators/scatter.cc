@@ -56,7 +56,7 @@ class ScatterOperator final : public Operator {
     for (int64_t position = 0, end = indices.elements(); position < end; ++position) {
       const int64_t index = indices.get(position).as_int();
       const int64_t length = out.shape[keys_.axis];
-      if (index < -length || index >= length) {
+      if (index < least_index(length) || index >= length) {
         if (status.get(0).bits == 0) status.set(0, Scalar::of_int(i64, position + 1));
         continue;
       }
@@ -144,6 +144,9 @@ class ScatterOperator final : public Operator {
             std::clamp<int64_t>(data.shape[keys_.axis], 1, most), indices.shape[keys_.axis]};
   }
 
+  /// The least that is valid on an axis of that length.
+  int64_t least_index(int64_t length) const { return keys_.negative == "wrap" ? -length : 0; }
+
   /// A braced list would copy them.
   static Patterns in_order(Tensor data, Tensor indices, Tensor updates) {
     Patterns patterns;
@@ -151,11 +154,12 @@ class ScatterOperator final : public Operator {
     return patterns;
   }
 
-  /// Valid indices at random, which count from either end.
+  /// Valid indices at random, which count from either end if they may.
   Patterns spread_case(const Extents& n, Random& random) const {
     const int64_t length = operators::pattern_length(n.updates, std::min(n.line, kLongestPattern));
     Tensor data = values(n.elements, true, random);
-    Tensor indices = indices_drawn(length, [&] { return random.below(2 * n.axis) - n.axis; });
+    const int64_t least = least_index(n.axis);
+    Tensor indices = indices_drawn(length, [&] { return random.below(n.axis - least) + least; });
     const bool has_few_terms = n.line <= kFewTerms * std::min(n.axis, length);
     return in_order(std::move(data), std::move(indices), values(n.updates, has_few_terms, random));
   }
@@ -167,13 +171,16 @@ class ScatterOperator final : public Operator {
     std::vector<int64_t> few(std::clamp<int64_t>(n.line / kUpdatesOfATarget, 2, kMostTargets));
     for (int64_t& index : few) index = random.below(n.axis);
     // The last would be 0 in a kernel that kept only 32 bits.
-    const std::array<int64_t, 3> bad{n.axis, -n.axis - 1,
+    const std::array<int64_t, 3> bad{n.axis, least_index(n.axis) - 1,
                                      keys_.index_dtype == i64 ? int64_t{1} << 48 : n.axis};
     const int64_t length = operators::pattern_length(n.updates);
     const int64_t rarity = std::clamp<int64_t>(length / 2, 4, 1000);
     Tensor data = values(n.elements, true, random);
     Tensor indices = indices_drawn(
         length, [&] { return random.below(rarity) == 0 ? random.pick(bad) : random.pick(few); });
+    // A kernel that wraps where it must not lets this update through, and no later one hides it.
+    if (least_index(n.axis) == 0 && length > 0)
+      indices.set(length - 1, Scalar::of_int(keys_.index_dtype, -1));
     return in_order(std::move(data), std::move(indices), values(n.updates, false, random));
   }
 

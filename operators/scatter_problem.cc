@@ -38,6 +38,7 @@ ScatterProblem::ScatterProblem(Design& design, const Program& program, const Sca
     : design(design),
       reduction(keys.reduce, keys.dtype),
       allows_atomics(program.allow.atomics),
+      wraps(keys.negative == "wrap"),
       data(design.argument(0).memory),
       indices(design.argument(1).memory),
       updates(design.argument(2).memory),
@@ -49,7 +50,8 @@ ScatterProblem::ScatterProblem(Design& design, const Program& program, const Sca
 }
 
 Expr ScatterProblem::coordinate(KernelBuilder& b, const Expr& index) const {
-  const Expr wrapped = b.let("wrapped", index + select(less(index, 0), into.length, 0));
+  const Expr wrapped = wraps ? b.let("wrapped", index + select(less(index, 0), into.length, 0))
+                             : b.let("index", index);
   return b.let("coordinate", select(both(less(-1, wrapped), less(wrapped, into.length)),
                                     design.widened(wrapped), -1));
 }

@@ -46,6 +46,8 @@ struct ScatterProblem {
   Design& design;
   Reduction reduction;
   bool allows_atomics;
+  /// Whether a negative index counts from the end of the axis.
+  bool wraps;
   Memory data;
   Memory indices;
   Memory updates;

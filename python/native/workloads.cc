@@ -3,6 +3,7 @@
 #include "frontend/preset.h"
 #include "frontend/spelling.h"
 #include "frontend/workload.h"
+#include "frontend/workload_file.h"
 #include "python/native/bindings.h"
 #include "support/error.h"
 
@@ -42,12 +43,26 @@ void bind_workloads(nb::module_& module) {
       .def("__setstate__",
            [](Workload& self, std::string_view text) { new (&self) Workload(parse(text)); });
 
+  using Words = std::vector<std::string>;
   module.def(
-      "parse", [](std::string_view text) { return parse(text); }, "text"_a,
-      "Reads a preset line, or a program in the expression language.");
+      "parse",
+      [](std::string_view text, const Words& sizes) {
+        return parse(text, parse_named_sizes(sizes));
+      },
+      "text"_a, "sizes"_a);
   module.def(
-      "preset", [](const std::vector<std::string>& words) { return parse_preset(words); },
-      "words"_a);
+      "read",
+      [](const std::filesystem::path& path, const Words& sizes) {
+        return read(path, parse_named_sizes(sizes));
+      },
+      "path"_a, "sizes"_a);
+  module.def(
+      "list_entry",
+      [](const Workload& workload, int64_t count) {
+        return list_entry(workload, count == 1 ? "" : fmt::format("{}  ", count));
+      },
+      "workload"_a, "count"_a = 1);
+  module.def("preset", [](const Words& words) { return parse_preset(words); }, "words"_a);
   module.def("title_of", &title_of, "workload"_a);
   module.def("type_name", [](nb::handle type) { return to_string(type_of(type)); }, "type"_a);
 }

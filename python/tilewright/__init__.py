@@ -18,11 +18,10 @@ from tilewright._native import (
     Unit,
     Workload,
     has_gpu,
-    parse,
 )
 from tilewright._results import CheckResult, Progress, TuneResult
 from tilewright._tuning import tune
-from tilewright._workloads import Range, argwhere, conv2d, matmul, scatter
+from tilewright._workloads import Range, argwhere, conv2d, matmul, parse, read, scatter
 
 __all__ = [
     "REST",
@@ -54,6 +53,7 @@ __all__ = [
     "load",
     "matmul",
     "parse",
+    "read",
     "scatter",
     "tune",
 ]

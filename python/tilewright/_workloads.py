@@ -1,6 +1,7 @@
-"""The presets. docs/workloads.md has their keys."""
+"""Programs, and the presets, whose keys docs/workloads.md has."""
 
 import operator
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,6 +36,20 @@ def _spelling(key: str, value: Any) -> str:
         return str(operator.index(value))
     except TypeError:
         raise InputError(f"{key} takes whole numbers or a Range, not {value!r}") from None
+
+
+def _overrides(sizes: Mapping[str, Size]) -> list[str]:
+    return [f"{name}={_spelling(name, size)}" for name, size in sizes.items()]
+
+
+def parse(text: str, **sizes: Size) -> Workload:
+    """Reads a preset line, or a program, in which `sizes` replace the sizes of those names."""
+    return _native.parse(text, _overrides(sizes))
+
+
+def read(path: str | os.PathLike[str], **sizes: Size) -> Workload:
+    """As `parse`, for the program in a file."""
+    return _native.read(path, _overrides(sizes))
 
 
 def preset(op: str, keys: Mapping[str, object]) -> Workload:
@@ -110,13 +125,14 @@ def scatter(
     reduce: str = "none",
     dtype: DType = "f16",
     index_dtype: DType = "i64",
+    negative: str = "wrap",
     allow: Sequence[str] = (),
 ) -> Workload:
     """ONNX's ScatterElements. Its kernel turns data, indices and updates into out and status."""
     return preset(
         "scatter",
         {"shape": shape, "indices": indices, "axis": axis, "reduce": reduce, "allow": allow}
-        | {"dtype": _types(dtype), "index_dtype": _types(index_dtype)},
+        | {"dtype": _types(dtype), "index_dtype": _types(index_dtype), "negative": negative},
     )
 
 

@@ -54,14 +54,14 @@ bool is_program(std::string_view text) {
   return syntax::starts_statement(words[0]) || std::ranges::any_of(words, has_bracket);
 }
 
-Workload parse_program(std::string text, const NamedSizes& sizes) {
+Workload parse_program(std::string text, const NamedSizes& sizes, int64_t first_line) {
   Workload::Impl impl;
   try {
     if (!sizes.empty()) text = overridden(text, sizes);
     impl.program = translate(text);
   } catch (const syntax::SourceError& error) {
-    fail<InputError>("line {}, column {}: {}{}", error.at().line, error.at().column, error.what(),
-                     excerpt(text, error.at()));
+    fail<InputError>("line {}, column {}: {}{}", first_line - 1 + error.at().line,
+                     error.at().column, error.what(), excerpt(text, error.at()));
   }
   impl.source = text;
   impl.text = std::move(text);

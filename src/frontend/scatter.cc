@@ -9,8 +9,8 @@
 namespace tilewright {
 namespace {
 
-constexpr std::array<std::string_view, 7> kScatterKeys{"shape", "indices",     "axis", "reduce",
-                                                       "dtype", "index_dtype", "allow"};
+constexpr std::array<std::string_view, 8> kScatterKeys{"shape", "indices",     "axis",     "reduce",
+                                                       "dtype", "index_dtype", "negative", "allow"};
 constexpr std::array<std::string_view, 5> kReductions{"none", "add", "mul", "min", "max"};
 constexpr std::array kIndexTypes{i32, i64};
 
@@ -29,6 +29,9 @@ Scatter completed(Scatter keys) {
   keys.axis = floor_mod(keys.axis, rank);
   if (std::ranges::count(kReductions, keys.reduce) == 0) {
     fail<InputError>("reduce cannot be '{}'; it takes {}", keys.reduce, join(kReductions, ", "));
+  }
+  if (keys.negative != "wrap" && keys.negative != "invalid") {
+    fail<InputError>("negative cannot be '{}'; it takes wrap, invalid", keys.negative);
   }
   type_among(kIndexTypes, "index_dtype", to_string(keys.index_dtype));
   keys.allow = sorted_allowances(keys.allow);
@@ -62,8 +65,8 @@ std::string scatter_meaning(const Scatter& keys) {
   if (keys.reduce != "none") value = fmt::format("{}({}, {})", keys.reduce, target, value);
   return fmt::format(
       "# out starts as data. Then, for each update in row-major order:\n#   {} = {}\n"
-      "# status is 0, or 1 more than the position of the first index that is out of range.\n",
-      target, value);
+      "# status is 0, or 1 more than the position of the first index that is {}out of range.\n",
+      target, value, keys.negative == "wrap" ? "" : "negative or ");
 }
 
 Workload parse_scatter(const PresetWords& given) {
@@ -75,7 +78,8 @@ Workload parse_scatter(const PresetWords& given) {
                   .dtype = parse_element_type(given),
                   .index_dtype = type_among(kIndexTypes, "index_dtype",
                                             given.text("index_dtype").value_or("i64")),
-                  .allow = given.list("allow")});
+                  .allow = given.list("allow"),
+                  .negative = given.text("negative").value_or("wrap")});
 }
 
 }  // namespace
@@ -104,6 +108,7 @@ Workload scatter(const Scatter& keys) {
   signature.add("out", full.dtype, shape, BufferRole::kOutput);
   signature.add("status", i64, {}, BufferRole::kOutput);
 
+  const bool wraps = full.negative == "wrap";
   Workload::Impl line =
       make_line("scatter", {{{"shape", shape_text(full.shape)}},
                             {{"indices", shape_text(full.indices)}, shows_indices},
@@ -111,11 +116,13 @@ Workload scatter(const Scatter& keys) {
                             {{"reduce", full.reduce}},
                             {{"dtype", std::string(to_string(full.dtype))}},
                             {{"index_dtype", std::string(to_string(full.index_dtype))}},
+                            {{"negative", full.negative}, !wraps},
                             {{"allow", full.allow}}});
   line.scatter = full;
-  return std::move(signature).finish(std::move(line), full.allow,
-                                     fmt::format("scatter {} {}", full.axis, full.reduce),
-                                     scatter_meaning(full));
+  return std::move(signature).finish(
+      std::move(line), full.allow,
+      fmt::format("scatter {} {}{}", full.axis, full.reduce, wraps ? "" : " nonnegative"),
+      scatter_meaning(full));
 }
 
 constinit const Preset kScatterPreset{"scatter", kScatterKeys, parse_scatter};

@@ -6,8 +6,25 @@
 
 #include "frontend/task_list.h"
 #include "frontend/text_lines.h"
+#include "support/error.h"
 
 namespace tilewright {
+
+/// Calls `read`, and has its InputError name the latest line.
+template <typename Read>
+auto at_latest_line(const TextLines& lines, Read read) {
+  try {
+    return read();
+  } catch (const InputError& error) {
+    fail<InputError>("line {}: {}", lines.number(), error.what());
+  }
+}
+
+bool is_list_line(std::string_view line);
+/// Unlike the others, it names the line itself, since a program has many.
+void read_list(TextLines& lines, TaskList& list);
+/// How often a workload is called, in a list or a table.
+int64_t parse_count(std::string_view text);
 
 bool is_table_header(std::string_view line);
 /// Reads the rows that follow `header`.

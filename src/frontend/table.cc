@@ -306,16 +306,6 @@ class TableReader {
     note(fmt::format("the column '{}' is ignored, as {} has no such key", name, preset.name));
   }
 
-  static int64_t count_in(const std::string& text) {
-    int64_t count = 0;
-    const char* end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data(), end, count);
-    if (error != std::errc{} || stop != end || count < 0) {
-      fail<InputError>("count must be a whole number from 0 to 2^63 - 1, not '{}'", text);
-    }
-    return count;
-  }
-
   void read_row(Row& row) {
     const size_t op = std::ranges::find(header_.names, "op") - header_.names.begin();
     const bool names_op = fills(row, "op");
@@ -329,7 +319,7 @@ class TableReader {
       if (is_vacant(row[i])) continue;
       has_values = has_values || is_read_column(name);
       if (name == "count") {
-        count = count_in(value_of(name, row[i]));
+        count = parse_count(value_of(name, row[i]));
       } else if (has_key(preset, name)) {
         words.push_back(name + "=" + value_of(name, row[i]));
       } else if (i != op) {

@@ -42,7 +42,9 @@ void TaskList::note_at(const std::string& place, const std::string& text) {
 }
 
 size_t TaskList::position_of(const Workload& workload) {
-  const auto [entry, is_new] = by_text_.try_emplace(workload.text(), tasks_.size());
+  const Workload::Impl& impl = impl_of(workload);
+  const auto [entry, is_new] =
+      by_text_.try_emplace(impl.op.empty() ? impl.canonical : impl.text, tasks_.size());
   if (is_new) tasks_.push_back({workload.text(), 0});
   if (tasks_.size() > kMaxEntries) {
     fail<InputError>(

@@ -68,7 +68,7 @@ class TaskList {
   size_t position_of(const Workload& workload);
 
   std::vector<Task> tasks_;
-  /// By canonical text, and by the words as a file spelled them.
+  /// By canonical line or text, and by the words as a file spelled them.
   Positions by_text_;
   Positions by_spelling_;
   std::string file_;

@@ -29,21 +29,10 @@ struct Opening {
   std::string stray;
 };
 
-template <typename Read>
-auto at_latest_line(const TextLines& lines, Read read) {
-  try {
-    return read();
-  } catch (const InputError& error) {
-    fail<InputError>("line {}: {}", lines.number(), error.what());
-  }
-}
-
 FileKind kind_shown_by(std::string_view line, bool is_first) {
   const std::vector<std::string> words = words_of(line);
   if (words.empty()) return FileKind::kUnknown;
-  if (words.size() > 1 && is_preset(words[0]) && words[1].find('=') != std::string::npos) {
-    return FileKind::kList;
-  }
+  if (is_list_line(line)) return FileKind::kList;
   if (is_cublaslt_line(line)) return FileKind::kLog;
   const bool has_syntax = line.find_first_of("[=") != std::string_view::npos ||
                           line.find("..") != std::string_view::npos || words[0] == "allow";
@@ -113,14 +102,6 @@ Workload read_program(std::string opening, TextLines& lines, const NamedSizes& s
   return parse_program(at_latest_line(lines, read_rest), sizes);
 }
 
-void read_list(TextLines& lines, TaskList& list) {
-  while (const std::optional<std::string_view> line = lines.next()) {
-    if (is_blank_or_comment(*line)) continue;
-    const std::vector<std::string> words = words_of(*line);
-    if (!words.empty()) list.add_preset(words);
-  }
-}
-
 /// A list has no title, since a line with a mistyped preset would pass for one.
 [[noreturn]] void reject_stray(const Opening& opening) {
   const std::vector<std::string> words = words_of(opening.stray);
@@ -144,8 +125,8 @@ void read_shape_list(const Opening& opening, TextLines& lines, TaskList& list) {
     }
     list.note(opening.stray_number, "skipped, as it stands above the data", opening.strays);
   }
+  if (opening.kind == FileKind::kList) return read_list(lines, list);
   at_latest_line(lines, [&] {
-    if (opening.kind == FileKind::kList) read_list(lines, list);
     if (opening.kind == FileKind::kTable) read_table(opening.header, lines, list);
     if (opening.kind == FileKind::kLog) read_cublaslt_log(lines, list);
     if (opening.kind == FileKind::kTunableOp) read_tunableop_file(lines, list);

@@ -4,6 +4,7 @@
 #include <istream>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "frontend/preset.h"
 #include "frontend/task_list.h"
@@ -23,5 +24,9 @@ TaskList read_tasks(std::span<const std::string> words, const ModelReader& read_
 /// Throws InputError, naming the file.
 void read_workload_file(const std::string& name, std::istream& bytes, TaskList& list,
                         std::span<const std::string> overrides = {});
+
+/// A workload as a list holds it, with no line end at its end. `lead`, such as its count and a
+/// space, goes before it, and further lines are indented by as much.
+std::string list_entry(const Workload& workload, std::string_view lead = "");
 
 }  // namespace tilewright

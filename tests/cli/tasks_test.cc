@@ -24,6 +24,21 @@ TEST_F(CliFiles, TasksCountsTheWorkloadsOfSeveralFiles) {
   EXPECT_THAT(folder.names(), testing::ElementsAre("a.csv", "b.txt"));
 }
 
+TEST_F(CliFiles, WhatTasksPrintsIsAList) {
+  folder.write("p.tw", "input X: f32[8]\noutput Y: f32[i: 8] = 2 * X[i]\n");
+  folder.write("a.csv", "m,n,k,count\n1,2,3,1200\n");
+  const std::string list = output_of("tasks p.tw a.csv p.tw");
+  EXPECT_EQ(list,
+            "COUNT  WORKLOAD\n"
+            "    2  program {\n"
+            "         input X: f32[8]\n"
+            "         output Y: f32[i: 8] = 2 * X[i]\n"
+            "       }\n"
+            " 1200  matmul m=1 n=2 k=3 dtype=f16 layout=nn\n");
+  folder.write("list.txt", list);
+  EXPECT_EQ(output_of("tasks list.txt"), list);
+}
+
 TEST_F(CliFiles, ACallThatCannotBeExpressedFailsACommandButStopsNoOther) {
   folder.write("t.csv", "GemmTunableOp_double_NN,nn_2_3_4\nGemmTunableOp_float_NN,nn_5_6_7\n");
   for (const char* command : {"tasks t.csv --json", "show t.csv --as program --json"}) {

@@ -111,6 +111,50 @@ TEST_F(WorkloadFile, TextIsReadHoweverAnEditorSavedIt) {
   }
 }
 
+TEST_F(WorkloadFile, AListHoldsProgramsAndCounts) {
+  const std::string path = write("list.txt",
+                                 "3 PROGRAM first {  # {}\r\n"
+                                 "output Y: f32[] = 1  # }\r\n"
+                                 " }  # first\r\n"
+                                 "count\tworkload\n"
+                                 "  20\tmatmul m=1 n=2 k=3\n"
+                                 "0 matmul m=9 n=9 k=9\n"
+                                 "0 program {\noutput Y: f32[] = 2\n}\n"
+                                 "program{\n\n  output Renamed: f32[] =\n 1\n}");
+  EXPECT_EQ(tasks_in({path}), fmt::format("4 x output Y: f32[] = 1  # }}\n; 20 x {}", kSmallLine));
+  EXPECT_EQ(read_tasks({&path, 1}).notes().at(0).places, 2);
+}
+
+TEST_F(WorkloadFile, AnEntryReadsBackAsItsWorkloadAndIsWrittenTheSameAgain) {
+  EXPECT_EQ(list_entry(parse("\n size N = 2\n\n output Y: f32[] =\n   N\n"), "7 "),
+            "7 program {\n    size N = 2\n    output Y: f32[] =\n      N\n  }");
+  std::vector<Workload> workloads{parse(kSmallLine)};
+  for (const auto& entry : std::filesystem::directory_iterator(kSamples)) {
+    if (entry.path().extension() == ".tw") workloads.push_back(read(entry.path()));
+  }
+  for (const Workload& workload : workloads) {
+    const std::string entry = list_entry(workload, " 5  ");
+    const std::string path = write("list.txt", entry);
+    const Task task = read_tasks({&path, 1}).tasks().at(0);
+    EXPECT_EQ(task.count, 5);
+    EXPECT_EQ(key_of(task.text), impl_of(workload).canonical);
+    EXPECT_EQ(list_entry(task.workload(), " 5  "), entry);
+  }
+}
+
+TEST_F(WorkloadFile, ReadAndParseOverrideSizes) {
+  const std::string text = "size M = 4 size N = 2 output Y: f32[i: M, j: N] = i";
+  const std::string wanted = "size M in 1..8 size N = 3 output Y: f32[i: M, j: N] = i";
+  const NamedSizes sizes{{"M", Range{1, 8}}, {"N", 3}};
+  const std::string path = write("program", "\xEF\xBB\xBF" + text);
+  EXPECT_EQ(parse(text, sizes).text(), wanted);
+  EXPECT_EQ(read(path, sizes).text(), wanted);
+  EXPECT_THAT([&] { read(path, {{"K", 1}}); }, rejected_with("program: the program has no size"));
+  EXPECT_THAT([&] { read(folder / "absent.tw"); }, rejected_with("No such file"));
+  EXPECT_THAT([&] { parse(text, {{"M", -1}}); }, rejected_with("M cannot be negative"));
+  EXPECT_THAT([&] { parse(kSmallLine, {{"m", 2}}); }, rejected_with("among the preset's keys"));
+}
+
 TEST_F(WorkloadFile, OverridesRewriteTheProgramsText) {
   const std::string path =
       write("p.tw", "size M in 1..8  # rows\nsize N =\n  2 * M\noutput Y: f32[i: N] = M\n");
@@ -142,6 +186,15 @@ TEST_F(WorkloadFile, ErrorsNameTheFileAndTheCause) {
       {{write("a.out", "\177ELF\2\1")}, "a.out: line 1: this is not text"},
       {{write("typo.txt", "matmull m=1 n=2 k=3\nmatmul m=1 n=2 k=3")}, "line 1: unknown preset"},
       {{write("title.txt", "Layers\nmatmul m=1 n=2 k=3")}, "line 1: this is no preset"},
+      {{write("1.txt", "# a\n\nprogram {\n\n  output Y: f32[] = X[]\n}")},
+       "1.txt: line 5, column 21: there is no tensor named X"},
+      {{write("2.txt", "program {\noutput Y: f32[] = 1\nprogram {\n}")},
+       "2.txt: line 3: the program that starts on line 1 must end"},
+      {{write("3.txt", "program {\noutput Y: f32[] = 1")},
+       "3.txt: line 2: the program that starts"},
+      {{write("4.txt", "matmul m=1 n=2 k=3\noutput Y: f32[] = 1")},
+       "4.txt: line 2: in a list, a program"},
+      {{write("5.txt", "1.5 matmul m=1 n=2 k=3")}, "5.txt: line 1: count must be a whole number"},
       {{list, "m=2"}, "'m=2' cannot follow a list"},
       {{program, "K=2"}, "p.tw: the program has no size named 'K'; it has M"},
       {{program, "M=2", "M=3"}, "M is given twice"},

@@ -58,6 +58,19 @@ TEST_P(Scatters, AnIndexCountsFromTheEndOrIsReported) {
                   tensor_of(i32, {4}, {2, 0, 0, 1}), 3);
 }
 
+TEST_P(Scatters, ANegativeIndexMayBeInvalid) {
+  const std::string keys = "shape=4 indices=5 dtype=i32 reduce=add negative=invalid index_dtype=";
+  for (const DType type : {i32, i64}) {
+    expect_all_give(keys + std::string(to_string(type)),
+                    {Tensor::zeros(i32, {4}), tensor_of(type, {5}, {3, -1, 0, -4, 4}),
+                     tensor_of(i32, {5}, {1, 2, 3, 4, 5})},
+                    tensor_of(i32, {4}, {3, 0, 0, 1}), 2);
+  }
+  const Workload workload = parse("scatter shape=3x40 axis=1 negative=invalid");
+  EXPECT_TRUE(is_right(reference(workload)));
+  for (const Candidate& kernel : each_strategy(workload)) EXPECT_TRUE(is_right(kernel));
+}
+
 TEST_P(Scatters, AddsDuplicatesToTheData) {
   expect_all_give(
       "shape=3x3 indices=2x3 reduce=add dtype=f32",

@@ -22,7 +22,7 @@ TEST(OperatorPresets, HaveOneLineForEachWorkload) {
   EXPECT_EQ(key_of("argwhere shape=4x5 capacity=20"), key_of("argwhere shape=4x5"));
   std::set<std::string> keys;
   for (const std::string more : {"", "axis=1", "reduce=add", "reduce=add allow=atomics",
-                                 "index_dtype=i32", "indices=1..4x4"}) {
+                                 "index_dtype=i32", "indices=1..4x4", "negative=invalid"}) {
     const Workload workload = parse("scatter shape=1..4x4 " + more);
     EXPECT_EQ(key_of(workload.text()), impl_of(workload).canonical);
     EXPECT_TRUE(keys.insert(impl_of(workload).canonical).second) << more;
@@ -38,6 +38,7 @@ TEST(OperatorPresets, NameWhatIsWrong) {
            {"scatter shape=4x5 indices=9x6", "is larger than shape=4x5 on axis 1"},
            {"scatter shape=4x1..5 indices=4x2", "may be larger"},
            {"scatter shape=4 reduce=sum", "it takes none, add, mul, min, max"},
+           {"scatter shape=4 negative=clamp", "it takes wrap, invalid"},
            {"scatter shape=4 index_dtype=u8", "it takes i32, i64"},
            {"argwhere shape=1x1x1x1x1x1x1x1x1", "1 to 8 axes"},
            {"argwhere shape=4000000000x4000000000", "too large"},
@@ -127,6 +128,12 @@ TEST(OperatorChecks, CatchAKernelThatMishandlesDuplicatesOrADensity) {
   };
   // So few updates in so long a line have no duplicates by chance.
   EXPECT_THAT(status("scatter shape=50000 indices=4", first_wins), HasSubstr("out["));
+  const auto wraps = [](std::vector<Tensor>& inputs) {
+    for (int64_t i = 0; i < 4; ++i) {
+      if (inputs[1].get(i).as_int() == -1) inputs[1].set(i, Scalar::of_int(i64, 49999));
+    }
+  };
+  EXPECT_THAT(status("scatter shape=50000 indices=4 negative=invalid", wraps), HasSubstr("out["));
   for (const double all : {0.0, 1.0}) {
     const auto one_differs = [&](std::vector<Tensor>& inputs) {
       const std::vector<double> mask = values_in(inputs[0]);

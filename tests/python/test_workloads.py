@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import tilewright as tw
+from tilewright import _native
 
 
 @pytest.mark.parametrize(
@@ -28,6 +29,7 @@ import tilewright as tw
             tw.scatter(shape=(tw.Range(1, 4), 9), axis=-1, reduce="add", dtype=np.dtype("float32")),
             "scatter shape=1..4x9 axis=1 reduce=add dtype=f32",
         ),
+        (tw.scatter(shape=[4], negative="invalid"), "scatter shape=4 negative=invalid"),
         (
             tw.argwhere(shape=torch.Size([7, 5]), capacity=3, dtype=bool),
             "argwhere shape=7x5 capacity=3 dtype=bool",
@@ -67,3 +69,18 @@ def test_an_error_has_the_message_of_the_command_line(command):
     assert (
         command.run("tasks conv2d n=1 h=2 w=2 c=1 k=1 r=3 s=3").stderr == f"error: {raised.value}\n"
     )
+
+
+def test_a_program_is_read_with_other_sizes(tmp_path):
+    text = "size M = 4 size N = 2 output Y: f32[i: M, j: N] = i"
+    wanted = "size M in 1..8 size N = 3 output Y: f32[i: M, j: N] = i"
+    path = tmp_path / "rows.tw"
+    path.write_text(text)
+    assert tw.parse(text, M=tw.Range(1, 8), N=np.int64(3)).text == wanted
+    assert tw.read(path, M=tw.Range(1, 8), N=3).text == wanted
+    assert tw.read(str(path)).text == text
+    assert _native.list_entry(tw.read(path), 2) == f"2  program {{\n     {text}\n   }}"
+    with pytest.raises(tw.InputError, match=r"rows\.tw: the program has no size named 'K'"):
+        tw.read(path, K=1)
+    with pytest.raises(tw.InputError, match="M takes whole numbers or a Range"):
+        tw.parse(text, M=2.5)
