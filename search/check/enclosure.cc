@@ -111,7 +111,7 @@ Enclosure function_at(Op op, double x) {
 
 /// The peaks and the troughs of sin or cos within `x`, joined with the values at its `ends`.
 Enclosure with_peaks(Op op, const Enclosure& x, Enclosure ends) {
-  if (ends.is_nan()) return Enclosure::anything();
+  if (std::isinf(x.magnitude())) return Enclosure::anything();
   const Enclosure peak = around_value(0, 1);
   // In half turns from a peak. Floats too large for a double to tell their phase lie turns apart.
   const double phase = op == Op::kSin ? 0.5 : 0;

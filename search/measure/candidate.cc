@@ -10,6 +10,7 @@
 #include "schedule/state.h"
 #include "search/check/inputs.h"
 #include "search/measure/compiler_pool.h"
+#include "search/measure/kernel_names.h"
 
 namespace tilewright {
 namespace {
@@ -61,7 +62,11 @@ std::shared_ptr<const Computation> computation_of(const Workload& workload) {
 
 Candidate make_candidate(Schedule schedule) {
   kir::Plan plan = computation_of(schedule.workload())->lower(schedule);
-  std::string source = print_source(plan);
+  // A CPU's profiler sees the name of the library, and none of its functions'. So C does without
+  // the names, and stays the same for a preset and its program.
+  std::string source = is_cpu(plan.arch) ? print_source(plan) : "";
+  name_kernels(plan, schedule.workload());
+  if (!is_cpu(plan.arch)) source = print_source(plan);
   return {.schedule = std::move(schedule), .plan = std::move(plan), .source = std::move(source)};
 }
 

@@ -37,9 +37,10 @@ bool has_other_threads() {
     pthread_atfork([] { forks_with_other_threads = has_other_threads(); }, nullptr,
                    [] { may_have_lost_pool = may_have_lost_pool || forks_with_other_threads; });
 
-/// A file that has no name, and so is gone with the process.
-int file_holding(std::string_view bytes) {
-  const int file = memfd_create("tilewright-kernel", MFD_CLOEXEC);
+/// A file that is in no folder, and so is gone with the process. A profiler shows its `name`.
+int file_holding(std::string_view bytes, const std::string& name) {
+  constexpr size_t kLongestName = 249;
+  const int file = memfd_create(name.substr(0, kLongestName).c_str(), MFD_CLOEXEC);
   while (file >= 0 && !bytes.empty()) {
     const ssize_t written = write(file, bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) break;
@@ -70,8 +71,8 @@ std::string unique_path_of(int file) {
   return path + std::to_string(file);
 }
 
-Owned<void> open_image(std::string_view image) {
-  const int file = file_holding(image);
+Owned<void> open_image(std::string_view image, const std::string& name) {
+  const int file = file_holding(image, name);
   void* library = dlopen(unique_path_of(file).c_str(), RTLD_NOW | RTLD_LOCAL);
   close(file);
   if (library == nullptr) {
@@ -92,7 +93,8 @@ CpuRunner::CpuRunner(kir::Plan plan, const Binary& binary) : Executable(std::mov
     fail<InputError>("a kernel for {} cannot run on this CPU, which is {}", arch_name(binary.arch),
                      this_cpu().arch_name());
   }
-  library_ = open_image(binary.image);
+  const std::vector<kir::Kernel>& kernels = this->plan().kernels;
+  library_ = open_image(binary.image, kernels.empty() ? "tw_empty" : kernels.back().name);
   entry_ = reinterpret_cast<Entry*>(dlsym(library_.get(), kir::kCpuEntry));
   if (entry_ == nullptr) fail<Error>("cannot load a kernel: it lacks {}", kir::kCpuEntry);
   get_max_threads_ = reinterpret_cast<int (*)()>(dlsym(library_.get(), "omp_get_max_threads"));

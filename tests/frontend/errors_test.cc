@@ -73,7 +73,7 @@ TEST(ProgramErrors, OfNames) {
       {"output Y: f32[i: 2] = @j", "there is no size or iterator named j"},
       {"output Y: f32[] = @Y[]", "there is no tensor named Y so far"},
       {"output Y: f32[] = @X", "X is a tensor, so it needs brackets"},
-      {"output Y: f32[] = @cos(1)", "there is no function named tan"},
+      {"output Y: f32[] = @tan(1)", "there is no function named tan"},
   });
 }
 

@@ -110,7 +110,8 @@ TEST(Groups, LeaveOneTraceThatRebuildsTheProgram) {
   for (const std::string& text : {chained_products(3), chained_norms(17)}) {
     const CountingSpace counting(text, {});
     const Candidate candidate = sample_candidate(counting.space, 1);
-    EXPECT_EQ(source_of(Schedule::from_json(candidate.schedule.to_json())), candidate.source);
+    EXPECT_EQ(make_candidate(Schedule::from_json(candidate.schedule.to_json())).source,
+              candidate.source);
     EXPECT_TRUE(is_right_in_simulator(candidate.schedule));
 
     Rejections rejections;
