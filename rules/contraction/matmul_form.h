@@ -43,6 +43,8 @@ struct MatmulForm {
   /// Which factor of the product is A and which B, and their types.
   MN<int64_t> factors{0, 1};
   MN<DType> types{};
+  /// Once its loops are split: those over the batch and the tiles, which a grid then takes.
+  std::vector<LoopRef> tile_loops;
 
   TiledBlock product() const { return {products[0], axes}; }
   BlockSite site() const;

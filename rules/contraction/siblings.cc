@@ -5,7 +5,6 @@
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
 #include "rules/common/loops.h"
-#include "rules/contraction/matmul_form.h"
 #include "schedule/queries.h"
 
 namespace tilewright {
@@ -61,14 +60,15 @@ std::vector<std::vector<BlockRef>> by_factor(const Schedule& schedule,
   return groups;
 }
 
-void merge_through(Schedule& schedule, const std::vector<BlockRef>& products, LoopRef last) {
-  if (products.size() == 1) return;
-  const size_t levels = loop_site(schedule, last).loops.size() + 1;
+void merge_through(const MatmulForm& form, LoopRef last) {
+  if (form.products.size() == 1) return;
+  const auto depth = [&](LoopRef loop) { return std::ssize(loop_site(form.schedule, loop).loops); };
   std::vector<std::vector<LoopRef>> nests;
-  for (const BlockRef product : products) {
-    nests.emplace_back(schedule.get_loops(product)).resize(levels);
+  for (const BlockRef product : form.products) {
+    const std::vector<LoopRef> loops = form.schedule.get_loops(product);
+    nests.emplace_back(loops.begin() + depth(form.tile_loops[0]), loops.begin() + depth(last) + 1);
   }
-  merge_nests(schedule, nests);
+  merge_nests(form.schedule, nests);
 }
 
 }  // namespace tilewright

@@ -9,8 +9,7 @@
 #include <functional>
 #include <vector>
 
-#include "ir/program.h"
-#include "tilewright/schedule.h"
+#include "rules/contraction/matmul_form.h"
 
 namespace tilewright {
 
@@ -23,8 +22,8 @@ std::vector<BlockRef> choose_siblings(Schedule& schedule, BlockRef product,
 std::vector<std::vector<BlockRef>> by_factor(const Schedule& schedule,
                                              const std::vector<BlockRef>& products, int64_t which);
 
-/// Merges the loops of products that have been tiled alike, from the outermost to `last`, which is
-/// one of the first product's. That product's handles then name the merged loops.
-void merge_through(Schedule& schedule, const std::vector<BlockRef>& products, LoopRef last);
+/// Merges the loops of products that have been tiled alike, from the first of their `tile_loops` to
+/// `last`. Those are the first product's, and its handles then name the merged loops.
+void merge_through(const MatmulForm& form, LoopRef last);
 
 }  // namespace tilewright

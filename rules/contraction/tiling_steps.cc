@@ -127,6 +127,13 @@ MatmulLoops matmul_loops(const MatmulForm& form, BlockRef product) {
   return sorted;
 }
 
+LoopRef fuse_mainloop(Schedule& schedule, const std::vector<LoopRef>& stages) {
+  const auto is_dynamic = [&](LoopRef loop) { return !is_fixed(schedule, loop); };
+  const bool fuses =
+      stages.size() > 1 && std::none_of(stages.begin() + 1, stages.end(), is_dynamic);
+  return fuses ? schedule.fuse(stages) : stages.back();
+}
+
 MN<LoopRef> attach_reader(Schedule& schedule, const TiledBlock& reader, LoopRef loop,
                           size_t along) {
   schedule.reverse_compute_at(reader.block, loop);

@@ -1,5 +1,16 @@
-// The steps that all tilings share, in the order in which they take them. None touches a loop
-// around the product's own.
+// The steps that all tilings share, in the order in which they take them.
+//
+// From these each tiling makes the same four, which touch no loop around the product's own:
+//
+//   start_tiling           the matmul form
+//   prepare_blocks         the copies around the product, and their padding to whole tiles
+//   split_loops            the tile's levels, under serial `tile_loops`
+//   schedule_within_tile   the operands' way in, the epilogue and the pipeline
+//
+// Between them, its rule takes the steps that make a grid, such as split-K and binding those loops.
+// To tile a product inside other loops, leave those out, and make the loops after `prepare_blocks`,
+// since padding needs unscheduled blocks. They must leave the product one loop for each iterator,
+// in order, as `compute_at` does; and whole tiles, or on a CPU, any rows along M.
 #pragma once
 
 #include <vector>
@@ -70,6 +81,10 @@ struct MatmulLoops {
   LoopRef k{};
 };
 MatmulLoops matmul_loops(const MatmulForm& form, BlockRef product);
+
+/// Makes one loop to pipeline of those over the window and the stages of K. Only the outermost of
+/// fused loops may be dynamic, so if another is, the innermost alone is pipelined.
+LoopRef fuse_mainloop(Schedule& schedule, const std::vector<LoopRef>& stages);
 
 /// Moves a block that reads the sums under `loop`, with the axis `along` innermost and the other
 /// next. Returns its loops over M and N there.

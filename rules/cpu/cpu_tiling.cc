@@ -26,13 +26,6 @@
 namespace tilewright::cpu {
 namespace {
 
-/// The axis along which the result is contiguous is the first choice for the lanes.
-void choose_lanes(State& s) {
-  std::vector<std::string> options{"second", "first"};
-  if (s.axes[kM] > s.axes[kN]) std::ranges::reverse(options);
-  if (sample_if_several(s.schedule, "lanes", options) == "first") swap_operands(s);
-}
-
 /// Orders the iterators as State says, and the axes of the sums with them.
 void order_iterators(State& s) {
   const std::vector<Iterator> iterators = s.site()->iterators;
@@ -66,9 +59,93 @@ int64_t choose_unrolling(const State& s) {
   return sample_if_several(s.schedule, "unrolled_steps", options);
 }
 
-/// Returns the loops that end up as straight code: steps along K, a step's K, and the tile's M and
-/// N.
-std::array<LoopRef, 4> tile_loops(State& s) {
+void attach_epilogue(State& s) {
+  Schedule& schedule = s.schedule;
+  if (s.tile.k != 0) {
+    const BlockRef total = schedule.rfactor(s.levels.block);
+    schedule.set_scope(s.products[0], kResult, Scope::kRegister);
+    s.spill = tiled_reader(schedule, total, s.product());
+  }
+  const TiledBlock first = s.spill.value_or(s.epilogue);
+  const auto [m, n] = attach_reader(schedule, first, s.register_tile_loop);
+  unroll_all(schedule, {m});
+  vectorize_in_steps(schedule, first.block, n);
+  if (!s.spill) return;
+
+  const size_t along = stored_along(schedule, s.epilogue);
+  const LoopRef loop = s.tile.k != 0 || along == kM ? s.block_loop : s.register_tile_loop;
+  vectorize_in_steps(schedule, s.epilogue.block,
+                     attach_reader(schedule, s.epilogue, loop, along)[along]);
+}
+
+void vectorize_register_tile(const State& s) {
+  Schedule& schedule = s.schedule;
+  const auto [steps, k, m, n] = s.register_loops;
+  unroll_all(schedule, {steps, m});
+  if (s.instruction_k == 1) {
+    schedule.vectorize(n);
+    return;
+  }
+  const int64_t lanes = s.target().lanes();
+  const std::vector<LoopRef> vectors = schedule.split(n, {kRest, lanes});
+  schedule.reorder({m, vectors[0], vectors[1], k});
+  unroll_all(schedule, {vectors[0]});
+  schedule.annotate(schedule.blockize(vectors[1]),
+                    {"vnni", {s.types[kM], s.types[kN]}, {lanes, s.packings[kM] ? 0 : 1}});
+}
+
+void tile_as_kernel(State s) {
+  s.has_tasks = true;
+  offer_split_k(s);
+  prepare_blocks(s);
+  split_loops(s);
+  s.levels.task = run_in_parallel(s.schedule, s.tile_loops);
+  schedule_within_tile(s);
+}
+
+Tiling register_tiling(std::string family, std::string name, int64_t instruction_k) {
+  const auto why_not = [=](const Program&, const Block& block) -> std::optional<std::string> {
+    const auto is_byte = [](const Expr& factor) {
+      return factor.type() == i8 || factor.type() == u8;
+    };
+    const bool has_bytes =
+        std::ranges::all_of(*factors_of(block), is_byte) && block.value.type() == i32;
+    return instruction_k > 1 && !has_bytes ? lacks_types_of(block) : why_no_contraction(block);
+  };
+  return {std::move(family), std::move(name), why_not, [=](Schedule& schedule, BlockRef block) {
+            tile_as_kernel(start_tiling(schedule, block, instruction_k));
+          }};
+}
+
+}  // namespace
+
+State start_tiling(Schedule& schedule, BlockRef product, int64_t instruction_k) {
+  const std::array<Expr, 2> factors = *factors_of(*site_of(schedule, product));
+  State s{to_matmul_form(schedule, {product}, {factors[0].type(), factors[1].type()}),
+          instruction_k};
+  // The axis along which the result is contiguous is the first choice for the lanes.
+  std::vector<std::string> options{"second", "first"};
+  if (s.axes[kM] > s.axes[kN]) std::ranges::reverse(options);
+  if (sample_if_several(schedule, "lanes", options) == "first") swap_operands(s);
+  return s;
+}
+
+void prepare_blocks(State& s) {
+  const BlockRef consumer = accumulate_in_registers(s.schedule, s.products[0]);
+  order_iterators(s);
+  s.epilogue = tiled_reader(s.schedule, consumer, s.product());
+  choose_tile(s);
+
+  const int64_t k_multiple = s.tile.k != 0 ? s.tile.k : s.instruction_k;
+  s.pads_k = s.site()->iterators.back().extent.divisor() % k_multiple != 0;
+  add_packings(s);
+  // M needs no padding: a tile at the edge skips the rows that it lacks.
+  pad_to_tiles(s, {1, s.tile.n}, k_multiple);
+  lay_out_panels(s);
+  s.spill = spill_sums(s, s.epilogue);
+}
+
+void split_loops(State& s) {
   Schedule& schedule = s.schedule;
   const TileShape& tile = s.tile;
   MatmulLoops loops = matmul_loops(s, s.products[0]);
@@ -85,96 +162,29 @@ std::array<LoopRef, 4> tile_loops(State& s) {
     loops.k = parts[1];
   }
   const auto k = schedule.split(loops.k, {kRest, choose_unrolling(s), s.instruction_k});
-  std::vector<LoopRef> tasks = chain({loops.batch, {n[0]}});
+  s.tile_loops = chain({loops.batch, {n[0]}});
   if (tile.m_tasks > 1) {
-    tasks.push_back(m.front());
+    s.tile_loops.push_back(m.front());
     m.erase(m.begin());
   }
-  std::ranges::stable_partition(tasks, [&](LoopRef loop) { return !is_fixed(schedule, loop); });
-  put_in_order(schedule,
-               {{n[1]}, tasks, {n[2]}, k_blocks, {m[0], n[3]}, loops.window, k, {m[1], n[4]}});
+  std::ranges::stable_partition(s.tile_loops,
+                                [&](LoopRef loop) { return !is_fixed(schedule, loop); });
+  put_in_order(
+      schedule,
+      {{n[1]}, s.tile_loops, {n[2]}, k_blocks, {m[0], n[3]}, loops.window, k, {m[1], n[4]}});
 
-  s.levels = {n[1], run_in_parallel(schedule, tasks), k_blocks.empty() ? n[2] : k_blocks[0], m[0]};
+  s.levels = {n[1], s.tile_loops.back(), k_blocks.empty() ? n[2] : k_blocks[0], m[0]};
   s.block_loop = n[2];
-  s.tile_loop = n[3];
-  return {k[1], k[2], m[1], n[4]};
+  s.register_tile_loop = n[3];
+  s.register_loops = {k[1], k[2], m[1], n[4]};
 }
 
-void attach_epilogue(const State& s, const TiledBlock& epilogue, std::optional<TiledBlock> spill) {
-  Schedule& schedule = s.schedule;
-  if (s.tile.k != 0) {
-    const BlockRef total = schedule.rfactor(s.levels.block);
-    schedule.set_scope(s.products[0], kResult, Scope::kRegister);
-    spill = tiled_reader(schedule, total, s.product());
-  }
-  const TiledBlock first = spill.value_or(epilogue);
-  const auto [m, n] = attach_reader(schedule, first, s.tile_loop);
-  unroll_all(schedule, {m});
-  vectorize_in_steps(schedule, first.block, n);
-  if (!spill) return;
-
-  const size_t along = stored_along(schedule, epilogue);
-  const LoopRef loop = s.tile.k != 0 || along == kM ? s.block_loop : s.tile_loop;
-  vectorize_in_steps(schedule, epilogue.block,
-                     attach_reader(schedule, epilogue, loop, along)[along]);
-}
-
-void vectorize_register_tile(const State& s, const std::array<LoopRef, 4>& loops) {
-  Schedule& schedule = s.schedule;
-  const auto [steps, k, m, n] = loops;
-  unroll_all(schedule, {steps, m});
-  if (s.instruction_k == 1) {
-    schedule.vectorize(n);
-    return;
-  }
-  const int64_t lanes = s.target().lanes();
-  const std::vector<LoopRef> vectors = schedule.split(n, {kRest, lanes});
-  schedule.reorder({m, vectors[0], vectors[1], k});
-  unroll_all(schedule, {vectors[0]});
-  schedule.annotate(schedule.blockize(vectors[1]),
-                    {"vnni", {s.types[kM], s.types[kN]}, {lanes, s.packings[kM] ? 0 : 1}});
-}
-
-void tile_product(Schedule& schedule, BlockRef product, int64_t instruction_k) {
-  const std::array<Expr, 2> factors = *factors_of(*site_of(schedule, product));
-  State s{to_matmul_form(schedule, {product}, {factors[0].type(), factors[1].type()}),
-          instruction_k};
-  choose_lanes(s);
-  offer_split_k(s);
-  const BlockRef consumer = accumulate_in_registers(schedule, product);
-  order_iterators(s);
-  const TiledBlock epilogue = tiled_reader(schedule, consumer, s.product());
-  choose_tile(s);
-
-  const int64_t k_multiple = s.tile.k != 0 ? s.tile.k : instruction_k;
-  s.pads_k = s.site()->iterators.back().extent.divisor() % k_multiple != 0;
-  add_packings(s);
-  // M needs no padding: a tile at the edge skips the rows that it lacks.
-  pad_to_tiles(s, {1, s.tile.n}, k_multiple);
-  lay_out_panels(s);
-
-  const std::optional<TiledBlock> spill = spill_sums(s, epilogue);
-  const std::array<LoopRef, 4> register_loops = tile_loops(s);
-  attach_epilogue(s, epilogue, spill);
-  vectorize_register_tile(s, register_loops);
+void schedule_within_tile(State& s) {
+  attach_epilogue(s);
+  vectorize_register_tile(s);
   attach_packings(s);
 }
 
-Tiling register_tiling(std::string family, std::string name, int64_t instruction_k) {
-  const auto why_not = [=](const Program&, const Block& block) -> std::optional<std::string> {
-    const auto is_byte = [](const Expr& factor) {
-      return factor.type() == i8 || factor.type() == u8;
-    };
-    const bool has_bytes =
-        std::ranges::all_of(*factors_of(block), is_byte) && block.value.type() == i32;
-    return instruction_k > 1 && !has_bytes ? lacks_types_of(block) : why_no_contraction(block);
-  };
-  return {std::move(family), std::move(name), why_not, [=](Schedule& schedule, BlockRef block) {
-            tile_product(schedule, block, instruction_k);
-          }};
-}
-
-}  // namespace
 }  // namespace tilewright::cpu
 
 namespace tilewright {

@@ -46,6 +46,8 @@ struct Packing {
 struct State : MatmulForm {
   /// The K that a lane adds at once, in 32 bits. If more than one, VNNI reads the operands.
   int64_t instruction_k = 1;
+  /// Whether it may cut its tiles into tasks for the cores. Else all runs on the caller's.
+  bool has_tasks = false;
   /// Before padding.
   ProblemShape problem;
   TileShape tile;
@@ -53,11 +55,23 @@ struct State : MatmulForm {
   bool pads_k = false;
   /// Nothing for an operand that is read in place.
   MN<std::optional<Packing>> packings;
+  /// Computes the results; and, if it reads the sums from scratch, the block that puts them there.
+  TiledBlock epilogue;
+  std::optional<TiledBlock> spill;
 
   PackingLevels levels;
   LoopRef block_loop{};
-  LoopRef tile_loop{};
+  LoopRef register_tile_loop{};
+  /// Those that end up as straight code: steps along K, a step's K, and the tile's M and N.
+  std::array<LoopRef, 4> register_loops{};
 };
+
+// ---- cpu_tiling.cc: see rules/contraction/tiling_steps.h ----
+
+State start_tiling(Schedule& schedule, BlockRef product, int64_t instruction_k);
+void prepare_blocks(State& s);
+void split_loops(State& s);
+void schedule_within_tile(State& s);
 
 // ---- tile_shape.cc ----
 

@@ -180,7 +180,7 @@ void attach_packing_of_b(const State& s, const Packing& packing) {
     if (!packing.is_n_major) schedule.unroll(n);
     schedule.vectorize(word[0]);
   }
-  if (packing.level == &PackingLevels::once) run_in_parallel(schedule, outer);
+  if (s.has_tasks && packing.level == &PackingLevels::once) run_in_parallel(schedule, outer);
 }
 
 void attach_packing_of_a(const State& s, const Packing& packing) {
@@ -193,7 +193,7 @@ void attach_packing_of_a(const State& s, const Packing& packing) {
     schedule.storage_align(copy, kResult, kCacheLineBytes / element);
   }
   vectorize_in_steps(schedule, copy, loops.back());
-  if (packing.level == &PackingLevels::once && loops.size() > 1) {
+  if (s.has_tasks && packing.level == &PackingLevels::once && loops.size() > 1) {
     run_in_parallel(schedule, {loops.begin(), loops.end() - 1});
   }
 }

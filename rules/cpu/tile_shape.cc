@@ -72,6 +72,7 @@ void choose_k(State& s) {
 
 /// Among how many tasks `tiles` are divided, where there are `others` along the other axes.
 int64_t choose_tasks(const State& s, std::string_view name, int64_t tiles, int64_t others) {
+  if (!s.has_tasks) return 1;
   const int64_t cores = s.target().processors;
   std::vector<int64_t> options{1};
   for (int64_t n = 2; n <= tiles && n * others <= kMostTasksPerCore * cores; ++n) {

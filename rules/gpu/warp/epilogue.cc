@@ -108,7 +108,7 @@ void attach_epilogue(State& s) {
           s.structure.warp_level());
   const size_t along = stored_along(schedule, s.from_shared.value_or(s.from_registers));
   const MN<int64_t> patch = patch_of(s, along);
-  const MN<LoopRef> loops = attach_reader(schedule, s.from_registers, s.cta_loop);
+  const MN<LoopRef> loops = attach_reader(schedule, s.from_registers, s.tile_loops.back());
   const auto cut = [&](size_t axis) {
     return schedule.split(loops[axis],
                           {tile.warps[axis], tile.warp_extent(axis) / patch[axis], patch[axis]});
@@ -119,7 +119,7 @@ void attach_epilogue(State& s) {
   bind_pair(schedule, m[0], n[0], Unit::kWarp);
 
   if (s.from_shared) {
-    schedule.reverse_compute_at(s.from_shared->block, is_by_warps ? n[1] : s.cta_loop);
+    schedule.reverse_compute_at(s.from_shared->block, is_by_warps ? n[1] : s.tile_loops.back());
   }
   read_registers(s, {m[2], n[2]});
   if (!s.from_shared) return;

@@ -66,7 +66,7 @@ Tiling warp::multi_level_tiling(std::string family, std::string name,
   };
   const auto apply = [groups, structure](Schedule& schedule, BlockRef block) {
     const MmaTraits* group = best_group(*groups, program_of(schedule), *site_of(schedule, block));
-    tile_in_levels(schedule, block, *group, structure);
+    tile_as_kernel(start_tiling(schedule, block, *group, structure));
   };
   return {std::move(family), std::move(name), why_not, apply};
 }

@@ -16,7 +16,6 @@
 
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
-#include "rules/common/reductions.h"
 #include "schedule/queries.h"
 
 namespace tilewright::warp {
@@ -63,85 +62,34 @@ std::vector<LoopRef> split_k_axis(const State& s, LoopRef loop, size_t step_leve
   return s.schedule.split(loop, factors);
 }
 
-/// The R levels up to `stage_level` form the mainloop, and the next steps through a stage.
-void tile_loops(State& s, size_t stage_level) {
-  Schedule& schedule = s.schedule;
-  const TileStructure& structure = s.structure;
-  const bool has_fixed_k = dynamic_iterators(*s.site(), /*reduces=*/true) == 0;
-  MatmulLoops loops = matmul_loops(s, s.products[0]);
-  std::vector<LoopRef>& grid = loops.batch;
-  std::vector<LoopRef>& stages = loops.window;
-  const size_t step_level = structure.next_reducing(stage_level);
-  s.steps_fill_stage = step_level == stage_level + 1;
-  const std::vector<LoopRef> m = split_axis(s, kM, loops.mn[kM]);
-  const std::vector<LoopRef> n = split_axis(s, kN, loops.mn[kN]);
-  const std::vector<LoopRef> k = split_k_axis(s, loops.k, step_level);
-
-  // Each level takes the next loops of its kind.
-  size_t spatial = 0;
-  size_t reducing = 0;
-  std::vector<LoopRef> inner;
-  LoopRef steps{};
-  const auto take_pair = [&](std::vector<LoopRef>& to) {
-    to.insert(to.end(), {m[spatial], n[spatial]});
-    ++spatial;
-  };
-  for (size_t level = 0; level < structure.levels(); ++level) {
-    if (!structure.reduces(level)) {
-      take_pair(level < structure.warp_level() ? grid : inner);
-      if (level == structure.warp_level() && s.group.is_per_thread()) take_pair(inner);
-      continue;
-    }
-    (level <= stage_level ? stages : inner).push_back(k[reducing++]);
-    if (level != step_level) continue;
-    steps = inner.back();
-    for (const size_t axis : {kM, kN}) {
-      if (s.tile.runs[axis] > 1) {
-        inner.push_back(s.fragment_loops[axis]);
-      } else {
-        s.fragment_loops[axis] = steps;
-      }
-    }
-  }
-  const size_t instruction = inner.size();
-  if (!s.group.is_per_thread()) take_pair(inner);
-  inner.push_back(k.back());
-  schedule.reorder(chain({grid, stages, inner}));
-
-  for (const LoopRef loop : grid) schedule.bind(loop, Unit::kGrid);
-  s.cta_loop = grid.back();
-  // Only the outermost of fused loops may be dynamic. Otherwise the innermost alone is pipelined.
-  s.mainloop = stages.size() > 1 && has_fixed_k ? schedule.fuse(stages) : stages.back();
-  bind_pair(schedule, inner[0], inner[1], Unit::kWarp);
-  if (s.group.is_per_thread()) bind_pair(schedule, inner[2], inner[3], Unit::kThread);
-  schedule.unroll(steps);
-  if (!s.group.compute) return;
-  const TileRef tile = schedule.blockize(inner[instruction]);
-  schedule.annotate(tile, *s.group.parts.compute);
-  if (s.group.parts.init) schedule.annotate_init(tile, *s.group.parts.init);
-}
-
 }  // namespace
 
 void bind_pair(Schedule& schedule, LoopRef m, LoopRef n, Unit unit) {
   schedule.bind(schedule.fuse({m, n}), unit);
 }
 
-void tile_in_levels(Schedule& schedule, BlockRef product, const MmaTraits& group,
-                    const TileStructure& structure) {
+State start_tiling(Schedule& schedule, BlockRef product, const MmaTraits& group,
+                   const TileStructure& structure) {
   // The operands' order in memory shows before their iterators are fused.
   const BlockSite original = site_of(schedule, product);
-  const MN<bool> is_k_major{is_stored_k_major(program_of(schedule), *original, 0),
-                            is_stored_k_major(program_of(schedule), *original, 1)};
+  MN<OperandCopy> fetches;
+  for (const size_t axis : {kM, kN}) {
+    fetches[axis].is_k_major = is_stored_k_major(program_of(schedule), *original, axis);
+  }
   const MN<DType> types{group.operand_type(*original, kM), group.operand_type(*original, kN)};
-  State s{to_matmul_form(schedule, {product}, types), group, structure};
-  offer_split_k(s);
+  return {to_matmul_form(schedule, {product}, types), group, structure, fetches};
+}
+
+void prepare_blocks(State& s) {
+  Schedule& schedule = s.schedule;
+  const MmaTraits& group = s.group;
   s.read_scope = sample_if_several(schedule, "reads", group.read_scopes);
   s.write_scope = sample_if_several(schedule, "writes", group.write_scopes);
   const bool caches = s.read_scope == Scope::kShared;
   for (const size_t axis : {kM, kN}) {
+    const bool is_k_major = s.fetches[axis].is_k_major;
     s.fetches[axis] = copy_operand(s, s.products, axis, s.read_scope);
-    s.fetches[axis].is_k_major = is_k_major[axis];
+    s.fetches[axis].is_k_major = is_k_major;
   }
   choose_tile(s);
 
@@ -152,15 +100,80 @@ void tile_in_levels(Schedule& schedule, BlockRef product, const MmaTraits& group
     s.fragments[axis] =
         (caches ? copy_operand(s, s.products, axis, Scope::kRegister) : s.fetches[axis]).block;
   }
-  if (group.compute && group.compute->needs.f16_sums) schedule.narrow_sums(product);
+  if (group.compute && group.compute->needs.f16_sums) schedule.narrow_sums(s.products[0]);
   if (group.parts.store) s.from_registers = write_through(schedule, s.product(), Scope::kRegister);
+}
 
-  const std::vector<int64_t>& levels = structure.settings().reads.levels;
-  tile_loops(s, caches ? sample_if_several(schedule, "read_level", levels) - 1
-                       : structure.warp_level() + 1);
+void split_loops(State& s) {
+  Schedule& schedule = s.schedule;
+  const TileStructure& structure = s.structure;
+  // The R levels up to this one form the mainloop, and the next steps through a stage.
+  const size_t stage_level =
+      s.read_scope == Scope::kShared
+          ? sample_if_several(schedule, "read_level", structure.settings().reads.levels) - 1
+          : structure.warp_level() + 1;
+  const MatmulLoops loops = matmul_loops(s, s.products[0]);
+  s.tile_loops = loops.batch;
+  s.stage_loops = loops.window;
+  const size_t step_level = structure.next_reducing(stage_level);
+  s.steps_fill_stage = step_level == stage_level + 1;
+  const std::vector<LoopRef> m = split_axis(s, kM, loops.mn[kM]);
+  const std::vector<LoopRef> n = split_axis(s, kN, loops.mn[kN]);
+  const std::vector<LoopRef> k = split_k_axis(s, loops.k, step_level);
+
+  // Each level takes the next loops of its kind.
+  size_t spatial = 0;
+  size_t reducing = 0;
+  std::vector<LoopRef>& inner = s.inner_loops;
+  const auto take_pair = [&](std::vector<LoopRef>& to) {
+    to.insert(to.end(), {m[spatial], n[spatial]});
+    ++spatial;
+  };
+  for (size_t level = 0; level < structure.levels(); ++level) {
+    if (!structure.reduces(level)) {
+      take_pair(level < structure.warp_level() ? s.tile_loops : inner);
+      if (level == structure.warp_level() && s.group.is_per_thread()) take_pair(inner);
+      continue;
+    }
+    (level <= stage_level ? s.stage_loops : inner).push_back(k[reducing++]);
+    if (level != step_level) continue;
+    s.step_loop = inner.back();
+    for (const size_t axis : {kM, kN}) {
+      if (s.tile.runs[axis] > 1) {
+        inner.push_back(s.fragment_loops[axis]);
+      } else {
+        s.fragment_loops[axis] = s.step_loop;
+      }
+    }
+  }
+  if (!s.group.is_per_thread()) take_pair(inner);
+  inner.push_back(k.back());
+  schedule.reorder(chain({s.tile_loops, s.stage_loops, inner}));
+}
+
+void schedule_within_tile(State& s) {
+  Schedule& schedule = s.schedule;
+  const std::vector<LoopRef>& inner = s.inner_loops;
+  s.mainloop = fuse_mainloop(schedule, s.stage_loops);
+  bind_pair(schedule, inner[0], inner[1], Unit::kWarp);
+  if (s.group.is_per_thread()) bind_pair(schedule, inner[2], inner[3], Unit::kThread);
+  schedule.unroll(s.step_loop);
+  if (s.group.compute) {
+    const TileRef tile = schedule.blockize(inner.end()[s.group.is_per_thread() ? -1 : -3]);
+    schedule.annotate(tile, *s.group.parts.compute);
+    if (s.group.parts.init) schedule.annotate_init(tile, *s.group.parts.init);
+  }
   for (const size_t axis : {kM, kN}) attach_fragment(s, axis);
   attach_epilogue(s);
-  if (caches) pipeline_fetches(s);
+  if (s.read_scope == Scope::kShared) pipeline_fetches(s);
+}
+
+void tile_as_kernel(State s) {
+  offer_split_k(s);
+  prepare_blocks(s);
+  split_loops(s);
+  for (const LoopRef loop : s.tile_loops) s.schedule.bind(loop, Unit::kGrid);
+  schedule_within_tile(s);
 }
 
 }  // namespace tilewright::warp

@@ -28,20 +28,24 @@ struct TileShape {
 struct State : MatmulForm {
   const MmaTraits& group;
   const TileStructure& structure;
+  /// The copies from global memory, and those into registers: the same blocks without a cache.
+  MN<OperandCopy> fetches;
+  MN<BlockRef> fragments{};
   /// Where the operands go first, and where the sums go from their registers.
   Scope read_scope{};
   Scope write_scope{};
   TileShape tile;
 
-  /// The copies from global memory, and those into registers: the same blocks without a cache.
-  MN<OperandCopy> fetches;
-  MN<BlockRef> fragments{};
   /// Reads the accumulators.
   TiledBlock from_registers;
   /// If the results pass through shared memory: reads that, and writes global memory.
   std::optional<TiledBlock> from_shared;
 
-  LoopRef cta_loop{};
+  /// The loops that become the mainloop; and those within it, from the warps' to the instruction's.
+  std::vector<LoopRef> stage_loops;
+  std::vector<LoopRef> inner_loops;
+  /// The one of those that steps along a stage's K.
+  LoopRef step_loop{};
   LoopRef mainloop{};
   /// The loops in which A and B are loaded to registers: for each run, or else each step along K.
   MN<LoopRef> fragment_loops{};
@@ -56,11 +60,16 @@ struct State : MatmulForm {
 Tiling multi_level_tiling(std::string family, std::string name, std::vector<MmaTraits> variants,
                           const TileStructure& structure);
 
-// ---- warp_tiling.cc ----
+// ---- warp_tiling.cc: see rules/contraction/tiling_steps.h ----
 
-/// Tiles an unscheduled sum of products that the group can compute.
-void tile_in_levels(Schedule& schedule, BlockRef product, const MmaTraits& group,
-                    const TileStructure& structure);
+/// For an unscheduled sum of products that the group can compute.
+State start_tiling(Schedule& schedule, BlockRef product, const MmaTraits& group,
+                   const TileStructure& structure);
+void prepare_blocks(State& s);
+void split_loops(State& s);
+void schedule_within_tile(State& s);
+/// Takes those steps, with split-K, and binds the tiles to the grid.
+void tile_as_kernel(State s);
 /// Fuses a loop along M with one along N, and binds them.
 void bind_pair(Schedule& schedule, LoopRef m, LoopRef n, Unit unit);
 

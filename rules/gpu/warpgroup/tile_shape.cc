@@ -66,19 +66,6 @@ std::vector<int64_t> useful_widths(const State& s, const std::vector<int64_t>& a
   return widths;
 }
 
-/// Over a range of N, each launch may narrow the tiles by multiples of `step`.
-void choose_balance(State& s, int64_t step) {
-  TileShape& tile = s.tile;
-  // A kernel has code for only a few widths, and these should reach down to about half the tile's.
-  const int64_t granule = tile.n >= kWideTile && tile.n % (2 * step) == 0 ? 2 * step : step;
-  const bool is_ranged = !s.site()->iterators[s.axes[kN]].extent.as_constant();
-  // Only wgmma follows the narrowed N, and not the ordinary code that promotes its sums.
-  if (!is_ranged || tile.n == granule || tile.promotes) return;
-  // A box of a narrowed tile may start anywhere, and so cross a seam.
-  if (has_seams_across(s, kN)) return;
-  if (s.schedule.sample_branch("tiles", {"whole", "balanced"}) == 1) tile.granule = granule;
-}
-
 }  // namespace
 
 IntrinsicName instruction_of(const State& s, int64_t n) {
@@ -138,7 +125,20 @@ void choose_tile(State& s) {
     return ctas * tile.ping_pong <= 2 && accumulators_fit(s, tile.n, ctas) &&
            two_stages_fit(s, tile.k, ctas);
   });
-  choose_balance(s, widths.front());
+}
+
+/// Over a range of N, each launch may narrow the tiles by multiples of wgmma's least N.
+void choose_balance(State& s) {
+  const int64_t step = wgmma_widths(MmaTypes{s.types[kM], s.types[kN]}.sum()).front();
+  TileShape& tile = s.tile;
+  // A kernel has code for only a few widths, and these should reach down to about half the tile's.
+  const int64_t granule = tile.n >= kWideTile && tile.n % (2 * step) == 0 ? 2 * step : step;
+  const bool is_ranged = !s.site()->iterators[s.axes[kN]].extent.as_constant();
+  // Only wgmma follows the narrowed N, and not the ordinary code that promotes its sums.
+  if (!is_ranged || tile.n == granule || tile.promotes) return;
+  // A box of a narrowed tile may start anywhere, and so cross a seam.
+  if (has_seams_across(s, kN)) return;
+  if (s.schedule.sample_branch("tiles", {"whole", "balanced"}) == 1) tile.granule = granule;
 }
 
 /// CTAs whose tiles lie along M need the same tile of B, and those along N the same of A. In a

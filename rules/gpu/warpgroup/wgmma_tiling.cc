@@ -32,22 +32,6 @@ namespace {
 
 constexpr int64_t kMostStages = 12;
 
-void choose_ping_pong_axis(State& s) {
-  if (s.tile.ping_pong == 1) return;
-  // Balancing narrows the tiles along N, so the pair then lies along M.
-  const size_t axis =
-      s.tile.granule != 0 ? kM : s.schedule.sample_branch("turns_along", {"rows", "columns"});
-  s.ping_pong[axis] = s.tile.ping_pong;
-}
-
-/// All CTAs of a cluster wait at the same barriers, so each gets a tile, even one of padding alone.
-void pad_to_clusters(State& s) {
-  const auto span = [&](size_t axis) {
-    return s.cluster[axis] * s.ping_pong[axis] * s.tile.extent(axis);
-  };
-  pad_to_tiles(s, {span(kM), span(kN)}, s.tile.k * (s.problem.window == 1 ? s.split_k : 1));
-}
-
 /// Splits off the tiles, the ranks and the ping-pong. Returns the loops that `factors` make.
 std::vector<LoopRef> split_axis(State& s, size_t axis, LoopRef loop, std::vector<int64_t> factors) {
   const auto inner = std::ssize(factors);
@@ -73,7 +57,7 @@ std::vector<LoopRef> cta_loops(const State& s) {
 
 /// Returns the loops within a stage: over the warpgroups, the instructions along K and along M, and
 /// the instruction's own three.
-std::vector<LoopRef> split_loops(State& s, BlockRef product) {
+std::vector<LoopRef> split_levels(State& s, BlockRef product) {
   Schedule& schedule = s.schedule;
   const TileShape& tile = s.tile;
   const MatmulLoops loops = matmul_loops(s, product);
@@ -89,9 +73,7 @@ std::vector<LoopRef> split_loops(State& s, BlockRef product) {
   std::vector<LoopRef> outer = cta_loops(s);
   if (s.ping_pong_loop) outer.push_back(*s.ping_pong_loop);
   schedule.reorder(chain({outer, stages, in_stage}));
-  // Only the outermost of fused loops may be dynamic. Otherwise the innermost alone is pipelined.
-  const bool fuses = stages.size() > 1 && is_fixed(schedule, stages[1]);
-  s.mainloop = fuses ? schedule.fuse(stages) : stages.back();
+  s.mainloop = fuse_mainloop(schedule, stages);
   if (s.split_k == 1) return in_stage;
 
   const std::vector<LoopRef> parts = schedule.split(s.mainloop, {s.split_k, kRest});
@@ -108,7 +90,7 @@ std::vector<LoopRef> split_loops(State& s, BlockRef product) {
 /// result.
 void tile_product(State& s, BlockRef product, MN<size_t> axes) {
   Schedule& schedule = s.schedule;
-  const std::vector<LoopRef> in_stage = split_loops(s, product);
+  const std::vector<LoopRef> in_stage = split_levels(s, product);
   // Each rfactor puts one more axis before those of the sums.
   const auto reader_of = [&](BlockRef sums, BlockRef reader, size_t rfactors) {
     return tiled_reader(schedule, reader, site_of(schedule, sums)->target.buffer,
@@ -167,33 +149,14 @@ void pipeline_mainloop(State& s) {
   s.schedule.pipeline(s.mainloop, fills, stages, lag, Unit::kWarpgroup);
 }
 
-void tile_products_for_wgmma(Schedule& schedule, const std::vector<BlockRef>& products,
-                             MN<DType> types) {
-  for (const int64_t factor : {0, 1}) {
-    for (const std::vector<BlockRef>& readers : by_factor(schedule, products, factor)) {
-      offer_repacked_image(schedule, readers, factor);
-    }
-  }
-  State s{to_matmul_form(schedule, products, types)};
-  add_operands(s);
+void tile_as_kernel(State s) {
   choose_tile(s);
+  choose_balance(s);
   choose_split_k(s);
   if (!s.splits_in_cluster) choose_cluster(s);
-  choose_ping_pong_axis(s);
-
-  BlockRef consumer{};
-  for (const BlockRef product : products) consumer = accumulate_in_registers(schedule, product);
-  s.epilogue = tiled_reader(schedule, consumer, s.product());
-  const MN<size_t> axes = result_axes(schedule, s.product());
-  pad_to_clusters(s);
-  // The first product comes last, since the merged loops keep its handles.
-  for (const BlockRef product : std::views::reverse(products)) tile_product(s, product, axes);
-  merge_through(schedule, products, s.mainloop);
-
-  const LoopRef per_tile = bind_cluster(s);
-  attach_operands(s);
-  s.splits_in_cluster ? reduce_in_cluster(s) : attach_epilogue(s, per_tile);
-  pipeline_mainloop(s);
+  prepare_blocks(s);
+  split_loops(s);
+  schedule_within_tile(s);
   schedule_tiles(s);
   choose_eviction(s);
   choose_prefetch(s);
@@ -211,6 +174,47 @@ std::optional<std::string> why_not_wgmma(const Intrinsic& wgmma, const MmaTypes&
 }
 
 }  // namespace
+
+State start_tiling(Schedule& schedule, const std::vector<BlockRef>& products, MN<DType> types) {
+  for (const int64_t factor : {0, 1}) {
+    for (const std::vector<BlockRef>& readers : by_factor(schedule, products, factor)) {
+      offer_repacked_image(schedule, readers, factor);
+    }
+  }
+  State s{to_matmul_form(schedule, products, types)};
+  add_operands(s);
+  return s;
+}
+
+void prepare_blocks(State& s) {
+  if (s.tile.ping_pong > 1) {
+    // Balancing narrows the tiles along N, so the pair then lies along M.
+    const size_t axis =
+        s.tile.granule != 0 ? kM : s.schedule.sample_branch("turns_along", {"rows", "columns"});
+    s.ping_pong[axis] = s.tile.ping_pong;
+  }
+  BlockRef consumer{};
+  for (const BlockRef product : s.products) consumer = accumulate_in_registers(s.schedule, product);
+  s.epilogue = tiled_reader(s.schedule, consumer, s.product());
+  // All CTAs of a cluster wait at the same barriers, so each gets a tile, even one of padding
+  // alone.
+  pad_to_tiles(s, {s.span(kM), s.span(kN)}, s.tile.k * (s.problem.window == 1 ? s.split_k : 1));
+}
+
+void split_loops(State& s) {
+  const MN<size_t> axes = result_axes(s.schedule, s.product());
+  // The first product comes last, since the merged loops keep its handles.
+  for (const BlockRef product : std::views::reverse(s.products)) tile_product(s, product, axes);
+  merge_through(s, s.mainloop);
+}
+
+void schedule_within_tile(State& s) {
+  const LoopRef per_tile = bind_cluster(s);
+  attach_operands(s);
+  s.splits_in_cluster ? reduce_in_cluster(s) : attach_epilogue(s, per_tile);
+  pipeline_mainloop(s);
+}
+
 }  // namespace tilewright::warpgroup
 
 namespace tilewright {
@@ -228,8 +232,8 @@ std::vector<Tiling> wgmma_tilings(const Target& target) {
       const auto accepts = [&](const Block& other) {
         return !why_not(program_of(schedule), other);
       };
-      warpgroup::tile_products_for_wgmma(schedule, choose_siblings(schedule, block, accepts),
-                                         {types.a, types.b});
+      warpgroup::tile_as_kernel(warpgroup::start_tiling(
+          schedule, choose_siblings(schedule, block, accepts), {types.a, types.b}));
     };
     tilings.push_back({"wgmma", "wgmma", why_not, apply});
   }

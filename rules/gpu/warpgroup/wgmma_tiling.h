@@ -55,9 +55,8 @@ struct State : MatmulForm {
   std::optional<TiledBlock> partial;
   std::optional<TiledBlock> combine;
 
-  /// The loops over the batch and the tiles, of which the last two follow M and N.
-  std::vector<LoopRef> tile_loops;
-  /// Those over a cluster's CTAs, the parts of K, and a ping-pong's warpgroups.
+  /// The loops over a cluster's CTAs, the parts of K, and a ping-pong's warpgroups. They follow the
+  /// `tile_loops`, of which the last two run along M and N.
   MN<std::optional<LoopRef>> rank_loops;
   std::optional<LoopRef> part_loop;
   std::optional<LoopRef> ping_pong_loop;
@@ -67,7 +66,17 @@ struct State : MatmulForm {
   int64_t tiles_along(size_t axis) const {
     return ceil_div(problem.extents[axis], tile.extent(axis));
   }
+  /// What one iteration of the tile loops covers.
+  int64_t span(size_t axis) const { return cluster[axis] * ping_pong[axis] * tile.extent(axis); }
 };
+
+// ---- wgmma_tiling.cc: see rules/contraction/tiling_steps.h ----
+
+/// `choose_tile` comes next, or else the caller sets the tile.
+State start_tiling(Schedule& schedule, const std::vector<BlockRef>& products, MN<DType> types);
+void prepare_blocks(State& s);
+void split_loops(State& s);
+void schedule_within_tile(State& s);
 
 // ---- operands.cc and repack.cc ----
 
@@ -96,6 +105,8 @@ int64_t shared_budget(const Target& target, int64_t ctas_per_sm);
 /// Of one stage that has that K, with its barriers.
 int64_t stage_bytes(const State& s, int64_t k);
 void choose_tile(State& s);
+/// These two are for a grid of its own.
+void choose_balance(State& s);
 void choose_cluster(State& s);
 
 // ---- split_k.cc ----
