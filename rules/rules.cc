@@ -18,12 +18,6 @@ bool is_allowed(const std::vector<std::string>& families, const std::string& fam
   return families.empty() || std::ranges::count(families, family) != 0;
 }
 
-std::vector<Tiling> gpu_tilings(const Target& target) {
-  std::vector<Tiling> tilings = wgmma_tilings(target);
-  std::ranges::move(warp_tilings(target), std::back_inserter(tilings));
-  return tilings;
-}
-
 bool any_matches(const std::vector<Tiling>& tilings, const Program& program, const Block& block) {
   return std::ranges::any_of(tilings,
                              [&](const Tiling& tiling) { return !tiling.why_not(program, block); });
@@ -68,7 +62,8 @@ std::vector<Tiling> tilings_for(const Target& target, const std::vector<std::str
     fail<InputError>("unknown intrinsic family '{}': use {}", family,
                      join(product_families(), ", "));
   }
-  std::vector<Tiling> tilings = target.is_cpu() ? cpu_tilings(target) : gpu_tilings(target);
+  std::vector<Tiling> tilings = target.is_cpu() ? cpu_tilings(target) : wgmma_tilings(target);
+  if (!target.is_cpu()) std::ranges::move(warp_tilings(target), std::back_inserter(tilings));
   std::erase_if(tilings,
                 [&](const Tiling& tiling) { return !is_allowed(families, tiling.family); });
   return tilings;

@@ -53,11 +53,9 @@ int64_t longest_extent(const Block& block) {
 void cut_into_parts(Schedule& schedule, BlockRef block, int64_t part) {
   // rfactor lists the spatial iterators first, and the later rules want the loops in that order.
   const std::vector<Iterator> iterators = site_of(schedule, block)->iterators;
-  std::vector<std::vector<int64_t>> order;
-  order.reserve(iterators.size());
-  for (int64_t i = 0; i < std::ssize(iterators); ++i) order.push_back({i});
-  std::ranges::stable_partition(order, [&](const auto& one) { return !iterators[one[0]].reduces; });
-  if (!std::ranges::is_sorted(order)) schedule.transform_block_layout(block, order);
+  std::vector<int64_t> order = order_ending_in(iterators.size(), {});
+  std::ranges::stable_partition(order, [&](int64_t i) { return !iterators[i].reduces; });
+  if (!std::ranges::is_sorted(order)) permute_iterators(schedule, block, order);
 
   const size_t position = longest_reducing(*site_of(schedule, block));
   pad_iterator(schedule, block, position, part);

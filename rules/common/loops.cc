@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "schedule/queries.h"
+#include "support/map_to_vector.h"
 
 namespace tilewright {
 
@@ -62,10 +63,8 @@ void pad_iterator(Schedule& schedule, BlockRef block, size_t position, int64_t m
 }
 
 void permute_iterators(Schedule& schedule, BlockRef block, const std::vector<int64_t>& order) {
-  std::vector<std::vector<int64_t>> groups;
-  groups.reserve(order.size());
-  for (const int64_t position : order) groups.push_back({position});
-  schedule.transform_block_layout(block, groups);
+  schedule.transform_block_layout(block,
+                                  map_to_vector(order, [](int64_t i) { return std::vector{i}; }));
 }
 
 std::vector<LoopRef> fuse_and_split(Schedule& schedule, const std::vector<LoopRef>& loops,
@@ -84,10 +83,7 @@ std::vector<LoopRef> merge_nests(Schedule& schedule,
                                  const std::vector<std::vector<LoopRef>>& nests) {
   std::vector<LoopRef> merged = nests.at(0);
   for (size_t level = 0; nests.size() > 1 && level < merged.size(); ++level) {
-    std::vector<LoopRef> siblings;
-    siblings.reserve(nests.size());
-    for (const std::vector<LoopRef>& nest : nests) siblings.push_back(nest[level]);
-    merged[level] = schedule.merge(siblings);
+    merged[level] = schedule.merge(map_to_vector(nests, [&](auto& nest) { return nest[level]; }));
   }
   return merged;
 }

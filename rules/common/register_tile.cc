@@ -52,24 +52,21 @@ bool has_only_reducing_columns(const Fusion& fusion) {
 
 }  // namespace
 
-FusedBlock by_results_in_memory_order(const Program& program, const BlockSite& site) {
-  FusedBlock block = FusedBlock::by_results(site);
-  std::ranges::stable_partition(block.rows, [&](size_t position) {
-    return !runs_along_memory(program, site->target, site->iterators[position]);
+RegisterTile::RegisterTile(Schedule& owner, BlockRef block)
+    : schedule(owner),
+      anchor(FusedBlock::by_results(site_of(owner, block))),
+      sides(anchor.rows.size(), 1) {
+  std::ranges::stable_partition(anchor.rows, [&](size_t position) {
+    return !runs_along_memory(program(), anchor.site->target, anchor.site->iterators[position]);
   });
-  return block;
+  fusion = fusion_around(program(), anchor, has_only_reducing_columns);
 }
 
-Fusion box_fusion_around(const Program& program, const FusedBlock& anchor) {
-  return fusion_around(program, anchor, has_only_reducing_columns);
-}
-
-std::vector<size_t> gainful_rows(const Program& program, const FusedBlock& anchor,
-                                 const Fusion& fusion, size_t most) {
+std::vector<size_t> RegisterTile::gainful_rows(size_t most) const {
   const auto gain_of = [&](size_t row) {
     Gain gain = Gain::kNothing;
     for (const FusedBlock& own : fusion) {
-      gain = std::max(gain, gain_along(program, *own.site, own.row(row)));
+      gain = std::max(gain, gain_along(program(), *own.site, own.row(row)));
     }
     return gain;
   };
@@ -83,18 +80,17 @@ std::vector<size_t> gainful_rows(const Program& program, const FusedBlock& ancho
   return rows;
 }
 
-int64_t choose_side(Schedule& schedule, const Iterator& row, std::vector<int64_t> options,
-                    int64_t most) {
+void RegisterTile::choose_side(size_t row, std::vector<int64_t> options, int64_t most) {
   std::erase_if(options, [&](int64_t n) {
     // 7 serves only the extents that it divides, which no power of two fits.
-    const bool is_awkward = n == 7 && row.extent.divisor() % n != 0;
-    return n > 1 && (is_awkward || n > row.extent.range().max || n > most);
+    const bool is_awkward = n == 7 && anchor.row(row).extent.divisor() % n != 0;
+    return n > 1 && (is_awkward || n > length_of(row) || n > most);
   });
-  return sample_if_several(schedule, "side_" + row.var.name(), options);
+  sides[row] = sample_if_several(schedule, "side_" + anchor.row(row).var.name(), options);
 }
 
-std::pair<std::vector<LoopRef>, std::vector<LoopRef>> split_into_boxes(
-    Schedule& schedule, const KernelBlock& store, const std::vector<int64_t>& sides) {
+std::pair<std::vector<LoopRef>, std::vector<LoopRef>> RegisterTile::split_into_boxes(
+    const KernelBlock& store) const {
   std::vector<LoopRef> boxes;
   std::vector<LoopRef> loops = schedule.get_loops(store.block);
   for (size_t row = 0; row < store.rows.size(); ++row) {

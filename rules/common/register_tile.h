@@ -5,27 +5,34 @@
 #include <utility>
 
 #include "rules/common/fusion.h"
+#include "schedule/queries.h"
 
 namespace tilewright {
 
-/// The block, with the iterator along which its result is contiguous as its last row.
-FusedBlock by_results_in_memory_order(const Program& program, const BlockSite& site);
+/// The blocks that can compute their results in one box, and that box.
+struct RegisterTile {
+  RegisterTile(Schedule& owner, BlockRef block);
 
-/// The blocks that have the anchor's results, and can compute them in the same box.
-Fusion box_fusion_around(const Program& program, const FusedBlock& anchor);
+  Schedule& schedule;
+  /// The block, with the iterator along which its result is contiguous as its last row.
+  FusedBlock anchor;
+  Fusion fusion;
+  /// The box's extent along each row iterator, at first 1. The last runs in vectors.
+  std::vector<int64_t> sides;
 
-/// At most `most` rows of fixed extent, other than the last, along which a box gains: because an
-/// operand is contiguous along them, their windows overlap, or they share an operand. Best first.
-std::vector<size_t> gainful_rows(const Program& program, const FusedBlock& anchor,
-                                 const Fusion& fusion, size_t most);
+  const Program& program() const { return program_of(schedule); }
+  const Target& target() const { return state_of(schedule).target; }
+  int64_t length_of(size_t row) const { return anchor.row(row).extent.range().max; }
 
-/// Decides the box's extent along one of those rows, among the `options` up to `most`.
-int64_t choose_side(Schedule& schedule, const Iterator& row, std::vector<int64_t> options,
-                    int64_t most);
-
-/// Splits each row of a store by its side. Returns the loops over the boxes, which are now
-/// outermost, and each iterator's loop within a box.
-std::pair<std::vector<LoopRef>, std::vector<LoopRef>> split_into_boxes(
-    Schedule& schedule, const KernelBlock& store, const std::vector<int64_t>& sides);
+  /// At most `most` rows of fixed extent, other than the last, along which a box gains: because an
+  /// operand is contiguous along them, their windows overlap, or they share an operand. Best first.
+  std::vector<size_t> gainful_rows(size_t most) const;
+  /// Decides the side along one of those rows, among the `options` up to `most`.
+  void choose_side(size_t row, std::vector<int64_t> options, int64_t most);
+  /// Splits each row of a store by its side. Returns the loops over the boxes, which are now
+  /// outermost, and each iterator's loop within a box.
+  std::pair<std::vector<LoopRef>, std::vector<LoopRef>> split_into_boxes(
+      const KernelBlock& store) const;
+};
 
 }  // namespace tilewright

@@ -4,6 +4,7 @@
 
 #include "rules/common/loops.h"
 #include "schedule/queries.h"
+#include "support/map_to_vector.h"
 
 namespace tilewright {
 namespace {
@@ -66,9 +67,7 @@ void pad_to_whole_steps(Schedule& schedule, BlockRef block, int64_t step) {
 std::pair<std::vector<LoopRef>, std::vector<LoopRef>> put_rows_first(Schedule& schedule,
                                                                      const KernelBlock& store) {
   std::vector<LoopRef> others = schedule.get_loops(store.block);
-  std::vector<LoopRef> rows;
-  rows.reserve(store.rows.size());
-  for (const size_t position : store.rows) rows.push_back(others[position]);
+  const std::vector<LoopRef> rows = map_to_vector(store.rows, [&](size_t i) { return others[i]; });
   for (const LoopRef row : rows) std::erase(others, row);
   put_in_order(schedule, {rows, others});
   return {rows, others};

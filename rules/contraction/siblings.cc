@@ -6,6 +6,7 @@
 #include "analysis/dataflow.h"
 #include "rules/common/loops.h"
 #include "schedule/queries.h"
+#include "support/map_to_vector.h"
 
 namespace tilewright {
 namespace {
@@ -42,10 +43,7 @@ std::vector<BlockRef> choose_siblings(Schedule& schedule, BlockRef product,
     if (joins || block->id == own->id) siblings.push_back(block->id);
   }
   if (others == 0 || schedule.sample_branch("siblings", {"merged", "apart"}) == 1) return {product};
-  std::vector<BlockRef> products;
-  products.reserve(siblings.size());
-  for (const NodeId id : siblings) products.push_back(handle_of(schedule, id));
-  return products;
+  return map_to_vector(siblings, [&](NodeId id) { return handle_of(schedule, id); });
 }
 
 std::vector<std::vector<BlockRef>> by_factor(const Schedule& schedule,

@@ -20,7 +20,6 @@
 #include "rules/common/vector_access.h"
 #include "rules/cpu/loops.h"
 #include "rules/cpu/rules.h"
-#include "schedule/queries.h"
 
 namespace tilewright {
 namespace {
@@ -76,90 +75,79 @@ void offer_repacked_operands(Schedule& schedule, const FusedBlock& block) {
   }
 }
 
-class BoxVectorizer {
+class BoxVectorizer : RegisterTile {
  public:
-  BoxVectorizer(Schedule& schedule, BlockRef block)
-      : schedule_(schedule),
-        anchor_(by_results_in_memory_order(program(), site_of(schedule, block))),
-        fusion_(box_fusion_around(program(), anchor_)),
-        sides_(anchor_.rows.size(), 1) {}
+  using RegisterTile::RegisterTile;
 
   void run() {
     double points = 0;
-    for (const FusedBlock& own : fusion_) points += iterations_of(own.site);
+    for (const FusedBlock& own : fusion) points += iterations_of(own.site);
     if (is_flat()) {
       run_flat(points);
       return;
     }
-    if (!sides_.empty()) choose_sides();
-    const KernelBlocks kernel = keep_in_registers(schedule_, fusion_);
+    if (!sides.empty()) choose_sides();
+    const KernelBlocks kernel = keep_in_registers(schedule, fusion);
     std::vector<std::vector<LoopRef>> nests;
     std::vector<std::vector<LoopRef>> within;
     for (const KernelBlock& store : kernel.stores) {
-      std::tie(nests.emplace_back(), within.emplace_back()) =
-          split_into_boxes(schedule_, store, sides_);
+      std::tie(nests.emplace_back(), within.emplace_back()) = split_into_boxes(store);
     }
-    per_box_ = offer_in_parallel(schedule_, merge_nests(schedule_, nests), points);
+    per_box_ = offer_in_parallel(schedule, merge_nests(schedule, nests), points);
     for (size_t i = 0; i < within.size(); ++i) arrange(kernel.stores[i], within[i]);
     for (const KernelBlock& own : std::views::reverse(kernel.inner)) {
-      schedule_.compute_at(own.block, per_box_);
-      arrange(own, own_loops(schedule_, own.block));
+      schedule.compute_at(own.block, per_box_);
+      arrange(own, own_loops(schedule, own.block));
     }
     offer_producers();
   }
 
  private:
-  const Program& program() const { return program_of(schedule_); }
-  const Target& target() const { return state_of(schedule_).target; }
-  int64_t length_of(size_t row) const { return anchor_.row(row).extent.range().max; }
-
   /// Whether it is a lone block with odd rows whose operands all lie as its result does, so that
   /// its elements are better taken as one list.
   bool is_flat() const {
-    const Block& block = *anchor_.site;
+    const Block& block = *anchor.site;
     const Buffer& result = program().buffer(block.target.buffer);
     const auto lies_alike = [&](const Access& access) {
       const Buffer& buffer = program().buffer(access.buffer);
       return access.indices == block.target.indices && buffer.shape == result.shape &&
              buffer.strides.empty();
     };
-    return fusion_.size() == 1 && !block.combine && sides_.size() > 1 &&
-           length_of(sides_.size() - 1) % target().lanes() != 0 &&
+    return fusion.size() == 1 && !block.combine && sides.size() > 1 &&
+           length_of(sides.size() - 1) % target().lanes() != 0 &&
            dynamic_iterators(block, /*reduces=*/false) == 0 && lies_alike(block.target) &&
            std::ranges::all_of(loads_of(block), lies_alike);
   }
 
   void run_flat(double points) {
-    const std::vector<LoopRef> loops =
-        fuse_and_split(schedule_, schedule_.get_loops(handle_of(schedule_, anchor_.site->id)),
-                       {4 * target().lanes()});
-    offer_in_parallel(schedule_, {loops[0]}, points);
-    schedule_.vectorize(loops[1]);
+    const std::vector<LoopRef> loops = fuse_and_split(
+        schedule, schedule.get_loops(handle_of(schedule, anchor.site->id)), {4 * target().lanes()});
+    offer_in_parallel(schedule, {loops[0]}, points);
+    schedule.vectorize(loops[1]);
   }
 
   void choose_sides() {
-    const bool reduces = has_reduction(fusion_);
+    const bool reduces = has_reduction(fusion);
     // Half the registers are left for operands.
-    const int64_t room = std::max<int64_t>(target().vector_registers / 2 / std::ssize(fusion_), 1) *
+    const int64_t room = std::max<int64_t>(target().vector_registers / 2 / std::ssize(fusion), 1) *
                          (reduces ? 2 : 1);
-    const int64_t length = std::max<int64_t>(length_of(sides_.size() - 1), 1);
+    const int64_t length = std::max<int64_t>(length_of(sides.size() - 1), 1);
     std::vector<int64_t> options{4, 2, 1};
     if (reduces) options.insert(options.begin(), 8);
     std::erase_if(options, [&](int64_t n) {
       return n > 1 && (n > room || n / 2 * target().lanes() >= length);
     });
-    const int64_t vectors = sample_if_several(schedule_, "vectors", options);
-    sides_.back() = std::min(vectors * target().lanes(), length);
+    const int64_t vectors = sample_if_several(schedule, "vectors", options);
+    sides.back() = std::min(vectors * target().lanes(), length);
 
-    for (const size_t row : gainful_rows(program(), anchor_, fusion_, 1)) {
-      sides_[row] = choose_side(schedule_, anchor_.row(row), {2, 4, 7, 8, 16, 1},
-                                target().vector_registers / 2 / vectors);
+    for (const size_t row : gainful_rows(1)) {
+      choose_side(row, {2, 4, 7, 8, 16, 1}, target().vector_registers / 2 / vectors);
     }
   }
 
   /// `loops` are those of a block within its box, one for each iterator.
   void arrange(const KernelBlock& own, const std::vector<LoopRef>& loops) {
-    const BlockSite site = site_of(schedule_, own.block);
+    const BlockSite site = site_of(schedule, own.block);
     std::vector<LoopRef> terms;
     std::vector<LoopRef> results;
     std::vector<LoopRef> lanes;
@@ -168,70 +156,62 @@ class BoxVectorizer {
       (is_vector ? lanes : site->iterators[i].reduces ? terms : results).push_back(loops[i]);
     }
     std::ranges::stable_partition(terms,
-                                  [&](LoopRef loop) { return extent_of(schedule_, loop) == 1; });
-    put_in_order(schedule_, {terms, results, lanes});
-    if (!terms.empty() && extent_of(schedule_, terms.back()) <= kLongestUnrolledWindow) {
+                                  [&](LoopRef loop) { return extent_of(schedule, loop) == 1; });
+    put_in_order(schedule, {terms, results, lanes});
+    if (!terms.empty() && extent_of(schedule, terms.back()) <= kLongestUnrolledWindow) {
       results.push_back(terms.back());
     }
-    unroll_all(schedule_, results);
-    if (!lanes.empty() && is_fixed(schedule_, lanes[0])) schedule_.vectorize(lanes[0]);
+    unroll_all(schedule, results);
+    if (!lanes.empty() && is_fixed(schedule, lanes[0])) schedule.vectorize(lanes[0]);
   }
 
   /// Decides where each operand that is not inlined is computed: here, or in a nest of its own.
   void offer_producers() {
     std::set<BufferId> operands;
-    for (const BlockSite& block : blocks_under(program(), state_of(schedule_).node(per_box_))) {
+    for (const BlockSite& block : blocks_under(program(), state_of(schedule).node(per_box_))) {
       for (const Access& load : loads_of(*block)) operands.insert(load.buffer);
     }
     for (const BufferId buffer : operands) {
       const std::vector<BlockSite> writers = writers_of(program(), buffer);
       if (writers.size() != 1 || !can_join(writers[0])) continue;
       const std::string decision = "compute_" + program().buffer(buffer).name;
-      if (schedule_.sample_branch(decision, {"own_nest", "in_box"}) == 0) continue;
-      const BlockRef block = handle_of(schedule_, writers[0]->id);
-      schedule_.set_scope(block, kResult, Scope::kShared);
-      schedule_.compute_at(block, per_box_);
-      const LoopsByKind loops = loops_by_kind(schedule_, block);
+      if (schedule.sample_branch(decision, {"own_nest", "in_box"}) == 0) continue;
+      const BlockRef block = handle_of(schedule, writers[0]->id);
+      schedule.set_scope(block, kResult, Scope::kShared);
+      schedule.compute_at(block, per_box_);
+      const LoopsByKind loops = loops_by_kind(schedule, block);
       if (loops.spatial.empty()) continue;
-      put_in_order(schedule_, {{loops.spatial.begin(), loops.spatial.end() - 1},
-                               loops.reducing,
-                               {loops.spatial.back()}});
-      vectorize_in_steps(schedule_, block, loops.spatial.back());
+      put_in_order(schedule, {{loops.spatial.begin(), loops.spatial.end() - 1},
+                              loops.reducing,
+                              {loops.spatial.back()}});
+      vectorize_in_steps(schedule, block, loops.spatial.back());
     }
   }
 
   bool can_join(const BlockSite& producer) const {
     const BufferId result = producer->target.buffer;
     const auto is_inside = [&](const BlockSite& reader) {
-      return reader.is_under(state_of(schedule_).node(per_box_));
+      return reader.is_under(state_of(schedule).node(per_box_));
     };
     if (program().buffer(result).role != BufferRole::kTemporary ||
         !is_unscheduled(program(), producer) || !has_plain_target(*producer) ||
         !std::ranges::all_of(readers_of(program(), result), is_inside)) {
       return false;
     }
-    Schedule trial = schedule_;
+    Schedule trial = schedule;
     const BlockRef block = handle_of(trial, producer->id);
     trial.compute_at(block, per_box_);
     return iterations_of(site_of(trial, block)) <= kMostRepeatsInLoop * iterations_of(producer);
   }
 
-  Schedule& schedule_;
-  FusedBlock anchor_;
-  Fusion fusion_;
-  /// The extent of a box along each row iterator. The last runs in vectors.
-  std::vector<int64_t> sides_;
   LoopRef per_box_{};
 };
 
 }  // namespace
 
 void vectorize_results(Schedule& schedule, BlockRef block) {
-  const FusedBlock anchor =
-      by_results_in_memory_order(program_of(schedule), site_of(schedule, block));
-  for (const FusedBlock& own : box_fusion_around(program_of(schedule), anchor)) {
-    offer_repacked_operands(schedule, own);
-  }
+  const RegisterTile before(schedule, block);
+  for (const FusedBlock& own : before.fusion) offer_repacked_operands(schedule, own);
   BoxVectorizer(schedule, block).run();
 }
 

@@ -19,7 +19,6 @@
 #include "rules/common/vector_access.h"
 #include "rules/gpu/rules.h"
 #include "rules/gpu/thread_tile.h"
-#include "schedule/queries.h"
 
 namespace tilewright {
 namespace {
@@ -30,56 +29,47 @@ constexpr size_t kMostSides = 2;
 /// The results that keep an SM busy, even in wide vectors.
 constexpr int64_t kBusyResults = 4096;
 
-class Binder {
+class Binder : RegisterTile {
  public:
-  Binder(Schedule& schedule, BlockRef block)
-      : schedule_(schedule),
-        anchor_(by_results_in_memory_order(program(), site_of(schedule, block))),
-        fusion_(box_fusion_around(program(), anchor_)),
-        reduces_(has_reduction(fusion_)),
-        sides_(anchor_.rows.size(), 1) {}
+  using RegisterTile::RegisterTile;
 
   void run() {
     if (const int64_t lanes = flat_lanes(); lanes > 1) {
       bind_flat(lanes);
       return;
     }
-    if (!sides_.empty()) choose_sides();
+    if (!sides.empty()) choose_sides();
     int64_t boxes = 1;
-    for (size_t i = 0; i < sides_.size(); ++i) boxes *= ceil_div(length_of(i), sides_[i]);
+    for (size_t i = 0; i < sides.size(); ++i) boxes *= ceil_div(length_of(i), sides[i]);
     bind_boxes(choose_cta(boxes));
   }
 
  private:
-  const Program& program() const { return program_of(schedule_); }
-  int64_t length_of(size_t row) const { return anchor_.row(row).extent.range().max; }
-
   int64_t widest_lanes() const {
     int64_t widest = 1;
-    for (const FusedBlock& own : fusion_) {
-      widest = std::max(widest, widest_vector(program(), *own.site, own.row(sides_.size() - 1)));
+    for (const FusedBlock& own : fusion) {
+      widest = std::max(widest, widest_vector(program(), *own.site, own.row(sides.size() - 1)));
     }
     return widest;
   }
 
   void choose_sides() {
-    const int64_t divisor = anchor_.row(sides_.size() - 1).extent.divisor();
+    const int64_t divisor = anchor.row(sides.size() - 1).extent.divisor();
     const int64_t widest = std::gcd(widest_lanes(), divisor);
     std::vector<int64_t> lanes;
     // Narrower vectors make more threads, which matters only to a reduction that has few.
-    const int64_t scarce = kBusyResults * state_of(schedule_).target.processors;
-    const int64_t narrowest = reduces_ && results_of(*anchor_.site) < scarce ? 1 : (widest + 1) / 2;
+    const int64_t scarce = kBusyResults * target().processors;
+    const int64_t narrowest = reduces_ && results_of(*anchor.site) < scarce ? 1 : (widest + 1) / 2;
     for (int64_t n = widest; n >= narrowest; n /= 2) lanes.push_back(n);
     // An odd side has no wide access, but its windows still overlap.
     for (int64_t n = 3; reduces_ && widest < 4 && n <= kLongestSide; n += 2) {
       if (divisor % n == 0) lanes.push_back(n);
     }
-    int64_t results = sides_.back() = sample_if_several(schedule_, "vector", lanes);
+    int64_t results = sides.back() = sample_if_several(schedule, "vector", lanes);
 
-    for (const size_t row : gainful_rows(program(), anchor_, fusion_, kMostSides)) {
-      sides_[row] = choose_side(schedule_, anchor_.row(row), {2, 1, 4, 7, kLongestSide},
-                                kMostResultsInThread / results);
-      results *= sides_[row];
+    for (const size_t row : gainful_rows(kMostSides)) {
+      choose_side(row, {2, 1, 4, 7, kLongestSide}, kMostResultsInThread / results);
+      results *= sides[row];
     }
   }
 
@@ -87,72 +77,65 @@ class Binder {
   std::vector<int64_t> choose_cta(int64_t boxes) {
     std::vector<int64_t> teams{256, 128, 64, kWarpThreads};
     std::erase_if(teams, [&](int64_t n) { return n > kWarpThreads && n >= 2 * boxes; });
-    const int64_t threads = sample_if_several(schedule_, "threads", teams);
-    const bool repeats = !reduces_ && boxes > threads * state_of(schedule_).target.processors;
-    return {repeats ? schedule_.sample_categorical("repeats", {1, 2, 4}) : 1, threads};
+    const int64_t threads = sample_if_several(schedule, "threads", teams);
+    const bool repeats = !reduces_ && boxes > threads * target().processors;
+    return {repeats ? schedule.sample_categorical("repeats", {1, 2, 4}) : 1, threads};
   }
 
   /// Returns the thread loop. Each of `nests` ends in the two loops that `choose_cta` describes.
   LoopRef bind_cta(const std::vector<std::vector<LoopRef>>& nests) {
-    const std::vector<LoopRef> loops = merge_into_grid(schedule_, nests, 2);
-    if (extent_of(schedule_, loops.end()[-2]) > 1) schedule_.unroll(loops.end()[-2]);
-    schedule_.bind(loops.back(), Unit::kThread);
+    const std::vector<LoopRef> loops = merge_into_grid(schedule, nests, 2);
+    if (extent_of(schedule, loops.end()[-2]) > 1) schedule.unroll(loops.end()[-2]);
+    schedule.bind(loops.back(), Unit::kThread);
     return loops.back();
   }
 
   /// For a lone elementwise block whose rows are odd: the vector that its elements make as one
   /// list, if that is wider than a row's. Else 1.
   int64_t flat_lanes() const {
-    if (fusion_.size() > 1 || reduces_ || sides_.size() < 2 ||
-        !gainful_rows(program(), anchor_, fusion_, kMostSides).empty() ||
-        dynamic_iterators(*anchor_.site, /*reduces=*/false) != 0 ||
-        !program().buffer(anchor_.site->target.buffer).strides.empty()) {
+    if (fusion.size() > 1 || reduces_ || sides.size() < 2 || !gainful_rows(kMostSides).empty() ||
+        dynamic_iterators(*anchor.site, /*reduces=*/false) != 0 ||
+        !program().buffer(anchor.site->target.buffer).strides.empty()) {
       return 1;
     }
-    const int64_t lanes = std::gcd(widest_lanes(), results_of(*anchor_.site));
-    return length_of(sides_.size() - 1) % lanes == 0 ? 1 : lanes;
+    const int64_t lanes = std::gcd(widest_lanes(), results_of(*anchor.site));
+    return length_of(sides.size() - 1) % lanes == 0 ? 1 : lanes;
   }
 
   void bind_flat(int64_t lanes) {
-    const BlockRef block = handle_of(schedule_, anchor_.site->id);
-    std::vector<int64_t> factors = choose_cta(results_of(*anchor_.site) / lanes);
+    const BlockRef block = handle_of(schedule, anchor.site->id);
+    std::vector<int64_t> factors = choose_cta(results_of(*anchor.site) / lanes);
     factors.push_back(lanes);
-    const std::vector<LoopRef> loops =
-        fuse_and_split(schedule_, schedule_.get_loops(block), factors);
+    const std::vector<LoopRef> loops = fuse_and_split(schedule, schedule.get_loops(block), factors);
     bind_cta({{loops.begin(), loops.end() - 1}});
-    vectorize_aligned(schedule_, block, loops.back());
+    vectorize_aligned(schedule, block, loops.back());
   }
 
   std::vector<int64_t> box_of(const KernelBlock& own) const {
-    std::vector<int64_t> box(site_of(schedule_, own.block)->iterators.size(), 1);
-    for (size_t row = 0; row < sides_.size(); ++row) box[own.rows[row]] = sides_[row];
+    std::vector<int64_t> box(site_of(schedule, own.block)->iterators.size(), 1);
+    for (size_t row = 0; row < sides.size(); ++row) box[own.rows[row]] = sides[row];
     return box;
   }
 
   void bind_boxes(const std::vector<int64_t>& cta) {
-    const KernelBlocks kernel = keep_in_registers(schedule_, fusion_);
+    const KernelBlocks kernel = keep_in_registers(schedule, fusion);
     std::vector<ThreadTile> tiles;
     std::vector<std::vector<LoopRef>> nests;
     std::vector<std::vector<LoopRef>> within;
     for (const KernelBlock& store : kernel.stores) {
-      tiles.emplace_back(schedule_, store.block, box_of(store));
-      const auto [boxes, loops] = split_into_boxes(schedule_, store, sides_);
+      tiles.emplace_back(schedule, store.block, box_of(store));
+      const auto [boxes, loops] = split_into_boxes(store);
       within.push_back(loops);
-      nests.push_back(fuse_and_split(schedule_, boxes, cta));
+      nests.push_back(fuse_and_split(schedule, boxes, cta));
     }
     const LoopRef threads = bind_cta(nests);
     for (size_t i = 0; i < tiles.size(); ++i) tiles[i].arrange(threads, within[i]);
     for (const KernelBlock& own : std::views::reverse(kernel.inner)) {
-      ThreadTile(schedule_, own.block, box_of(own)).compute_at(threads);
+      ThreadTile(schedule, own.block, box_of(own)).compute_at(threads);
     }
   }
 
-  Schedule& schedule_;
-  FusedBlock anchor_;
-  Fusion fusion_;
-  bool reduces_;
-  /// The extent of a thread's box along each row iterator.
-  std::vector<int64_t> sides_;
+  bool reduces_ = has_reduction(fusion);
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "rules/common/loops.h"
 #include "rules/common/vector_access.h"
 #include "schedule/queries.h"
+#include "support/map_to_vector.h"
 
 namespace tilewright {
 namespace {
@@ -57,10 +58,9 @@ void ThreadTile::choose_unrolled_terms() {
     break;
   }
   std::ranges::reverse(boxes);
-  std::vector<std::string> options;
-  options.reserve(boxes.size());
-  for (const auto& box : boxes) options.push_back(std::to_string(volume_of(box) / results));
-  if (boxes.size() > 1) box_ = boxes[schedule_.sample_branch("unrolled_terms", options)];
+  const auto terms_in = [&](const auto& box) { return std::to_string(volume_of(box) / results); };
+  if (boxes.size() == 1) return;
+  box_ = boxes[schedule_.sample_branch("unrolled_terms", map_to_vector(boxes, terms_in))];
 }
 
 /// The iterator of the box along which a global result is contiguous, or else most operands are.
@@ -112,10 +112,7 @@ std::optional<std::vector<int64_t>> ThreadTile::footprint_in(BufferId buffer) co
       reach[axis] = {std::min(reach[axis].min, range.min), std::max(reach[axis].max, range.max)};
     }
   }
-  std::vector<int64_t> extents;
-  extents.reserve(reach.size());
-  for (const Interval& range : reach) extents.push_back(range.count());
-  return extents;
+  return map_to_vector(reach, &Interval::count);
 }
 
 /// Decides where an operand that is not inlined is computed: here, or by a kernel of its own.

@@ -8,40 +8,26 @@
 namespace tilewright {
 namespace {
 
-/// Appends the group in each of the four layouts.
-void add_layouts(std::vector<IntrinsicGroup>& groups,
-                 const std::function<IntrinsicGroup(bool trans_a, bool trans_b)>& make) {
-  for (const bool trans_a : {false, true}) {
-    for (const bool trans_b : {true, false}) groups.push_back(make(trans_a, trans_b));
-  }
-}
-
-void add_mma(std::vector<IntrinsicGroup>& groups, const MmaTypes& types, const Target& target) {
-  constexpr int64_t kWidth = 16;
-  // The longest mma has 32 bytes of K, or 16 on sm_75.
-  const int64_t k = (target.arch < 80 ? 16 : 32) / types.bytes();
-  const auto make = [&](bool trans_a, bool trans_b) {
-    return IntrinsicGroup{
-        .name = "mma",
-        .load_a = IntrinsicName{"ldmatrix_a", {types.a}, {k}},
-        .load_b = IntrinsicName{"ldmatrix_b", {types.b}, {kWidth, k}},
-        .compute = IntrinsicName{"mma", {types.a, types.b}, {kWidth, k}},
-        .trans_a = trans_a,
-        .trans_b = trans_b,
-    };
-  };
-  // ldmatrix transposes 16-bit elements only.
-  if (types.bytes() == 2) {
-    add_layouts(groups, make);
-  } else {
-    groups.push_back(make(false, true));
-  }
-}
+/// Each `trans_a` and `trans_b`. In the first, both operands are contiguous along K.
+constexpr std::array<std::pair<bool, bool>, 4> kLayouts{
+    {{false, true}, {false, false}, {true, true}, {true, false}}};
 
 std::vector<IntrinsicGroup> mma_groups(const Target& target) {
+  constexpr int64_t kWidth = 16;
   std::vector<IntrinsicGroup> groups;
   for (const MmaTypes& types : kTensorCoreTypes) {
-    if (target.arch >= 80 || types.a == f16 || types.sum() == i32) add_mma(groups, types, target);
+    if (target.arch < 80 && types.a != f16 && types.sum() != i32) continue;
+    // The longest mma has 32 bytes of K, or 16 on sm_75.
+    const int64_t k = (target.arch < 80 ? 16 : 32) / types.bytes();
+    // ldmatrix transposes 16-bit elements only.
+    for (const auto& [trans_a, trans_b] : std::span(kLayouts).first(types.bytes() == 2 ? 4 : 1)) {
+      groups.push_back({.name = "mma",
+                        .load_a = IntrinsicName{"ldmatrix_a", {types.a}, {k}},
+                        .load_b = IntrinsicName{"ldmatrix_b", {types.b}, {kWidth, k}},
+                        .compute = IntrinsicName{"mma", {types.a, types.b}, {kWidth, k}},
+                        .trans_a = trans_a,
+                        .trans_b = trans_b});
+    }
   }
   return groups;
 }
@@ -50,9 +36,9 @@ std::vector<IntrinsicGroup> wmma_groups(
     std::initializer_list<std::pair<DType, DType>> inputs_and_sums) {
   std::vector<IntrinsicGroup> groups;
   for (const auto& types : inputs_and_sums) {
-    add_layouts(groups, [&](bool trans_a, bool trans_b) {
-      return wmma_group(Scope::kShared, types.first, types.second, trans_b, trans_a);
-    });
+    for (const auto& [trans_a, trans_b] : kLayouts) {
+      groups.push_back(wmma_group(Scope::kShared, types.first, types.second, trans_b, trans_a));
+    }
   }
   return groups;
 }

@@ -27,7 +27,7 @@ const MmaTraits* best_group(const std::vector<MmaTraits>& groups, const Program&
   const MmaTraits* best = nullptr;
   int64_t least = 0;
   for (const MmaTraits& group : groups) {
-    if (!takes_types(group, product) || why_not_computed(group, program, product)) continue;
+    if (why_not_computed(group, program, product)) continue;
     const int64_t misfit = misfit_of(group, program, product);
     if (best != nullptr && misfit >= least) continue;
     best = &group;
