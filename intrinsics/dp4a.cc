@@ -38,7 +38,7 @@ Intrinsic make_dp4a(const IntrinsicName& name) {
   constexpr double kIssuesPerCycle = 64;
   return {
       .name = name,
-      .meaning = dot_meaning(factors.a, factors.b, i32, kDp4aTerms),
+      .meaning = product_meaning(factors.a, factors.b, i32, kNoAxis, kNoAxis, kDp4aTerms),
       .operands = {Fragment{thread, Var::below("reg", 1)}, terms, terms},
       .archs = since_arch(61),
       .matrix_cycles = 1 / kIssuesPerCycle,

@@ -1,4 +1,4 @@
-// The instruction families. Each is one function from parameters to a record, in a file of its own.
+// The instruction families. Each is one function from parameters to a record.
 #pragma once
 
 #include <functional>

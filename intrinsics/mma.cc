@@ -1,15 +1,18 @@
-// mma.sync: a warp multiplies fragments in registers. ldmatrix brings them from shared memory.
+// mma.sync: a warp multiplies fragments in registers. ldmatrix brings them from shared memory, and
+// stmatrix stores 16-bit values there from the accumulators' layout. Those two move a tile as
+// squares of 8 lines of 16 bytes, and each square is one 32-bit word of every lane's fragment.
 
 #include "intrinsics/assembly.h"
 #include "intrinsics/intrinsics.h"
-#include "intrinsics/ldmatrix_layout.h"
 #include "intrinsics/mma_types.h"
 #include "intrinsics/semantics.h"
+#include "ir/kernel_index.h"
 
 namespace tilewright {
 namespace {
 
 constexpr int64_t kMmaRows = 16;
+constexpr int64_t kLineBytes = 16;
 
 /// A factor of `rows` rows, in squares of 8 rows by 16 bytes of terms.
 struct SquareGrid {
@@ -104,7 +107,54 @@ int oldest_mma_arch(const MmaTypes& factors, const SquareGrid& a) {
   return a.along() == 1 && (factors.a == f16 || factors.sum() == i32) ? 75 : 80;
 }
 
-// ---- ldmatrix ----
+// ---- ldmatrix and stmatrix ----
+
+/// Whether a square's lines are the tile's columns, rather than its rows.
+bool has_transposed_lines(const kir::TileLayout& layout) {
+  return distance_along(layout, 1, 1) != 1;
+}
+
+/// Throws ScheduleError, naming the intrinsic, unless the tile lies in lines that it can move.
+void check_lines(const IntrinsicName& name, const TilePlacement& placement) {
+  const auto& [origin, layout] = placement;
+  const int64_t bytes = byte_size(name.types[0]);
+  const bool transposed = has_transposed_lines(layout);
+  if (transposed && bytes != 2) {
+    refuse("{} transposes only 16-bit types, but its tile lies at {}", name.family,
+           to_string(layout.offset));
+  }
+  const int64_t length = kLineBytes / bytes;
+  const Var& along = layout.coordinates[transposed ? 0 : 1];
+  const Var line = Var::below("line", along.range().count() / length);
+  const Var within = Var::below("within", length);
+  const Index start = Substitution(along, line * length + within)(origin + layout.offset) - within;
+  if (start.mentions(within) || !is_multiple(start, length)) {
+    refuse("{} needs aligned lines of {} elements, but its tile lies at {}", name.family, length,
+           to_string(origin + layout.offset));
+  }
+}
+
+/// The line whose address the running lane gives: lane `8 s + l` has line `l` of square `s`.
+kir::Address line_address(const kir::MemoryTile& tile, const Fragment& fragment) {
+  const DType type = tile.first.memory->type;
+  const int64_t per_word = 4 / byte_size(type);
+  const Var lane = Var::below("lane", kWarpThreads);
+
+  // Thread 0 holds the first element of every square.
+  Substitution corner(fragment.thread, 0);
+  corner.set(fragment.reg, lane / 8 % (fragment.registers() / per_word) * per_word);
+  const size_t across = has_transposed_lines(tile.layout) ? 1 : 0;
+  Substitution line;
+  for (const size_t axis : {0, 1}) {
+    line.set(tile.layout.coordinates[axis],
+             corner(fragment.element[axis]) + (axis == across ? lane % 8 : 0));
+  }
+  const kir::Expr offset =
+      tile.first.offset + kir::from_index(line(tile.layout.offset), [](const Var&) {
+        return kir::Expr(kir::Builtin::kLane);
+      });
+  return {tile.first.memory, kir::swizzled(offset, type, tile.layout.swizzle)};
+}
 
 Emission emit_ldmatrix(const kir::Call& call, int64_t squares) {
   const auto& from = std::get<kir::MemoryTile>(call.operands[1]);
@@ -146,6 +196,30 @@ Intrinsic make_ldmatrix(const IntrinsicName& name, bool is_a) {
   };
 }
 
+Emission emit_stmatrix(const kir::Call& call) {
+  const auto& to = std::get<kir::MemoryTile>(call.operands[0]);
+  const int64_t squares = call.intrinsic->name.sizes[0] / 4;
+  const bool transposed = has_transposed_lines(to.layout);
+
+  Emission emission{fmt::format("stmatrix_x{}{}", squares, transposed ? "_transposed" : "")};
+  emission.arguments = {line_address(to, std::get<Fragment>(call.intrinsic->operands[1])),
+                        std::get<kir::RegisterTile>(call.operands[1]).first};
+  emission.definition = fmt::format(
+      R"(__device__ __forceinline__ void {}(unsigned line, const unsigned short* from) {{
+  auto pair = [&](int i) {{
+    unsigned both;
+    asm("mov.b32 %0, {{%1, %2}};" : "=r"(both) : "h"(from[2 * i]), "h"(from[2 * i + 1]));
+    return both;
+  }};
+  asm volatile("stmatrix.sync.aligned.m8n8.x{}{}.shared.b16 [%0], {{%1, %2{}}};"
+               :: "r"(line), "r"(pair(0)), "r"(pair(1)){} : "memory");
+}}
+)",
+      emission.function, squares, transposed ? ".trans" : "", squares == 4 ? ", %3, %4" : "",
+      squares == 4 ? R"(, "r"(pair(2)), "r"(pair(3)))" : "");
+  return emission;
+}
+
 }  // namespace
 
 Intrinsic make_mma(const IntrinsicName& name) {
@@ -175,5 +249,22 @@ Intrinsic make_mma(const IntrinsicName& name) {
 
 Intrinsic make_ldmatrix_a(const IntrinsicName& name) { return make_ldmatrix(name, true); }
 Intrinsic make_ldmatrix_b(const IntrinsicName& name) { return make_ldmatrix(name, false); }
+
+Intrinsic make_stmatrix(const IntrinsicName& name) {
+  if (name.types.size() != 1 || byte_size(name.types[0]) != 2 || name.sizes.size() != 1 ||
+      (name.sizes[0] != 8 && name.sizes[0] != 16)) {
+    refuse("there is no {}: stmatrix takes a 16-bit type, and 8 or 16 columns", to_string(name));
+  }
+  return {
+      .name = name,
+      .meaning = copy_meaning(name.types[0], {16, name.sizes[0]}),
+      .operands = {Addressed{.scope = Scope::kShared, .alignment = kLineBytes},
+                   accumulator_fragment(Unit::kWarp, name.sizes[0])},
+      .issuer = Unit::kWarp,
+      .archs = {90, 90},
+      .check = [=](std::span<const TilePlacement> operands) { check_lines(name, operands[0]); },
+      .emit = emit_stmatrix,
+  };
+}
 
 }  // namespace tilewright

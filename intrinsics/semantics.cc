@@ -1,5 +1,7 @@
 #include "intrinsics/semantics.h"
 
+#include "support/map_to_vector.h"
+
 namespace tilewright {
 namespace {
 
@@ -20,14 +22,30 @@ Access add_operand(Program& program, std::string name, DType type,
   return {program.add(std::move(buffer)), std::move(indices)};
 }
 
-/// `rows` are the iterators that only A and the result have, and `columns` those of B.
-Program sum_of_products(DType a, DType b, DType sum_type, std::vector<Iterator> rows,
-                        std::vector<Iterator> columns, int64_t terms) {
+}  // namespace
+
+Program copy_meaning(DType type, const std::vector<int64_t>& extents, bool of_zeros) {
+  Program program;
+  Block block{fresh_node_id(), of_zeros ? "zero" : "copy"};
+  for (const int64_t extent : extents) block.iterators.push_back(make_iterator("x", extent));
+  block.target = add_operand(program, "to", type, block.iterators);
+  block.value = of_zeros ? Expr::constant(identity_of(Op::kAdd, type))
+                         : program.load(add_operand(program, "from", type, block.iterators));
+  program.body = {make_nest(std::move(block))};
+  return program;
+}
+
+Program product_meaning(DType a, DType b, DType sum_type, int64_t m, int64_t n, int64_t k) {
+  // The iterators of A, and of B.
+  std::vector<Iterator> rows;
+  std::vector<Iterator> columns;
+  if (m != kNoAxis) rows = {make_iterator("i", m)};
+  if (n != kNoAxis) columns = {make_iterator("j", n)};
   Program program;
   Block block{fresh_node_id(), "product", rows};
   block.iterators.insert(block.iterators.end(), columns.begin(), columns.end());
   block.target = add_operand(program, "C", sum_type, block.iterators);
-  const Iterator term = make_iterator("k", terms, /*reduces=*/true);
+  const Iterator term = make_iterator("k", k, /*reduces=*/true);
   for (auto* iterators : {&block.iterators, &rows, &columns}) iterators->push_back(term);
 
   const DType wide = is_float(sum_type) ? f32 : i32;
@@ -39,47 +57,10 @@ Program sum_of_products(DType a, DType b, DType sum_type, std::vector<Iterator> 
   return program;
 }
 
-}  // namespace
-
-Program copy_meaning(DType type, const std::vector<int64_t>& extents) {
-  Program program;
-  Block block{fresh_node_id(), "copy"};
-  for (const int64_t extent : extents) block.iterators.push_back(make_iterator("x", extent));
-  block.target = add_operand(program, "to", type, block.iterators);
-  block.value = program.load(add_operand(program, "from", type, block.iterators));
-  program.body = {make_nest(std::move(block))};
-  return program;
-}
-
-Program zero_meaning(DType type, const std::vector<int64_t>& extents) {
-  Program program;
-  Block block{fresh_node_id(), "zero"};
-  for (const int64_t extent : extents) block.iterators.push_back(make_iterator("x", extent));
-  block.target = add_operand(program, "to", type, block.iterators);
-  block.value = Expr::constant(identity_of(Op::kAdd, type));
-  program.body = {make_nest(std::move(block))};
-  return program;
-}
-
-Program product_meaning(DType a, DType b, DType sum_type, int64_t m, int64_t n, int64_t k) {
-  return sum_of_products(a, b, sum_type, {make_iterator("i", m)}, {make_iterator("j", n)}, k);
-}
-
-Program dot_meaning(DType a, DType b, DType sum_type, int64_t k) {
-  return sum_of_products(a, b, sum_type, {}, {}, k);
-}
-
-Program row_meaning(DType a, DType b, DType sum_type, int64_t n, int64_t k) {
-  return sum_of_products(a, b, sum_type, {}, {make_iterator("j", n)}, k);
-}
-
 std::vector<Emission::Argument> register_arguments(const kir::Call& call) {
-  std::vector<Emission::Argument> arguments;
-  arguments.reserve(call.operands.size());
-  for (const kir::Operand& operand : call.operands) {
-    arguments.emplace_back(std::get<kir::RegisterTile>(operand).first);
-  }
-  return arguments;
+  return map_to_vector(call.operands, [](const kir::Operand& operand) {
+    return Emission::Argument(std::get<kir::RegisterTile>(operand).first);
+  });
 }
 
 Fragment accumulator_fragment(Unit issuer, int64_t columns) {

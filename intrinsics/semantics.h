@@ -10,18 +10,13 @@
 
 namespace tilewright {
 
-/// `to[...] = from[...]`.
-Program copy_meaning(DType type, const std::vector<int64_t>& extents);
+/// `to[...] = from[...]`, or `to[...] = 0`.
+Program copy_meaning(DType type, const std::vector<int64_t>& extents, bool of_zeros = false);
 
-/// `to[...] = 0`.
-Program zero_meaning(DType type, const std::vector<int64_t>& extents);
-
+/// As an `m` or an `n`: the product lacks that index.
+inline constexpr int64_t kNoAxis = 0;
 /// `C[i, j] += A[i, k] * B[j, k]`. Each product is taken in i32 or f32, and cast to `sum_type`.
 Program product_meaning(DType a, DType b, DType sum_type, int64_t m, int64_t n, int64_t k);
-/// Likewise `C[] += A[k] * B[k]`.
-Program dot_meaning(DType a, DType b, DType sum_type, int64_t k);
-/// Likewise `C[j] += A[k] * B[j, k]`.
-Program row_meaning(DType a, DType b, DType sum_type, int64_t n, int64_t k);
 
 /// The layout of tensor-core accumulators. Each warp of the `issuer` has 16 rows. In each 8 x 8
 /// square, a lane has a pair of neighbours in one row; squares go down the rows first.

@@ -64,7 +64,7 @@ Intrinsic make_vnni(const IntrinsicName& name) {
   const std::string function = fmt::format("vnni_{}_{}", factors.identifier(), lanes);
   return {
       .name = name,
-      .meaning = row_meaning(factors.a, factors.b, i32, lanes, kVnniTerms),
+      .meaning = product_meaning(factors.a, factors.b, i32, kNoAxis, lanes, kVnniTerms),
       .operands = {Fragment{Var::below("thread", 1), lane, {lane}},
                    Addressed{name.sizes[1] == 1 ? Scope::kGlobal : Scope::kShared},
                    Addressed{Scope::kShared}},

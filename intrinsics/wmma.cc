@@ -218,7 +218,7 @@ Intrinsic make_wmma_fill(const IntrinsicName& name) {
   }
   return {
       .name = name,
-      .meaning = zero_meaning(name.types[0], {kWmmaSide, kWmmaSide}),
+      .meaning = copy_meaning(name.types[0], {kWmmaSide, kWmmaSide}, /*of_zeros=*/true),
       .operands = {sum_fragment()},
       .issuer = Unit::kWarp,
       .archs = wmma_archs(name.types[0]),
