@@ -7,6 +7,7 @@
 
 #include "search/check/inputs.h"
 #include "support/log.h"
+#include "support/map_to_vector.h"
 
 namespace tilewright {
 namespace {
@@ -379,12 +380,7 @@ void CheckCase::keep(size_t output, int64_t position) {
 }
 
 std::vector<Enclosure> CheckCase::allowed(size_t output, std::span<const int64_t> positions) {
-  std::vector<Enclosure> enclosures;
-  enclosures.reserve(positions.size());
-  for (const MarkedValue& element : oracle_->elements(outputs_[output].buffer, positions)) {
-    enclosures.push_back(element.value);
-  }
-  return enclosures;
+  return map_to_vector(oracle_->elements(outputs_[output].buffer, positions), &MarkedValue::value);
 }
 
 Marks CheckCase::unseen() const {
@@ -403,7 +399,7 @@ std::vector<CheckCase> find_cases(const Program& program, std::span<const int64_
     larger[i] = std::clamp(kAmpleSize, larger[i], program.sizes[i].range().max);
   }
   if (std::ranges::equal(sizes, larger) || plan_check(program, larger, seed).blindness) {
-    throw Inconclusive(*check.blindness);
+    throw Error(*check.blindness);
   }
   return std::move(check.cases);
 }

@@ -69,14 +69,8 @@ class CheckCase {
   Random random_{0};
 };
 
-/// A wrong kernel would pass the check of a program all the same.
-class Inconclusive : public Error {
- public:
-  using Error::Error;
-};
-
 /// The cases for an unscheduled program of loop nests, the first of whole numbers. The same
-/// arguments give the same cases. Throws Inconclusive if they cannot vouch for an output, neither
+/// arguments give the same cases. Throws Error if they cannot vouch for an output, neither
 /// at these sizes nor at larger ones: a range may well begin with a variance of one value.
 std::vector<CheckCase> find_cases(const Program& program, std::span<const int64_t> sizes,
                                   std::uint64_t seed);

@@ -8,6 +8,7 @@
 #include "search/check/cases.h"
 #include "search/measure/candidate.h"
 #include "simulate/simulate.h"
+#include "support/map_to_vector.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -59,10 +60,8 @@ std::optional<std::string> check_exactly(const Computation& computation, const R
     for (size_t i = 0; i < ids.size(); ++i) {
       if (actual.at(i) == expected[i]) continue;
       const auto exactly = [&](std::span<const int64_t> positions) {
-        std::vector<Enclosure> values;
-        for (const int64_t at : positions)
-          values.push_back(Enclosure::of(expected[i].get(at).as_double()));
-        return values;
+        return map_to_vector(
+            positions, [&](int64_t at) { return Enclosure::of(expected[i].get(at).as_double()); });
       };
       if (auto miss = compare(program.buffer(ids[i]).name, actual[i], expected[i].shape, exactly)) {
         return miss;

@@ -24,7 +24,7 @@ using RunKernel = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
 inline constexpr size_t kAllCases = std::numeric_limits<size_t>::max();
 
 /// Checks every element of a kernel's outputs, in each of the workload's check cases, or for loop
-/// nests in the first `cases`. Returns the first that is wrong, if any. Throws Inconclusive.
+/// nests in the first `cases`. Returns the first that is wrong, if any. Throws Error.
 std::optional<std::string> check_on_host(const Workload& workload, const RunKernel& run,
                                          std::span<const int64_t> sizes, std::uint64_t seed,
                                          size_t cases = kAllCases);

@@ -1,10 +1,7 @@
 #include "search/measure/process.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -16,35 +13,13 @@
 #include <sstream>
 #include <system_error>
 #include <utility>
-#include <vector>
 
+#include "runtime/build_folder.h"
 #include "runtime/nvrtc_library.h"
 #include "runtime/processor.h"
 
 namespace tilewright {
 namespace {
-
-/// Returns zero, or the number of an error.
-int spawn(pid_t& id, std::string executable, int input) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-
-  std::vector<std::string> folders;
-  for (const std::filesystem::path& folder : added_nvrtc_folders()) folders.push_back(folder);
-  std::vector<char*> words{executable.data()};
-  for (std::string& folder : folders) words.push_back(folder.data());
-  words.push_back(nullptr);
-  const Unpinned unpinned;
-  const int error = posix_spawn(&id, words[0], &files, &attributes, words.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  return error;
-}
 
 /// The folder of the file that holds this code: the shared library, or a program. The kernel's
 /// record is absolute, unlike the loader's, which a change of the working folder may have outdated.
@@ -86,7 +61,10 @@ Process::Process(const std::filesystem::path& executable) {
   }
   const Channel theirs(ends[1]);
   channel_ = std::make_unique<Channel>(ends[0]);
-  if (const int error = spawn(id_, executable, theirs.socket()); error != 0) {
+  Spawning worker{.words = {executable}, .input = theirs.socket(), .keeps_errors = true};
+  for (const std::filesystem::path& folder : added_nvrtc_folders()) worker.words.push_back(folder);
+  const Unpinned unpinned;
+  if (const int error = spawn(id_, std::move(worker)); error != 0) {
     fail<Error>("cannot start the worker {}: {}; set TILEWRIGHT_WORKER to its path",
                 executable.string(), std::system_category().message(error));
   }

@@ -12,6 +12,7 @@
 #include "search/space/groups.h"
 #include "search/space/mutators.h"
 #include "support/log.h"
+#include "support/map_to_vector.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -97,12 +98,9 @@ Derivation derive_groups(const DesignSpace& space, const Chooser& chooser, Rejec
 }  // namespace
 
 Decisions decisions_of(const Path& path) {
-  Decisions decisions;
-  decisions.reserve(path.size());
-  for (const Choice& choice : path) {
-    decisions.push_back({choice.name, choice.options[choice.position]});
-  }
-  return decisions;
+  return map_to_vector(path, [](const Choice& choice) {
+    return Decision{choice.name, choice.options[choice.position]};
+  });
 }
 
 std::string to_string(const Decisions& decisions) {

@@ -16,11 +16,6 @@ namespace {
 constexpr double kChanceOfAnotherChange = 0.45;
 constexpr double kChanceOfNeighbour = 0.6;
 
-const Decision* decision_named(const Decisions& decisions, std::string_view name) {
-  const auto found = std::ranges::find(decisions, name, &Decision::name);
-  return found == decisions.end() ? nullptr : &*found;
-}
-
 /// By ratio, since options are mostly sizes. Infinite between options of different forms.
 double distance_between(const Numerals& a, const Numerals& b) {
   if (a.pattern != b.pattern || a.numbers.size() != b.numbers.size()) {
@@ -98,8 +93,8 @@ Decisions mutate(Path path, Random& random) {
 
 Decisions cross(Decisions first, const Decisions& second, Random& random) {
   for (Decision& decision : first) {
-    const Decision* other = decision_named(second, decision.name);
-    if (other != nullptr && random.chance(0.5)) decision = *other;
+    const auto other = std::ranges::find(second, decision.name, &Decision::name);
+    if (other != second.end() && random.chance(0.5)) decision = *other;
   }
   return first;
 }

@@ -23,46 +23,6 @@ namespace {
 constexpr const char* kGuardScript =
     R"(trap '' HUP INT TERM; read -r _; kill -TERM 0; command -p rm -rf -- "$1"; kill -KILL 0)";
 
-std::vector<char*> c_strings(std::vector<std::string>& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
-  return pointers;
-}
-
-struct Spawning {
-  std::vector<std::string> words;
-  std::vector<std::string> environment;
-  /// A descriptor; or -1, for no input.
-  int input = -1;
-  std::string output;
-  /// Zero for a new one, which Ctrl-C does not reach.
-  pid_t group = 0;
-};
-
-/// Returns zero, or the number of an error.
-int spawn_in_group(pid_t& id, Spawning what) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  if (what.input >= 0) {
-    posix_spawn_file_actions_adddup2(&files, what.input, STDIN_FILENO);
-  } else {
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  }
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, what.output.c_str(), O_WRONLY | O_CREAT,
-                                   0600);
-  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  posix_spawnattr_setpgroup(&attributes, what.group);
-  const int error = posix_spawnp(&id, what.words[0].c_str(), &files, &attributes,
-                                 c_strings(what.words).data(), c_strings(what.environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) id = 0;
-  return error;
-}
-
 /// Ours, but with the compiler's own temporary files in `folder`.
 std::vector<std::string> environment_in(const std::string& folder) {
   std::vector<std::string> variables{"TMPDIR=" + folder};
@@ -77,7 +37,37 @@ void reap(pid_t id) {
   }
 }
 
+std::vector<char*> c_strings(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
+  return pointers;
+}
+
 }  // namespace
+
+int spawn(pid_t& id, Spawning what) {
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  if (what.input >= 0) {
+    posix_spawn_file_actions_adddup2(&files, what.input, STDIN_FILENO);
+  } else {
+    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  }
+  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, what.output.c_str(), O_WRONLY | O_CREAT,
+                                   0600);
+  if (!what.keeps_errors) posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  posix_spawnattr_setpgroup(&attributes, what.group);
+  const int error = (what.searches_path ? posix_spawnp : posix_spawn)(
+      &id, what.words[0].c_str(), &files, &attributes, c_strings(what.words).data(),
+      what.environment ? c_strings(*what.environment).data() : environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (error != 0) id = 0;
+  return error;
+}
 
 BuildFolder::BuildFolder() {
   const char* parent = std::getenv("TMPDIR");
@@ -95,9 +85,9 @@ void BuildFolder::start_guard() {
   std::array<int, 2> ends{};
   int error = pipe2(ends.data(), O_CLOEXEC) == 0 ? 0 : errno;
   if (error == 0) {
-    error = spawn_in_group(guard_, {.words = {"/bin/sh", "-c", kGuardScript, "sh", path_},
-                                    .input = ends[0],
-                                    .output = "/dev/null"});
+    error = spawn(guard_, {.words = {"/bin/sh", "-c", kGuardScript, "sh", path_},
+                           .environment = std::vector<std::string>(),
+                           .input = ends[0]});
     close(ends[0]);
     lifeline_ = ends[1];
     if (error == 0) return;
@@ -121,9 +111,11 @@ BuildFolder::~BuildFolder() {
 }
 
 bool BuildFolder::run_compiler(const std::vector<std::string>& words) {
-  const int error = spawn_in_group(
-      compiler_,
-      {.words = words, .environment = environment_in(path_), .output = log(), .group = guard_});
+  const int error = spawn(compiler_, {.words = words,
+                                      .environment = environment_in(path_),
+                                      .output = log(),
+                                      .group = guard_,
+                                      .searches_path = true});
   if (error != 0) {
     fail<NoCompiler>("cannot run the C compiler '{}': {}; install GCC or Clang, or set CC to one",
                      words[0], std::system_category().message(error));

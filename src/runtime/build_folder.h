@@ -1,13 +1,32 @@
+// Child processes, and a folder for a compiler that is one.
 #pragma once
 
 #include <sys/types.h>
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace tilewright {
+
+struct Spawning {
+  std::vector<std::string> words;
+  /// Nothing for our own.
+  std::optional<std::vector<std::string>> environment;
+  /// A descriptor; or -1, for no input.
+  int input = -1;
+  /// The file for its output, and for its errors unless it keeps ours.
+  std::string output = "/dev/null";
+  bool keeps_errors = false;
+  /// Zero for a new one, which Ctrl-C does not reach.
+  pid_t group = 0;
+  bool searches_path = false;
+};
+
+/// Starts a process. Returns zero, or the number of an error.
+int spawn(pid_t& id, Spawning what);
 
 /// A new folder that only this user can enter, in which to run a C compiler once. Neither the
 /// folder nor any process of the compiler's outlasts this object, even if our own process is

@@ -29,12 +29,12 @@ class OutputChecker {
   };
   using Cases = std::vector<FoundCase>;
 
-  /// The part of the work that needs no device. Throws Inconclusive.
+  /// The part of the work that needs no device. Throws Error.
   static Cases cases_of(const Computation& computation, std::span<const int64_t> sizes);
 
   /// Finds the cases, and runs `reference` in the first, and in as many others as is quick. It may
-  /// be empty, unless the computation is exact. Of `plan`, only the tensors are used. Throws
-  /// Inconclusive. `found` are the cases, if they were found ahead.
+  /// be empty, unless the computation is exact. Of `plan`, only the tensors are used. Throws Error.
+  /// `found` are the cases, if they were found ahead.
   OutputChecker(Machine& machine, const Computation& computation, std::span<const int64_t> sizes,
                 const kir::Plan& plan, const Launch& reference, Cases found = {});
 

@@ -7,6 +7,8 @@
 #include <cstring>
 #include <limits>
 
+#include "support/map_to_vector.h"
+
 namespace tilewright::worker {
 namespace {
 
@@ -73,11 +75,8 @@ void HostArrays::repeat(const Tensor& pattern, const Placement& placement,
 std::vector<Scalar> HostArrays::gather(const std::byte* data, const Placement& placement,
                                        std::span<const int64_t> positions) {
   const Placement merged = placement.merged();
-  std::vector<Scalar> values;
-  values.reserve(positions.size());
-  for (const int64_t at : positions)
-    values.push_back(scalar_at(data + merged.byte_offset(at), merged.type));
-  return values;
+  return map_to_vector(
+      positions, [&](int64_t at) { return scalar_at(data + merged.byte_offset(at), merged.type); });
 }
 
 Differences HostArrays::compare(const std::byte* actual, const std::byte* expected,
