@@ -7,7 +7,7 @@
 #include <set>
 #include <system_error>
 
-#include "cli/database_file.h"
+#include "cli/request.h"
 #include "frontend/ranges.h"
 #include "ir/evaluate.h"
 #include "support/text.h"

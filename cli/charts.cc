@@ -1,4 +1,4 @@
-#include "cli/charts.h"
+#include "cli/report.h"
 
 #include <algorithm>
 #include <cmath>

@@ -5,8 +5,7 @@
 #include <iostream>
 #include <map>
 
-#include "cli/commands.h"
-#include "cli/database_file.h"
+#include "cli/options.h"
 #include "cli/output.h"
 #include "cli/request.h"
 #include "database/record_lines.h"
@@ -16,6 +15,7 @@
 #include "search/records/validate_import.h"
 #include "support/file.h"
 #include "support/log.h"
+#include "support/map_to_vector.h"
 #include "support/termination.h"
 
 namespace tilewright::cli {
@@ -68,10 +68,7 @@ std::vector<RecordSet> from_record_file(const Options& options, const std::strin
 std::vector<RecordSet> from_database(const Options& options, const std::string& path) {
   const Store store = open_existing(path);
   return validated(options, path, [&] {
-    std::vector<RecordSet> record_sets;
-    for (const Subject& subject : store.subjects())
-      record_sets.push_back(store.record_set(subject));
-    return record_sets;
+    return map_to_vector(store.subjects(), [&](auto& one) { return store.record_set(one); });
   });
 }
 

@@ -34,7 +34,19 @@ class Html {
   const std::string& markup() const { return markup_; }
 
  private:
-  static std::string embedded(std::string_view text);
+  static std::string embedded(std::string_view text) {
+    constexpr std::string_view kSpecial = "&<>\"'";
+    std::string escaped;
+    escaped.reserve(text.size());
+    for (const char c : text) {
+      if (kSpecial.find(c) == std::string_view::npos) {
+        escaped += c;
+      } else {
+        escaped += fmt::format("&#{};", static_cast<int>(c));
+      }
+    }
+    return escaped;
+  }
   static std::string_view embedded(const Html& html) { return html.markup_; }
   template <typename Number>
     requires(std::is_arithmetic_v<Number> && !std::is_same_v<Number, char>)

@@ -2,9 +2,9 @@
 #include <array>
 
 #include "analysis/program_facts.h"
-#include "cli/commands.h"
-#include "cli/database_file.h"
+#include "cli/options.h"
 #include "cli/output.h"
+#include "cli/request.h"
 #include "frontend/workload.h"
 #include "search/records/queries.h"
 #include "support/log.h"

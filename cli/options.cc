@@ -4,11 +4,13 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <new>
 #include <string_view>
 
-#include "cli/commands.h"
+#include "cli/output.h"
 #include "frontend/text_file.h"
 #include "support/error.h"
+#include "support/log.h"
 #include "support/text.h"
 #include "support/version.h"
 
@@ -222,8 +224,7 @@ void declare_commands(CLI::App& app, Options& options) {
   declare_db_commands(*app.add_subcommand("db", "Export, import, merge or prune records"), options);
 }
 
-}  // namespace
-
+/// Nothing if the line only asked for help or the version, which has then been printed.
 std::optional<Options> read_options(int argc, const char* const* argv) {
   Options options;
   CLI::App app("Finds the fastest GPU kernel for a tensor computation.", "tilewright");
@@ -248,6 +249,31 @@ std::optional<Options> read_options(int argc, const char* const* argv) {
   }
   if (options.command == nullptr) fail<InputError>("name a command: {}; see --help", choices());
   return options;
+}
+
+Exit execute(std::span<const char* const> words, const Host& host) {
+  try {
+    std::optional<Options> options = read_options(static_cast<int>(words.size()), words.data());
+    if (!options) return Exit::kDone;
+    options->host = host;
+    log_to_standard_error(options->verbose ? LogLevel::kDebug : LogLevel::kInfo);
+    return options->command(*options);
+  } catch (const InputError& error) {
+    print_error(error.what());
+    return Exit::kBadInput;
+  } catch (const std::bad_alloc&) {
+    print_error("out of memory");
+    return Exit::kFailed;
+  } catch (const std::exception& error) {
+    print_error(error.what());
+    return Exit::kFailed;
+  }
+}
+
+}  // namespace
+
+int run_command_line(std::span<const char* const> words, const Host& host) {
+  return static_cast<int>(execute(words, host));
 }
 
 }  // namespace tilewright::cli

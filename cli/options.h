@@ -55,8 +55,20 @@ struct Options {
   bool verbose = false;
 };
 
-/// Nothing if the line only asked for help or the version, which has then been printed. Throws
-/// InputError.
-std::optional<Options> read_options(int argc, const char* const* argv);
+// ---- The commands. Each checks all of its input before it changes a file. ----
+
+Exit tune_command(const Options& options);
+Exit bench_command(const Options& options);
+Exit run_command(const Options& options);
+Exit show_command(const Options& options);
+Exit export_command(const Options& options);
+Exit replay_command(const Options& options);
+Exit tasks_command(const Options& options);
+Exit list_command(const Options& options);
+Exit report_command(const Options& options);
+Exit db_export_command(const Options& options);
+Exit db_import_command(const Options& options);
+Exit db_merge_command(const Options& options);
+Exit db_prune_command(const Options& options);
 
 }  // namespace tilewright::cli

@@ -8,6 +8,7 @@
 #include "analysis/program_facts.h"
 #include "frontend/ranges.h"
 #include "support/file.h"
+#include "support/map_to_vector.h"
 #include "support/overloaded.h"
 #include "support/printable.h"
 #include "support/text.h"
@@ -33,10 +34,8 @@ Object::Object(const Workload& workload) {
 }
 
 Object::Object(const Workload& workload, const Piece& piece) {
-  std::vector<std::string> serves(piece.serves.size());
-  std::ranges::transform(piece.serves, serves.begin(), range_text);
   set("size", impl_of(workload).program.sizes.at(piece.axis).name());
-  set("serves", serves);
+  set("serves", map_to_vector(piece.serves, range_text));
   set("timed_at", piece.sizes.at(piece.axis));
   set("best_us", piece.time.microseconds);
   set("intrinsics", piece.trial.intrinsics);
@@ -65,10 +64,7 @@ Object& Object::set_standing(const Subject& subject, const TrialCounts& counts,
 
 Object& Object::set_pieces(const Workload& workload, const std::vector<Piece>& pieces) {
   if (impl_of(workload).program.sizes.empty()) return *this;
-  std::vector<Object> objects;
-  objects.reserve(pieces.size());
-  for (const Piece& piece : pieces) objects.emplace_back(workload, piece);
-  return set("pieces", objects);
+  return set("pieces", map_to_vector(pieces, [&](auto& piece) { return Object(workload, piece); }));
 }
 
 std::string Object::line() const {

@@ -1,13 +1,11 @@
-#include "cli/page.h"
-
 #include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "analysis/program_facts.h"
-#include "cli/charts.h"
 #include "cli/output.h"
 #include "cli/page_style.h"
+#include "cli/report.h"
 #include "frontend/workload.h"
 #include "search/measure/measurer.h"
 #include "search/records/queries.h"

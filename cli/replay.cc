@@ -3,8 +3,7 @@
 #include <map>
 
 #include "analysis/program_facts.h"
-#include "cli/commands.h"
-#include "cli/database_file.h"
+#include "cli/options.h"
 #include "cli/output.h"
 #include "cli/request.h"
 #include "frontend/ranges.h"

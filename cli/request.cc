@@ -1,6 +1,8 @@
 #include "cli/request.h"
 
 #include <algorithm>
+#include <filesystem>
+#include <fstream>
 #include <utility>
 
 #include "analysis/program_facts.h"
@@ -11,6 +13,7 @@
 #include "search/evolve/default_schedule.h"
 #include "search/records/queries.h"
 #include "support/log.h"
+#include "support/map_to_vector.h"
 #include "support/text.h"
 
 namespace tilewright::cli {
@@ -22,12 +25,9 @@ constexpr double kLongSimulation = 0x1p31;
 
 std::vector<DesignSpace> spaces_of(const std::vector<Task>& tasks, const Options& options) {
   const Target target = resolve_target(options.tuning.target);
-  std::vector<DesignSpace> spaces;
-  spaces.reserve(tasks.size());
-  for (const Task& task : tasks) {
-    spaces.push_back(design_space(task.workload(), target, options.tuning.intrinsics));
-  }
-  return spaces;
+  return map_to_vector(tasks, [&](const Task& task) {
+    return design_space(task.workload(), target, options.tuning.intrinsics);
+  });
 }
 
 }  // namespace
@@ -128,6 +128,34 @@ void warn_if_long_to_simulate(const Workload& workload, std::span<const int64_t>
   if (operations < kLongSimulation) return;
   log(LogLevel::kWarning, "simulating {:.2g} operations will take long; smaller sizes are quicker",
       operations);
+}
+
+Store open_existing(const std::string& path) {
+  Store store(path);
+  if (!std::filesystem::exists(path)) fail<InputError>("there is no database {}", path);
+  return store;
+}
+
+void check_target_name(const Options& options) {
+  if (options.tuning.target != "auto") resolve_target(options.tuning.target);
+}
+
+std::vector<Subject> selected_subjects(const Options& options, const Store& store) {
+  check_target_name(options);
+  std::vector<Subject> subjects = store.subjects();
+  std::erase_if(subjects, [&](const Subject& subject) { return !is_selected(options, subject); });
+  return subjects;
+}
+
+void refuse_to_replace_database(const std::filesystem::path& destination) {
+  std::error_code missing;
+  // To read from a pipe or a terminal would wait for ever.
+  if (!std::filesystem::is_regular_file(destination, missing)) return;
+  std::string start(kSqliteMark.size(), ' ');
+  std::ifstream(destination, std::ios::binary).read(start.data(), std::ssize(start));
+  if (start != kSqliteMark) return;
+  fail<InputError>("the output would replace the database {}; name another file",
+                   destination.string());
 }
 
 }  // namespace tilewright::cli

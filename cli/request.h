@@ -1,9 +1,11 @@
-// What the commands that take a WORKLOAD share.
+// What the commands share: reading and checking their workloads, databases and traces.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cli/options.h"
@@ -65,5 +67,22 @@ bool is_selected(const Options& options, const Subject& subject);
 
 /// Warns of a simulation that will take minutes.
 void warn_if_long_to_simulate(const Workload& workload, std::span<const int64_t> sizes);
+
+// ---- For the commands that work on a whole database ----
+
+/// What every SQLite file starts with.
+inline constexpr std::string_view kSqliteMark = "SQLite format 3";
+
+/// Throws InputError if there is no such file.
+Store open_existing(const std::string& path);
+
+/// Throws InputError for a bad `--target`, which an empty database would not show up.
+void check_target_name(const Options& options);
+
+/// Those that `--target` names, oldest first.
+std::vector<Subject> selected_subjects(const Options& options, const Store& store);
+
+/// Throws InputError if a file that is to be written is an SQLite database, ours or another.
+void refuse_to_replace_database(const std::filesystem::path& destination);
 
 }  // namespace tilewright::cli

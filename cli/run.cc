@@ -2,7 +2,7 @@
 
 #include "analysis/program_facts.h"
 #include "cli/arrays.h"
-#include "cli/commands.h"
+#include "cli/options.h"
 #include "cli/output.h"
 #include "cli/request.h"
 #include "frontend/npy.h"
@@ -13,6 +13,7 @@
 #include "search/measure/check.h"
 #include "search/records/queries.h"
 #include "simulate/simulate.h"
+#include "support/map_to_vector.h"
 #include "support/text.h"
 
 namespace tilewright::cli {
@@ -52,10 +53,7 @@ std::vector<Tensor> input_tensors(Job& job) {
     return inputs_from(job.computation->check_cases(job.inputs.sizes, 0).front(),
                        job.computation->program(), job.inputs.sizes);
   }
-  std::vector<Tensor> tensors;
-  tensors.reserve(job.inputs.arrays.size());
-  for (NpyReader& array : job.inputs.arrays) tensors.push_back(array.read());
-  return tensors;
+  return map_to_vector(job.inputs.arrays, [](NpyReader& array) { return array.read(); });
 }
 
 /// Gives the computation's complaint, if it has one.

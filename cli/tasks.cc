@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "cli/commands.h"
+#include "cli/options.h"
 #include "cli/output.h"
 #include "cli/request.h"
 #include "frontend/workload_file.h"

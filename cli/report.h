@@ -1,10 +1,13 @@
-// What a report says of one workload on one card, worked out from its records.
+// The command `report`: what it finds in the records, and its charts and its page.
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "cli/html.h"
 #include "database/store.h"
 #include "search/cost/roofline.h"
 
@@ -31,6 +34,7 @@ struct Attempt {
   std::optional<double> microseconds;
 };
 
+/// What it says of one workload on one card.
 struct Findings {
   /// Its place in the report, from 1.
   size_t number = 0;
@@ -47,6 +51,17 @@ struct Findings {
   std::vector<Rejection> rejections;
 };
 
-Findings findings_of(const Store& store, const Subject& subject, size_t number);
+// ---- charts.cc: SVG, whose colours come from the page's style sheet ----
+
+/// Each trial's time, and the best so far. Empty if no trial has a time.
+Html progress_chart(const Findings& findings);
+
+/// Workloads of one card under its roofs. Empty if none has both a time and a roofline.
+Html roofline_chart(std::span<const Findings* const> on_one_card);
+
+// ---- page.cc ----
+
+/// The report on a database of that name. It has no script, and loads nothing.
+Html report_page(std::string_view name, std::span<const Findings> all);
 
 }  // namespace tilewright::cli
