@@ -24,20 +24,6 @@ AtomicKind atomic_for(Op op) {
   return op == Op::kMin ? AtomicKind::kMin : AtomicKind::kMax;
 }
 
-/// For a reduction that one atomic instruction carries out on the held type.
-Accumulator by_native_atomics(const Reduction& reduction, DType element) {
-  return {.fields = {{"totals", reduction.held(), reduction.identity()}},
-          .rounds = {[=](KernelBuilder& b, std::span<const Memory> fields, const Arrival& update) {
-            b.atomic(atomic_for(reduction.op().value()), fields[0], update.slot,
-                     reduction.widen(update.value));
-          }},
-          .result =
-              [=](KernelBuilder&, const Expr& data, std::span<const Expr> held) {
-                return reduction.finish_if_changed(data, held[0]);
-              },
-          .can_be_out = reduction.held() == element};
-}
-
 /// Turns the bits of floats into integers that compare alike, and back.
 Expr flip_negative(const Expr& bits) { return bits ^ ((bits >> 31) & kMagnitudeBits); }
 
@@ -164,13 +150,22 @@ bool has_exact_atomics(const Reduction& reduction) {
          (reduction.op() == Op::kAdd && reduction.held() != f32);
 }
 
+Accumulator by_native_atomics(const Reduction& reduction, DType element) {
+  return {.fields = {{"totals", reduction.held(), reduction.identity()}},
+          .rounds = {[=](KernelBuilder& b, std::span<const Memory> fields, const Arrival& update) {
+            b.atomic(atomic_for(reduction.op().value()), fields[0], update.slot,
+                     reduction.widen(update.value));
+          }},
+          .result =
+              [=](KernelBuilder&, const Expr& data, std::span<const Expr> held) {
+                return reduction.finish_if_changed(data, held[0]);
+              },
+          .can_be_out = reduction.held() == element};
+}
+
 Accumulator by_exact_atomics(const Reduction& reduction, DType element) {
   return reduction.held() == f32 ? by_ordered_bits(reduction)
                                  : by_native_atomics(reduction, element);
-}
-
-Accumulator by_float_atomics(const Reduction& reduction, DType element) {
-  return by_native_atomics(reduction, element);
 }
 
 Accumulator by_fixed_point(const Reduction& reduction, int64_t terms) {

@@ -1,5 +1,5 @@
 // Ways to gather the updates of each element by atomics, in shared or in global memory. All but
-// `by_float_atomics` give the same bits in whatever order the threads arrive.
+// float additions give the same bits in whatever order the threads arrive.
 #pragma once
 
 #include <functional>
@@ -48,8 +48,8 @@ Accumulator by_last_value(DType element, DType order);
 /// Whether integer atomics carry out this reduction exactly: add on integers, and any min or max.
 bool has_exact_atomics(const Reduction& reduction);
 Accumulator by_exact_atomics(const Reduction& reduction, DType element);
-/// Adds floats in the order of their arrival.
-Accumulator by_float_atomics(const Reduction& reduction, DType element);
+/// By one atomic instruction on the held type. It adds floats in the order of their arrival.
+Accumulator by_native_atomics(const Reduction& reduction, DType element);
 
 inline constexpr int64_t kMostFixedPointTerms = 32768;
 /// Adds up to `terms` floats in each slot. The first round finds the largest, and the second adds

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/kernel_index.h"
+#include "support/map_to_vector.h"
 
 namespace tilewright::operators {
 namespace {
@@ -60,11 +61,9 @@ size_t Design::choose(std::string name, const std::vector<Option>& options) {
 
 int64_t Design::choose(std::string name, const std::vector<int64_t>& legal,
                        const std::function<bool(int64_t)>& is_worth_trying) {
-  std::vector<Option> options;
-  options.reserve(legal.size());
-  for (const int64_t number : legal) {
-    options.push_back({std::to_string(number), true, !is_worth_trying || is_worth_trying(number)});
-  }
+  const std::vector<Option> options = map_to_vector(legal, [&](int64_t number) {
+    return Option{std::to_string(number), true, !is_worth_trying || is_worth_trying(number)};
+  });
   return legal[choose(std::move(name), options)];
 }
 

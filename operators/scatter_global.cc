@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "operators/radix.h"
-#include "operators/scatter_passes.h"
 #include "operators/scatter_strategies.h"
 
 namespace tilewright::operators {
@@ -81,7 +80,7 @@ void write_winner(const ScatterProblem& problem) {
 
 void write_atomics(const ScatterProblem& problem) {
   const Accumulator accumulator =
-      (has_exact_atomics(problem.reduction) ? by_exact_atomics : by_float_atomics)(
+      (has_exact_atomics(problem.reduction) ? by_exact_atomics : by_native_atomics)(
           problem.reduction, problem.out->type);
   const ElementPasses passes(problem);
   if (accumulator.can_be_out) passes.copy_data();

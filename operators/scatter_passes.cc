@@ -1,4 +1,4 @@
-#include "operators/scatter_passes.h"
+#include "operators/scatter_strategies.h"
 
 namespace tilewright::operators {
 namespace {

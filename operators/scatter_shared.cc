@@ -5,8 +5,8 @@
 #include <bit>
 #include <limits>
 
-#include "operators/scatter_passes.h"
 #include "operators/scatter_strategies.h"
+#include "support/map_to_vector.h"
 
 namespace tilewright::operators {
 namespace {
@@ -37,7 +37,7 @@ std::vector<NamedAccumulator> shared_accumulators(const ScatterProblem& problem)
       terms <= kMostFixedPointTerms) {
     all.push_back({"fixed_point", by_fixed_point(reduction, terms)});
   }
-  if (problem.allows_atomics) all.push_back({"float", by_float_atomics(reduction, element)});
+  if (problem.allows_atomics) all.push_back({"float", by_native_atomics(reduction, element)});
   return all;
 }
 
@@ -102,11 +102,9 @@ class SharedWriter {
 
   void choose_accumulator() {
     const std::vector<NamedAccumulator> all = shared_accumulators(problem_);
-    std::vector<Design::Option> options;
-    options.reserve(all.size());
-    for (const auto& [name, accumulator] : all) {
-      options.push_back({name, lines_that_fit(problem_, accumulator) > 0});
-    }
+    const auto options = map_to_vector(all, [&](const NamedAccumulator& each) {
+      return Design::Option{each.name, lines_that_fit(problem_, each.accumulator) > 0};
+    });
     accumulator_ = all[design_.choose("atomics", options)].accumulator;
   }
 
@@ -280,9 +278,7 @@ class SharedWriter {
                  width_);
         }
         store_results(b, {problem_.out, spot.offset}, width_, [&](const Expr& i) {
-          std::vector<Expr> held;
-          held.reserve(own.size());
-          for (const Memory& each : own) held.push_back(at(each, i));
+          const auto held = map_to_vector(own, [&](const Memory& each) { return at(each, i); });
           return accumulator_.result(b, at(old, item + i), held);
         });
       });

@@ -9,7 +9,6 @@
 #include <bit>
 
 #include "operators/radix.h"
-#include "operators/scatter_passes.h"
 #include "operators/scatter_strategies.h"
 
 namespace tilewright::operators {

@@ -1,4 +1,4 @@
-#include "export/c_text.h"
+#include "export/dialect.h"
 
 #include <algorithm>
 

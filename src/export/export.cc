@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "export/dialect.h"
-#include "export/header.h"
 #include "ir/target.h"
 #include "runtime/arguments.h"
 #include "support/text.h"

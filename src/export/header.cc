@@ -1,4 +1,4 @@
-#include "export/header.h"
+#include "export/dialect.h"
 
 #include <algorithm>
 #include <set>

@@ -1,11 +1,10 @@
-#include "simulate/call.h"
+#include "simulate/statements.h"
 
 #include <optional>
 
 #include "ir/arithmetic.h"
 #include "simulate/operand.h"
 #include "simulate/report.h"
-#include "simulate/synchronise.h"
 
 namespace tilewright::simulator {
 namespace {

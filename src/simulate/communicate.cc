@@ -1,9 +1,8 @@
-#include "simulate/communicate.h"
+#include "simulate/statements.h"
 
 #include <array>
 #include <optional>
 
-#include "simulate/bits.h"
 #include "simulate/integers.h"
 #include "simulate/report.h"
 

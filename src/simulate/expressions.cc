@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "ir/arithmetic.h"
-#include "simulate/bits.h"
 #include "simulate/integers.h"
 #include "simulate/report.h"
 #include "support/overloaded.h"

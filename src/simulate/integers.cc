@@ -1,6 +1,7 @@
 #include "simulate/integers.h"
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 
 #include "simulate/report.h"
@@ -81,6 +82,34 @@ void apply_exactly(TypedIntOp op, Mask lanes, int64_t first_thread, Values& a, c
       a.bits[lane] = value & kept;
     });
   });
+}
+
+std::uint64_t apply_bitwise(kir::BitOp op, DType type, std::uint64_t a, std::uint64_t b) {
+  const std::uint64_t width = type == DType::kI64 ? 64 : 32;
+  const std::uint64_t kept = ~std::uint64_t{0} >> (64 - width);
+  if ((op == kir::BitOp::kShiftLeft || op == kir::BitOp::kShiftRight) && b >= width) {
+    report(Fault::kOverflow, "an {} is shifted by {} bits", to_string(type),
+           to_integer(DType::kI32, b));
+  }
+  switch (op) {
+    case kir::BitOp::kAnd:
+      return a & b;
+    case kir::BitOp::kOr:
+      return a | b;
+    case kir::BitOp::kShiftLeft:
+      return (a << b) & kept;
+    case kir::BitOp::kShiftRight:
+      return (to_integer(type, a) >> b) & kept;
+    case kir::BitOp::kAdd:
+      return (a + b) & kept;
+    case kir::BitOp::kMul:
+      return (a * b) & kept;
+    case kir::BitOp::kCount:
+      return std::popcount(a);
+    case kir::BitOp::kReinterpret:
+      break;
+  }
+  return a;
 }
 
 }  // namespace tilewright::simulator

@@ -1,11 +1,8 @@
-#include "simulate/launch.h"
-
 #include <algorithm>
 
 #include "ir/target.h"
 #include "simulate/report.h"
 #include "simulate/statements.h"
-#include "simulate/synchronise.h"
 #include "support/text.h"
 
 namespace tilewright::simulator {

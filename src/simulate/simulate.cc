@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "simulate/launch.h"
 #include "simulate/report.h"
+#include "simulate/statements.h"
 #include "support/text.h"
 
 namespace tilewright {

@@ -3,10 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "simulate/call.h"
-#include "simulate/communicate.h"
 #include "simulate/report.h"
-#include "simulate/synchronise.h"
 #include "simulate/tensor_map.h"
 
 namespace tilewright::simulator {

@@ -1,4 +1,4 @@
-#include "simulate/synchronise.h"
+#include "simulate/statements.h"
 
 #include <algorithm>
 #include <utility>
