@@ -65,6 +65,24 @@ Positions fusable_tail(const Block& block, Positions positions) {
   return positions;
 }
 
+/// The extent of the longest iterator that shares an index with the reducing `var`, and that only
+/// this index's factor has. Zero if there is none: `var` then slides no window.
+int64_t slides_along(const Block& block, const Var& var) {
+  const std::array<Expr, 2> factors = *factors_of(block);
+  int64_t longest = 0;
+  for (const size_t own : {0, 1}) {
+    for (const Index& index : indices_in(factors.at(own))) {
+      if (!index.mentions(var)) continue;
+      for (const Iterator& other : block.iterators) {
+        if (index.mentions(other.var) && !mentions(factors.at(1 - own), other.var)) {
+          longest = std::max(longest, other.extent.range().max);
+        }
+      }
+    }
+  }
+  return longest;
+}
+
 class ContractionMapper {
  public:
   ContractionMapper(Schedule& schedule, const std::vector<BlockRef>& blocks)
@@ -151,7 +169,15 @@ class ContractionMapper {
     const Positions all = fusable_tail(*block, positions_of(*block, IteratorClass::kReduced));
     const int64_t length = block->iterators[best].extent.range().max;
     const bool fills_instructions = length >= kShortK && length % (kShortK / 2) == 0;
-    if (all.size() == 1 || fills_instructions || std::ranges::count(all, best) == 0) return {best};
+    // A filter's taps make good steps of a pipeline. An image's pixels, over which the filter's
+    // gradient is summed, may make a better K.
+    const bool has_taps = std::ranges::any_of(all, [&](int64_t i) {
+      const Iterator& iterator = block->iterators[i];
+      return iterator.extent.range().max <= slides_along(*block, iterator.var);
+    });
+    if (all.size() == 1 || (fills_instructions && has_taps) || std::ranges::count(all, best) == 0) {
+      return {best};
+    }
     return schedule_.sample_branch("fused_terms", {"all", "one"}) == 0 ? all : Positions{best};
   }
 
@@ -222,18 +248,9 @@ std::optional<std::string> why_not_allowed(const Intrinsic& instruction, const P
 }
 
 size_t best_k(const Block& block) {
-  const std::array<Expr, 2> factors = *factors_of(block);
-  const auto slides_window = [&](const Var& var) {
-    return std::ranges::any_of(std::array{0, 1}, [&](int own) {
-      const auto is_own = [&](const Var& other) { return !mentions(factors.at(1 - own), other); };
-      return std::ranges::any_of(indices_in(factors.at(own)), [&](const Index& index) {
-        return index.mentions(var) && index.mentions(is_own);
-      });
-    });
-  };
   return std::ranges::max(positions_of(block, IteratorClass::kReduced), {}, [&](int64_t i) {
     const Iterator& iterator = block.iterators[i];
-    return std::tuple{!slides_window(iterator.var), iterator.extent.range().max, i};
+    return std::tuple{slides_along(block, iterator.var) == 0, iterator.extent.range().max, i};
   });
 }
 

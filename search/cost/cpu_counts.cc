@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "analysis/cases.h"
 #include "analysis/contraction.h"
@@ -65,7 +66,9 @@ class CpuWorkCounter {
   CpuWorkCounter(const Program& program, const Target& target, std::span<const int64_t> sizes)
       : program_(program), target_(target), sizes_(sizes), blocks_(blocks_of(program)) {
     for (BlockSite& block : blocks_) {
+      const BlockPtr whole = block.node;
       block = with_last_case(block);
+      if (block.node != whole) joining_.insert(block->id);
       std::vector<double>& iterations = iterations_[block->id];
       for (const LoopPtr& loop : block.loops) iterations.push_back(iterations_of(*loop, *block));
       std::vector<LoopAccess>& accesses = accesses_.emplace_back();
@@ -161,7 +164,11 @@ class CpuWorkCounter {
     double run = 1;
     bool is_whole = true;
     for (size_t axis = access.indices.size(); axis-- > 0;) {
-      const double length = value_of(access.buffer->shape[axis]);
+      double length = value_of(access.buffer->shape[axis]);
+      // The last case stands for the tensors of the others too, which lie at negative indices.
+      if (joining_.contains(block->id)) {
+        length -= static_cast<double>(std::min<int64_t>(access.indices[axis].constant(), 0));
+      }
       const Index varying = separate(access.indices[axis], is_index_of(inner)).inner;
       const double extent = std::min(length, static_cast<double>(varying.range().count()));
       box *= extent;
@@ -324,6 +331,8 @@ class CpuWorkCounter {
   const Target& target_;
   std::span<const int64_t> sizes_;
   std::vector<BlockSite> blocks_;
+  /// Those that have several cases.
+  std::set<NodeId> joining_;
   /// Of each loop around each block.
   std::map<NodeId, std::vector<double>> iterations_;
   /// For each block: its store, then its loads.

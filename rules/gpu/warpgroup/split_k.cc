@@ -22,6 +22,17 @@ constexpr int64_t kSumsInVector = 4;
 /// different banks.
 constexpr MN<int64_t> kRowPadding{4, 8};
 
+/// If K is this many times M + N, the partial sums cost so little that every SM should have a part.
+constexpr int64_t kDeepProduct = 4;
+
+/// Adds the most parts that fit, if the usual counts would leave over a tenth of the SMs idle.
+void add_filling_count(SplitOptions& options) {
+  const auto next = std::ranges::upper_bound(options.counts, options.most);
+  if (next != options.counts.begin() && 10 * next[-1] < 9 * options.most) {
+    options.counts.insert(next, options.most);
+  }
+}
+
 }  // namespace
 
 void choose_split_k(State& s) {
@@ -34,11 +45,15 @@ void choose_split_k(State& s) {
   const int64_t stages = s.problem.window * ceil_div(s.problem.k, tile.k);
   // All parts run in one wave, and each has two stages to overlap. Only a lone K can be padded to
   // equal parts.
-  s.split_k =
-      choose_parts(s.schedule, "split",
-                   {.counts = {1, 2, 3, 4, 6, 8, 9, 12, 16, 32, 64, 128},
-                    .most = std::min(s.target().processors * tile.ctas_per_sm / tiles, stages / 2),
-                    .divides = s.problem.window == 1 ? 0 : stages});
+  SplitOptions options{
+      .counts = {1, 2, 3, 4, 6, 8, 9, 12, 16, 32, 64, 128},
+      .most = std::min(s.target().processors * tile.ctas_per_sm / tiles, stages / 2),
+      .divides = s.problem.window == 1 ? 0 : stages};
+  if (s.problem.window == 1 &&
+      s.problem.k >= kDeepProduct * (s.problem.extents[kM] + s.problem.extents[kN])) {
+    add_filling_count(options);
+  }
+  s.split_k = choose_parts(s.schedule, "split", options);
   if (s.split_k == 1) return;
 
   const int64_t partial_bytes = round_up(

@@ -170,9 +170,12 @@ std::optional<TmaMode> tma_mode(const Program& program, const std::vector<Iterat
       boxed.run_along % panel_for(boxed, value.type()) != 0) {
     return std::nullopt;
   }
+  // Only a panel need be a box of the tensor, so a tile may span the taps of a window.
+  CopyTile panel = shape;
+  panel.row_length = panel_for(boxed, value.type());
   std::optional<TmaMode> common;
   for (const ZeroPaddedLoad& load : as_zero_padded_loads(value)) {
-    const auto mode = first_mode_for(program, iterators, load, shape, /*writes=*/false);
+    const auto mode = first_mode_for(program, iterators, load, panel, /*writes=*/false);
     if (!mode || (common && mode != common)) return std::nullopt;
     common = mode;
   }
