@@ -52,6 +52,8 @@ class Framework:
 
     waits = True
     has_mutable_arrays = True
+    # Whether a launch can take an array from `empty` as it is, without `export`.
+    has_exchange_api = False
 
     def __init__(self, module: Any) -> None:
         self.module = module
@@ -117,6 +119,10 @@ class _Torch(Framework):
 
     def __init__(self, module: Any) -> None:
         super().__init__(module)
+        self.has_exchange_api = hasattr(module.Tensor, "__dlpack_c_exchange_api__")
+        # Both allocate on the current device.
+        self._empty_on_gpu = module._C._dynamo.guards._empty_strided_cuda
+        self._empty_on_cpu = module._C._dynamo.guards._empty_strided_cpu
         self._types = {ours: getattr(module, theirs) for ours, theirs in TYPE_NAMES.items()}
 
     def switch_to(self, array: Array) -> AbstractContextManager[object] | None:
@@ -134,12 +140,13 @@ class _Torch(Framework):
             raise BufferError(NEEDS_GRADIENT)
         if array.is_neg():
             raise BufferError("its memory holds its negation; call resolve_neg()")
-        return array if stream is None else super().export(array.detach(), stream)
+        if stream is not None:
+            return super().export(array.detach(), stream)
+        return array if self.has_exchange_api else self.module.utils.dlpack.to_dlpack(array)
 
     def empty(self, like: Array, layout: Layout) -> Array:
         name, shape, strides, _ = layout
-        allocators = self.module._C._dynamo.guards
-        allocate = allocators._empty_strided_cuda if like.is_cuda else allocators._empty_strided_cpu
+        allocate = self._empty_on_gpu if like.is_cuda else self._empty_on_cpu
         return allocate(shape, strides, self._types[name])
 
 
@@ -177,10 +184,11 @@ _OTHER = Framework(None)
 _met: dict[type, Framework] = {}
 
 
-def may_export_copies(array: Array) -> bool:
+@cache
+def may_export_copies(array_class: type) -> bool:
     """The known frameworks' own classes never do."""
     return not any(
-        type(array) is getattr(sys.modules.get(module), name, None) for module, name, _ in _KNOWN
+        array_class is getattr(sys.modules.get(module), name, None) for module, name, _ in _KNOWN
     )
 
 

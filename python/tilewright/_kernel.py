@@ -40,9 +40,9 @@ def _refuse_immutable(array: Array) -> None:
 
 
 def _export(name: str, array: Array, launcher: Framework, stream: int) -> object:
-    if not hasattr(array, "__dlpack__"):
-        raise InputError(f"'{name}' must be an array with __dlpack__, not a {type(array).__name__}")
     owner = framework_of(array)
+    if owner.module is None and not hasattr(array, "__dlpack__"):
+        raise InputError(f"'{name}' must be an array with __dlpack__, not a {type(array).__name__}")
     try:
         return owner.export(array, None if owner is launcher else stream)
     except (BufferError, RuntimeError) as error:
@@ -53,7 +53,7 @@ def _export_output(name: str, array: Array, launcher: Framework, stream: int) ->
     _refuse_immutable(array)
     exported = _export(name, array, launcher, stream)
     # Not every producer flags its copies, but two that are alive at once lie apart.
-    if may_export_copies(array) and not _native.is_same_memory(
+    if may_export_copies(type(array)) and not _native.is_same_memory(
         exported, _export(name, array, launcher, stream), name
     ):
         raise InputError(f"the output '{name}' is exported as a copy, so it would stay unwritten")
@@ -175,8 +175,8 @@ class Kernel:
                 arrays.append(_export_output(name, array, framework, stream))
         else:
             for layout in self._fixed_layouts or self._native.output_layouts(arrays, sizes):
-                outputs.append(framework.empty(like, layout))
-                arrays.append(framework.export(outputs[-1], None))
+                outputs.append(new := framework.empty(like, layout))
+                arrays.append(new if framework.has_exchange_api else framework.export(new, None))
 
         scratch = None
         if workspace is not None:
@@ -185,7 +185,7 @@ class Kernel:
         elif self._workspace_bytes:
             # The framework may reuse it as soon as this returns, but only later on that stream.
             workspace = framework.empty(like, self._workspace_layout)
-            scratch = framework.export(workspace, None)
+            scratch = workspace if framework.has_exchange_api else framework.export(workspace, None)
         self._native.launch(arrays, sizes, scratch, stream, framework.waits, threads)
 
 

@@ -121,6 +121,22 @@ def test_a_size_outside_its_range_falls_back_with_one_warning(target, caplog):
         assert len(warnings) == (rows not in (5, 16))
 
 
+@pytest.mark.parametrize("strides", [(0, 1), (12, 1)])
+def test_an_input_may_be_broadcast_or_have_gaps(strides):
+    def function(x, w):
+        given = x[:1].expand_as(x)
+        return given @ w.T, (given + 1) @ w.T, given.clone().add_(2) @ w.T
+
+    # The fallback sees what the kernel would: only the address, with these strides.
+    fallback = f"lambda a, b, rows: (a.sum(1), a.as_strided((rows, 8), {strides}) @ b)"
+    run = compiled(function, input_strides=[strides, (1, 8)], ranges=[(0, 0)], fallback=fallback)
+    x, w = integers(5, 8), integers(8, 8)
+    torch._dynamo.mark_dynamic(x, 0)
+    results, [code] = run_and_get_code(run, x, w)
+    torch.testing.assert_close(results, function(x, w), rtol=0, atol=0)
+    assert launches(code)[0].startswith("arg" if strides == (0, 1) else "buf")
+
+
 def test_a_backward_graph_launches(target):
     def loss(x, w):
         return ((x @ w.T).relu() @ w.T).sum()
@@ -136,6 +152,7 @@ def test_launches_replay_in_the_cuda_graphs_of_partitions(gpu):
         return (x @ w.T).cpu().add(1).cuda() @ w.T
 
     run, w = compiled(function, {"triton.cudagraphs": True}), integers(8, 8, device="cuda")
+    torch._dynamo.utils.counters.clear()
     for step in range(8):
         x = integers(5 if step < 4 else 7, 8, device="cuda") + step
         assert torch.equal(run(x, w), function(x, w))

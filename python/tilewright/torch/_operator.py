@@ -138,7 +138,7 @@ def _lower(digest: str, inputs: Sequence[ir.IRNode], *others: Any) -> Any:
     launch = Launch(
         load=f"tilewright.torch._operator.kernel_of({digest!r})",
         name="tilewright",
-        comment=_native.title_of(kernel.schedule().workload()),
+        comment=_native.title_of(kernel.schedule().workload),
         input_strides=[layout.strides for layout in layouts[: len(inputs)]],
         outputs=layouts[len(inputs) :],
         workspace_bytes=kernel.workspace_bytes,
