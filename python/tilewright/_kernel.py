@@ -53,7 +53,8 @@ def _export_output(name: str, array: Array, launcher: Framework, stream: int) ->
     _refuse_immutable(array)
     exported = _export(name, array, launcher, stream)
     # Not every producer flags its copies, but two that are alive at once lie apart.
-    if may_export_copies(type(array)) and not _native.is_same_memory(
+    array_class: type = type(array)
+    if may_export_copies(array_class) and not _native.is_same_memory(
         exported, _export(name, array, launcher, stream), name
     ):
         raise InputError(f"the output '{name}' is exported as a copy, so it would stay unwritten")
@@ -128,6 +129,7 @@ class Kernel:
         """
         if len(inputs) != len(self._inputs):
             raise _wrong_count("inputs", self._inputs, inputs)
+        outputs: list[Array]
         outputs = [] if out is None else list(out) if isinstance(out, (tuple, list)) else [out]
         if out is not None and len(outputs) != len(self._outputs):
             raise _wrong_count("outputs", self._outputs, outputs)

@@ -134,7 +134,7 @@ def test_an_input_may_be_broadcast_or_have_gaps(strides):
     torch._dynamo.mark_dynamic(x, 0)
     results, [code] = run_and_get_code(run, x, w)
     torch.testing.assert_close(results, function(x, w), rtol=0, atol=0)
-    assert launches(code)[0].startswith("arg" if strides == (0, 1) else "buf")
+    assert sum(line.startswith("arg") for line in launches(code)) == (strides == (0, 1))
 
 
 def test_a_backward_graph_launches(target):

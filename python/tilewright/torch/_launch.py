@@ -228,10 +228,9 @@ class _LaunchNode(ir.ExternKernel):
         for line in self.launch.comment.splitlines():
             wrapper.make_comment(f"# {line}")
 
-        gpu, stream = self.get_device_or_error().index, "0"
-        if self.get_device_or_error().type == "cpu":
-            gpu = None
-        else:
+        device = self.get_device_or_error()
+        gpu, stream = None if device.type == "cpu" else device.index, "0"
+        if gpu is not None:
             # The class's method asks for the stream anew, as for each launch of Triton's.
             stream = PythonWrapperCodegen.write_get_raw_stream(wrapper, gpu, V.graph.name)
         written = [buffer.get_name() for buffer in self.get_outputs()]
@@ -294,9 +293,11 @@ library = torch.library.Library("tilewright", "FRAGMENT")
 library.define("launch(int number, Tensor[] inputs) -> Tensor[]", tags=torch.Tag.flexible_layout)
 
 
-@torch.library.register_fake("tilewright::launch", lib=library)
 def _foresee(number: int, inputs: Sequence[Tensor]) -> list[Tensor]:
     return empty_outputs(_emitted[number].launch.outputs, _emitted[number].device)
+
+
+torch.library.register_fake("tilewright::launch", _foresee, lib=library)
 
 
 @register_lowering(torch.ops.tilewright.launch.default, type_promotion_kind=None)

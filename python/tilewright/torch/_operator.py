@@ -118,13 +118,15 @@ def _run(digest: str, inputs: list[Tensor], outs: list[Tensor], sizes: list[int]
     return outputs
 
 
-@torch.library.register_fake("tilewright::kernel", lib=library)
 def _foresee(
     digest: str, inputs: list[Tensor], outs: list[Tensor], sizes: list[Size]
 ) -> list[Tensor]:
     tensors = [*inputs, *outs]
     _, layouts = _layouts(kernel_of(digest), tensors, sizes)
     return empty_outputs(layouts[len(inputs) :], tensors[0].device)
+
+
+torch.library.register_fake("tilewright::kernel", _foresee, lib=library)
 
 
 @register_lowering(_OPERATOR, type_promotion_kind=None)

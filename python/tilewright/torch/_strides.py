@@ -34,7 +34,7 @@ def _dense_order(shape: Sequence[sympy.Expr], strides: Sequence[sympy.Expr]) -> 
 def _order_under(view: Any, order: Sequence[int]) -> list[int]:
     """The order of the axes of a view's base, innermost first, that follows that of the view's."""
     variables = [sympy.Dummy(integer=True, nonnegative=True) for _ in view.get_size()]
-    index = variables
+    index: Sequence[sympy.Expr] = variables
     while isinstance(view, ir.BaseView):
         index, view = view.make_reindexer()(index), view.data
 
@@ -74,12 +74,13 @@ def _in_memory(tensor: Any, strides: Sequence[sympy.Expr]) -> tuple[ir.Buffer, s
         view: Any = tensor.data
         if isinstance(view, ir.BaseView) and ir.is_storage_and_layout(view.unwrap_view()):
             view = ir.ExternKernel.convert_to_reinterpret_view(view)
-        buffer, layout = ir.as_storage_and_layout(view)
+        storage, layout = ir.as_storage_and_layout(view)
     except NotImplementedError:  # Inductor's word for a value that no strides describe.
         return None
     axes = zip(tensor.get_size(), layout.stride, strides, strict=True)
     if not all(_is(extent, 1) or _is(actual, needed) for extent, actual, needed in axes):
         return None
+    buffer: Any = storage
     while not isinstance(buffer, ir.Buffer):
         buffer = buffer.data
     is_own = isinstance(buffer.layout, ir.FixedLayout | ir.NonOwningLayout)
@@ -101,7 +102,7 @@ def laid_out(tensor: Any, strides: Sequence[sympy.Expr]) -> ir.ReinterpretView:
     """A stride of 0 says that the tensor is the same all along that axis."""
     device, dtype, shape = tensor.get_device(), tensor.get_dtype(), tensor.get_size()
 
-    def view_of(buffer: ir.Buffer, offset: sympy.Expr) -> ir.ReinterpretView:
+    def view_of(buffer: ir.IRNode, offset: sympy.Expr) -> ir.ReinterpretView:
         layout = ir.FixedLayout(device, dtype, shape, list(strides), offset)
         return ir.ReinterpretView(data=ir.StorageBox(buffer), layout=layout)
 
