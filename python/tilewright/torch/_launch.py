@@ -20,7 +20,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import sympy
@@ -122,10 +122,16 @@ def _expressions(sizes: Sequence[Size]) -> list[sympy.Expr]:
 class _Globals:
     """Ours in a wrapper's module. Its graph's partitions and subgraphs share them."""
 
+    # For each module, the variable that holds the value of each source.
+    _defined: ClassVar = WeakKeyDictionary[PythonWrapperCodegen, dict[str, str]]()
+
     def __init__(self, wrapper: PythonWrapperCodegen) -> None:
-        self._names: dict[str, str] = {}
+        if isinstance(wrapper, SubgraphPythonWrapperCodegen):
+            wrapper = wrapper.get_root_graph()
+        self._names = self._defined.setdefault(wrapper, {})
         self._header, self._suffix = wrapper.header, wrapper.suffix
-        self._header.writeline("import tilewright.torch._launch")
+        if not self._names:
+            self._header.writeline("import tilewright.torch._launch")
 
     def _define(self, name: str, source: str, code: Any) -> str:
         if source not in self._names:
@@ -146,18 +152,6 @@ class _Globals:
         arguments = f"lambda: ({launch.fallback}), {launch.name!r}, {ranges}"
         source = f"tilewright.torch._launch.Fallback({arguments})"
         return self._define(f"{launch.name}_fallback", source, self._suffix)
-
-
-_globals: WeakKeyDictionary[PythonWrapperCodegen, _Globals] = WeakKeyDictionary()
-
-
-def _globals_of(wrapper: PythonWrapperCodegen) -> _Globals:
-    root = (
-        wrapper.get_root_graph() if isinstance(wrapper, SubgraphPythonWrapperCodegen) else wrapper
-    )
-    if root not in _globals:
-        _globals[root] = _Globals(root)
-    return _globals[root]
 
 
 class _FurtherBuffer(ir.InputsKernel):
@@ -236,7 +230,7 @@ class _LaunchNode(ir.ExternKernel):
         written = [buffer.get_name() for buffer in self.get_outputs()]
         sizes = [wrapper.codegen_python_sizevar(size) for size in self.sizes]
         arguments = ", ".join([*map(_address, self.views), *written, *sizes, stream])
-        call = f"{_globals_of(wrapper).launcher(self.launch, gpu)}({arguments})"
+        call = f"{_Globals(wrapper).launcher(self.launch, gpu)}({arguments})"
         if self.launch.fallback is None or not sizes:
             wrapper.writeline(call)
             return
@@ -249,9 +243,7 @@ class _LaunchNode(ir.ExternKernel):
         wrapper.writeline(f"if {' and '.join(tests)}:")
         wrapper.writeline(f"    {call}")
         wrapper.writeline("else:")
-        wrapper.writeline(
-            f"    {_globals_of(wrapper).fallback(self.launch)}([{'], ['.join(lists)}])"
-        )
+        wrapper.writeline(f"    {_Globals(wrapper).fallback(self.launch)}([{'], ['.join(lists)}])")
 
 
 def lower_launch(
