@@ -49,7 +49,7 @@ void bind_workloads(nb::module_& module) {
       [](std::string_view text, const Words& sizes) {
         return parse(text, parse_named_sizes(sizes));
       },
-      "text"_a, "sizes"_a);
+      "text"_a, "sizes"_a = nb::tuple());
   module.def(
       "read",
       [](const std::filesystem::path& path, const Words& sizes) {
