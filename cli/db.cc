@@ -26,10 +26,9 @@ constexpr size_t kMaxRecordBytes = size_t{1} << 26;
 
 std::vector<RecordSet> read_records(std::istream& bytes) {
   if (bytes.peek() == 'S') {
-    std::string start(kSqliteMark.size(), ' ');
-    bytes.read(start.data(), std::ssize(start));
-    fail<InputError>("{}", start == kSqliteMark ? "it is a database, which `db merge` takes"
-                                                : "line 1: it is not JSON");
+    const bool is_database = take_up_to(bytes, kSqliteMark.size()) == kSqliteMark;
+    fail<InputError>(
+        "{}", is_database ? "it is a database, which `db merge` takes" : "line 1: it is not JSON");
   }
   TextLines lines(bytes, kMaxRecordBytes);
   RecordReader reader;

@@ -96,9 +96,8 @@ Export as_export(std::string name, const DesignSpace& space, const Chosen& chose
 void check_replaceable(const std::filesystem::path& path) {
   std::error_code error;
   if (!std::filesystem::is_regular_file(path, error)) return;
-  std::string start(kExportBanner.size(), '\0');
-  std::ifstream(path).read(start.data(), std::ssize(start));
-  if (start == kExportBanner) return;
+  std::ifstream file(path);
+  if (take_up_to(file, kExportBanner.size()) == kExportBanner) return;
   fail<InputError>("{} is not an earlier export; remove it, or give another --name", path.string());
 }
 

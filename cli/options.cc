@@ -3,7 +3,6 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <new>
 #include <string_view>
 
@@ -30,13 +29,8 @@ constexpr const char* kExamples =
 /// Always decimal, unlike CLI11's own conversion, which reads 010 as 8.
 template <typename Number>
 Number read_number(std::string_view flag, const std::string& text, std::string_view wanted) {
-  Number number{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  if (error != std::errc{} || stop != end) {
-    fail<InputError>("{} takes {}, not '{}'", flag, wanted, text);
-  }
-  return number;
+  if (const std::optional<Number> number = parse_number<Number>(text)) return *number;
+  fail<InputError>("{} takes {}, not '{}'", flag, wanted, text);
 }
 
 std::uint64_t read_seed(std::string_view flag, const std::string& text) {

@@ -151,9 +151,8 @@ void refuse_to_replace_database(const std::filesystem::path& destination) {
   std::error_code missing;
   // To read from a pipe or a terminal would wait for ever.
   if (!std::filesystem::is_regular_file(destination, missing)) return;
-  std::string start(kSqliteMark.size(), ' ');
-  std::ifstream(destination, std::ios::binary).read(start.data(), std::ssize(start));
-  if (start != kSqliteMark) return;
+  std::ifstream file(destination, std::ios::binary);
+  if (take_up_to(file, kSqliteMark.size()) != kSqliteMark) return;
   fail<InputError>("the output would replace the database {}; name another file",
                    destination.string());
 }

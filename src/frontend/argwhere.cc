@@ -37,11 +37,7 @@ Workload argwhere(const Argwhere& keys) {
   check_shape("shape", keys.shape);
   if (keys.capacity) check_size("capacity", *keys.capacity, syntax::kMaxElements);
   Signature signature;
-  std::vector<Index> shape;
-  shape.reserve(keys.shape.size());
-  for (const Size& size : keys.shape) {
-    shape.push_back(signature.extent(fmt::format("D{}", shape.size()), size));
-  }
+  const std::vector<Index> shape = signature.extents(keys.shape);
   const Index elements = elements_of(shape);
   const Index capacity = keys.capacity ? signature.extent("Capacity", *keys.capacity) : elements;
   signature.add("X", keys.dtype, shape, BufferRole::kInput);

@@ -1,6 +1,5 @@
 #include "frontend/blas_call.h"
 
-#include <charconv>
 #include <vector>
 
 #include "frontend/spelling.h"
@@ -127,13 +126,6 @@ void add_call(BlasCall call, int64_t line, TaskList& list) {
         line,
         "scales of whole tensors become the epilogue `scale`, to be filled with their product");
   }
-}
-
-std::optional<int64_t> blas_number(std::string_view text) {
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc{} || end != text.end()) return std::nullopt;
-  return value;
 }
 
 }  // namespace tilewright

@@ -59,7 +59,4 @@ struct BlasCall {
 /// Adds the call's workload to `list`, or else leaves the call out, with the reason.
 void add_call(BlasCall call, int64_t line, TaskList& list);
 
-/// Nothing unless all of `text` is a decimal number that a size or a stride could be.
-std::optional<int64_t> blas_number(std::string_view text);
-
 }  // namespace tilewright

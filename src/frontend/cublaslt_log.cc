@@ -11,6 +11,7 @@
 #include "frontend/blas_call.h"
 #include "frontend/shape_lists.h"
 #include "frontend/spelling.h"
+#include "frontend/text_file.h"
 #include "support/error.h"
 
 namespace tilewright {
@@ -99,7 +100,7 @@ std::optional<BlasMatrix> read_layout(std::string_view fields, BlasCall& call) {
   BlasMatrix matrix{.rows = -1, .columns = -1, .pitch = -1, .batch_stride = 0};
   bool is_whole = true;
   const auto number = [&](Caseless value) {
-    const std::optional<int64_t> read = blas_number(value.text());
+    const std::optional<int64_t> read = parse_number(value.text());
     is_whole = is_whole && read;
     return read.value_or(0);
   };

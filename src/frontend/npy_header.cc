@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "frontend/text_file.h"
 #include "support/math.h"
@@ -17,12 +16,6 @@ constexpr std::string_view kNpyMagic = "\x93NUMPY";
 constexpr size_t kMaxNpyHeaderBytes = size_t{1} << 20;
 /// NumPy's own limit.
 constexpr size_t kMaxNpyRank = 64;
-
-std::string take_up_to(std::istream& bytes, size_t count) {
-  std::string taken(count, '\0');
-  taken.resize(bytes.read(taken.data(), std::ssize(taken)).gcount());
-  return taken;
-}
 
 std::string take_header_bytes(std::istream& bytes, size_t count) {
   std::string taken = take_up_to(bytes, count);
@@ -95,8 +88,7 @@ std::vector<int64_t> parse_npy_shape(std::string_view text) {
   std::vector<int64_t> shape;
   for (std::string_view item : items) {
     if (item.ends_with('L')) item.remove_suffix(1);  // Python 2 marks a long so.
-    const auto [end, error] = std::from_chars(item.begin(), item.end(), shape.emplace_back());
-    if (error != std::errc{} || end != item.end() || shape.back() < 0) malformed();
+    if (shape.emplace_back(parse_number(item).value_or(-1)) < 0) malformed();
   }
   return shape;
 }

@@ -87,11 +87,7 @@ Workload parse_scatter(const PresetWords& given) {
 Workload scatter(const Scatter& keys) {
   const Scatter full = completed(keys);
   Signature signature;
-  std::vector<Index> shape;
-  shape.reserve(full.shape.size());
-  for (const Size& size : full.shape) {
-    shape.push_back(signature.extent(fmt::format("D{}", shape.size()), size));
-  }
+  const std::vector<Index> shape = signature.extents(full.shape);
   // A range that is given for the indices on the axis is a size of their own.
   const Range length = full.indices[full.axis].range;
   const bool shows_indices = !std::ranges::equal(full.indices, full.shape, is_same_size) ||

@@ -7,6 +7,7 @@
 #include "frontend/canonical.h"
 #include "frontend/ranges.h"
 #include "frontend/text_file.h"
+#include "support/map_to_vector.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -52,6 +53,12 @@ Index Signature::extent(std::string name, const Size& size) {
   if (size.range.min == size.range.max) return size.range.min;
   return repeated(
       program_.sizes.emplace_back(std::move(name), Interval{size.range.min, size.range.max}));
+}
+
+std::vector<Index> Signature::extents(const std::vector<Size>& shape) {
+  return map_to_vector(shape, [&](const Size& size) {
+    return extent(fmt::format("D{}", &size - shape.data()), size);
+  });
 }
 
 Index Signature::repeated(const Index& extent) {

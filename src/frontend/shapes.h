@@ -22,6 +22,8 @@ class Signature {
  public:
   /// The extent for the next size in the preset's line. A range gets a new variable.
   Index extent(std::string name, const Size& size);
+  /// The same for each axis of a shape, whose ranges are named D0, D1 and so on.
+  std::vector<Index> extents(const std::vector<Size>& shape);
   /// Notes that the next size in the line repeats an earlier one.
   Index repeated(const Index& extent);
   void add(std::string name, DType type, std::vector<Index> shape, BufferRole role);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <set>
 #include <utility>
@@ -119,12 +118,9 @@ std::optional<std::string> ungrouped(std::string_view cell, char mark) {
 
 /// The digits of `4096.0` or `4.096E+03`.
 std::optional<std::string> whole_number(std::string_view cell) {
-  double value = 0;
-  const auto [end, error] = std::from_chars(cell.begin(), cell.end(), value);
-  if (error != std::errc{} || end != cell.end() || value != std::trunc(value) || value > 0x1p53) {
-    return std::nullopt;
-  }
-  return std::to_string(static_cast<int64_t>(value));
+  const std::optional<double> value = parse_number<double>(cell);
+  if (!value || *value != std::trunc(*value) || *value > 0x1p53) return std::nullopt;
+  return std::to_string(static_cast<int64_t>(*value));
 }
 
 /// `2 x 1` and `1 .. 64` without their spaces. Those in `64 32` stay, and make it an error.

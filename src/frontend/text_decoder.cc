@@ -1,7 +1,7 @@
 // RapidJSON tells Unicode's forms apart, and libunistring converts. Both are exact, where detectors
 // that go by letter frequencies, as ICU's and uchardet do, take a short file for another encoding.
 
-#include "frontend/text_decoder.h"
+#include "frontend/text_lines.h"
 
 #include <rapidjson/encodedstream.h>
 #include <uniconv.h>

@@ -37,6 +37,12 @@ std::string read_bytes(const std::filesystem::path& path, size_t limit) {
   return bytes;
 }
 
+std::string take_up_to(std::istream& bytes, size_t count) {
+  std::string taken(count, '\0');
+  taken.resize(bytes.read(taken.data(), std::ssize(taken)).gcount());
+  return taken;
+}
+
 std::string decode_text(std::string_view bytes) {
   std::istringstream stream{std::string(bytes)};
   TextLines lines(stream, std::string::npos);

@@ -6,9 +6,23 @@
 #include <string>
 #include <string_view>
 
-#include "frontend/text_decoder.h"
-
 namespace tilewright {
+
+/// Turns bytes into UTF-8, a piece at a time. They may be UTF-8, UTF-16, UTF-32 or Latin-1, with or
+/// without a byte-order mark.
+class TextDecoder {
+ public:
+  explicit TextDecoder(std::istream& bytes) : bytes_(&bytes) {}
+
+  /// The next piece; empty at the end. Throws InputError.
+  std::string read();
+
+ private:
+  std::string read_bytes(size_t count);
+
+  std::istream* bytes_;
+  const char* encoding_ = nullptr;
+};
 
 /// The lines of a text, however an editor or a shell saved it, in memory that the longest bounds.
 ///

@@ -6,6 +6,7 @@
 
 #include "frontend/allowances.h"
 #include "frontend/values.h"
+#include "support/map_to_vector.h"
 
 namespace tilewright {
 namespace {
@@ -161,10 +162,7 @@ class Translator {
       fail_at(owner.at, "{} has {} axes, but the limit is {}", owner.text, axes.size(),
               syntax::kMaxRank);
     }
-    std::vector<Index> all;
-    all.reserve(axes.size());
-    for (const syntax::Axis& axis : axes) all.push_back(sizes_.extent(axis.extent, "an extent"));
-    return all;
+    return map_to_vector(axes, [&](auto& axis) { return sizes_.extent(axis.extent, "an extent"); });
   }
 
   Buffer declare(const TensorStatement& tensor) const {

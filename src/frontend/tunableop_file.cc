@@ -16,6 +16,7 @@
 #include "frontend/cells.h"
 #include "frontend/shape_lists.h"
 #include "frontend/spelling.h"
+#include "frontend/text_file.h"
 #include "support/error.h"
 
 namespace tilewright {
@@ -45,7 +46,7 @@ class NameParts {
   }
 
   int64_t take_number() {
-    const std::optional<int64_t> number = blas_number(take());
+    const std::optional<int64_t> number = parse_number(take());
     is_right_ = is_right_ && number;
     return number.value_or(0);
   }
