@@ -8,6 +8,7 @@
 #include "search/api/search.h"
 #include "search/evolve/default_schedule.h"
 #include "support/log.h"
+#include "support/map_to_vector.h"
 
 namespace tilewright {
 namespace {
@@ -32,11 +33,9 @@ std::vector<DeviceWorker> open_device_workers(std::string_view name,
                                               const std::filesystem::path& database, size_t most) {
   const std::vector<Target> cards = cards_like(name, most);
   const int threads = compile_threads(static_cast<int>(cards.size()));
-  std::vector<DeviceWorker> workers;
-  workers.reserve(cards.size());
-  for (const Target& card : cards)
-    workers.push_back({Store(database), make_measurer(card), threads});
-  return workers;
+  return map_to_vector(cards, [&](const Target& card) {
+    return DeviceWorker{Store(database), make_measurer(card), threads};
+  });
 }
 
 Deadline deadline_for_weights(std::optional<Seconds> time) {

@@ -11,6 +11,7 @@
 #include "search/measure/verify.h"
 #include "search/records/binaries.h"
 #include "support/log.h"
+#include "support/map_to_vector.h"
 
 namespace tilewright {
 namespace {
@@ -263,9 +264,7 @@ void TrialRunner::add_incumbents(TimedCandidates& finalists) {
 TrialRunner::TimedCandidates TrialRunner::race(TimedCandidates candidates, std::string_view name) {
   TimedCandidates placed;
   if (candidates.empty()) return placed;
-  std::vector<const Candidate*> compiled;
-  compiled.reserve(candidates.size());
-  for (const TimedCandidate& timed : candidates) compiled.push_back(&timed.candidate);
+  const auto compiled = map_to_vector(candidates, [](const auto& one) { return &one.candidate; });
   Race results;
   try {
     results = measurer_->race(compiled, false);

@@ -11,6 +11,7 @@
 #include "search/measure/verify.h"
 #include "search/records/binaries.h"
 #include "support/log.h"
+#include "support/map_to_vector.h"
 #include "support/parallel.h"
 
 namespace tilewright {
@@ -147,9 +148,7 @@ std::set<TrialId> DispatchTable::enlist(const std::vector<Trial>& trials, int th
 
 std::vector<ServedIntervals> DispatchTable::served_intervals() const {
   if (std::ranges::count(contenders_, range_.max, &Contender::reach) == 0) return {};
-  std::vector<const Forecast*> forecasts;
-  forecasts.reserve(contenders_.size());
-  for (const Contender& contender : contenders_) forecasts.push_back(&contender.forecast);
+  const auto forecasts = map_to_vector(contenders_, [](const auto& one) { return &one.forecast; });
   return partition(range_, forecasts, kMostPieces);
 }
 

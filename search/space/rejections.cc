@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/map_to_vector.h"
 #include "support/numerals.h"
 #include "support/text.h"
 
@@ -17,9 +18,7 @@ void Rejections::add(std::string_view reason, std::int64_t count) {
 
 std::vector<Rejection> Rejections::counted() const {
   const std::scoped_lock lock(mutex_);
-  std::vector<Rejection> groups;
-  groups.reserve(by_pattern_.size());
-  for (const auto& [pattern, group] : by_pattern_) groups.push_back(group);
+  std::vector groups = map_to_vector(by_pattern_, [](const auto& entry) { return entry.second; });
   std::ranges::stable_sort(groups, std::greater{}, &Rejection::count);
   return groups;
 }

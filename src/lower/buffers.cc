@@ -12,6 +12,7 @@
 
 #include "analysis/loop_modes.h"
 #include "lower/passes.h"
+#include "support/map_to_vector.h"
 
 namespace tilewright::lowering {
 namespace {
@@ -53,9 +54,7 @@ SharedPlace place_copies(Context& context, const Allocation& allocation) {
 
 /// Each array's size is a multiple of its alignment, so this order leaves no gaps.
 void place_arrays(Context& context, const std::map<BufferId, SharedPlace>& places) {
-  std::vector<BufferId> ids;
-  ids.reserve(places.size());
-  for (const auto& [id, place] : places) ids.push_back(id);
+  std::vector<BufferId> ids = map_to_vector(places, [](const auto& entry) { return entry.first; });
   std::ranges::stable_sort(ids, std::greater{},
                            [&](BufferId id) { return places.at(id).footprint.alignment; });
   for (const BufferId id : ids) {

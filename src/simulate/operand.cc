@@ -6,6 +6,7 @@
 #include "ir/target.h"
 #include "simulate/report.h"
 #include "simulate/tensor_map.h"
+#include "support/map_to_vector.h"
 #include "support/overloaded.h"
 #include "support/text.h"
 
@@ -203,10 +204,8 @@ class MappedOperand final : public StoredOperand {
  private:
   const std::vector<int64_t>& locate(const Issue& issue, bool writes) override {
     const auto values_of = [&](const std::vector<Control>& controls) {
-      std::vector<int64_t> values;
-      values.reserve(controls.size());
-      for (const Control& each : controls) values.push_back(each.uniform(issue.warps, issue.lanes));
-      return values;
+      return map_to_vector(controls,
+                           [&](auto& one) { return one.uniform(issue.warps, issue.lanes); });
     };
     const std::vector<int64_t> corner = values_of(corner_);
     if (writes && std::ranges::min(corner) < 0) {

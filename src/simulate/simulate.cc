@@ -4,6 +4,7 @@
 
 #include "simulate/report.h"
 #include "simulate/statements.h"
+#include "support/map_to_vector.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -64,9 +65,7 @@ class Device {
   }
 
   std::vector<Tensor> download() const {
-    std::vector<Tensor> outputs;
-    for (const Array& array : with_role(BufferRole::kOutput)) outputs.push_back(download(array));
-    return outputs;
+    return map_to_vector(with_role(BufferRole::kOutput), [&](auto& one) { return download(one); });
   }
 
  private:
@@ -116,11 +115,8 @@ class Device {
   }
 
   std::vector<int64_t> shape_of(const Array& array) const {
-    std::vector<int64_t> shape;
-    for (const kir::Expr& extent : plan_.globals[array.slot].shape) {
-      shape.push_back(plan_.evaluate(extent, sizes_));
-    }
-    return shape;
+    return map_to_vector(plan_.globals[array.slot].shape,
+                         [&](auto& extent) { return plan_.evaluate(extent, sizes_); });
   }
 
   /// Where the tensor's elements lie, in row-major order.

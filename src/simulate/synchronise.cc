@@ -5,6 +5,7 @@
 
 #include "ir/target.h"
 #include "simulate/report.h"
+#include "support/map_to_vector.h"
 
 namespace tilewright::simulator {
 namespace {
@@ -79,10 +80,7 @@ void run_cluster_barrier(Warp& warp, int64_t threads, bool relaxed) {
 }
 
 std::vector<size_t> slots_of(const std::vector<kir::Memory>& registers, const Symbols& symbols) {
-  std::vector<size_t> slots;
-  slots.reserve(registers.size());
-  for (const kir::Memory& memory : registers) slots.push_back(symbols.array(memory).slot);
-  return slots;
+  return map_to_vector(registers, [&](auto& memory) { return symbols.array(memory).slot; });
 }
 
 void learn(Warp& warp, Mask lanes, Agent agent, Time time) {

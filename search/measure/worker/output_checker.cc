@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/map_to_vector.h"
+
 namespace tilewright::worker {
 namespace {
 
@@ -15,13 +17,6 @@ constexpr double kReferenceBudget = 200e3;
 /// on the suspects of one output in one launch.
 constexpr int64_t kWorkOfUnwitnessed = 4'000'000;
 constexpr int64_t kWorkOfSuspects = 100'000;
-
-std::vector<Placement> placements_of(const std::vector<DeviceTensor>& tensors) {
-  std::vector<Placement> placements;
-  placements.reserve(tensors.size());
-  for (const DeviceTensor& tensor : tensors) placements.push_back(tensor.placement());
-  return placements;
-}
 
 }  // namespace
 
@@ -88,9 +83,7 @@ void OutputChecker::fill(const std::vector<DeviceTensor>& inputs, const Patterns
 std::vector<void*> OutputChecker::tensors_for(size_t which) {
   const std::vector<DeviceTensor>& inputs = cases_[is_lean_ ? 0 : which].inputs;
   if (is_lean_ && std::exchange(filled_, which) != which) fill(inputs, cases_[which].patterns);
-  std::vector<void*> tensors;
-  tensors.reserve(inputs.size() + actual_.size());
-  for (const DeviceTensor& input : inputs) tensors.push_back(input.data());
+  std::vector tensors = map_to_vector(inputs, [](auto& input) -> void* { return input.data(); });
   for (const DeviceTensor& output : actual_) tensors.push_back(output.data());
   return tensors;
 }
@@ -122,7 +115,7 @@ double OutputChecker::check(const Launch& launch, const std::function<void(std::
       times.push_back(run(which, launch, poison));
       for (size_t i = 0; i < actual_.size(); ++i) examine(each, i, 0);
       if (each.witness.empty() && (which == 0 || !is_lean_)) {
-        take_as_witness(each, placements_of(actual_));
+        take_as_witness(each, map_to_vector(actual_, &DeviceTensor::placement));
       }
       require_no_strays(each, poison);
       after(poison);
