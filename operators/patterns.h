@@ -1,15 +1,30 @@
 // Drawing the inputs that operators are checked and timed on.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 
 #include "ir/tensor.h"
 
 namespace tilewright::operators {
 
+inline bool is_prime(int64_t number) {
+  for (int64_t divisor = 2; divisor * divisor <= number; ++divisor) {
+    if (number % divisor == 0) return false;
+  }
+  return true;
+}
+
 /// The length of the pattern for a tensor of so many elements: all of them, or else a prime of at
 /// least `least` that does not divide them, so that neither rows nor columns repeat.
-int64_t pattern_length(int64_t elements, int64_t least = 0);
+inline int64_t pattern_length(int64_t elements, int64_t least = 0) {
+  constexpr int64_t kShortest = 65521;
+  // Longer than any cache, and short enough for the host to draw in about a second.
+  constexpr int64_t kLongest = int64_t{1} << 27;
+  int64_t length = std::clamp(least, kShortest, kLongest);
+  while (length < elements && (!is_prime(length) || elements % length == 0)) ++length;
+  return std::min(length, elements);
+}
 
 /// A flat tensor whose elements have the bits that `draw` returns.
 template <typename Draw>

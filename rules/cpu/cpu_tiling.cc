@@ -19,7 +19,6 @@
 #include "rules/common/decisions.h"
 #include "rules/common/fusion.h"
 #include "rules/common/loops.h"
-#include "rules/cpu/loops.h"
 #include "rules/cpu/rules.h"
 #include "schedule/queries.h"
 

@@ -18,7 +18,6 @@
 #include "rules/common/loops.h"
 #include "rules/common/register_tile.h"
 #include "rules/common/vector_access.h"
-#include "rules/cpu/loops.h"
 #include "rules/cpu/rules.h"
 
 namespace tilewright {

@@ -1,4 +1,4 @@
-#include "rules/cpu/loops.h"
+#include "rules/cpu/rules.h"
 
 #include <algorithm>
 

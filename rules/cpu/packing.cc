@@ -10,7 +10,7 @@
 #include "rules/common/loops.h"
 #include "rules/common/vector_access.h"
 #include "rules/cpu/cpu_tiling.h"
-#include "rules/cpu/loops.h"
+#include "rules/cpu/rules.h"
 #include "schedule/queries.h"
 
 namespace tilewright::cpu {

@@ -14,7 +14,6 @@
 #include "rules/common/loops.h"
 #include "rules/common/rows.h"
 #include "rules/common/vector_access.h"
-#include "rules/cpu/loops.h"
 #include "rules/cpu/rules.h"
 #include "schedule/queries.h"
 

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <utility>
 
-#include "analysis/balanced_counts.h"
+#include "analysis/balancing.h"
 #include "analysis/cases.h"
 #include "analysis/contraction.h"
 #include "analysis/loop_modes.h"
@@ -14,7 +14,6 @@
 #include "analysis/program_facts.h"
 #include "analysis/strides.h"
 #include "ir/intrinsic.h"
-#include "search/cost/warp_access.h"
 
 namespace tilewright {
 namespace {

@@ -1,9 +1,11 @@
 // How much a kernel asks of each part of the machine, counted from its loop IR.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "analysis/resources.h"
+#include "ir/tree.h"
 
 namespace tilewright {
 
@@ -69,5 +71,26 @@ struct GpuCounts {
 /// A stream-K kernel, which no rule makes, is counted as if it ran whole tiles.
 GpuCounts gpu_counts_of(const Program& program, size_t nest, const Resources& resources,
                         const Target& target, std::span<const int64_t> sizes);
+
+// ---- warp_access.cc ----
+
+inline constexpr int64_t kLineBytes = 128;
+inline constexpr int64_t kSectorBytes = 32;
+
+/// What one warp-wide load or store of an ordinary block looks like to the memory system.
+struct WarpAccess {
+  /// The elements that each lane takes at once.
+  double width = 1;
+  /// The passes through L1 or shared memory: one for each 128 bytes, or each line, that it touches.
+  double passes = 1;
+  /// The bytes of the 32-byte sectors that it touches, over those that it needs.
+  double waste = 1;
+  /// The divisions and comparisons that its address and its guard take.
+  double index_work = 0;
+};
+
+/// `size_of` gives the value of each dynamic size.
+WarpAccess warp_access(const Program& program, const BlockSite& block, const Access& access,
+                       const std::function<int64_t(const Var&)>& size_of);
 
 }  // namespace tilewright

@@ -1,4 +1,4 @@
-#include "search/cost/warp_access.h"
+#include "search/cost/gpu_counts.h"
 
 #include <algorithm>
 

@@ -6,7 +6,6 @@
 #include <numeric>
 #include <set>
 
-#include "analysis/balanced_counts.h"
 #include "analysis/balancing.h"
 #include "analysis/program_facts.h"
 #include "frontend/workload.h"

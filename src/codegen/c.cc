@@ -4,7 +4,7 @@
 #include <set>
 
 #include "codegen/c_expressions.h"
-#include "codegen/wrap.h"
+#include "codegen/source_printer.h"
 #include "ir/cpu_entry.h"
 #include "ir/intrinsic.h"
 #include "support/overloaded.h"

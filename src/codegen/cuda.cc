@@ -4,7 +4,7 @@
 #include <set>
 
 #include "codegen/cuda_expressions.h"
-#include "codegen/wrap.h"
+#include "codegen/source_printer.h"
 #include "ir/intrinsic.h"
 #include "support/overloaded.h"
 #include "support/text.h"

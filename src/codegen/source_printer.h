@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <string_view>
+
 #include "ir/kernel_printer.h"
 
 namespace tilewright {
@@ -15,5 +18,9 @@ class SourcePrinter : public kir::KernelPrinter {
   /// capitals as a macro would be.
   static bool is_taken(std::string_view identifier, std::string_view words);
 };
+
+/// Breaks each line of printed statements that is longer than 100 columns, where it binds most
+/// loosely. Only white space changes. The statements must hold no string literal.
+std::string wrap_statements(std::string_view lines);
 
 }  // namespace tilewright

@@ -1,4 +1,4 @@
-#include "codegen/wrap.h"
+#include "codegen/source_printer.h"
 
 #include <algorithm>
 #include <array>

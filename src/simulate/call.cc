@@ -4,7 +4,6 @@
 
 #include "ir/arithmetic.h"
 #include "simulate/operand.h"
-#include "simulate/report.h"
 
 namespace tilewright::simulator {
 namespace {

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "simulate/integers.h"
-#include "simulate/report.h"
 
 namespace tilewright::simulator {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "ir/arithmetic.h"
 #include "simulate/integers.h"
-#include "simulate/report.h"
 #include "support/overloaded.h"
 
 namespace tilewright::simulator {

@@ -4,8 +4,6 @@
 #include <bit>
 #include <functional>
 
-#include "simulate/report.h"
-
 namespace tilewright::simulator {
 namespace {
 

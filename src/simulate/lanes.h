@@ -1,4 +1,6 @@
 // The lanes of a warp run together, each statement for those that control has brought to it.
+// Here is what all parts of the simulator share: sets of lanes, their values, and reporting a
+// fault.
 #pragma once
 
 #include <array>
@@ -6,6 +8,7 @@
 #include <cstdint>
 
 #include "ir/program.h"
+#include "simulate/simulate.h"
 
 namespace tilewright::simulator {
 
@@ -44,5 +47,11 @@ struct Values {
 };
 
 using Integers = std::array<int64_t, kWarpThreads>;
+
+/// Ends the simulation. Callers on the way out add the warp, the CTA and the kernel.
+template <typename... Args>
+[[noreturn]] void report(Fault fault, fmt::format_string<Args...> format, Args&&... args) {
+  throw SimulationError(fault, fmt::format(format, std::forward<Args>(args)...));
+}
 
 }  // namespace tilewright::simulator

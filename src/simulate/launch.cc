@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "ir/target.h"
-#include "simulate/report.h"
 #include "simulate/statements.h"
 #include "support/text.h"
 

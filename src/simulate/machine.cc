@@ -1,7 +1,5 @@
 #include "simulate/machine.h"
 
-#include "simulate/report.h"
-
 namespace tilewright::simulator {
 
 Agent Warp::mma_agent() const {

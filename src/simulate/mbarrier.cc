@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "simulate/report.h"
-
 namespace tilewright::simulator {
 namespace {
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "ir/target.h"
-#include "simulate/report.h"
 #include "simulate/tensor_map.h"
 #include "support/map_to_vector.h"
 #include "support/overloaded.h"

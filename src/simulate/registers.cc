@@ -1,7 +1,5 @@
 #include "simulate/registers.h"
 
-#include "simulate/report.h"
-
 namespace tilewright::simulator {
 
 void Registers::declare(const Array& array, Mask lanes) {

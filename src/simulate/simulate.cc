@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "simulate/report.h"
 #include "simulate/statements.h"
 #include "support/map_to_vector.h"
 #include "support/text.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "simulate/report.h"
 #include "simulate/tensor_map.h"
 
 namespace tilewright::simulator {

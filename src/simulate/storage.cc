@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "simulate/report.h"
-
 namespace tilewright::simulator {
 namespace {
 

@@ -1,7 +1,6 @@
 #include "simulate/symbols.h"
 
 #include "ir/target.h"
-#include "simulate/report.h"
 
 namespace tilewright::simulator {
 

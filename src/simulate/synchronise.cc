@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "ir/target.h"
-#include "simulate/report.h"
 #include "support/map_to_vector.h"
 
 namespace tilewright::simulator {

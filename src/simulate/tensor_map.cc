@@ -4,7 +4,6 @@
 #include <iterator>
 
 #include "ir/target.h"
-#include "simulate/report.h"
 
 namespace tilewright::simulator {
 namespace {

@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "codegen/cuda_helpers.h"
-#include "codegen/wrap.h"
+#include "codegen/source_printer.h"
 #include "ir/kernel_print.h"
 #include "runtime/compile.h"
 #include "runtime/device.h"
