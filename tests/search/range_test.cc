@@ -16,28 +16,6 @@ namespace {
 
 constexpr int64_t kLastSize = 4096;
 
-struct WaveTile {
-  int64_t rows = 0;
-  int64_t width = 0;
-
-  static WaveTile of(const Schedule& schedule) {
-    return {choice_of(schedule, "rows"), choice_of(schedule, "width")};
-  }
-
-  /// Tiles of a 4096 by `size` result, on 132 processors; or reading the weights, if that is
-  /// slower.
-  double analytical(int64_t size) const {
-    const int64_t waves = ceil_div(4096 / rows * ceil_div(size, width), 132);
-    const auto work = static_cast<double>(waves * (rows * width + 24 * (rows + width))) / 900;
-    return 2 + std::pow(std::pow(work, 6) + std::pow(11, 6), 1.0 / 6);
-  }
-
-  /// The analytical model misses that tall tiles are slower than it thinks, and small sizes faster.
-  double truth(int64_t size) const {
-    return analytical(size) * (rows == 256 ? 1.12 : 1) * (0.75 + 0.03 * std::log(size));
-  }
-};
-
 double best_possible(int64_t size) {
   double best = 1e9;
   for (const int64_t rows : {64, 128, 256}) {
@@ -51,26 +29,6 @@ double best_possible(int64_t size) {
 class RangeTest : public ::testing::Test {
  protected:
   RangeTest() {
-    space.workload = parse("matmul m=0..4096 n=64 k=64");
-    // As the real rules do, it offers no tile that is wider than the largest size.
-    space.rules = {[](Schedule& schedule, BlockRef) {
-      if (!decisions_of(state_of(schedule).trace).empty()) return;
-      const std::vector<Interval> ranges = ranges_of(schedule.workload());
-      std::vector<int64_t> widths;
-      for (int64_t width = 256; width > 0; width -= 16) {
-        if (ranges.empty() || width < ranges[0].max + 16) widths.push_back(width);
-      }
-      schedule.sample_categorical("rows", {128, 64, 256});
-      schedule.sample_categorical("width", widths);
-    }};
-    space.estimate = [](const Schedule& schedule, std::span<const int64_t> sizes) {
-      return Estimate{WaveTile::of(schedule).analytical(sizes.empty() ? 1 : sizes[0]) * 1e-6};
-    };
-    space.lower = [lower = space.lower](Schedule schedule) {
-      Candidate candidate = lower(std::move(schedule));
-      candidate.source += candidate.schedule.workload().text();
-      return candidate;
-    };
     card.behaviour = [this](const Schedule& schedule) {
       return right_in(WaveTile::of(schedule).truth(size()));
     };
@@ -91,7 +49,7 @@ class RangeTest : public ::testing::Test {
 
   ScratchFolder folder;
   Store store{folder.path() / "a.db"};
-  DesignSpace space = toy_space();
+  DesignSpace space = wave_space();
   ToyCard card;
 };
 
