@@ -230,7 +230,7 @@ void bind_tuning(nb::module_& module) {
       "tuned_cover",
       [](const Workload& workload, const fs::path& path, std::string_view target) {
         return call_library([&] {
-          return tuned_cover(design_space(workload, resolve_target(target)), Store(path));
+          return tuned_cover(space_without_rules(workload, resolve_target(target)), Store(path));
         });
       },
       "workload"_a, "path"_a, "target"_a);

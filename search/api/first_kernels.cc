@@ -24,7 +24,8 @@ constexpr int kFailedChecksOfTask = 4;
 struct Workshop {
   Store& store;
   Measurer& measurer;
-  int threads;
+  /// For the kernels of one range. Tasks that are fewer than the threads leave some free.
+  int threads_of_task;
   CompileLimit& compile_limit;
   Pipeline pipeline;
 };
@@ -82,7 +83,7 @@ class FirstKernel {
   void build_defaults() {
     const WallClock watch;
     if (!table_) table_.emplace(space(), state_->task->sizes, shop_->compile_limit, rejections_);
-    entries_ = table_->build(shop_->threads);
+    entries_ = table_->build(shop_->threads_of_task);
     building_ += watch.elapsed();
     shop_->measurer.build_reference(space().workload);
 
@@ -202,7 +203,8 @@ void find_first_kernels(std::span<TaskState* const> states, Store& store, Measur
   CompileLimit compile_limit(/*holds_up_all=*/false);
   std::deque<FirstKernel> kernels;
   // Last, so that its threads have ended before the rest is destroyed.
-  Workshop shop{store, measurer, threads, compile_limit,
+  Workshop shop{store, measurer, static_cast<int>(ceil_div(threads, std::ssize(states))),
+                compile_limit,
                 Pipeline(measurer, threads, states.front()->space().target.is_cpu())};
   for (TaskState* state : states) {
     state->attempt([&] { kernels.emplace_back(*state, shop).start(); });

@@ -164,7 +164,7 @@ Kernel load(const Workload& workload, const Store& store, std::string_view targe
 
 std::optional<Kernel> load_tuned(const Workload& workload, const Store& store,
                                  std::string_view target, Trust trust) {
-  auto loaded = load_cover(design_space(workload, resolve_target(target)), store, trust);
+  auto loaded = load_cover(space_without_rules(workload, resolve_target(target)), store, trust);
   return loaded ? std::optional(make_kernel(std::move(*loaded))) : std::nullopt;
 }
 

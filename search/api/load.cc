@@ -1,6 +1,8 @@
 #include "search/api/load.h"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 #include <tuple>
 #include <utility>
 
@@ -26,6 +28,22 @@ struct Donor {
   std::vector<Piece> pieces;
 };
 
+/// Each look for a donor goes through all the ranges in a database, and a model has a hundred
+/// workloads to look for. So each range is parsed once.
+Workload remembered_workload_of(const Subject& subject) {
+  struct Parsed {
+    std::mutex mutex;
+    std::map<std::string, Workload> by_text;
+  };
+  // Never destroyed, since a thread may still be loading at exit.
+  static Parsed& parsed = *new Parsed;
+  const std::scoped_lock lock(parsed.mutex);
+  auto found = parsed.by_text.find(subject.workload);
+  if (found == parsed.by_text.end())
+    found = parsed.by_text.emplace(subject.workload, workload_of(subject)).first;
+  return found->second;
+}
+
 std::optional<Donor> as_donor(const DesignSpace& space, const Store& store,
                               const Subject& subject) {
   const bool is_same = subject.canonical == impl_of(space.workload).canonical;
@@ -37,7 +55,7 @@ std::optional<Donor> as_donor(const DesignSpace& space, const Store& store,
   theirs.target.arch = architecture(subject.architecture).value().arch;
   theirs.target.card = subject.card;
   try {
-    if (!is_same) theirs.workload = workload_of(subject);
+    if (!is_same) theirs.workload = remembered_workload_of(subject);
     std::optional<std::vector<Interval>> wanted = ranges_within(space.workload, theirs.workload);
     if (!wanted) return std::nullopt;
     std::vector<Piece> pieces = best_pieces(theirs, store);
@@ -86,8 +104,7 @@ void clip(std::vector<Piece>& pieces, Interval wanted) {
 Loaded load_from(const DesignSpace& space, Donor donor) {
   const bool is_own_card = donor.subject.card == space.target.card;
   Loaded loaded{.origin = is_own_card ? Origin::kTuned : Origin::kOtherCard,
-                .card = donor.subject.card,
-                .processors = parse_trace(donor.pieces.back().trial.trace).target.processors};
+                .card = donor.subject.card};
   if (donor.subject.canonical != impl_of(space.workload).canonical)
     loaded.tuned_as = donor.workload;
   if (donor.pieces.size() > 1) {
@@ -101,8 +118,10 @@ Loaded load_from(const DesignSpace& space, Donor donor) {
   const std::vector<Piece>& pieces = donor.pieces;
   std::vector<std::optional<Candidate>> built(pieces.size());
   in_parallel(pieces.size(), compile_threads(), [&](size_t i) {
+    const SavedTrace saved = parse_trace(pieces[i].trial.trace);
+    if (i + 1 == pieces.size()) loaded.processors = saved.target.processors;
     built[i] = rebuild(pieces.size() > 1 ? narrowed(space, loaded.axis, pieces[i].reach) : space,
-                       parse_trace(pieces[i].trial.trace).steps);
+                       saved.steps);
   });
   for (size_t i = 0; i < pieces.size(); ++i) {
     loaded.parts.push_back({std::move(built[i]).value(), pieces[i].serves});

@@ -9,7 +9,7 @@ namespace tilewright {
 namespace {
 
 Subject server_of(const Workload& workload, const Target& target, const Store& store) {
-  return subject_of(tuned_cover({.workload = workload, .target = target}, store).value_or(workload),
+  return subject_of(tuned_cover(space_without_rules(workload, target), store).value_or(workload),
                     target);
 }
 

@@ -132,26 +132,28 @@ Path::const_iterator fork_of(const Path& path) {
   return std::ranges::find_if(path, is_branch_decision, &Choice::name);
 }
 
+DesignSpace space_without_rules(const Workload& workload, const Target& target) {
+  return {.workload = workload,
+          .target = target,
+          .lower = make_candidate,
+          .compile = [](Candidate& candidate) { compile(candidate); }};
+}
+
 DesignSpace design_space(const Workload& workload, const Target& target,
                          const std::vector<std::string>& families, const Extensions& extensions) {
-  DesignSpace space{
-      .workload = workload,
-      .target = target,
-      .families = families,
-      .rules = extensions.rules,
-      .decide = decide_for_operator,
-      .estimate =
-          [cost = extensions.cost](const Schedule& schedule, std::span<const int64_t> sizes) {
-            Estimate found = built_in_estimate(schedule, sizes);
-            if (cost) found.seconds = cost(found);
-            return found;
-          },
-      .postprocs = extensions.postprocs,
-      .lower = make_candidate,
-      .compile = [](Candidate& candidate) { compile(candidate); },
-      // A user's rule or postprocessor may look at any block of the program.
-      .is_divisible = extensions.rules.empty() && extensions.postprocs.empty(),
+  DesignSpace space = space_without_rules(workload, target);
+  space.families = families;
+  space.rules = extensions.rules;
+  space.decide = decide_for_operator;
+  space.estimate = [cost = extensions.cost](const Schedule& schedule,
+                                            std::span<const int64_t> sizes) {
+    Estimate found = built_in_estimate(schedule, sizes);
+    if (cost) found.seconds = cost(found);
+    return found;
   };
+  space.postprocs = extensions.postprocs;
+  // A user's rule or postprocessor may look at any block of the program.
+  space.is_divisible = extensions.rules.empty() && extensions.postprocs.empty();
   std::ranges::move(default_rules(target, families), std::back_inserter(space.rules));
   std::ranges::move(default_postprocs(), std::back_inserter(space.postprocs));
   return space;

@@ -72,6 +72,9 @@ DesignSpace design_space(const Workload& workload, const Target& target,
                          const std::vector<std::string>& families = {},
                          const Extensions& extensions = {});
 
+/// With only the stages that follow a trace. Making the rules takes a quarter of a load.
+DesignSpace space_without_rules(const Workload& workload, const Target& target);
+
 /// The space of the same workload, with the ranged size at `axis` ending at `last`. The rules size
 /// their choices by that, and the analytical model ranks them there.
 DesignSpace narrowed(DesignSpace space, size_t axis, int64_t last);

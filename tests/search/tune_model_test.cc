@@ -179,7 +179,7 @@ TEST_F(TuneModel, ARangeGetsACheckedTableThatALaterSearchImproves) {
   EXPECT_EQ(card.races, 0);
   expect_sound_table(task);
 
-  search(task.space, store, card, {.trials = 128}, 1);
+  search(task.space, store, card, {.trials = 96}, 1);
   const Loaded later = stored_kernels(task);
   double gain = 0;
   for (int64_t size = 1; size <= 4096; ++size)

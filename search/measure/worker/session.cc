@@ -112,9 +112,12 @@ class Server {
   void send(const protocol::Reply& reply) { channel_.send(protocol::encode(reply)); }
 
   void set_up(const protocol::Setup& setup) {
+    const auto began = std::chrono::steady_clock::now();
     session_.emplace(
         *machine_, setup, [this](const protocol::Step& step) { send(step); },
         ahead_.take({setup.workload, setup.sizes}));
+    log(LogLevel::kDebug, "the worker was set up in {:.3f} s",
+        Seconds(std::chrono::steady_clock::now() - began).count());
     // Nothing else may run on cores that are being timed.
     if (machine_->device().target().is_cpu()) ahead_.wait();
     send(protocol::Ready{});
@@ -163,18 +166,18 @@ OutputChecker Session::make_checker(const protocol::Entry& reference,
       cases.valid() ? cases.get() : OutputChecker::cases_of(*computation, sizes_);
   log(LogLevel::kDebug, "the worker waited {:.3f} s for the check's cases",
       Seconds(std::chrono::steady_clock::now() - began).count());
-  const std::unique_ptr<Executable> kernels =
-      load_executable(device.target(), reference.plan, reference.binary);
   int64_t tensor_bytes = 0;
   for (const auto* tensors : {&inputs_, &outputs_}) {
     for (const Placement& tensor : *tensors) tensor_bytes += tensor.bytes();
   }
   const bool is_affordable =
       time_of_reference(terms_, device.target()) <= kLongestReference &&
-      kernels->workspace_bytes() <= std::max(kReferenceWorkspace, 4 * tensor_bytes);
+      workspace_bytes(reference.plan) <= std::max(kReferenceWorkspace, 4 * tensor_bytes);
   if (!is_affordable && !computation->is_exact()) {
     return {machine_, *computation, sizes_, reference.plan, {}, std::move(found)};
   }
+  const std::unique_ptr<Executable> kernels =
+      load_executable(device.target(), reference.plan, reference.binary);
   const DeviceMemory workspace = device.allocate(kernels->workspace_bytes());
   const auto launch = [&](std::span<void* const> tensors) {
     kernels->launch({tensors, sizes_, workspace.data(), device.queue()});
