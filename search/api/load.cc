@@ -47,10 +47,7 @@ Workload remembered_workload_of(const Subject& subject) {
 std::optional<Donor> as_donor(const DesignSpace& space, const Store& store,
                               const Subject& subject) {
   const bool is_same = subject.canonical == impl_of(space.workload).canonical;
-  const bool may_have_ranges = subject.workload.find("..") != std::string::npos;
-  if (!space.target.takes_schedules_of(subject.architecture) || !(is_same || may_have_ranges)) {
-    return std::nullopt;
-  }
+  if (!space.target.takes_schedules_of(subject.architecture)) return std::nullopt;
   DesignSpace theirs = space;
   theirs.target.arch = architecture(subject.architecture).value().arch;
   theirs.target.card = subject.card;
@@ -72,7 +69,7 @@ std::optional<Donor> as_donor(const DesignSpace& space, const Store& store,
 std::vector<Donor> donors_in_order(const DesignSpace& space, const Store& store) {
   const Subject own = subject_of(space);
   std::vector<Donor> donors;
-  for (const Subject& subject : store.subjects()) {
+  for (const Subject& subject : store.subjects_akin_to(own)) {
     if (std::tie(subject.canonical, subject.architecture, subject.card) ==
         std::tie(own.canonical, own.architecture, own.card)) {
       continue;
@@ -204,7 +201,7 @@ std::optional<Loaded> load_cover(const DesignSpace& space, const Store& store, T
 
 std::set<std::string> tuned_architectures(const Workload& workload, const Store& store) {
   std::set<std::string> found;
-  for (const Subject& subject : store.subjects()) {
+  for (const Subject& subject : store.subjects_akin_to({impl_of(workload).canonical})) {
     const std::optional<Target> target = architecture(subject.architecture);
     if (target && as_donor({.workload = workload, .target = *target}, store, subject)) {
       found.insert(subject.architecture);

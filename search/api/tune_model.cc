@@ -9,6 +9,7 @@
 #include "frontend/workload.h"
 #include "search/api/model_phases.h"
 #include "search/api/pipeline.h"
+#include "support/text.h"
 
 namespace tilewright {
 namespace {
@@ -26,7 +27,8 @@ Roofline roofline_of_task(const ModelTask& task) {
     return range.min <= size && size <= range.max;
   };
   if (!std::ranges::equal(ranges_of(workload), task.sizes, holds)) {
-    fail<InputError>("a task needs a value within each of its workload's ranges");
+    fail<InputError>("a task needs a value within each of its workload's ranges ({}), not ({})",
+                     join(ranges_of(workload), ", ", range_text), join(task.sizes, ", "));
   }
   if (is_empty(impl_of(workload).program)) fail<InputError>("the workload is empty");
   return roofline_of(workload, task.sizes, peaks_of(workload, task.space.target));

@@ -72,10 +72,19 @@ void Store::change(const Subject& subject, Write write) {
   transaction.commit();
 }
 
-std::vector<Subject> Store::subjects() const {
+std::vector<Subject> Store::subjects() const { return subjects_where("TRUE", {}); }
+
+std::vector<Subject> Store::subjects_akin_to(const Subject& subject) const {
+  return subjects_where("key = ? OR instr(workload, '..')", {key_of(subject)});
+}
+
+std::vector<Subject> Store::subjects_where(std::string_view condition,
+                                           sql::Parameters parameters) const {
   std::vector<Subject> found;
   if (reader() == nullptr) return found;
-  auto rows = reader()->query(fmt::format("SELECT {} FROM subjects ORDER BY id", kSubjectColumns));
+  auto rows = reader()->query(
+      fmt::format("SELECT {} FROM subjects WHERE {} ORDER BY id", kSubjectColumns, condition),
+      parameters);
   while (rows.next()) found.push_back(RowReader(rows).subject());
   return found;
 }

@@ -32,6 +32,8 @@ class Store {
 
   /// Every subject, oldest first.
   std::vector<Subject> subjects() const;
+  /// Those that may have kernels for its workload: the same on any card, and all with ranges.
+  std::vector<Subject> subjects_akin_to(const Subject& subject) const;
   /// Oldest first.
   std::vector<Trial> trials(const Subject& subject) const;
   TrialCounts counts(const Subject& subject) const;
@@ -105,6 +107,7 @@ class Store {
   /// Null while there is no file. Another process may create it at any time.
   const sql::Connection* reader() const;
   const sql::Connection& writer();
+  std::vector<Subject> subjects_where(std::string_view condition, sql::Parameters parameters) const;
   std::optional<std::int64_t> find(const Subject& subject) const;
   std::int64_t find_or_add(const Subject& subject);
   /// What `read` makes of each row of a statement whose one parameter is the subject.
