@@ -8,6 +8,7 @@
 #include "runtime/device.h"
 #include "search/api/load.h"
 #include "search/api/search.h"
+#include "search/evolve/default_schedule.h"
 #include "search/records/queries.h"
 #include "tests/support/scratch_folder.h"
 #include "tilewright/tilewright.h"
@@ -48,6 +49,22 @@ class SearchOnCpu : public ::testing::Test {
   Store store{folder.path() / "a.db"};
   std::unique_ptr<Measurer> measurer = make_measurer(resolve_target("cpu"));
 };
+
+TEST_F(SearchOnCpu, AnUntimedCheckOnCasesThatWereFoundAheadRefusesAWrongKernel) {
+  const DesignSpace space = space_of("matmul m=1..24 n=24 k=24 dtype=f32");
+  const Candidate right = sample_candidate(space, 0);
+  Candidate wrong = right;
+  spoil(wrong, "right(); C[5] += 1;");
+  compile(wrong);
+  measurer->build_reference(space.workload);
+  const std::array problems{Problem{space.workload, {7}}, Problem{space.workload, {24}}};
+  measurer->expect(problems);
+  for (const auto& [workload, sizes] : problems) {
+    measurer->prepare(workload, sizes);
+    EXPECT_EQ(measurer->check(right).status, Status::kRight);
+  }
+  EXPECT_EQ(measurer->check(wrong).status, Status::kWrong);
+}
 
 TEST_F(SearchOnCpu, ACandidateThatIsWrongCrashesOrSpinsCostsOneTrialAndNeverWins) {
   constexpr std::array kFlaws{
