@@ -21,12 +21,12 @@ def _read_model(
     path: Path, sizes: dict[str, tuple[int, int]]
 ) -> tuple[list[Workload], list[tuple[str, str]]]:
     _require("onnx")
-    from tilewright._models.matching import find_matches
+    from tilewright._models.program import programs_of
     from tilewright._onnx.importer import read_graph
 
-    matches, misses = find_matches(read_graph(path, sizes))
+    programs, misses = programs_of(read_graph(path, sizes), may_copy=False)
     return (
-        [match.workload() for match in matches],
+        [program.workload() for program in programs],
         [(f"node {miss.node!r}", f"left to the framework: {miss.reason}") for miss in misses],
     )
 

@@ -1,7 +1,10 @@
-"""`torch.compile`. With `race` off, every match runs our kernel."""
+"""`torch.compile`. With `race` off, every region runs our kernel."""
 
 import logging
+import re
 import runpy
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -12,7 +15,9 @@ from torch._inductor.utils import run_and_get_code
 from torch.nn import functional
 
 import tilewright as tw
-from tilewright.torch import _calls, _race, _selection
+import tilewright.torch
+from tilewright._models import elementwise
+from tilewright.torch import _launch, _race
 
 
 @pytest.fixture(autouse=True)
@@ -25,40 +30,29 @@ def inference(caplog):
 
 @pytest.fixture
 def launches(monkeypatch):
-    """Counts our launches that succeed, by their preset."""
-    counts, launch = Counter(), tw.Kernel.__call__
+    """Counts the launches from compiled graphs, by their program's first reduction or preset."""
+    counts, make = Counter(), _launch.launcher
 
-    def counted(kernel, *tensors):
-        result = launch(kernel, *tensors)
-        counts[kernel.schedule().workload.text.split()[0]] += 1
-        return result
+    def counting(kernel, *rest):
+        launch, text = make(kernel, *rest), kernel.result().schedule().workload.text
+        kind = re.search(r"^scatter|^argwhere|sum\(.*\] \* |sum\(|amax\(", text)[0]
 
-    monkeypatch.setattr(tw.Kernel, "__call__", counted)
+        def counted(*arguments):
+            counts["product" if "*" in kind else "reduction" if "(" in kind else kind] += 1
+            launch(*arguments)
+
+        return counted
+
+    monkeypatch.setattr(_launch, "launcher", counting)
     return counts
-
-
-@pytest.fixture(autouse=True)
-def time_for_each_first_kernel(monkeypatch):
-    """A graph's time limit would leave its last workloads untuned on a busy machine."""
-    tune_in_turn = _selection.tune_in_turn
-
-    def one_by_one(counts, *rest, **keys):
-        failures = {}
-        for workload, count in counts.items():
-            failures |= tune_in_turn({workload: count}, *rest, **keys)
-        return failures
-
-    monkeypatch.setattr(_selection, "tune_in_turn", one_by_one)
 
 
 def compiled(model, database, dynamic=None, **options):
     options = {"database": database.path, "time": 0.01, "race": False} | options
-    return torch.compile(model, backend="tilewright", dynamic=dynamic, options=options)
+    return torch.compile(model, backend=tilewright.torch.backend, dynamic=dynamic, options=options)
 
 
 def run_counted(model, launches, *tensors):
-    """Leaves out the launches of the compilation."""
-    model(*tensors)
     launches.clear()
     return model(*tensors)
 
@@ -111,7 +105,7 @@ def test_a_model_gives_what_eager_pytorch_gives(database, target, launches, dtyp
     model = Block().eval().to(target, dtype, memory_format=layout)
     x = torch.randn(3, 8, 10, 12).to(target, dtype, memory_format=layout)
     results = run_counted(compiled(model, database), launches, x)
-    assert launches == {"conv2d": 2, "matmul": 1}
+    assert launches == {"product": 3}
     # On a GPU, PyTorch allows itself and us TF32.
     is_exact = (dtype, target) == (torch.float32, "cpu")
     for ours, theirs in zip(results, model(x), strict=True):
@@ -129,26 +123,87 @@ def test_batched_and_integer_products_are_right(database, target, launches):
     torch.testing.assert_close(
         run_counted(compiled(model, database), launches, *tensors), model(*tensors)
     )
-    assert launches == {"matmul": 2}
+    assert launches == {"product": 2}
 
 
-def test_what_is_folded_into_an_epilogue_keeps_its_precision(database, launches):
-    def model(a, b, mean, x, w, zero, scale):
-        product = a @ b
+def test_scaled_products_of_8_bit_floats_are_right(database, gpu, launches):
+    def model(a, b, rows, columns, one):
         return (
-            (a @ b.t() + 101) * 1000,
-            ((b @ a).float() - mean).half(),
-            ((torch._int_mm(x, w) + zero).float() * scale).bfloat16(),
-            product + 0.5 * product,
+            torch._scaled_mm(a, b.t(), rows, columns, out_dtype=torch.bfloat16).relu(),
+            torch._scaled_mm(b, a.t(), one, one, out_dtype=torch.float16),
         )
 
-    a, b = torch.full((32, 32), -3.125).half(), torch.ones(32, 32).half()
-    x = torch.full((32, 32), 127, dtype=torch.int8)
-    zero = torch.full((32,), 77 - 32 * 127 * 127, dtype=torch.int32)
-    tensors = a, b, torch.full((32,), -100.01), x, x.t().clone(), zero, torch.full((32,), 0.05)
+    a, b = torch.randint(-4, 5, (2, 64, 128), device="cuda").to(torch.float8_e4m3fn)
+    tensors = a, b, *(torch.rand(shape, device="cuda") for shape in ((64, 1), (1, 64), ()))
     results = run_counted(compiled(model, database), launches, *tensors)
-    assert launches == {"matmul": 4}
     torch.testing.assert_close(results, model(*tensors))
+    assert launches == {"product": 2}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_nothing_is_regrouped(database, target, launches, dtype):
+    def model(a, b, c, nans, x, zero):
+        return (
+            ((a @ b - c) * 0.1).sqrt(),
+            (b @ a + 0) * torch.inf,
+            torch.addmm(c, nans, b, alpha=0),
+            (torch._int_mm(x, x.t()) + zero) * 0.1,
+        )
+
+    a, b = torch.randint(1, 99, (2, 32, 32)).to(target, dtype) / 8
+    x = torch.full((32, 4096), 127, dtype=torch.int8, device=target)
+    zero = torch.full((32,), 1 - 4096 * 127 * 127, dtype=torch.int32, device=target)
+    tensors = a, b, a @ b, a * torch.nan, x, zero
+    root, infinite, kept, tenth = run_counted(compiled(model, database), launches, *tensors)
+    assert launches == {"product": 3}
+    assert not root.any()
+    assert infinite.isposinf().all()
+    torch.testing.assert_close(kept, model(*tensors)[2], equal_nan=True)
+    assert (tenth == 0.1).all()
+
+
+def test_a_view_at_an_odd_offset_is_launched(database, target, launches, caplog):
+    def model(x, w):
+        return x[1:, 3:35] @ w, (x.flatten()[5:][: 8 * 32].view(8, 32) @ w).relu()
+
+    x = torch.randn(41 * 37 + 1).to(target, torch.float16)[1:].view(41, 37)
+    w = torch.randn(32, 24).to(target, torch.float16)
+    results = run_counted(compiled(model, database), launches, x, w)
+    torch.testing.assert_close(results, model(x, w), rtol=5e-3, atol=5e-3)
+    assert launches == {"product": 2}
+    assert "PyTorch runs" not in caplog.text
+
+
+def test_a_convolution_after_a_group_norm_is_taken(database, target, launches):
+    model = nn.Sequential(nn.GroupNorm(4, 16), nn.SiLU(), nn.Conv2d(16, 16, 3))
+    model = model.to(target, torch.float16, memory_format=torch.channels_last)
+    x = torch.randn(2, 16, 6, 6).to(target, torch.float16, memory_format=torch.channels_last)
+    result = run_counted(compiled(model, database), launches, x)
+    torch.testing.assert_close(result, model(x), rtol=5e-3, atol=5e-3)
+    assert launches["product"] == 1
+
+
+def test_a_convolution_leaves_tf32_once_pytorch_does(database, gpu, launches, monkeypatch):
+    layer, x = nn.Conv2d(64, 64, 3).cuda(), torch.rand(2, 64, 9, 9).cuda()
+    model = compiled(layer, database)
+    exact = functional.conv2d(x.double(), layer.weight.double(), layer.bias.double())
+    assert (run_counted(model, launches, x) - exact).abs().max() > 2e-5
+    assert launches == {"product": 1}
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    assert (model(x) - exact).abs().max() < 2e-5
+
+
+def test_joined_products_are_right(database, target, launches):
+    def model(x, bias, *weights):
+        layers = (functional.linear(x, w, bias[: len(w)]) for w in weights)
+        heads = (each.view(2, 20, -1, 32).transpose(1, 2) for each in layers)
+        return functional.scaled_dot_product_attention(*heads, enable_gqa=True)
+
+    shapes = (2, 20, 64), (128,), (128, 64), (64, 64), (64, 64)
+    tensors = [(torch.randn(shape) / 4).to(target, torch.float16) for shape in shapes]
+    result = run_counted(compiled(model, database), launches, *tensors)
+    torch.testing.assert_close(result, model(*tensors), rtol=5e-3, atol=5e-3)
+    assert launches == {"product": 1}
 
 
 def test_a_users_own_pass_still_runs(database):
@@ -171,87 +226,121 @@ def test_scatter_and_nonzero_are_right(database, target, launches):
         assert launches == {"scatter": 1, "argwhere": 1}
         torch.testing.assert_close(results, model(data, indices, updates), rtol=0, atol=0)
         if target == "cpu":  # On a GPU, as with PyTorch's own, the context would be lost.
-            with pytest.raises(RuntimeError, match="out of bounds"):
-                ours(data, indices + 1, updates)
+            for stray in (indices + 1, indices - 1):
+                with pytest.raises(RuntimeError, match="out of bounds"):
+                    ours(data, stray, updates)
 
 
-def test_a_dynamic_batch_is_tuned_once(database, target, launches, capsys, caplog):
+def test_a_dynamic_batch_is_tuned_once(database, target, launches, caplog):
+    caplog.set_level(logging.DEBUG, "tilewright")
     layer = nn.Linear(16, 24).to(target)
 
     def run(model, batch):
         x = torch.randn(batch, 5, 16, device=target)
         torch.testing.assert_close(run_counted(model, launches, x), layer(x))
-        return launches["matmul"]
+        return launches["product"]
 
     model = compiled(layer, database)
     first = torch.randn(6, 5, 16, device=target)
     torch._dynamo.mark_dynamic(first, 0, min=1, max=40)
     model(first)
-    assert "tuning matmul m=5..200 n=24 k=16" in capsys.readouterr().err
+    assert "size S0 in 5..200" in caplog.text
     assert [run(model, batch) for batch in (2, 40, 17, 1)] == [1] * 4
 
     # As in a later process, which starts at another batch, and declares no maximum.
     torch.compiler.reset()
+    assert caplog.text.count("tuned 1 workloads") == 1
+    caplog.clear()
     model = compiled(layer, database)
     first = torch.randn(20, 5, 16, device=target)
     torch._dynamo.mark_dynamic(first, 0)
     model(first)
     assert [run(model, batch) for batch in (3, 40, 41)] == [1, 1, 0]
     assert "outside its range" in caplog.text
-    assert "tuning" not in capsys.readouterr().err
+    assert "tuned 1 workloads" not in caplog.text
 
 
 def test_a_database_is_loaded_and_with_no_time_nothing_is_tuned(database, launches, caplog):
     model = nn.Sequential(nn.Linear(16, 24), nn.ReLU(), nn.Linear(24, 8))
-    tuned = tw.matmul(m=20, n=24, k=16, dtype="f32", layout="nt", epilogue=["bias", "relu"])
-    tw.tune(tuned, database, trials=1, target="cpu")
-    before, x = database.path.read_bytes(), torch.randn(20, 16)
+    x = torch.randn(20, 16)
+    tw.tune(next(iter(tilewright.torch.tasks(model, x).counts)), database, trials=1, target="cpu")
+    before = database.path.read_bytes()
     torch.testing.assert_close(
         run_counted(compiled(model, database, time=0), launches, x), model(x)
     )
-    assert launches == {"matmul": 1}
-    assert "n=8 k=24 dtype=f32 layout=nt epilogue=bias: the database has no kernel" in caplog.text
+    assert launches == {"product": 1}
+    assert "to f32[20, 8]: the database has no kernel" in caplog.text
     assert database.path.read_bytes() == before
+    assert [path.name for path in database.path.parent.iterdir()] == [database.path.name]
 
 
-@pytest.mark.parametrize(("slowed", "expected"), [("ours", 0), ("rival", 1)])
-def test_the_faster_side_of_a_race_is_kept(database, launches, monkeypatch, slowed, expected):
-    """The race's clock is one that only the slowed side advances."""
-    clock, method = [0.0], getattr(_calls._Matmul, slowed)
-
-    def slow(*arguments):
-        clock[0] += 1
-        return method(*arguments)
-
-    def read():
-        clock[0] += 0.01
-        return clock[0]
-
-    monkeypatch.setattr(_calls._Matmul, slowed, slow)
-    monkeypatch.setattr(_race, "perf_counter", read)
+@pytest.mark.parametrize(("times", "expected"), [([2.0, 1.0], 0), ([1.0, 2.0], 1)])
+def test_the_faster_side_of_a_race_is_kept_until_another_kernel_wins(
+    database, launches, monkeypatch, times, expected
+):
+    races = []
+    monkeypatch.setattr(_race, "microseconds", lambda *_, **__: races.append(1) or times)
     layer, x = nn.Linear(16, 24), torch.randn(20, 16)
-    torch.testing.assert_close(
-        run_counted(compiled(layer, database, race=True), launches, x), layer(x)
-    )
-    assert launches["matmul"] == expected
+
+    def launches_of_a_new_compilation(**options):
+        torch.compiler.reset()
+        result = run_counted(compiled(layer, database, race=True, **options), launches, x)
+        torch.testing.assert_close(result, layer(x))
+        return launches["product"]
+
+    assert (launches_of_a_new_compilation(), len(races)) == (expected, 1)
+    times.reverse()
+    assert (launches_of_a_new_compilation(fx_graph_cache=False), len(races)) == (expected, 1)
+    database.path.unlink()
+    assert (launches_of_a_new_compilation(), len(races)) == (1 - expected, 2)
+
+
+SERVER = """
+import hashlib, logging, sys, torch, tilewright.torch
+from torch._dynamo.utils import counters
+logging.basicConfig(format="%(message)s")
+logging.getLogger("tilewright").setLevel(logging.DEBUG)
+torch.manual_seed(0)
+options = {"database": sys.argv[1], "time": 1}
+model = torch.compile(torch.mm, backend=tilewright.torch.backend, options=options)
+result = model(torch.randn(37, 501), torch.randn(501, 45))
+print(hashlib.sha256(result.numpy()).hexdigest(), counters["inductor"]["fxgraph_cache_hit"])
+"""
+
+
+def test_processes_on_one_database_tune_once_and_give_the_same_bits(database, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(database.path.parent / "cache"))
+
+    def start():
+        line = [sys.executable, "-c", SERVER, database.path]
+        return subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    at_once = [process.communicate() for process in (start(), start())]
+    later = start().communicate()
+    (first, _), (second, _), (third, hits) = (out.split() for out, _ in (*at_once, later))
+    assert first == second == third
+    assert sum("tuned 1 workloads" in log for _, log in at_once) == 1
+    assert (hits, "judged" in later[1]) == ("1", False)
 
 
 def test_a_kernel_that_disagrees_with_pytorch_is_not_used(database, monkeypatch, caplog):
-    ours = _calls._Matmul.ours
-    monkeypatch.setattr(_calls._Matmul, "ours", lambda call, tensors: ours(call, tensors).flip(0))
-    layer, x = nn.Linear(16, 24), torch.randn(20, 16)
-    torch.testing.assert_close(compiled(layer, database)(x), layer(x))
-    assert "is not PyTorch's" in caplog.text
+    monkeypatch.setitem(elementwise._ARITHMETIC, "relu", "abs({0})")
+    model, x = nn.Sequential(nn.Linear(16, 24), nn.ReLU()), torch.randn(20, 16)
+    torch.testing.assert_close(compiled(model, database)(x), model(x))
+    assert "far from PyTorch's" in caplog.text
 
 
-def test_what_needs_a_gradient_is_left_to_pytorch(database, launches, caplog):
-    layer, x = nn.Linear(16, 24, bias=False), torch.randn(20, 16)
-    with torch.enable_grad():
-        compiled(layer, database)(x).sum().backward()
-    torch.testing.assert_close(layer.weight.grad, x.sum(0).expand(24, 16))
-    assert not launches
-    assert not database.path.exists()
-    assert "needs gradients" in caplog.text
+def test_a_training_step_runs_our_kernels_in_both_graphs(database, target, launches, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    model = nn.Sequential(nn.Conv2d(4, 8, 3, 2, 1), nn.SiLU(), nn.Flatten(), nn.Linear(72, 5))
+    model, x = model.to(target), torch.randn(3, 4, 6, 6, device=target, requires_grad=True)
+
+    def gradients(forward):
+        with torch.enable_grad():
+            return torch.autograd.grad(forward(x).square().sum(), [x, *model.parameters()])
+
+    torch.testing.assert_close(gradients(compiled(model, database)), gradients(model))
+    assert launches["product"] == 6
 
 
 @pytest.mark.parametrize(
@@ -277,15 +366,14 @@ def test_inductors_cuda_graphs_replay_our_kernels(database, gpu, launches):
     assert counts[1:] == [3, 0, 0], "the second call records, and later ones replay"
 
 
-def test_one_kernel_folds_all_the_normalisations(database, gpu):
+def test_a_normalisation_in_inference_takes_no_kernel_of_its_own(database, gpu):
     layers = [each for k in (16, 24) for each in (nn.LazyConv2d(k, 1), nn.BatchNorm2d(k))]
     model = nn.Sequential(*layers).eval().to("cuda", torch.float16)
-    x = torch.randn(2, 8, 4, 4).to("cuda", torch.float16)
+    x = torch.randn(2, 8, 4, 4).to("cuda", torch.float16, memory_format=torch.channels_last)
     expected = model(x)
     result, (code,) = run_and_get_code(compiled(model, database), x)
     torch.testing.assert_close(result, expected, rtol=5e-3, atol=5e-3)
-    assert code.count("= torch.ops.tilewright.call") == 2
-    assert code.count(".run(") == 1
+    assert (code.count("_launch.launcher("), code.count(".run(")) == (2, 0)
 
 
 def test_a_race_on_a_gpu_gives_two_times(database, gpu, caplog):
@@ -299,6 +387,5 @@ def test_the_example_runs(database, capsys):
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples/compile_model.py"))
     example["main"](str(database.path), "0.01")
     printed = capsys.readouterr().out
-    assert "residual,relu" in printed
-    assert "depthwise" in printed
+    assert printed.count("relu(") == 2
     assert "agrees" in printed

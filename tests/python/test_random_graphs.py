@@ -23,7 +23,7 @@ FIRST, COUNT = map(int, os.environ.get("TILEWRIGHT_SEEDS", "1,10").split(","))
 # Copies between layouts are still Inductor's C++, which compiles sooner without vectors.
 QUICK = {"fallback_by_default": True, "cpp.simdlen": 1}
 # Any other warning means that a kernel has failed, and that PyTorch's result was judged instead.
-HARMLESS = ["PyTorch runs", "a graph that needs gradients"]
+HARMLESS = ["PyTorch runs"]
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
 
@@ -31,6 +31,12 @@ pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.fixture(autouse=True)
 def without_tf32(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+
+
+@pytest.fixture(autouse=True)
+def no_second_guard(monkeypatch):
+    """The backend's own comparison would leave a wrong translation to PyTorch, and so hide it."""
+    monkeypatch.setattr(tilewright.torch._race.Race, "agrees", lambda _: True)
 
 
 @pytest.fixture(autouse=True)

@@ -1,1 +1,7 @@
-"""Finding our workloads in a model, whichever framework it comes from. See docs/models.md."""
+"""Turns a model into programs, whichever framework it comes from. See docs/models.md.
+
+    importer ─► graph of statements ─► regions ─► layouts ─► a program for each region
+
+An importer spells each node with the functions of `elementwise`, `views`, `reductions`, `products`
+and `indexed`. Together they are the one table that all frameworks share.
+"""

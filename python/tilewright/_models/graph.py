@@ -1,109 +1,269 @@
-"""The graph that each importer makes of a model, and that the patterns are matched on.
+"""The graph that an importer makes of a model. Each value knows how it is defined."""
 
-An importer spells a compound operator as several nodes: a linear layer is a "matmul" and an "add".
-
-    op                     inputs                     attributes
-    matmul                 a, b                       allow
-    conv                   x [n, c, h, w], weights    stride, pad, dilation, groups, allow
-    scatter                data, indices, updates     axis, reduce
-    argwhere               x
-    unsupported            any                        why it is none of those four
-    add sub mul div pow    two, which broadcast
-    neg reciprocal exp erf tanh, and the activations
-    cast, reshape          one
-    other                  any
-"""
-
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from tilewright._models.sizes import Shape, dense_strides
+from tilewright._models.expressions import Expr, Index, Loop, Read, reads_in
+from tilewright._models.sizes import Dim, Order, Shape, Varying, largest, pairs, product
+
+FLOATS = ("f16", "bf16", "f32")
+BYTES_OF = {"i64": 8, "f32": 4, "i32": 4, "f16": 2, "bf16": 2}
+BYTES_OF |= dict.fromkeys(("e4m3", "e5m2", "i8", "u8", "bool"), 1)
 
 
-class Mismatch(Exception):  # noqa: N818
-    """Why a pattern does not apply."""
+class Untranslatable(Exception):  # noqa: N818
+    """Why a node stays with the framework."""
+
+
+class Miss(NamedTuple):
+    """A node with a product in it, or a scatter, that stays with the framework."""
+
+    node: str
+    reason: str
+
+
+class Derived(NamedTuple):
+    """An extent is `(source + offset) / divisor`, which proves reads to be in bounds."""
+
+    extent: Dim
+    source: Dim
+    offset: int
+    divisor: int = 1
+
+    def holds(self) -> bool:
+        """At every setting at which there is an element."""
+        cases = pairs(self.source, self.extent)
+        return all((a + self.offset) // self.divisor == b for a, b in cases if b > 0)
 
 
 @dataclass(eq=False)
-class Value:
+class Statement:
+    # For each axis. One of extent 1 has the index 0.
+    axes: tuple[Index, ...]
+    body: Expr
+    # "sum", "amax" or "amin", over the terms.
+    reduction: str | None = None
+    terms: tuple[Loop, ...] = ()
+    derived: Sequence[Derived] = ()
+
+
+@dataclass(eq=False)
+class Reshape:
+    """The same elements, in row-major order."""
+
+    of: "Value"
+
+
+@dataclass(eq=False)
+class Preset:
+    """An operator that the language cannot say."""
+
     name: str
+    # With sizes as Dim.
+    keys: dict[str, Any]
+    # Its kernel's arguments. The first output holds the result.
+    inputs: Sequence["Value"]
+    outputs: Sequence["Value"]
+    sizes: Sequence[Varying]
+
+
+@dataclass(eq=False)
+class Opaque:
+    """An input of the model, or what only the framework can compute."""
+
+    inputs: Sequence["Value"] = ()
+    # Whether the framework computes it in one kernel with its elementwise neighbours.
+    is_fusible: bool = False
+    # Whether the framework takes the inputs in any layout at no cost.
+    takes_any_layout: bool = False
+
+
+@dataclass(eq=False)
+class Product:
+    """What a sum of products asks of its region."""
+
+    allow: Sequence[str] = ()
+    # The best order for the sums.
+    order: Order | None = None
+    # A convolution takes its operands in any order, but some best in these.
+    has_window: bool = False
+    operand_orders: dict["Value", Order] = field(default_factory=dict)
+
+
+class Linear(NamedTuple):
+    """The operands of a matrix product, with a bias for each column or none."""
+
+    a: "Value"
+    b: "Value"
+    bias: "Value | None"
+    allow: Sequence[str]
+
+
+@dataclass(eq=False, repr=False)
+class Value:
     # Our name for it, or else the framework's.
-    dtype: str = "unknown"
+    dtype: str
     # None where inference has failed.
-    shape: Shape | None = None
-    # In elements. None stands for row-major.
-    strides: Shape | None = None
-    # Set if it is one number that is known.
-    constant: float | None = None
-    # The importer's own object. None within a compound operator, where no match can end.
+    shape: Shape | None
+    definition: Statement | Reshape | Preset | Opaque = field(default_factory=Opaque)
+    # That of the operator, for the program's text.
+    name: str = "x"
+    # What the model calls its node, for messages.
+    node: str = ""
+    # The importer's own object. None within an operator, where no region can begin or end.
     source: Any = None
-    is_output: bool = False
+    # The framework's, in elements, and whether we have to keep them.
+    strides: Shape | None = None
+    is_pinned: bool = False
+    # A view or a constant is spelled out by each reader, and never stored.
+    is_view: bool = False
+    # Whether a float may stay in f32 while it is not stored.
+    may_widen: bool = False
+    product: Product | None = None
+    linear: Linear | None = None
+    # What several operators may compute of it, by a description.
+    shared: dict[object, "Value"] = field(default_factory=dict)
     why_no_shape: str = "it depends on the data"
-    readers: list["Node"] = field(default_factory=list, repr=False)
+    # Rises along the dataflow.
+    position: int = field(default_factory=itertools.count().__next__)
 
     @property
     def extents(self) -> Shape:
         if self.shape is None:
-            raise Mismatch(f"a shape is unknown: {self.why_no_shape}")
+            raise Untranslatable(f"a shape is unknown: {self.why_no_shape}")
         return self.shape
 
     @property
-    def steps(self) -> Shape:
-        return dense_strides(self.extents) if self.strides is None else self.strides
+    def rank(self) -> int:
+        return len(self.extents)
 
-    def has_strides(self, strides: Shape) -> bool:
-        pairs = zip(self.extents, self.steps, strides, strict=True)
-        return all(extent == 1 or own == wanted for extent, own, wanted in pairs)
+    @property
+    def elements(self) -> Dim:
+        return product(self.extents)
 
-    def is_dense(self, order: Sequence[int] | None = None) -> bool:
-        if order is not None and len(order) != len(self.extents):
-            return False
-        return self.has_strides(dense_strides(self.extents, order))
+    @property
+    def term_count(self) -> Dim:
+        terms = self.definition.terms if isinstance(self.definition, Statement) else ()
+        return product(term.extent for term in terms)
+
+    @property
+    def is_reduction(self) -> bool:
+        return isinstance(self.definition, Statement) and self.definition.reduction is not None
+
+    @property
+    def is_map(self) -> bool:
+        """Whether each element is an expression of a few elements of other tensors."""
+        return isinstance(self.definition, Statement) and not (self.is_reduction or self.product)
+
+    @cached_property
+    def inputs(self) -> list["Value"]:
+        """What its definition names."""
+        match self.definition:
+            case Statement(body=body):
+                return list(dict.fromkeys(read.tensor for read in reads_in(body)))
+            case Reshape(of=of):
+                return [of]
+            case other:
+                return list(other.inputs)
+
+    @cached_property
+    def operands(self) -> list["Value"]:
+        """Its inputs, with each view replaced by what it shows."""
+        return list(dict.fromkeys(base for each in self.inputs for base in each.bases))
+
+    @property
+    def bases(self) -> list["Value"]:
+        return self.operands if self.is_view else [self]
+
+    def at(self, *indices: Index, fill: float | None = None) -> Read:
+        if self.dtype not in BYTES_OF:
+            raise Untranslatable(f"an operand is {self.dtype}, which the language lacks")
+        if len(indices) != self.rank:
+            raise Untranslatable(f"an operand has {self.rank} axes, and not {len(indices)}")
+        check_not_empty(self.extents)
+        return Read(self, indices, fill)
+
+    def broadcast_at(self, indices: Sequence[Index], shape: Shape) -> Read:
+        """As NumPy aligns it with a tensor of that shape."""
+        pairs = list(zip(self.extents[::-1], shape[::-1], indices[::-1], strict=False))
+        if self.rank > len(shape) or any(own not in (1, other) for own, other, _ in pairs):
+            raise Untranslatable(f"the shape {list(self.extents)} does not fit {list(shape)}")
+        return self.at(*(0 if own == 1 else index for own, _, index in pairs[::-1]))
 
 
-@dataclass(eq=False)
-class Node:
-    name: str
-    op: str
-    inputs: Sequence[Value]
-    output: Value
-    attributes: dict[str, Any]
-    position: int
+def check_not_empty(shape: Shape) -> None:
+    if any(largest(extent) <= 0 for extent in shape):
+        raise Untranslatable("a tensor is empty")
+
+
+def check_type(what: str, dtype: str, types: Sequence[str]) -> None:
+    if dtype not in types:
+        raise Untranslatable(f"{what} is {dtype}, and must be one of {', '.join(types)}")
+
+
+def _indices(shape: Sequence[Dim]) -> list[Index]:
+    check_not_empty(tuple(shape))
+    return [0 if extent == 1 else Loop(extent) for extent in shape]
+
+
+def define(
+    dtype: str,
+    shape: Sequence[Dim],
+    body: Callable[[list[Index]], Expr],
+    derived: Sequence[Derived] = (),
+    **facts: Any,
+) -> Value:
+    """A tensor by its value at each index. `facts` are the Value's."""
+    check_type("its result", dtype, list(BYTES_OF))
+    axes = _indices(shape)
+    return Value(dtype, tuple(shape), Statement(tuple(axes), body(axes), derived=derived), **facts)
+
+
+def define_reduction(
+    reduction: str,
+    dtype: str,
+    shape: Sequence[Dim],
+    over: Sequence[Dim],
+    term: Callable[[list[Index], list[Index]], Expr],
+    derived: Sequence[Derived] = (),
+    **facts: Any,
+) -> Value:
+    """`term` takes the result's indices, and those of the extents that it is reduced `over`."""
+    axes, steps = _indices(shape), _indices(over)
+    terms = tuple(step for step in steps if isinstance(step, Loop))
+    statement = Statement(
+        tuple(axes), term(axes, steps), reduction if terms else None, terms, derived
+    )
+    return Value(dtype, tuple(shape), statement, **facts)
+
+
+def in_order(values: Iterable[Value]) -> list[Value]:
+    return sorted(values, key=lambda value: value.position)
+
+
+def ancestors(values: Iterable[Value], enters: Callable[[Value], bool]) -> set[Value]:
+    """Those that are reached from `values` through operands, with no step that `enters` refuses."""
+    found: set[Value] = set()
+    waiting = list(values)
+    while waiting:
+        value = waiting.pop()
+        if value not in found and enters(value):
+            found.add(value)
+            waiting += value.operands
+    return found
 
 
 class Graph:
-    """Its nodes are in an order in which they can run."""
+    """What the `sinks` need: the model's outputs, and the nodes that have other effects."""
 
-    def __init__(self) -> None:
-        self.nodes: list[Node] = []
-
-    def add(
-        self, name: str, op: str, inputs: Sequence[Value], output: Value, **attributes: Any
-    ) -> Value:
-        node = Node(name, op, inputs, output, attributes, len(self.nodes))
-        self.nodes.append(node)
-        for value in dict.fromkeys(inputs):
-            value.readers.append(node)
-        return output
-
-    def add_compound(
-        self,
-        name: str,
-        first: tuple[str, Sequence[Value]],
-        rest: Sequence[tuple[str, Value]],
-        output: Value,
-        **attributes: Any,
-    ) -> None:
-        """Adds one operation, and then each of the `rest` between the last result and a value."""
-
-        def result(is_last: bool) -> Value:
-            return output if is_last else Value(name, output.dtype, output.shape, output.strides)
-
-        value = self.add(name, *first, result(not rest), **attributes)
-        for place, (op, other) in enumerate(rest, 1):
-            value = self.add(name, op, [value, other], result(place == len(rest)))
-
-
-def number(value: float) -> Value:
-    return Value(repr(value), shape=(), constant=float(value))
+    def __init__(self, sinks: Iterable[Value], misses: Sequence[Miss]) -> None:
+        self.misses = list(misses)
+        # No view is among them.
+        self.values = in_order(ancestors(sinks, lambda _: True))
+        self.readers: dict[Value, list[Value]] = {value: [] for value in self.values}
+        for value in self.values:
+            for operand in value.operands:
+                self.readers[operand].append(value)

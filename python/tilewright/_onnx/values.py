@@ -1,6 +1,7 @@
 """Joins the inferences at several settings of the symbols into the values of our graph."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import onnx
 from onnx import TensorProto
@@ -25,7 +26,7 @@ _TYPES: dict[int, str] = {
 
 
 class Values(dict[str, Value]):
-    """By their names. Each is made when it is first asked for."""
+    """By their names. Until a node is translated, its results are opaque."""
 
     def __init__(self, model: onnx.ModelProto, settings: Sequence[Setting]) -> None:
         self._inferences = [Inference(model, *setting) for setting in settings]
@@ -35,23 +36,25 @@ class Values(dict[str, Value]):
         self._inferences = ends + [one for one in between if known.issuperset(one.failures)]
 
     def __missing__(self, name: str) -> Value:
-        value = self[name] = Value(name, source=name)
+        value = self[name] = Value("unknown", None, source=name, node=name, is_pinned=True)
         kind = self._inferences[0].types.get(name, TensorProto.UNDEFINED)
         if kind in TensorProto.DataType.values():
             value.dtype = _TYPES.get(kind) or TensorProto.DataType.Name(kind).lower()
         self._set_shape(value)
-
-        data = [known.values.get(name) for known in self._inferences]
-        numbers = [one.item() for one in data if one is not None and one.size == 1]
-        if len(numbers) == len(data) and len(set(numbers)) == 1:
-            value.constant = numbers[0] if isinstance(numbers[0], int | float) else None
         return value
+
+    def numbers(self, name: str) -> list[Any] | None:
+        """The elements of a small tensor, if they are known and no symbol changes them."""
+        data = [known.values.get(name) for known in self._inferences]
+        lists = [None if one is None else one.ravel().tolist() for one in data]
+        is_fixed = all(repr(one) == repr(lists[0]) for one in lists)
+        return lists[0] if is_fixed else None
 
     def _set_shape(self, value: Value) -> None:
         shapes = []
         for known in self._inferences:
-            if (shape := known.shapes.get(value.name)) is None:
-                value.why_no_shape = known.failures.get(value.name, "the model declares none")
+            if (shape := known.shapes.get(value.source)) is None:
+                value.why_no_shape = known.failures.get(value.source, "the model declares none")
                 return
             shapes.append(shape)
         axes = list(zip(*shapes, strict=False))

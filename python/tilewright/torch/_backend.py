@@ -1,20 +1,23 @@
+import hashlib
 import logging
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch._inductor.config
 from torch import fx
 from torch._inductor.compile_fx import compile_fx
+from torch.utils._pytree import tree_leaves
 
+import tilewright
 from tilewright._database import Database
 from tilewright._errors import InputError
-from tilewright._models.matching import Match, Miss
-from tilewright.torch._inductor import compile_with, needs_gradient
-from tilewright.torch._operators import Registered
+from tilewright.torch._aten import uses_tf32
+from tilewright.torch._inductor import Translation, compile_with
 from tilewright.torch._rewriting import device_of, rewrite
 from tilewright.torch._selection import Policy, Selection
 
@@ -45,20 +48,36 @@ def _read_options(options: Mapping[str, Any]) -> tuple[Policy, dict[str, Any]]:
     return Policy(database, is_named, time, bool(own["race"])), settings
 
 
-def _take_over(policy: Policy, graph: fx.Graph, matches: list[Match], misses: list[Miss]) -> None:
-    for miss in misses:
+def _take_over(policy: Policy, translation: Translation) -> None:
+    for miss in translation.misses:
         _log.info("left to PyTorch: %s: %s", *miss)
     by_device = defaultdict(list)
-    for match in matches:
-        by_device[device_of(match)].append(match)
-    taken: list[tuple[Match, Registered]] = []
-    for device, own in by_device.items():
-        calls = Selection(own, device, policy).calls
-        registered = {one: Registered(call, one.text) for one, call in calls.items()}
-        for match in own:
-            if (workload := match.workload()) in registered:
-                taken.append((match, registered[workload]))
-    rewrite(graph, taken)
+    for program in translation.programs:
+        by_device[device_of(program)].append(program)
+    choices = [
+        choice
+        for device, programs in by_device.items()
+        for choice in Selection(programs, translation.graph, device, policy).choices
+    ]
+    if choices:
+        rewrite(translation.original, translation.symbols, choices)
+
+
+@cache
+def _own_digest() -> str:
+    """Of this package's code, which a cached graph calls."""
+    package = Path(tilewright.__file__).parent
+    files = [*sorted(package.rglob("*.py")), *package.glob("_native*.so")]
+    facts = [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def _cache_key(policy: Policy, module: fx.GraphModule) -> object:
+    values = tree_leaves([node.meta.get("example_value") for node in module.graph.nodes])
+    devices = {value.device for value in values if isinstance(value, torch.Tensor)}
+    revisions = sorted(policy.revision(one) for one in devices if one.type in ("cpu", "cuda"))
+    options = policy.database.path.absolute(), policy.is_database_named, policy.races
+    return _own_digest(), options, revisions, uses_tf32()
 
 
 class _Backend:
@@ -76,12 +95,12 @@ class _Backend:
         name: str | None = None,
     ) -> Any:
         policy, settings = _read_options({"mode": mode, **(options or {})})
-        if needs_gradient(module):
-            _log.warning(
-                "left to PyTorch: a graph that needs gradients; for inference, use torch.no_grad()"
-            )
+        wrappers = ("cpp_wrapper", "fx_wrapper")
+        if any(settings.get(each, getattr(torch._inductor.config, each)) for each in wrappers):
+            _log.warning("left to PyTorch: our launches need Inductor's Python wrapper")
             return compile_fx(module, inputs, config_patches=settings)
-        return compile_with(partial(_take_over, policy), module, inputs, settings)
+        key = _cache_key(policy, module)
+        return compile_with(partial(_take_over, policy), module, inputs, settings, key)
 
     def reset(self) -> None:
         """Frees Inductor's CUDA graphs, as its own backend does for `torch.compiler.reset`."""

@@ -1,155 +1,169 @@
 """Makes our graph of Inductor's, which is of ATen's operators, decomposed and free of mutation."""
 
-from collections.abc import Callable
+import operator
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import fx
+from torch._inductor import lowering
+from torch._ops import OpOverload
 
-from tilewright._frameworks import TYPE_NAMES
-from tilewright._models.graph import Graph, Mismatch, Value, number
+from tilewright._models.graph import Graph, Miss, Opaque, Untranslatable, Value
+from tilewright.torch._aten import INDEXED, OUR_TYPES, TABLE, VENDOR_CALLS, Out
 from tilewright.torch._symbols import Symbols
 
-aten, prims = torch.ops.aten, torch.ops.prims
+aten = torch.ops.aten
 
-_TYPES = {getattr(torch, theirs): ours for ours, theirs in TYPE_NAMES.items()}
-_BINARY = {
-    **dict.fromkeys((aten.add.Tensor, aten.add.Scalar), "add"),
-    **dict.fromkeys((aten.sub.Tensor, aten.sub.Scalar), "sub"),
-    **dict.fromkeys((aten.mul.Tensor, aten.mul.Scalar), "mul"),
-    **dict.fromkeys((aten.div.Tensor, aten.div.Scalar), "div"),
-    aten.pow.Tensor_Scalar: "pow",
-}
-_UNARY = {
-    **{
-        getattr(aten, name).default: name
-        for name in ("neg", "reciprocal", "exp", "erf", "tanh", "relu", "sigmoid", "silu")
-    },
-    **dict.fromkeys((aten.reshape.default, aten.view.default, aten.clone.default), "reshape"),
-    prims.convert_element_type.default: "cast",
-}
-_REDUCTIONS = {"sum": "add", "prod": "mul", "amin": "min", "amax": "max"}
+# These see the strides of their operand.
+_ON_STORAGE = (aten.as_strided, aten.as_strided_scatter, aten._reshape_alias, aten.sym_stride)
+# Parts of the names of operators that have products within them.
+_WITH_PRODUCTS = ("attention", "_mm", "matmul", "conv_", "convolution", "linear", "lstm", "rnn")
+# What a statement's name leaves out of its operator's.
+_DETAIL = re.compile(r"^[\d_]*(native_)?|(\W|_legit|_with_indices).*", re.ASCII)
 
 
-def _allowances(device: torch.device, precision: str, value: Value) -> list[str]:
-    """We may use TF32 wherever PyTorch itself may."""
-    return ["tf32"] if (device.type, precision, value.dtype) == ("cuda", "tf32", "f32") else []
+def _type_name(dtype: torch.dtype) -> str:
+    return OUR_TYPES.get(dtype) or str(dtype).removeprefix("torch.")
+
+
+def _fake(node: fx.Node) -> Any:
+    return node.meta.get("val")
+
+
+def _is_strided(fake: Any) -> bool:
+    return isinstance(fake, torch.Tensor) and fake.layout is torch.strided
+
+
+def _is_fusible(node: fx.Node) -> bool:
+    """Whether Inductor generates its code, and may so fuse it with its neighbours."""
+    if node.target is operator.getitem:
+        return _is_fusible(node.all_input_nodes[0])
+    is_external = node.target in lowering.fallbacks or node.target in VENDOR_CALLS
+    return (
+        isinstance(node.target, OpOverload)
+        and node.target in lowering.lowerings
+        and not is_external
+    )
+
+
+def _arguments(node: fx.Node) -> Iterator[Any]:
+    """All that its schema has, in order."""
+    assert isinstance(node.target, OpOverload)
+    for place, declared in enumerate(node.target._schema.arguments):
+        if place < len(node.args):
+            yield node.args[place]
+        else:
+            yield node.kwargs.get(declared.name, declared.default_value)
 
 
 class _Importer:
     def __init__(self, graph: fx.Graph, symbols: Symbols) -> None:
-        self.graph = Graph()
         self._symbols = symbols
         self._values: dict[fx.Node, Value] = {}
+        self.sinks: list[Value] = []
+        self.misses: list[Miss] = []
         for node in graph.nodes:
-            self._values[node] = self._described(node)
-            inputs = [self._values[each] for each in node.all_input_nodes]
-            try:
-                if not self._add(node):
-                    self.graph.add(node.name, "other", inputs, self._values[node])
-            except Mismatch as mismatch:
-                self.graph.add(
-                    node.name, "unsupported", inputs, Value(node.name), why=str(mismatch)
-                )
+            if node not in self._values:
+                self._visit(node)
 
-    def _described(self, node: fx.Node) -> Value:
-        value = Value(node.name, source=node)
-        fake = node.meta.get("val")
-        if isinstance(fake, torch.Tensor) and fake.layout is torch.strided:
-            value.dtype = _TYPES.get(fake.dtype) or str(fake.dtype).removeprefix("torch.")
-            value.strides = self._symbols.shape_of(fake.stride())
-            if value.strides is not None:
-                value.shape = self._symbols.shape_of(fake.shape)
-        return value
-
-    def _value(self, argument: Any) -> Value:
-        if isinstance(argument, fx.Node):
-            return self._values[argument]
-        return number(argument) if isinstance(argument, int | float) else Value(repr(argument))
-
-    def _add(self, node: fx.Node) -> bool:
-        if node.op != "call_function":
-            return False
-        out = self._values[node]
-        tensors = [each.meta.get("val") for each in (node, *node.all_input_nodes)]
-        devices = {each.device for each in tensors if isinstance(each, torch.Tensor)}
-        if node.target in _READERS:
-            if len(devices) != 1 or (device := devices.pop()).type not in ("cpu", "cuda"):
-                raise Mismatch("it is neither on the CPU nor on one CUDA device")
-            _READERS[node.target](self, node, out, device)
-        elif node.target in _BINARY and len(devices) == 1 and node.kwargs.get("alpha", 1) == 1:
-            self.graph.add(node.name, _BINARY[node.target], [*map(self._value, node.args)], out)
-        elif node.target in _UNARY:
-            self.graph.add(node.name, _UNARY[node.target], [self._value(node.args[0])], out)
+    def _visit(self, node: fx.Node) -> None:
+        has_several = isinstance(_fake(node), tuple | list) and node.op == "call_function"
+        results = list(node.users) if has_several else [node]
+        try:
+            if node.target not in TABLE or any(
+                has_several and each.target is not operator.getitem for each in results
+            ):
+                raise Untranslatable(f"{node.target} is not translated")
+            values = [self._translated(node, each) for each in results]
+        except Untranslatable as why:
+            self._leave(node, str(why))
         else:
-            return False
-        return True
+            for each, value in zip(results, values, strict=True):
+                self._bind(each, value)
+                value.name = self._name(node) or value.name
+        if (
+            getattr(node.target, "overloadpacket", None) in _ON_STORAGE
+            or node.target is aten.view.dtype
+        ):
+            self._pin(node.all_input_nodes[0])
 
-    def _matmul(self, node: fx.Node, out: Value, device: torch.device) -> None:
-        *addends, a, b = map(self._value, node.args)
-        alpha, beta = (self._value(node.kwargs.get(key, 1)) for key in ("alpha", "beta"))
-        if alpha.constant is None or beta.constant not in (0, 1):
-            raise Mismatch("its beta must be 0 or 1, and its alpha a number")
-        rest = [("mul", alpha)] if alpha.constant != 1 else []
-        rest += [("add", addend) for addend in addends if beta.constant]
-        allow = _allowances(device, torch.backends.cuda.matmul.fp32_precision, a)
-        self.graph.add_compound(node.name, ("matmul", [a, b]), rest, out, allow=allow)
-        if not beta.constant:
-            self.graph.add(node.name, "other", addends, Value(node.name))
+    @staticmethod
+    def _name(node: fx.Node) -> str:
+        """That of the operator that it is a part of, such as gelu."""
+        whole = node.meta.get("original_aten") or node.target
+        return _DETAIL.sub("", getattr(whole, "__name__", ""))
 
-    def _conv(self, node: fx.Node, out: Value, device: torch.device) -> None:
-        arguments: tuple[Any, ...] = node.args
-        x, filters, bias = map(self._value, arguments[:3])
-        *geometry, is_transposed, _, groups = arguments[3:]
-        if is_transposed:
-            raise Mismatch("it is a transposed convolution")
-        if not all(isinstance(one, int) for each in (*geometry, [groups]) for one in each):
-            raise Mismatch("its stride, padding or groups are dynamic")
-        axes = len(x.extents) - 2
-        stride, pad, dilation = (list(each) * (axes // len(each)) for each in geometry)
-        rest = []
-        if bias.source is not None:
-            spread = Value(bias.name, bias.dtype, (*bias.extents, *[1] * axes), source=bias.source)
-            rest.append(("add", spread))
-            self.graph.add(node.name, "other", [bias], Value(node.name))
-        precision = torch.backends.cudnn.conv.fp32_precision  # type: ignore[attr-defined]
-        allow = _allowances(device, precision, x)
-        keys = {"stride": stride, "pad": pad * 2, "dilation": dilation, "groups": groups}
-        self.graph.add_compound(node.name, ("conv", [x, filters]), rest, out, allow=allow, **keys)
+    def _translated(self, node: fx.Node, result: fx.Node) -> Value:
+        fake, given = _fake(result), [*map(_fake, node.all_input_nodes)]
+        devices = {each.device for each in (fake, *given) if isinstance(each, torch.Tensor)}
+        if not _is_strided(fake) or len(devices) != 1 or fake.device.type not in ("cpu", "cuda"):
+            raise Untranslatable("it is neither on the CPU nor on one CUDA device")
+        shape = self._symbols.shape_of(fake.shape)
+        if shape is None and node.target is not aten.nonzero.default:
+            raise Untranslatable("a shape is unknown: it depends on the data")
+        if node.target in INDEXED and any(user.target is aten.copy_.default for user in node.users):
+            raise Untranslatable("it changes an input in place")
 
-    def _scatter(self, node: fx.Node, out: Value, device: torch.device) -> None:
-        data, axis, indices, updates, *named = node.args
-        reduce = "add" if node.target is aten.scatter_add.default else "none"
-        if named:
-            reduce = _REDUCTIONS.get(str(named[0]), str(named[0]))
-        if not node.kwargs.get("include_self", True):
-            raise Mismatch("it leaves its data out of the reduction")
-        if any(user.target is aten.copy_.default for user in node.users):
-            raise Mismatch("it changes an input in place")
-        inputs = [self._value(each) for each in (data, indices, updates)]
-        self.graph.add(node.name, "scatter", inputs, out, axis=axis, reduce=reduce)
+        def promoted() -> str:
+            operands: Any = fx.map_arg(node.args, _fake)
+            numbers = [1 if isinstance(each, torch.SymInt) else each for each in operands]
+            return _type_name(torch.result_type(numbers[0], numbers[-1]))
 
-    def _nonzero(self, node: fx.Node, out: Value, device: torch.device) -> None:
-        self.graph.add(node.name, "argwhere", [self._value(node.args[0])], out)
+        place = 0 if result is node else result.args[1]
+        assert isinstance(place, int)
+        out = Out(_type_name(fake.dtype), shape or (), fake.device, promoted, place)
+        arguments: Any = fx.node.map_aggregate(tuple(_arguments(node)), self._argument)
+        return TABLE[node.target](out, *arguments)
 
-    def _scaled(self, node: fx.Node, out: Value, device: torch.device) -> None:
-        raise Mismatch("it scales both of its operands")
+    def _argument(self, argument: Any) -> Any:
+        if isinstance(argument, complex):
+            raise Untranslatable("an operand is complex")
+        if not isinstance(argument, fx.Node):
+            return argument
+        if _is_strided(fake := _fake(argument)):
+            return self._values[argument]
+        sizes = self._symbols.shape_of([fake]) if isinstance(fake, int | torch.SymInt) else None
+        if sizes is None:
+            raise Untranslatable("an operand is neither a dense tensor nor a known size")
+        return sizes[0]
 
+    def _bind(self, node: fx.Node, value: Value) -> None:
+        value.source, value.node = node, node.name
+        if _is_strided(fake := _fake(node)):
+            value.strides = self._symbols.shape_of(fake.stride())
+        self._values[node] = value
 
-_READERS: dict[object, Callable[[_Importer, fx.Node, Value, torch.device], None]] = {
-    **dict.fromkeys(
-        (each.default for each in (aten.mm, aten.addmm, aten.bmm, aten.baddbmm, aten._int_mm)),
-        _Importer._matmul,
-    ),
-    aten.convolution.default: _Importer._conv,
-    **dict.fromkeys(
-        (aten.scatter.src, aten.scatter_add.default, aten.scatter_reduce.two), _Importer._scatter
-    ),
-    aten.nonzero.default: _Importer._nonzero,
-    aten._scaled_mm.default: _Importer._scaled,
-}
+    def _leave(self, node: fx.Node, why: str) -> None:
+        name = str(getattr(node.target, "__name__", "")) if node.op == "call_function" else ""
+        if node.target in VENDOR_CALLS | INDEXED or any(part in name for part in _WITH_PRODUCTS):
+            self.misses.append(Miss(node.name, why))
+        # A tensor's sizes are known without it.
+        inputs = [] if node.target is aten.sym_size.int else node.all_input_nodes
+        is_fusible = _is_fusible(node)
+        takes_any = node.op == "output" or node.target in VENDOR_CALLS
+        definition = Opaque([self._values[each] for each in inputs], is_fusible, takes_any)
+        value = Value("unknown", None, definition, is_pinned=not is_fusible)
+        self._bind(node, value)
+        if value.strides is not None:
+            fake = _fake(node)
+            value.dtype, value.shape = _type_name(fake.dtype), self._symbols.shape_of(fake.shape)
+            if fake.is_neg() or fake.is_conj():
+                value.dtype = f"negated {value.dtype}"
+        self.sinks.append(value)
+        if node.op == "output":
+            results = node.args[0] if isinstance(node.args[0], tuple | list) else node.args
+            for place in node.meta.get("user_visible_output_idxs", range(len(results))):
+                if isinstance(results[place], fx.Node):
+                    self._pin(results[place])
+
+    def _pin(self, node: fx.Node) -> None:
+        for base in self._values[node].bases:
+            base.is_pinned = True
 
 
 def read_graph(graph: fx.Graph, symbols: Symbols) -> Graph:
-    """The source of each value is its node of `graph`, whose output counts as a reader."""
-    return _Importer(graph, symbols).graph
+    """The source of each value is its node of `graph`."""
+    importer = _Importer(graph, symbols)
+    return Graph(importer.sinks, importer.misses)

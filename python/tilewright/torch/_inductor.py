@@ -1,27 +1,35 @@
-"""Where we join Inductor: after it has decomposed the graph and fused its attention."""
+"""Where we join Inductor: after it has decomposed a forward or a backward graph."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch._inductor.config
 from torch import fx
 from torch._inductor.compile_fx import compile_fx
 from torch._inductor.custom_graph_pass import CustomGraphPass
-from torch.utils._pytree import tree_leaves
 
-from tilewright._models.matching import Match, Miss, find_matches
+from tilewright._models.graph import Graph, Miss
+from tilewright._models.program import Program, programs_of
+from tilewright.torch._decomposing import decompose_the_rest, decompositions
 from tilewright.torch._importer import read_graph
 from tilewright.torch._symbols import Symbols, declared_maxima
 
 _HOOK = "post_grad_custom_pre_pass"
 
-OnMatches = Callable[[fx.Graph, list[Match], list[Miss]], None]
+
+class Translation(NamedTuple):
+    original: fx.Graph
+    symbols: Symbols
+    graph: Graph
+    programs: list[Program]
+    misses: list[Miss]
 
 
 class _Pass(CustomGraphPass):
-    def __init__(self, run: Callable[[fx.Graph], None]) -> None:
+    def __init__(self, run: Callable[[fx.Graph], None], key: str | None) -> None:
         self._run = run
+        self._key = key
 
     def __call__(self, graph: fx.Graph) -> None:
         self._run(graph)
@@ -29,35 +37,41 @@ class _Pass(CustomGraphPass):
     def __deepcopy__(self, memo: object) -> "_Pass":
         return self
 
-    def uuid(self) -> None:
-        """What it does depends on a database, so no cache may stand in for it."""
-
-
-def needs_gradient(module: fx.GraphModule) -> bool:
-    return any(
-        isinstance(value, torch.Tensor) and value.requires_grad and value.grad_fn is not None
-        for node in module.graph.nodes
-        if node.op != "placeholder"
-        for value in tree_leaves(node.meta.get("example_value"))
-    )
+    def uuid(self) -> str | None:
+        return self._key
 
 
 def compile_with(
-    on_matches: OnMatches,
+    on_translation: Callable[[Translation], None],
     module: fx.GraphModule,
     inputs: Sequence[Any],
     settings: Mapping[str, Any],
+    key: object | None = None,
 ) -> Any:
-    """`on_matches` may change the graph. The `settings` are Inductor's."""
+    """`on_translation` may change the graph. The `settings` are Inductor's.
+
+    Inductor's cache may stand in for it if it has a `key`, whose `repr` holds all that it looks at.
+    """
     maxima = declared_maxima(module, inputs)
     theirs = settings.get(_HOOK, getattr(torch._inductor.config, _HOOK)) or []
+    passes = list(theirs) if isinstance(theirs, Sequence) else [theirs]
 
-    def run(graph: fx.Graph) -> None:
-        for users_pass in theirs if isinstance(theirs, Sequence) else [theirs]:
-            users_pass(graph)
-        on_matches(graph, *find_matches(read_graph(graph, Symbols(graph, maxima))))
+    def run(original: fx.Graph) -> None:
+        for users_pass in passes:
+            users_pass(original)
+        symbols = Symbols(original, maxima)
+        graph = read_graph(original, symbols)
+        on_translation(Translation(original, symbols, graph, *programs_of(graph, may_copy=True)))
+        decompose_the_rest(original)
 
+    keys = [key, *(each.uuid() if isinstance(each, CustomGraphPass) else None for each in passes)]
+    # A range depends on the first call's sizes, of which the cache knows nothing.
+    scales = [size.node.hint.bit_length() // 2 for size in inputs if _has_hint(size)]
+    own = _Pass(run, None if None in keys else repr([keys, sorted(maxima.values()), scales]))
     # Padding would hide the unaligned products, at which our kernels gain most.
-    patches = {"shape_padding": False, **settings}
-    patches |= {_HOOK: _Pass(run), "fx_graph_cache": False}
-    return compile_fx(module, inputs, config_patches=patches | {"fx_graph_remote_cache": False})
+    patches = {"shape_padding": False, **settings, _HOOK: own}
+    return compile_fx(module, inputs, config_patches=patches, decompositions=decompositions())
+
+
+def _has_hint(size: Any) -> bool:
+    return isinstance(size, torch.SymInt) and isinstance(size.node.hint, int)

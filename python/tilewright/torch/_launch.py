@@ -44,6 +44,8 @@ class Output(NamedTuple):
     shape: Sequence[Size]
     strides: Sequence[Size]
     dtype: torch.dtype
+    # Those that later nodes were traced with, if they differ. `as_strided` depends on them.
+    traced_strides: Sequence[Size] | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -63,8 +65,10 @@ class Launch:
     workspace_bytes: int = 0
     # The least and the largest of each size.
     ranges: Sequence[tuple[int, int]] = ()
+    # The source of what else must hold at each call.
+    conditions: Sequence[str] = ()
     # It gives a function from the inputs, then `fallback_sizes`, to a tuple of results. That runs
-    # where a size is outside its range, which is otherwise an InputError.
+    # where a condition fails, or a size is outside its range, which is otherwise an InputError.
     fallback: str | None = None
     fallback_sizes: Sequence[Size] = ()
 
@@ -78,7 +82,7 @@ def launcher(kernel: Kernel | Future[Kernel], gpu: int | None, workspace_bytes: 
 
 
 class Fallback:
-    """Writes a launch's outputs at sizes for which its kernel was not built."""
+    """Writes a launch's outputs where its kernel does not apply."""
 
     def __init__(
         self,
@@ -101,10 +105,13 @@ class Fallback:
         if not self._has_warned:
             self._has_warned = True
             pairs = zip(sizes, self._ranges, strict=True)
-            stray = next((size, *ends) for size, ends in pairs if not ends[0] <= size <= ends[1])
-            _log.warning(
-                "PyTorch runs %s: a size is %d, outside its range %d..%d", self._name, *stray
+            strays = (
+                f"a size is {size}, outside its range {least}..{largest}"
+                for size, (least, largest) in pairs
+                if not least <= size <= largest
             )
+            why = next(strays, "a setting has changed since it was compiled")
+            _log.warning("PyTorch runs %s: %s", self._name, why)
         with torch.no_grad():
             for output, result in zip(outputs, self._function(*arguments), strict=True):
                 output.copy_(result)
@@ -195,7 +202,7 @@ class _LaunchNode(ir.ExternKernel):
             written.append(Output([launch.workspace_bytes], [1], torch.uint8))
         first, *others = (
             ir.FixedLayout(device, dtype, _expressions(shape), _expressions(strides))
-            for shape, strides, dtype in written
+            for shape, strides, dtype, _ in written
         )
         self.launch = launch
         self.views = inputs
@@ -231,12 +238,13 @@ class _LaunchNode(ir.ExternKernel):
         sizes = [wrapper.codegen_python_sizevar(size) for size in self.sizes]
         arguments = ", ".join([*map(_address, self.views), *written, *sizes, stream])
         call = f"{_Globals(wrapper).launcher(self.launch, gpu)}({arguments})"
-        if self.launch.fallback is None or not sizes:
+        if self.launch.fallback is None or not (sizes or self.launch.conditions):
             wrapper.writeline(call)
             return
 
         pairs = zip(sizes, self.launch.ranges, strict=True)
         tests = [f"{least} <= ({size}) <= {largest}" for size, (least, largest) in pairs]
+        tests += self.launch.conditions
         theirs = [view.codegen_reference() for view in self.views]
         theirs += map(wrapper.codegen_python_sizevar, self.fallback_sizes)
         lists = (", ".join(each) for each in (sizes, theirs, written[: len(self.launch.outputs)]))
@@ -265,8 +273,8 @@ def lower_launch(
 
 def empty_outputs(outputs: Sequence[Output], device: torch.device) -> list[Tensor]:
     return [
-        torch.empty_strided(shape, strides, dtype=dtype, device=device)
-        for shape, strides, dtype in outputs
+        torch.empty_strided(shape, traced or strides, dtype=dtype, device=device)
+        for shape, strides, dtype, traced in outputs
     ]
 
 

@@ -83,7 +83,7 @@ def _layouts(
         )
         for declared in kernel._tensors
     ]
-    for (declared, tensor), (shape, _, _) in zip(given, layouts, strict=False):
+    for (declared, tensor), (shape, *_) in zip(given, layouts, strict=False):
         # A comparison of symbolic extents becomes a guard of the graph.
         if list(tensor.shape) != shape:
             raise InputError(

@@ -1,67 +1,80 @@
-"""Checks a call against PyTorch's own operators, and times the two in turn."""
+"""Checks a kernel against the nodes that it would replace, and times it beside Inductor's work.
+
+That work is the vendor's calls, and an ideal pass through memory for each kernel that Inductor
+would generate. So the race errs on Inductor's side, and compiles nothing.
+"""
 
 import statistics
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from time import perf_counter
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from tilewright._frameworks import TYPE_NAMES
-from tilewright._models.graph import Value
-from tilewright._models.matching import Match
-from tilewright._models.sizes import value_at
-from tilewright.torch._calls import Call
+from tilewright._kernel import Kernel
+from tilewright._models.graph import BYTES_OF, Graph, Value, ancestors
+from tilewright._models.program import Program
+from tilewright._models.regions import is_fusible
+from tilewright._models.sizes import Shape, value_at
+from tilewright.torch._launch import launcher
+from tilewright.torch._originals import Originals
 from tilewright.torch._symbols import AS_CALLED
 
-_ROUNDS = 7
+aten = torch.ops.aten
+
+_ROUNDS = 5
 # A round is so many launches in a CUDA graph, or else calls for about that long.
-_LAUNCHES_IN_GRAPH = 10
-_SECONDS_IN_ROUND = 0.005
-# Of the largest element. The kernel has had an exact check; this is for how it is called.
-_TOLERANCE = 0.02
+_LAUNCHES_IN_GRAPH = 8
+_SECONDS_IN_ROUND = 0.002
+# The kernel has had an exact check; this one is for its translation, and for how it is called. An
+# element may be off by that share of the largest. A few may be off by more, where a function jumps.
+_TOLERANCE, _SHARE_OF_OUTLIERS = 0.03, 0.02
+
+Run = Callable[[], object]
 
 
-def example_tensors(match: Match, device: torch.device) -> list[Tensor]:
-    """Random ones, of the sizes in the call that is being compiled."""
-    chain = match.chain
-    random = torch.Generator(device).manual_seed(0)
-
-    def tensor(shape: list[int], strides: list[int], dtype: str) -> Tensor:
-        span = 1 + sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
-        flat = torch.randn(span, generator=random, device=device)
-        kind = getattr(torch, TYPE_NAMES[dtype])
-        if not kind.is_floating_point:
-            flat = flat.abs() * 4
-        return flat.to(kind).as_strided(shape, strides)
-
-    def like(value: Value) -> Tensor:
-        shape, strides = (
-            [value_at(n, AS_CALLED) for n in each] for each in (value.extents, value.steps)
-        )
-        return tensor(shape, strides, value.dtype)
-
-    tensors = [like(value) for value in chain.nodes[0].inputs]
-    if chain.anchor.op == "argwhere":
-        mask = torch.rand(tensors[0].shape, generator=random, device=device) < 0.1
-        return [mask.to(tensors[0].dtype)]
-    if chain.anchor.op == "scatter":
-        tensors[1].random_(tensors[0].shape[match.keys["axis"]], generator=random)
-        return tensors
-    channels = value_at(chain.value.extents[chain.anchor.channel_axis], AS_CALLED)
-    vectors = [dtype for step, (_, dtype) in chain.tensors.items() if step != "residual"]
-    tensors += [tensor([channels], [1], dtype) for dtype in vectors]
-    return tensors + ([] if chain.residual is None else [like(chain.residual)])
+def as_called(shape: Shape) -> list[int]:
+    return [value_at(extent, AS_CALLED) for extent in shape]
 
 
-def agrees(call: Call, tensors: list[Tensor]) -> bool:
-    """For a product. PyTorch's scatter has no one result where indices repeat."""
-    ours, theirs = call.ours(tensors), call.theirs(tensors)
-    # Where the largest finite value is near, either may overflow.
-    most = torch.finfo(ours.dtype).max if ours.is_floating_point() else torch.inf
-    ours, theirs = (each.float().clamp(-most, most) for each in (ours, theirs))
-    return bool((ours - theirs).abs().max() <= _TOLERANCE * theirs.abs().max())
+def _bytes(values: Iterable[Value]) -> int:
+    return sum(value_at(v.elements, AS_CALLED) * BYTES_OF[v.dtype] for v in values)
+
+
+class Passes(NamedTuple):
+    """The bytes that Inductor's own kernels would move in place of a region."""
+
+    # In kernels that it would launch for this alone, and in those that it runs anyway.
+    alone: tuple[int, ...] = ()
+    shared: int = 0
+
+
+def passes_for(program: Program, graph: Graph) -> Passes:
+    region = program.region
+    if program.preset:
+        return Passes()
+    if not region.products:
+        return Passes((_bytes([*program.inputs, *program.outputs]),))
+    if len(region.results) > 1:  # Bare products.
+        return Passes()
+
+    operands = {each for product in region.products for each in product.operands}
+    prologue = ancestors(operands, region.members.__contains__)
+    before = {each for value in prologue for each in value.operands} - prologue
+    alone = (_bytes([*before, *(operands & prologue)]),) if prologue else ()
+    calls = [part.outputs[0] for part in region.bare_products() or [region]]
+    (output,) = region.outputs
+    # cuBLAS adds a bias itself, and cuDNN does not.
+    has_bias = output.source.target is aten.convolution.default and output.source.args[2]
+    if calls == [output] and not has_bias:
+        return Passes(alone)
+    read = _bytes([*calls, *(set(program.inputs) - operands - before)])
+    if all(map(is_fusible, graph.readers[output])):
+        return Passes(alone, max(0, read - _bytes([output])))
+    return Passes((*alone, read + _bytes([output])))
 
 
 @cache
@@ -70,41 +83,139 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
 
 
-def _seconds(run: Callable[[], object], device: torch.device) -> float:
-    start = perf_counter()
-    run()
+def _seconds(run: Run, device: torch.device) -> float:
     if device.type == "cuda":
-        torch.cuda.synchronize(device)
-    return perf_counter() - start
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        run()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) / 1e3
+    began = perf_counter()
+    run()
+    return perf_counter() - began
 
 
-def _captured(run: Callable[[], object], device: torch.device) -> tuple[Callable[[], None], int]:
+def _captured(run: Run, device: torch.device) -> Callable[[], float]:
     stream, graph = _side_stream(device), torch.cuda.CUDAGraph()
     torch.cuda.synchronize(device)
     with torch.cuda.stream(stream):
         _seconds(run, device)  # The libraries choose and allocate at their first call.
-    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-        for _ in range(_LAUNCHES_IN_GRAPH):
-            run()
-    return graph.replay, _LAUNCHES_IN_GRAPH
+        # torch.cuda.graph would first collect all garbage, which takes longer than the race.
+        graph.capture_begin(capture_error_mode="thread_local")
+        try:
+            for _ in range(_LAUNCHES_IN_GRAPH):
+                run()
+        finally:
+            graph.capture_end()
+
+    def seconds() -> float:
+        graph.replay()  # The device is busy while the timed one is launched.
+        return _seconds(graph.replay, device) / _LAUNCHES_IN_GRAPH
+
+    return seconds
 
 
-def _repeated(run: Callable[[], object], device: torch.device) -> tuple[Callable[[], None], int]:
+def _repeated(run: Run, device: torch.device) -> Callable[[], float]:
     count = 1 + int(_SECONDS_IN_ROUND / min(_seconds(run, device) for _ in range(2)))
-
-    def repeat() -> None:
-        for _ in range(count):
-            run()
-
-    return repeat, count
+    return lambda: _seconds(lambda: [run() for _ in range(count)], device) / count
 
 
-def race(call: Call, tensors: list[Tensor], is_absorbed: bool) -> tuple[float, float]:
-    """Our microseconds, and those of what Inductor would run instead."""
-    device = tensors[0].device
-    as_round = _captured if device.type == "cuda" and call.can_be_captured else _repeated
-    entrants = partial(call.ours, tensors), partial(call.rival, tensors, is_absorbed)
-    rounds = [as_round(entrant, device) for entrant in entrants]
-    times = [[_seconds(run, device) / count for run, count in rounds] for _ in range(_ROUNDS)]
-    ours, theirs = (1e6 * statistics.median(each) for each in zip(*times, strict=True))
-    return ours, theirs
+def microseconds(runs: Sequence[Run], device: torch.device, *, waits: bool = False) -> list[float]:
+    """Times them in turn. One that `waits` for the device cannot be captured."""
+    timer = _captured if device.type == "cuda" and not waits else _repeated
+    timers = [timer(run, device) for run in runs]
+    rounds = [[seconds() for seconds in timers] for _ in range(_ROUNDS)]
+    return [1e6 * statistics.median(each) for each in zip(*rounds, strict=True)]
+
+
+@cache
+def _pass_microseconds(size: int, device: torch.device) -> float:
+    source, target = torch.ones(2, max(1, size // 8), dtype=torch.float32, device=device)
+    return microseconds([lambda: torch.neg(source, out=target)], device)[0]
+
+
+def _agree(ours: Tensor, theirs: Tensor) -> bool:
+    # Where the largest finite value is near, either may overflow.
+    most = torch.finfo(ours.dtype).max if ours.is_floating_point() else torch.inf
+    ours, theirs = (each.float().nan_to_num(0).clamp(-most, most) for each in (ours, theirs))
+    outliers = (ours - theirs).abs() > _TOLERANCE * theirs.abs().max()
+    return int(outliers.sum()) <= _SHARE_OF_OUTLIERS * outliers.numel()
+
+
+class Race:
+    """On random tensors, of the sizes in the call that is being compiled."""
+
+    def __init__(
+        self, program: Program, originals: Originals, kernel: Kernel, device: torch.device
+    ) -> None:
+        self._program = program
+        self._device = device
+        self._random = torch.Generator(device).manual_seed(0)
+        inputs = [self._example(value) for value in program.inputs]
+        sizes = [size if isinstance(size, int) else size.node.hint for size in originals.sizes]
+        self._expected, self._calls = originals.run(inputs, sizes)
+
+        self._outputs = [self._empty(value) for value in program.outputs]
+        tensors = [*inputs, *self._outputs]
+        if kernel.workspace_bytes:
+            tensors.append(torch.empty(kernel.workspace_bytes, dtype=torch.uint8, device=device))
+        launch = launcher(kernel, device.index, kernel.workspace_bytes)
+        arguments = [*tensors, *as_called(tuple(program.sizes))]
+        is_on_gpu = device.type == "cuda"
+        self._ours: Run = lambda: launch(
+            *arguments, torch.cuda.current_stream(device).cuda_stream if is_on_gpu else 0
+        )
+
+    def _empty(self, value: Value) -> Tensor:
+        layout = as_called(value.extents), as_called(self._program.strides[value])
+        dtype = getattr(torch, TYPE_NAMES[value.dtype])
+        return torch.empty_strided(*layout, dtype=dtype, device=self._device)
+
+    def _example(self, value: Value) -> Tensor:
+        tensor, preset = self._empty(value), self._program.preset
+        if preset and preset.name == "scatter" and value is preset.inputs[1]:
+            extent = as_called(preset.inputs[0].extents)[preset.keys["axis"]]
+            return tensor.random_(extent, generator=self._random)
+        normal = torch.randn(tensor.shape, generator=self._random, device=self._device)
+        factors = [
+            product for product in self._program.region.products if value in product.operands
+        ]
+        if value.dtype == "bool" or (preset and preset.name == "argwhere"):
+            return tensor.copy_(normal > 1)
+        if not tensor.is_floating_point():
+            return tensor.copy_(normal.abs() * 4)
+        if factors:  # Its sums are then near 1.
+            return tensor.copy_(normal * value_at(factors[0].term_count, AS_CALLED) ** -0.25)
+        # A small tensor may be a variance or a scale.
+        is_small = _bytes([value]) * 4 < _bytes(self._program.outputs)
+        return tensor.copy_(normal.abs() / 2 + 0.5 if is_small else normal)
+
+    def agrees(self) -> bool:
+        if self._program.preset:  # PyTorch's scatter has no one result where indices repeat.
+            return True
+        self._ours()
+        for result, expected in zip(self._program.region.results, self._expected, strict=True):
+            ours = self._outputs[self._program.place_of(result)]
+            if result.columns:
+                ours = ours[..., result.columns.start : result.columns.stop]
+            if not _agree(ours, expected):
+                return False
+        return True
+
+    def times(self, passes: Passes) -> tuple[float, float]:
+        """Our microseconds, and those of what Inductor would run instead."""
+        device, preset = self._device, self._program.preset
+
+        def call(target: Any, arguments: Any, keys: Any) -> object:
+            if target is aten.convolution.default:  # Inductor adds the bias itself.
+                arguments = (*arguments[:2], None, *arguments[3:])
+            return target(*arguments, **keys)
+
+        runs = [self._ours, lambda: [call(*each) for each in self._calls]]
+        waits = preset is not None and preset.name == "argwhere"
+        ours, *theirs = microseconds(runs if self._calls else runs[:1], device, waits=waits)
+        theirs += [_pass_microseconds(size, device) for size in passes.alone]
+        if passes.shared:
+            theirs += [_pass_microseconds(passes.shared, device), -_pass_microseconds(0, device)]
+        return ours, sum(theirs)

@@ -1,108 +1,120 @@
-"""Replaces the nodes of each match by one of our operators."""
+"""Replaces the nodes of each chosen program by a launch of its kernel."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import fx
+from torch import Tensor, fx
+from torch._inductor.pattern_matcher import stable_topological_sort
 
 from tilewright._frameworks import TYPE_NAMES
-from tilewright._models.epilogue import PerChannel
 from tilewright._models.graph import Value
-from tilewright._models.matching import Match
-from tilewright._models.sizes import Dim
-from tilewright.torch._hoisting import hoist
-from tilewright.torch._operators import Registered
+from tilewright._models.program import Program
+from tilewright._models.sizes import Shape
+from tilewright.torch._aten import TF32_IN_CONV, TF32_IN_MATMUL
+from tilewright.torch._launch import Launch, Output, emit_launch, library
+from tilewright.torch._originals import drop_unread_gradients
+from tilewright.torch._selection import Choice
+from tilewright.torch._symbols import Symbols
 
-aten, prims = torch.ops.aten, torch.ops.prims
+aten = torch.ops.aten
+
+library.define(
+    "first_rows(Tensor rows, Tensor count) -> Tensor",
+    tags=(torch.Tag.dynamic_output_shape, torch.Tag.cudagraph_unsafe),
+)
 
 
-def _fake(node: fx.Node) -> Any:
-    return node.meta["val"]
+@torch.library.impl("tilewright::first_rows", "CompositeExplicitAutograd", lib=library)
+def _first_rows(rows: Tensor, count: Tensor) -> Tensor:
+    """By columns, as `nonzero` has them. The copy frees the room for rows that did not come."""
+    return rows[: int(count)].t().clone(memory_format=torch.contiguous_format).t()
 
 
-def device_of(match: Match) -> torch.device:
-    device: torch.device = _fake(match.chain.value.source).device
+def _foresee_first_rows(rows: Tensor, count: Tensor) -> Tensor:
+    return rows.new_empty(rows.shape[1], torch.library.get_ctx().new_dynamic_size()).t()
+
+
+torch.library.register_fake("tilewright::first_rows", _foresee_first_rows, lib=library)
+
+
+def device_of(program: Program) -> torch.device:
+    device: torch.device = program.inputs[0].source.meta["val"].device
     return device
 
 
-def rewrite(graph: fx.Graph, calls: Iterable[tuple[Match, Registered]]) -> None:
-    rewriter = _Rewriter(graph)
-    for match, call in calls:
-        rewriter.replace(match, call)
-    hoist(graph, rewriter.vectors)
-    graph.lint()
-
-
 class _Rewriter:
-    def __init__(self, graph: fx.Graph) -> None:
+    def __init__(self, graph: fx.Graph, symbols: Symbols) -> None:
         self._graph = graph
-        # Those that the epilogues read.
-        self.vectors: list[fx.Node] = []
-        # One match's result is another's operand.
+        self._symbols = symbols
+        # One region's result is another's operand.
         self._successors: dict[fx.Node, fx.Node] = {}
 
-    def replace(self, match: Match, call: Registered) -> None:
-        chain = match.chain
-        old = [node.output.source for node in chain.nodes if node.output.source is not None]
-        last, device = old[-1], device_of(match)
-        with self._graph.inserting_before(last), _fake(last).fake_mode:
-            tensors = [self._node_of(value) for value in chain.nodes[0].inputs]
-            for step, (tensor, dtype) in chain.tensors.items():
-                if step == "residual" and isinstance(tensor, Value):
-                    tensors.append(self._node_of(tensor))
-                else:
-                    vector = self._vector(tensor, getattr(torch, TYPE_NAMES[dtype]), device)
-                    channels = chain.value.extents[chain.anchor.channel_axis]
-                    tensors.append(self._spread(vector, channels))
-                    self.vectors.append(tensors[-1])
-            new = self._call(call, tensors, last)
-            for view in reversed(old):
-                if view.target in (aten.reshape.default, aten.view.default):
-                    new = self._emit(aten.reshape.default, new, view.args[1])
-                    break
-        last.replace_all_uses_with(new)
-        self._successors[last] = new
-        for node in reversed(old):
-            self._graph.erase_node(node)
+    def _sizes(self, shape: Shape) -> list[Any]:
+        return [*map(self._symbols.size_of, shape)]
 
-    def _node_of(self, value: Value) -> fx.Node:
-        node: fx.Node = self._successors.get(value.source, value.source)
+    def _output(self, value: Value, program: Program) -> Output:
+        dtype = getattr(torch, TYPE_NAMES[value.dtype])
+        own = value.source.meta["val"].stride() if value.source else None
+        return Output(self._sizes(value.extents), self._sizes(program.strides[value]), dtype, own)
+
+    def _launch(self, choice: Choice) -> Launch:
+        program = choice.program
+        # PyTorch compiles anew when its matmul's precision changes, but not a convolution's.
+        flags = [
+            TF32_IN_CONV if value.product.has_window else TF32_IN_MATMUL
+            for value in program.region.products
+            if value.product and "tf32" in value.product.allow
+        ]
+        return Launch(
+            load=f"tilewright.torch._loading.load(tilewright.torch._loading.{choice.stored!r})",
+            name=program.name,
+            comment=program.title,
+            input_strides=[self._sizes(program.strides[value]) for value in program.inputs],
+            outputs=[self._output(value, program) for value in program.outputs],
+            workspace_bytes=choice.kernel.result().workspace_bytes,
+            ranges=choice.kernel.result()._native.ranges(),
+            conditions=sorted(set(flags)),
+            fallback=choice.originals.source(),
+            fallback_sizes=choice.originals.sizes,
+        )
+
+    def replace(self, choice: Choice) -> None:
+        program = choice.program
+        olds = [result.value.source for result in program.region.results]
+        inputs = [self._successors.get(value.source, value.source) for value in program.inputs]
+        with self._graph.inserting_before(min(olds)), olds[0].meta["val"].fake_mode:
+            sizes = self._sizes(tuple(program.sizes))
+            outputs = emit_launch(self._graph, self._launch(choice), inputs, sizes)
+            outputs[0].meta["tilewright_kernel"] = choice.kernel  # The wrapper will ask for it.
+            for result, old in zip(program.region.results, olds, strict=True):
+                new = outputs[program.place_of(result)]
+                if columns := result.columns:
+                    new = self._emit(aten.slice.Tensor, new, -1, columns.start, columns.stop)
+                elif program.preset and program.preset.name == "scatter":
+                    is_fine = self._emit(aten.eq.Scalar, outputs[1], 0)
+                    self._emit(
+                        aten._assert_async.msg, is_fine, "scatter: an index is out of bounds"
+                    )
+                elif program.preset:
+                    # Later nodes know its length by the old node's symbol.
+                    first_rows = torch.ops.tilewright.first_rows.default
+                    new = self._graph.call_function(first_rows, tuple(outputs))
+                    new.meta |= {key: old.meta[key] for key in ("val", "unbacked_bindings")}
+                old.replace_all_uses_with(new)
+                self._successors[old] = new
+
+    def _emit(self, operator: Any, *arguments: Any) -> fx.Node:
+        node = self._graph.call_function(operator, arguments)
+        node.meta["val"] = operator(*fx.map_arg(arguments, lambda each: each.meta["val"]))
         return node
 
-    def _emit(self, operator: Any, *arguments: Any, **keys: Any) -> fx.Node:
-        node = self._graph.call_function(operator, arguments, keys)
-        node.meta["val"] = operator(*fx.map_arg(arguments, _fake), **keys)
-        return node
 
-    def _call(self, call: Registered, tensors: list[fx.Node], old: fx.Node) -> fx.Node:
-        if "unbacked_bindings" in old.meta:
-            # Its length depends on the data, and later nodes know that by the old node's symbol.
-            node = self._graph.call_function(call.operator, (*call.arguments, tensors))
-            node.meta |= {key: old.meta[key] for key in ("val", "unbacked_bindings")}
-        else:
-            node = self._emit(call.operator, *call.arguments, tensors)
-        # Inductor is free to lay tensors out as it likes, but for what this pins.
-        node.meta["eager_input_vals"] = (fx.map_arg(node.args, _fake), {})
-        return node
-
-    def _spread(self, vector: fx.Node, channels: Dim) -> fx.Node:
-        """Repeats a single value here, where Inductor can fuse that, rather than in each call."""
-        if not isinstance(channels, int) or _fake(vector).numel() == channels:
-            return vector
-        repeated = self._emit(aten.expand.default, vector, [channels])
-        return self._emit(aten.clone.default, repeated, memory_format=torch.contiguous_format)
-
-    def _vector(self, vector: PerChannel, dtype: torch.dtype, device: torch.device) -> fx.Node:
-        """It has a value for each channel, or just one."""
-        if isinstance(vector, tuple):
-            op, *operands = vector
-            nodes = [self._vector(each, torch.float32, device) for each in operands]
-            node = self._emit(getattr(aten, op).Tensor, *nodes)
-        elif vector.constant is not None:
-            node = self._emit(aten.full.default, [1], vector.constant, dtype=dtype, device=device)
-        else:
-            node = self._emit(aten.reshape.default, self._node_of(vector), [-1])
-        if _fake(node).dtype == dtype:
-            return node
-        return self._emit(prims.convert_element_type.default, node, dtype)
+def rewrite(graph: fx.Graph, symbols: Symbols, choices: Iterable[Choice]) -> None:
+    rewriter = _Rewriter(graph, symbols)
+    for choice in choices:
+        rewriter.replace(choice)
+    stable_topological_sort(graph)
+    graph.eliminate_dead_code()
+    drop_unread_gradients(graph)
+    graph.lint()

@@ -1,12 +1,18 @@
-"""Decides which matches get our kernel: it loads, tunes what is missing, and races."""
+"""Decides which programs get our kernel: it tunes, races, and stores the verdicts."""
 
 import logging
-from collections import Counter
+import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
+from time import perf_counter
+from typing import NamedTuple
 
 import torch
+from filelock import FileLock
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.utils._python_dispatch import _disable_current_modes
 
@@ -14,28 +20,62 @@ from tilewright import _native
 from tilewright._database import Database
 from tilewright._errors import Error
 from tilewright._kernel import Kernel
-from tilewright._models.formulas import OPERATIONS
-from tilewright._models.graph import Mismatch, Value
-from tilewright._models.matching import PATTERNS, Match
-from tilewright._native import Origin, Workload
-from tilewright._tuning import tune_in_turn
-from tilewright.torch import _race
-from tilewright.torch._calls import CALLS, Call
+from tilewright._models.graph import Graph
+from tilewright._models.program import Program
+from tilewright._native import Workload
+from tilewright._tuning import Task, tune_model
+from tilewright.torch._loading import Stored, load
+from tilewright.torch._originals import Originals
+from tilewright.torch._race import Passes, Race, as_called, passes_for
 from tilewright.torch._symbols import NEEDED, WANTED
 
 _log = logging.getLogger("tilewright")
 
-# The budget, unless one is given: so much for each missing workload, up to the last figure.
-_SECONDS_FOR_FIXED, _SECONDS_FOR_RANGE, _MOST_SECONDS = 4, 20, 100
+# The budget, unless one is given: so much for each missing workload, up to the second figure.
+_SECONDS_FOR_EACH, _MOST_SECONDS = 3, 7
+
+
+def target_of(device: torch.device) -> str:
+    return "cpu" if device.type == "cpu" else f"cuda:{device.index}"
 
 
 @dataclass(frozen=True)
 class Policy:
     database: Database
-    # A database that the user did not name may have come with the folder, and so may its code.
     is_database_named: bool
     time: float | None
     races: bool
+
+    @cached_property
+    def writes(self) -> bool:
+        path = self.database.path
+        places = [path.absolute().parent, *([path] if path.exists() else [])]
+        return self.time != 0 and all(os.access(place, os.W_OK) for place in places)
+
+    def revision(self, device: torch.device) -> str:
+        """It changes with whatever in the database could change our choices."""
+        return _native.revision(self.database.path, target_of(device), self.writes)
+
+
+class Choice(NamedTuple):
+    program: Program
+    originals: Originals
+    stored: Stored
+    kernel: Future[Kernel]
+
+
+class _Verdict(NamedTuple):
+    """In microseconds. Ours is None if we have no kernel, and theirs if there was no race."""
+
+    ours: float | None = None
+    theirs: float | None = None
+
+
+class _Case(NamedTuple):
+    """Programs that are equal in this share their verdict."""
+
+    workload: Workload
+    passes: Passes
 
 
 @contextmanager
@@ -52,79 +92,133 @@ def _real_tensors_on(device: torch.device) -> Iterator[None]:
 
 
 class Selection:
-    """For the matches of one graph on one device."""
+    """For the programs of one graph on one device."""
 
-    def __init__(self, matches: Sequence[Match], device: torch.device, policy: Policy) -> None:
-        self._device = device
-        self._policy = policy
-        self._target = "cpu" if device.type == "cpu" else f"cuda:{device.index}"
-        self._matched = {node for match in matches for node in match.chain.nodes}
-        self.calls: dict[Workload, Call] = {}
-        workloads = [match.workload(WANTED) for match in matches]
-        distinct = dict(zip(workloads, matches, strict=True))
+    def __init__(
+        self, programs: Sequence[Program], graph: Graph, device: torch.device, policy: Policy
+    ) -> None:
+        self._device, self._target = device, target_of(device)
+        self._policy, self._path = policy, policy.database.path.absolute()
+        self._revision = policy.revision(device)
+        self._cases: dict[_Case, list[Program]] = defaultdict(list)
+        # Stored machine code serves only the names that it was tuned with.
+        spellings: dict[Workload, Workload] = {}
+        for program in programs:
+            workload = spellings.setdefault(own := program.workload(WANTED), own)
+            self._cases[_Case(workload, passes_for(program, graph))].append(program)
+        self._covers: dict[_Case, Workload | None] = {}
+        self._kernels: dict[_Case, Future[Kernel]] = {}
+        self._verdicts: dict[_Case, _Verdict] = {}
+        self._reasons: dict[Workload, str] = {}
 
-        with _real_tensors_on(device):
-            missing = {one for one, match in distinct.items() if self._cover(match) is None}
-            failures = self._tune(Counter(one for one in workloads if one in missing))
-            for workload, match in distinct.items():
-                try:
-                    if workload in failures:
-                        raise Mismatch(failures[workload])
-                    self.calls[workload] = self._choose(match)
-                except Mismatch as mismatch:
-                    _log.info("left to PyTorch: %s: %s", workload, mismatch)
-                except RuntimeError as error:  # Ours and PyTorch's, such as for want of memory.
-                    _log.warning("left to PyTorch: %s: %s", workload, error)
+        with _real_tensors_on(device), ExitStack() as stack:
+            if policy.writes:
+                # Of several processes, one decides, and the others find its verdicts.
+                stack.enter_context(FileLock(f"{self._path}.lock"))
+            self._decide(self._look_up(list(self._cases)))
+        self.choices = [choice for case in self._cases for choice in self._choices(case)]
 
-    def _is_absorbed(self, value: Value) -> bool:
-        """Whether only Inductor's own kernels read it, as a layer normalisation does."""
-        readers = list(value.readers)
-        while views := [node for node in readers if node.op == "reshape"]:
-            readers = [node for node in readers if node not in views]
-            readers += [reader for view in views for reader in view.output.readers]
-        return any(node.op in OPERATIONS for node in readers) and not any(
-            node in self._matched or node.op in PATTERNS for node in readers
+    def _key(self, case: _Case) -> tuple[Workload, str]:
+        """A range is raced once, at whatever sizes it is first called with."""
+        alone, shared = case.passes
+        rival = f"PyTorch {torch.__version__}, passes {len(alone)} + {int(shared > 0)}"
+        return self._covers[case] or case.workload, rival if self._policy.races else ""
+
+    def _look_up(self, cases: Sequence[_Case]) -> list[_Case]:
+        """Gives those that have no verdict."""
+        for case in cases:
+            self._covers[case] = self._cover(case)
+        found = _native.verdicts(self._path, self._target, [*map(self._key, cases)])
+        self._verdicts |= {
+            case: _Verdict(*row) for case, row in zip(cases, found, strict=True) if row
+        }
+        return [case for case in cases if case not in self._verdicts]
+
+    def _cover(self, case: _Case) -> Workload | None:
+        """Its program, with ranges for which the database has kernels."""
+        wanted, program = case.workload, self._cases[case][0]
+        if _native.tuned_cover(wanted, self._path, self._target):
+            return wanted
+        needed = program.workload(NEEDED)
+        if needed == wanted or not (cover := _native.tuned_cover(needed, self._path, self._target)):
+            return None
+        ranges = load(self._stored(cover)).result()._native.ranges()
+        is_alike = len(ranges) == len(program.sizes) and program.with_ranges(ranges) == cover
+        return cover if is_alike else None
+
+    def _stored(self, cover: Workload) -> Stored:
+        is_named = self._policy.is_database_named
+        return Stored(cover.text, str(self._path), self._target, is_named, self._revision)
+
+    def _decide(self, cases: Sequence[_Case]) -> None:
+        began = perf_counter()
+        missing = [case for case in cases if self._covers[case] is None]
+        if missing and self._policy.writes:
+            self._tune(missing)
+            self._look_up(missing)
+        tuned = perf_counter()
+        for case in cases:
+            if cover := self._covers[case]:
+                self._kernels[case] = load(self._stored(cover))
+        decided = {}
+        for case in cases:
+            try:
+                if (key := self._key(case)) not in decided:
+                    decided[key] = self._judge(case)
+                self._verdicts[case] = decided[key]
+            except (Error, RuntimeError) as error:  # Such as for want of memory.
+                _log.warning("left to PyTorch: %s: %s", self._title(case), error)
+        if self._policy.writes:
+            rows = [(*key, *verdict) for key, verdict in decided.items()]
+            _native.store_verdicts(self._path, self._target, rows)
+        took = len(missing), tuned - began, len(decided), perf_counter() - tuned
+        _log.debug("tuned %d workloads in %.1f s, and judged %d in %.1f s", *took)
+
+    def _tune(self, cases: Sequence[_Case]) -> None:
+        tasks: dict[Workload, Task] = {}
+        for case in cases:
+            programs = self._cases[case]
+            count = len(programs) + (tasks[case.workload].count if case.workload in tasks else 0)
+            tasks[case.workload] = Task(case.workload, count, as_called(tuple(programs[0].sizes)))
+        time = self._policy.time or min(_MOST_SECONDS, _SECONDS_FOR_EACH * len(tasks))
+        results = tune_model(
+            [*tasks.values()], self._policy.database, time=time, target=self._target
         )
+        for workload, result in zip(tasks, results, strict=True):
+            if result.failure:
+                self._reasons[workload] = f"tuning has failed: {result.failure}"
 
-    def _cover(self, match: Match) -> Workload | None:
-        """The workload in the database whose kernels serve it."""
-        path = self._policy.database.path
-        covers = (
-            _native.tuned_cover(match.workload(ends), path, self._target)
-            for ends in (WANTED, NEEDED)
+    def _judge(self, case: _Case) -> _Verdict:
+        if case not in self._kernels:
+            return _Verdict()
+        program = self._cases[case][0]
+        race = Race(program, Originals(program), self._kernels[case].result(), self._device)
+        if not race.agrees():
+            self._reasons[case.workload] = "on random tensors, its result is far from PyTorch's"
+            return _Verdict()
+        return _Verdict(*race.times(case.passes)) if self._policy.races else _Verdict(0)
+
+    def _title(self, case: _Case) -> str:
+        first, *others = self._cases[case]
+        more = f" and {len(others)} like it" if others else ""
+        return f"{first.region.results[0].value.node}{more}, {first.title}"
+
+    def _choices(self, case: _Case) -> list[Choice]:
+        if case not in self._verdicts:
+            return []
+        (ours, theirs), cover = self._verdicts[case], self._covers[case]
+        if ours is None or cover is None:
+            why = self._reasons.get(case.workload, "the database has no kernel for it here")
+            _log.info("left to PyTorch: %s: %s", self._title(case), why)
+            return []
+        times = (
+            "" if theirs is None else f": PyTorch takes {theirs:.1f} us, and we take {ours:.1f} us"
         )
-        return next((cover for cover in covers if cover is not None), None)
-
-    def _tune(self, counts: Counter[Workload]) -> dict[Workload, str]:
-        time = self._policy.time
-        if time is None:
-            each = (
-                _SECONDS_FOR_RANGE if ".." in one.text else _SECONDS_FOR_FIXED for one in counts
-            )
-            time = min(_MOST_SECONDS, sum(each))
-        if not counts or time == 0:
-            return {}
-        failures = tune_in_turn(counts, self._policy.database, time=time, target=self._target)
-        for workload, why in failures.items():
-            _log.warning("tuning %s has failed: %s", workload, why)
-        return failures
-
-    def _choose(self, match: Match) -> Call:
-        cover = self._cover(match)
-        path, is_named = self._policy.database.path, self._policy.is_database_named
-        kernel = cover and Kernel(_native.load(cover, path, self._target, is_named))
-        if not kernel or kernel.origin is not Origin.TUNED:
-            raise Mismatch("the database has no kernel that was tuned for it here")
-        op = match.chain.anchor.op
-        call = CALLS[op](match.keys, kernel)
-        tensors = _race.example_tensors(match, self._device)
-        if op in ("matmul", "conv2d") and not _race.agrees(call, tensors):
-            raise Error("its result is not PyTorch's; please report this")
-        if not self._policy.races:
-            _log.info("taken: %s", cover)
-            return call
-        ours, theirs = _race.race(call, tensors, self._is_absorbed(match.chain.value))
-        if theirs <= ours:
-            raise Mismatch(f"PyTorch takes {theirs:.1f} us, and we take {ours:.1f} us")
-        _log.info("taken: %s: PyTorch takes %.1f us, and we take %.1f us", cover, theirs, ours)
-        return call
+        is_taken = theirs is None or ours < theirs
+        _log.info("%s: %s%s", "taken" if is_taken else "left to PyTorch", self._title(case), times)
+        _log.debug("%s", case.workload)
+        if not is_taken:
+            return []
+        stored = self._stored(cover)
+        kernel = load(stored)
+        return [Choice(one, Originals(one), stored, kernel) for one in self._cases[case]]

@@ -7,7 +7,7 @@ import sympy
 import torch
 from torch import fx
 
-from tilewright._models.sizes import Dim, Shape, dim_of
+from tilewright._models.sizes import Dim, Shape, Varying, dim_of
 
 # The settings of the symbols, as a Varying has them. The two ends of what is tuned come first.
 WANTED = (0, 1)
@@ -16,9 +16,13 @@ NEEDED = (2, 3)
 # As in the call that is being compiled.
 AS_CALLED = 4
 
-# A size with no declared maximum is tuned up to so many times its value, and up to at least the
-# last figure. Several sizes multiply, and so get less.
-_HEADROOM_OF_ONE, _HEADROOM_OF_SEVERAL, _LEAST_REACH = 4, 2, 16
+# A size with no declared maximum is tuned up to at least so many times its value. Several sizes
+# multiply, and so get less.
+_HEADROOM_OF_ONE, _HEADROOM_OF_SEVERAL = 4, 2
+# It reaches further while the largest tensor stays below so many elements, since kernels are
+# checked at their largest sizes.
+_MOST_ELEMENTS = {"cuda": 1 << 26, "cpu": 1 << 18}
+_LONGEST_REACH = 1 << 16
 
 
 def declared_maxima(module: fx.GraphModule, inputs: Sequence[object]) -> dict[sympy.Expr, int]:
@@ -32,6 +36,11 @@ def declared_maxima(module: fx.GraphModule, inputs: Sequence[object]) -> dict[sy
     return maxima
 
 
+def _tensors(graph: fx.Graph) -> Iterator[Any]:
+    values = (node.meta.get("val") for node in graph.nodes)
+    return (v for v in values if isinstance(v, torch.Tensor) and v.layout is torch.strided)
+
+
 def _input_sizes(graph: fx.Graph) -> Iterator[Any]:
     for node in graph.find_nodes(op="placeholder"):
         value = node.meta.get("val")
@@ -41,22 +50,39 @@ def _input_sizes(graph: fx.Graph) -> Iterator[Any]:
                 yield size.node
 
 
+def _reaches(graph: fx.Graph, hints: Mapping[sympy.Expr, int]) -> dict[sympy.Expr, int]:
+    """Powers of two."""
+    headroom = _HEADROOM_OF_ONE if len(hints) == 1 else _HEADROOM_OF_SEVERAL
+    reaches = {symbol: 1 << (headroom * now - 1).bit_length() for symbol, now in hints.items()}
+    counts = {
+        (count.node.expr, _MOST_ELEMENTS.get(tensor.device.type, 0))
+        for tensor in _tensors(graph)
+        if isinstance(count := tensor.numel(), torch.SymInt)
+        and count.node.expr.free_symbols <= hints.keys()
+    }
+    while reaches and max(reaches.values()) < _LONGEST_REACH:
+        further = {symbol: sympy.Integer(2 * reach) for symbol, reach in reaches.items()}
+        if any(count.xreplace(further) > most for count, most in counts):
+            break
+        reaches = {symbol: int(reach) for symbol, reach in further.items()}
+    return reaches
+
+
 class Symbols:
     def __init__(self, graph: fx.Graph, maxima: Mapping[sympy.Expr, int]) -> None:
         symbols = {size.expr: size for size in _input_sizes(graph) if size.hint is not None}
-        headroom = _HEADROOM_OF_ONE if len(symbols) == 1 else _HEADROOM_OF_SEVERAL
-        self._settings: list[dict[sympy.Expr, sympy.Integer]] = [{} for _ in range(6)]
-        for place, (symbol, size) in enumerate(symbols.items()):
+        reaches = _reaches(graph, {symbol: int(size.hint) for symbol, size in symbols.items()})
+        self._settings: list[dict[sympy.Expr, sympy.Integer]] = [{} for _ in range(AS_CALLED + 1)]
+        self._dims: dict[sympy.Expr, Dim] = {}
+        self._shape_env: Any = None
+        for symbol, size in symbols.items():
+            self._shape_env = size.shape_env
             now, bounds = int(size.hint), size.shape_env.bound_sympy(symbol)
-            reach = max(_LEAST_REACH, 1 << (headroom * now - 1).bit_length())
             # PyTorch's least is 2, as it compiles apart for 1. One range serves both graphs.
             least = int(bounds.lower) if bounds.lower > 2 else 1
-            most = int(min(maxima.get(symbol, reach), bounds.upper))
+            most = int(min(maxima.get(symbol, reaches[symbol]), bounds.upper))
             needed = (least, most) if symbol in maxima else (max(least, now - 1), now)
-            # The last setting tells apart the symbols that agree in all the others.
-            for setting, value in zip(
-                self._settings, (least, most, *needed, now, now * (place + 2)), strict=True
-            ):
+            for setting, value in zip(self._settings, (least, most, *needed, now), strict=True):
                 setting[symbol] = sympy.Integer(value)
 
     def shape_of(self, sizes: Sequence[int | torch.SymInt]) -> Shape | None:
@@ -69,4 +95,14 @@ class Symbols:
     def _dim_of(self, size: int | torch.SymInt) -> Dim:
         if isinstance(size, int):
             return size
-        return dim_of(int(size.node.expr.xreplace(setting)) for setting in self._settings)
+        formula = size.node.expr
+        if formula not in self._dims:
+            values = [int(formula.xreplace(setting)) for setting in self._settings]
+            self._dims[formula] = dim_of(values, formula)
+        return self._dims[formula]
+
+    def size_of(self, dim: Dim) -> Any:
+        """As PyTorch has it."""
+        if not isinstance(dim, Varying):
+            return dim
+        return self._shape_env.create_symintnode(dim.formula, hint=dim.values[AS_CALLED])

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import fx
 
-from tilewright._models.matching import Match, Miss
+from tilewright import _native
 from tilewright._native import Workload
-from tilewright.torch._inductor import compile_with
+from tilewright.torch._inductor import Translation, compile_with
 
 
 @dataclass
@@ -17,11 +17,11 @@ class Tasks:
     """A model's workloads. As text, it is a list that the command line takes."""
 
     counts: Counter[Workload] = field(default_factory=Counter)
-    # The nodes that are left to PyTorch though a pattern comes near them, each with the reason.
+    # The products and scatters that are left to PyTorch, each with the reason.
     left: list[tuple[str, str]] = field(default_factory=list)
 
     def __str__(self) -> str:
-        lines = [workload.text for workload in self.counts.elements()]
+        lines = [_native.list_entry(*counted).rstrip() for counted in self.counts.items()]
         lines += [f"# left to PyTorch: {node}: {reason}" for node, reason in self.left]
         return "".join(f"{line}\n" for line in lines)
 
@@ -40,11 +40,11 @@ def tasks(model: Callable[..., Any], /, *arguments: Any, **keys: Any) -> Tasks:
     def look_at(module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         seen = False
 
-        def note(_: fx.Graph, matches: list[Match], misses: list[Miss]) -> None:
+        def note(translation: Translation) -> None:
             nonlocal seen
             seen = True
-            found.counts.update(match.workload() for match in matches)
-            found.left += [(miss.node, miss.reason) for miss in misses]
+            found.counts.update(program.workload() for program in translation.programs)
+            found.left += [(miss.node, miss.reason) for miss in translation.misses]
             raise _Seen
 
         try:

@@ -1,0 +1,267 @@
+"""Matrix products, and convolutions of any rank with both of their gradients.
+
+Each gives its sums in f32 or i32, which `finish` scales, shifts and rounds to the model's type.
+Images are [batch, channels, *pixels], and filters [results, channels of a group, *taps].
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+from tilewright._models import views
+from tilewright._models.elementwise import Operand, apply, cast, keep_rounding
+from tilewright._models.expressions import Expr, Index, Read, call
+from tilewright._models.graph import (
+    BYTES_OF,
+    FLOATS,
+    Derived,
+    Linear,
+    Product,
+    Untranslatable,
+    Value,
+    check_type,
+    define_reduction,
+)
+from tilewright._models.sizes import Dim, Order, Shape, largest, quotient
+from tilewright._models.windows import Slide
+
+_INTEGERS = ("i8", "u8")
+_FACTOR_TYPES = (*FLOATS, "e4m3", "e5m2", *_INTEGERS)
+# TMA and vector loads take a pixel's channels in units of so many bytes.
+_BYTES_IN_UNIT = 16
+
+
+def _sum_of_products(
+    name: str,
+    operands: Sequence[Value],
+    shape: Sequence[Dim],
+    over: Sequence[Dim],
+    factors: Callable[[list[Index], list[Index]], tuple[Read, Read]],
+    product: Product,
+    derived: Sequence[Derived] = (),
+) -> Value:
+    for operand in operands:
+        check_type("an operand", operand.dtype, _FACTOR_TYPES)
+        keep_rounding(operand)
+    dtype = "i32" if all(operand.dtype in _INTEGERS for operand in operands) else "f32"
+
+    def term(at: list[Index], steps: list[Index]) -> Expr:
+        return call("{0} * {1}", *factors(at, steps))
+
+    return define_reduction("sum", dtype, shape, over, term, derived, name=name, product=product)
+
+
+def finish(
+    sums: Value,
+    dtype: str,
+    scales: Sequence[Operand] = (),
+    bias: Value | None = None,
+    bias_scale: float = 1,
+) -> Value:
+    """As BLAS does, it rounds once, and does not look at a bias that is scaled by 0."""
+    check_type("its result", dtype, (*FLOATS, "i32"))
+    steps = [("mul", [scale]) for scale in scales if scale != 1]
+    if bias is not None and bias_scale != 0:
+        steps.append(("add", [bias]) if bias_scale == 1 else ("add_scaled", [bias, bias_scale]))
+    for name, operands in steps:
+        sums = apply(name, [sums, *operands], "i32" if dtype == "i32" else "f32", sums.extents)
+    return cast(sums, dtype)
+
+
+def matmul(a: Value, b: Value, shape: Shape, allow: Sequence[str] = ()) -> Value:
+    """As NumPy's: batches broadcast, and either operand may be a vector."""
+    if not a.rank or not b.rank:
+        raise Untranslatable("an operand is a scalar")
+    k, b_rows = a.extents[-1], b.extents[-min(2, b.rank)]
+    if k != b_rows:
+        raise Untranslatable(f"one operand has {k} columns, and the other {b_rows} rows")
+    lead = len(shape) - (a.rank > 1) - (b.rank > 1)
+    rows, columns = slice(lead, lead + (a.rank > 1)), slice(lead + (a.rank > 1), None)
+
+    def factors(at: list[Index], steps: list[Index]) -> tuple[Read, Read]:
+        return (
+            a.broadcast_at([*at[:lead], *at[rows], *steps], (*shape[:lead], *shape[rows], k)),
+            b.broadcast_at([*at[:lead], *steps, *at[columns]], (*shape[:lead], k, *shape[columns])),
+        )
+
+    order = tuple(range(len(shape)))
+    return _sum_of_products("matmul", [a, b], shape, [k], factors, Product(allow, order))
+
+
+def linear(operands: Linear, dtype: str, shape: Shape) -> Value:
+    a, b, bias, allow = operands
+    result = finish(matmul(a, b, shape, allow), dtype, bias=bias)
+    if b.rank == 2 and (bias is None or bias.extents == shape[-1:]):
+        result.linear = operands
+    return result
+
+
+def _grouped(x: Value, axis: int, groups: int) -> Value:
+    """With that axis cut into the groups and their members."""
+    members = quotient(x.extents[axis], groups)
+    if members is None:
+        raise Untranslatable(f"{groups} groups do not divide {x.extents[axis]} channels")
+    return views.reshape(x, [*x.extents[:axis], groups, members, *x.extents[axis + 1 :]])
+
+
+def _channels_last(rank: int, channel_axes: Sequence[int]) -> Order:
+    return (*(axis for axis in range(rank) if axis not in channel_axes), *channel_axes)
+
+
+def _on_images(images: Sequence[Value], groups: int, allow: Sequence[str], order: Order) -> Product:
+    """Tensor cores want the channels last. A depthwise layer has no work for them."""
+    channels = {x: largest(x.extents[1]) // groups for x in images}
+    if groups > 1 and 1 in channels.values():
+        return Product(allow, has_window=True)
+    whole_units = [x for x in images if channels[x] * BYTES_OF[x.dtype] % _BYTES_IN_UNIT == 0]
+    return Product(allow, order, True, {x: _channels_last(x.rank, [1]) for x in whole_units})
+
+
+def _pixel(
+    images: Value,
+    lead: Sequence[Index],
+    window: Sequence[Slide],
+    positions: Sequence[Index],
+    taps: Sequence[Index],
+    results: Sequence[Dim],
+) -> Read:
+    sources = images.extents[len(lead) :]
+    overhangs = any(map(Slide.overhangs, window, sources, results))
+    pixel = map(Slide.source, window, positions, taps)
+    return images.at(*lead, *pixel, fill=0 if overhangs else None)
+
+
+def _check_filters(x: Value, channels: Dim, window: Sequence[Slide], shape: Shape) -> None:
+    if not x.rank == len(shape) == len(window) + 2:
+        raise Untranslatable("its images and its filters differ in rank")
+    if x.extents[1] != channels:
+        raise Untranslatable(f"its images have {x.extents[1]} channels, and its filters {channels}")
+
+
+def convolution(
+    x: Value,
+    filters: Value,
+    window: Sequence[Slide],
+    groups: int,
+    shape: Shape,
+    allow: Sequence[str] = (),
+) -> Value:
+    _check_filters(x, filters.extents[1] * groups, window, shape)
+    images, weights = _grouped(x, 1, groups), _grouped(filters, 0, groups)
+
+    def factors(at: list[Index], steps: list[Index]) -> tuple[Read, Read]:
+        (n, g, o, *positions), (*taps, c) = at, steps
+        return _pixel(images, [n, g, c], window, positions, taps, shape[2:]), weights.at(
+            g, o, c, *taps
+        )
+
+    sums = _sum_of_products(
+        "conv",
+        [x, filters],
+        [shape[0], *weights.extents[:2], *shape[2:]],
+        [*filters.extents[2:], filters.extents[1]],
+        factors,
+        _on_images([x], groups, allow, _channels_last(len(shape) + 1, [1, 2])),
+        [*map(Slide.positions, window, x.extents[2:], shape[2:])],
+    )
+    return views.reshape(sums, shape)
+
+
+def filter_gradient(
+    x: Value,
+    result_gradient: Value,
+    window: Sequence[Slide],
+    groups: int,
+    shape: Shape,
+    allow: Sequence[str] = (),
+) -> Value:
+    """That of `convolution(x, filters)`, where the filters have that shape."""
+    images, slopes = _grouped(x, 1, groups), _grouped(result_gradient, 1, groups)
+    results = result_gradient.extents[2:]
+
+    def factors(at: list[Index], steps: list[Index]) -> tuple[Read, Read]:
+        (g, o, c, *taps), (n, *positions) = at, steps
+        pixel = _pixel(images, [n, g, c], window, positions, taps, results)
+        return slopes.at(n, g, o, *positions), pixel
+
+    sums = _sum_of_products(
+        "conv_filter_gradient",
+        [x, result_gradient],
+        [*slopes.extents[1:3], *shape[1:]],
+        [x.extents[0], *results],
+        factors,
+        _on_images([x, result_gradient], groups, allow, _channels_last(len(shape) + 1, [2])),
+        [*map(Slide.positions, window, x.extents[2:], results)],
+    )
+    return views.reshape(sums, shape)
+
+
+class _Spread:
+    """One axis of a transposed convolution, as a gather.
+
+    The result at y takes the taps r for which `y + before - r * dilation` is a multiple of the
+    stride. Where it can, it splits y into a quotient and a residue, and visits only those taps. A
+    term that does not exist reads outside of both operands, so that no NaN can spread through it.
+    """
+
+    def __init__(self, slide: Slide, source: Dim, result: Dim) -> None:
+        self._slide, self._source = slide, source
+        splits = slide.dilation == 1 and isinstance(result, int)
+        self._residues = slide.stride if splits else 1
+        self.taps = -(-slide.taps // self._residues)
+        count = -(-largest(result) // self._residues) if splits else result
+        self.extents = (count, self._residues)
+        self.lacks_taps = slide.taps % self._residues != 0
+
+    def indices(self, position: Index, residue: Index, step: Index) -> tuple[Index, Index]:
+        """Of the image and of the filter. Rising steps go forwards in the image, as TMA does."""
+        slide, back = self._slide, self.taps - 1 - step
+        outside = 2 * (largest(self._source) + largest(self.extents[0]) + slide.span + slide.before)
+        if self._residues == 1:
+            shifted = position + step * slide.dilation + (slide.before - slide.span + 1)
+            return shifted // slide.stride + shifted % slide.stride * outside, back
+        tap = (residue + slide.before) % slide.stride + back * slide.stride
+        pixel = position + (residue + slide.before) // slide.stride + step - (self.taps - 1)
+        if self.lacks_taps:
+            reach = self.taps * slide.stride
+            pixel = pixel + (tap + reach - slide.taps) // reach * outside
+        return pixel, tap
+
+
+def transposed_convolution(
+    x: Value,
+    filters: Value,
+    window: Sequence[Slide],
+    groups: int,
+    shape: Shape,
+    allow: Sequence[str] = (),
+) -> Value:
+    """The gradient of `convolution(images, filters)` for images of that shape, given `x`."""
+    _check_filters(x, filters.extents[0], window, shape)
+    images, weights = _grouped(x, 1, groups), _grouped(filters, 0, groups)
+    spreads = [*map(_Spread, window, x.extents[2:], shape[2:])]
+
+    def factors(at: list[Index], steps: list[Index]) -> tuple[Read, Read]:
+        (n, g, o, *digits), (*backs, c) = at, steps
+        pairs = map(_Spread.indices, spreads, digits[::2], digits[1::2], backs)
+        pixel, taps = zip(*pairs, strict=True)
+        is_inside = x.extents[2:] == shape[2:] and all(slide == Slide(1) for slide in window)
+        lacks_taps = any(spread.lacks_taps for spread in spreads)
+        return (
+            images.at(n, g, c, *pixel, fill=None if is_inside else 0),
+            weights.at(g, c, o, *taps, fill=0 if lacks_taps else None),
+        )
+
+    digits = list(itertools.chain.from_iterable(spread.extents for spread in spreads))
+    sums = _sum_of_products(
+        "conv_transposed",
+        [x, filters],
+        [shape[0], groups, filters.extents[1], *digits],
+        [*(spread.taps for spread in spreads), weights.extents[1]],
+        factors,
+        _on_images([x], groups, allow, _channels_last(3 + len(digits), [1, 2])),
+    )
+    result = views.reshape(sums, [*shape[:2], *(s.extents[0] * s.extents[1] for s in spreads)])
+    for axis in range(2, len(shape)):
+        if result.extents[axis] != shape[axis]:
+            result = views.narrow(result, axis, 0, shape[axis])
+    return result

@@ -1,0 +1,39 @@
+"""Keeps whole the activations that the language has, whose own code is quicker and more exact."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import fx
+from torch._inductor.decomposition import select_decomp_table
+from torch.fx.experimental.proxy_tensor import make_fx
+
+_KEPT = (torch.ops.aten.silu.default, torch.ops.aten.gelu.default)
+
+
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    return {
+        operator: rule for operator, rule in select_decomp_table().items() if operator not in _KEPT
+    }
+
+
+def _parts_of(operator: Any, fake: Any, keys: Mapping[str, Any]) -> fx.Graph:
+    with fake.fake_mode:
+        parts: fx.Graph = make_fx(lambda x: operator(x, **keys), select_decomp_table())(fake).graph
+    return parts
+
+
+def decompose_the_rest(graph: fx.Graph) -> None:
+    """Those that are left become what Inductor would have made of them."""
+    for operator in _KEPT:
+        for node in graph.find_nodes(op="call_function", target=operator):
+            (operand,) = node.all_input_nodes
+            parts = _parts_of(operator, operand.meta["val"], node.kwargs)
+            copies = dict.fromkeys(parts.find_nodes(op="placeholder"), operand)
+            with graph.inserting_before(node):
+                result = graph.graph_copy(parts, copies)
+            for copy in set(copies.values()) - {operand}:
+                copy.meta = node.meta | {"val": copy.meta["val"]}
+            assert isinstance(result, fx.Node)
+            node.replace_all_uses_with(result)
+            graph.erase_node(node)

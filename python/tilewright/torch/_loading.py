@@ -1,0 +1,46 @@
+"""Loads the kernels that a compiled graph names, several at once."""
+
+import os
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from tilewright import _native
+from tilewright._errors import Error
+from tilewright._kernel import Kernel
+
+
+class Stored(NamedTuple):
+    """A tuned kernel. Its `repr` is how a wrapper names it."""
+
+    workload: str
+    database: str
+    target: str
+    # A database that the user did not name may have come with the folder, and so may its code.
+    is_named: bool
+    # The database's, so that the wrapper's text changes when the winner does.
+    revision: str
+
+
+# The wrapper that Inductor is about to import needs those that were just raced.
+_loaded: WeakValueDictionary[Stored, Future[Kernel]] = WeakValueDictionary()
+
+
+def _load(stored: Stored) -> Kernel:
+    workload, path = _native.parse(stored.workload), Path(stored.database)
+    native = _native.load_tuned(workload, path, stored.target, stored.is_named)
+    if native is None:
+        raise Error(f"{path} has lost its kernel for {_native.title_of(workload)}")
+    return Kernel(native)
+
+
+_pools: dict[int, ThreadPoolExecutor] = {}
+
+
+def load(stored: Stored) -> Future[Kernel]:
+    if (future := _loaded.get(stored)) is None:
+        # A forked process has none of its parent's threads.
+        pool = _pools.setdefault(os.getpid(), ThreadPoolExecutor())
+        future = _loaded[stored] = pool.submit(_load, stored)
+    return future
