@@ -1,5 +1,5 @@
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -69,19 +69,3 @@ def tune_model(
     stored, and raises KeyboardInterrupt.
     """
     return [Tuned(*row) for row in _native.tune_model(tasks, database.path, time, target)]
-
-
-def tune_in_turn(
-    counts: Mapping[Workload, int], database: Database, *, time: float, target: str
-) -> dict[Workload, str]:
-    """Shares the time as the command line does. Gives the reason for each search that failed."""
-    workloads = list(counts)
-    with closing(ProgressLines()) as lines:
-        failures = _native.tune_in_turn(
-            list(counts.items()),
-            database.path,
-            time,
-            target,
-            lambda job, *facts: lines.show(workloads[job], Progress(*facts)),
-        )
-    return {workload: why for workload, why in zip(workloads, failures, strict=True) if why}

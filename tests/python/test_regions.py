@@ -242,7 +242,9 @@ def convolutions(x, w, v):
     y = functional.batch_norm(torch.conv2d(x, w, v, (2, 1), (1, 0), (1, 2)), v, v, v, v)
     y = functional.avg_pool2d(functional.hardswish(y), 3, 2, 1, count_include_pad=False)
     y = functional.conv_transpose2d(functional.instance_norm(y), w, None, 2, 1, 1, groups=2)
-    return functional.max_pool2d(functional.pad(functional.leaky_relu(y), (1, 2)), 2, ceil_mode=True)
+    return functional.max_pool2d(
+        functional.pad(functional.leaky_relu(y), (1, 2)), 2, ceil_mode=True
+    )
 
 
 def rows(x, w, v):
@@ -257,7 +259,9 @@ def rows(x, w, v):
 )
 def test_each_program_of_an_onnx_model_gives_what_its_nodes_give(model, shapes, database, tmp_path):
     torch.manual_seed(0)
-    tensors = [torch.rand(shape) + 0.5 if len(shape) == 1 else torch.randn(shape) for shape in shapes]
+    tensors = [
+        torch.rand(shape) + 0.5 if len(shape) == 1 else torch.randn(shape) for shape in shapes
+    ]
     path = exported(model, tensors, tmp_path)
     evaluator = ReferenceEvaluator(onnx.load(path))
     given = dict(zip(evaluator.input_names, (each.numpy() for each in tensors), strict=True))

@@ -48,6 +48,10 @@ class Tensor:
     terms: list[Loop] = field(default_factory=list)
     body: Expr | None = None
 
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.factors[place].extent for place in self.shown)
+
 
 Item = TypeVar("Item")
 Digits = list[tuple[Index, Factor]]

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from tilewright._errors import InputError
+from tilewright._kernel import Kernel
 from tilewright._models.expressions import Call, Expr, Loop, Read, Size, literal, reads_in
 from tilewright._models.graph import Derived, Graph, Miss, Preset, Untranslatable, Value, in_order
 from tilewright._models.layouts import Layouts, is_dense
@@ -71,7 +72,7 @@ class _Text:
         return f"S{[*self.sizes].index(size)}"
 
     def _head(self, tensor: Tensor) -> str:
-        shape = tuple(tensor.factors[place].extent for place in tensor.shown)
+        shape = tensor.shape
         axes = [self._extent(extent) for extent in shape]
         if tensor.body is not None:
             loops = [self._loops[tensor.loops[place]] for place in tensor.shown]
@@ -124,10 +125,13 @@ class Program:
         self.sizes: list[Varying] = []
         # As the kernel takes its inputs and its outputs.
         self.strides: dict[Value, Shape] = {}
+        # As it declares them, with its own axes.
+        self._shapes: list[Shape] = []
         if self.preset:
             self.inputs, self.outputs = [*self.preset.inputs], [*self.preset.outputs]
             self.sizes = [*self.preset.sizes]
             self.strides = {v: dense_strides(v.extents) for v in (*self.inputs, *self.outputs)}
+            self._shapes = [value.extents for value in (*self.inputs, *self.outputs)]
         else:
             self._write(layouts)
         self.workload()
@@ -149,6 +153,7 @@ class Program:
         self.inputs = [tensor.value for tensor in text.inputs]
         self.outputs = [tensor.value for tensor in text.outputs]
         self.sizes = [*text.sizes]
+        self._shapes = [tensor.shape for tensor in (*text.inputs, *text.outputs)]
         if not self.inputs:
             raise Untranslatable("its operands are all constant")
 
@@ -172,12 +177,20 @@ class Program:
         inputs = [value for value in self.inputs if value in most]
         return f"{self.name} of {shapes(inputs)} to {shapes(self.outputs[-1:])}"
 
+    def sizes_for(self, kernel: Kernel) -> list[Dim] | None:
+        """What to pass to the kernel of a range that covers it. None if no shape tells."""
+        found: list[set[Dim]] = [set() for _ in kernel._native.ranges()]
+        for declared, shape in zip(kernel._tensors, self._shapes, strict=True):
+            for formula, extent in zip(declared.shape, shape, strict=True):
+                if isinstance(formula, tuple) and formula[0] == "size":
+                    found[formula[1]].add(extent)
+        return [each.pop() for each in found] if all(len(each) == 1 for each in found) else None
+
     def workload(self, ends: Ends = (0, 1)) -> Workload:
         """Its sizes range between their values at two settings of the symbols."""
         least = self._text.sizes if self._text else {}
-        return self.with_ranges([_span(size, ends, least.get(size, 1)) for size in self.sizes])
+        ranges = [_span(size, ends, least.get(size, 1)) for size in self.sizes]
 
-    def with_ranges(self, ranges: Sequence[tuple[int, int]]) -> Workload:
         def spanned(key: Any) -> Any:
             if isinstance(key, Varying):
                 return Range(*ranges[self.sizes.index(key)])

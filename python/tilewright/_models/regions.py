@@ -186,7 +186,8 @@ class _Cutter:
             other
             for shared in sums.operands[:1]
             for other in self._readers[shared]
-            if other.product and other not in self._owners and other.shape == sums.shape
+            if other.product and other not in self._owners
+            if (other.shape, other.term_count) == (sums.shape, sums.term_count)
             if not met.isdisjoint(self._steps_after([other]))
         ]
         if 1 < len(siblings) <= _MOST_SIBLINGS and (gated := next(self._ends(siblings), None)):

@@ -351,7 +351,7 @@ def _gradient(out: Out, slopes: Value, x: Value, filters: Value, _: Any, *rest: 
     if out.place == 0:
         return _convolution(out, slopes, filters, None, *geometry, not is_transposed, (), groups)
     if out.place == 2:
-        return _reduce("sum", out, slopes, [0, *range(2, slopes.rank)])
+        return _reduce("sum", out._replace(place=0), slopes, [0, *range(2, slopes.rank)])
     _constant("count of groups", groups)
     window, allow = _window(filters.extents[2:], *geometry), _allowances(out, x, is_conv=True)
     pair = (slopes, x) if is_transposed else (x, slopes)

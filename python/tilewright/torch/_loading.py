@@ -38,9 +38,12 @@ def _load(stored: Stored) -> Kernel:
 _pools: dict[int, ThreadPoolExecutor] = {}
 
 
-def load(stored: Stored) -> Future[Kernel]:
-    if (future := _loaded.get(stored)) is None:
-        # A forked process has none of its parent's threads.
-        pool = _pools.setdefault(os.getpid(), ThreadPoolExecutor())
-        future = _loaded[stored] = pool.submit(_load, stored)
+def load_anew(stored: Stored) -> Future[Kernel]:
+    # A forked process has none of its parent's threads.
+    pool = _pools.setdefault(os.getpid(), ThreadPoolExecutor())
+    future = _loaded[stored] = pool.submit(_load, stored)
     return future
+
+
+def load(stored: Stored) -> Future[Kernel]:
+    return _loaded.get(stored) or load_anew(stored)

@@ -21,38 +21,56 @@ def drop_unread_gradients(graph: fx.Graph) -> None:
             node.update_arg(-1, [place in read for place in range(3)])
 
 
+def _nodes_of(program: Program) -> list[fx.Node]:
+    """In order, those from its inputs to its results, with the views between."""
+    seen, waiting = set(program.inputs), [result.value for result in program.region.results]
+    nodes: set[fx.Node] = set()
+    while waiting:
+        if (value := waiting.pop()) not in seen:
+            seen.add(value)
+            waiting += value.inputs
+            if node := value.source:
+                nodes |= {node, node.args[0]} if node.target is operator.getitem else {node}
+    return sorted(nodes)
+
+
 class Originals:
-    """`module` takes the program's inputs and then `sizes`, and gives the region's results."""
+    """`graph` takes the program's distinct inputs and then `sizes`, and gives its results."""
 
     def __init__(self, program: Program) -> None:
-        graph = fx.Graph()
+        graph = self.graph = fx.Graph()
         inputs = [value.source for value in program.inputs]
-        copies = {node: graph.placeholder(f"x{i}") for i, node in enumerate(dict.fromkeys(inputs))}
-        needed: set[fx.Node] = set()
-        sizes: list[fx.Node] = []
-        waiting = [result.value.source for result in program.region.results]
-        while waiting:
-            if (node := waiting.pop()) in copies or node in needed:
-                continue
-            if isinstance(node.meta.get("val"), int | torch.SymInt):
-                copies[node] = graph.placeholder(f"size{len(sizes)}")
-                sizes.append(node)
-            else:
-                needed.add(node)
-                waiting += node.all_input_nodes
-
-        for place, node in enumerate(sorted(needed)):
+        self._places = [inputs.index(node) for node in dict.fromkeys(inputs)]
+        self._count = len(inputs)
+        self._copies = {inputs[place]: graph.placeholder(f"x{place}") for place in self._places}
+        self._last_placeholder = self._copies[inputs[self._places[-1]]]
+        self.sizes: list[Any] = []
+        for place, node in enumerate(_nodes_of(program)):
             target, arguments, keys = node.target, node.args, node.kwargs
             if target is aten.as_strided.default:  # It was translated, so it is a reshape.
                 target, arguments, keys = aten.reshape.default, arguments[:2], {}
-            arguments, keys = fx.map_arg((arguments, keys), copies.__getitem__)
-            copies[node] = graph.create_node("call_function", target, arguments, keys, f"v{place}")
-        graph.output(tuple(copies[result.value.source] for result in program.region.results))
+            arguments, keys = fx.map_arg((arguments, keys), self._copy)
+            self._copies[node] = graph.create_node(node.op, target, arguments, keys, f"v{place}")
+        graph.output(tuple(self._copies[result.value.source] for result in program.region.results))
         drop_unread_gradients(graph)
-        self._places = [inputs.index(node) for node in dict.fromkeys(inputs)]
-        self._count = len(inputs)
-        self.graph = graph
-        self.sizes: list[Any] = [node.meta["val"] for node in sizes]
+
+    def _size(self, size: Any) -> Any:
+        if isinstance(size, int):
+            return size
+        with self.graph.inserting_after(self._last_placeholder):
+            self._last_placeholder = self.graph.placeholder(f"size{len(self.sizes)}")
+        self.sizes.append(size)
+        return self._last_placeholder
+
+    def _copy(self, node: fx.Node) -> Any:
+        if node in self._copies:
+            return self._copies[node]
+        if not isinstance(fake := node.meta["val"], Tensor):
+            return self._size(fake)
+        # Only its shape is looked at, as that of the images is by their own gradient.
+        layout = [*map(self._size, fake.shape)], [*map(self._size, fake.stride())]
+        keys = {"dtype": fake.dtype, "device": fake.device}
+        return self.graph.call_function(aten.empty_strided.default, layout, keys)
 
     def source(self) -> str:
         """That of an expression which gives them as a function of the inputs and the sizes."""

@@ -147,21 +147,26 @@ class Race:
     """On random tensors, of the sizes in the call that is being compiled."""
 
     def __init__(
-        self, program: Program, originals: Originals, kernel: Kernel, device: torch.device
+        self,
+        program: Program,
+        originals: Originals,
+        kernel: Kernel,
+        sizes: Shape,
+        device: torch.device,
     ) -> None:
         self._program = program
         self._device = device
         self._random = torch.Generator(device).manual_seed(0)
         inputs = [self._example(value) for value in program.inputs]
-        sizes = [size if isinstance(size, int) else size.node.hint for size in originals.sizes]
-        self._expected, self._calls = originals.run(inputs, sizes)
+        hints = [size if isinstance(size, int) else size.node.hint for size in originals.sizes]
+        self._expected, self._calls = originals.run(inputs, hints)
 
         self._outputs = [self._empty(value) for value in program.outputs]
         tensors = [*inputs, *self._outputs]
         if kernel.workspace_bytes:
             tensors.append(torch.empty(kernel.workspace_bytes, dtype=torch.uint8, device=device))
         launch = launcher(kernel, device.index, kernel.workspace_bytes)
-        arguments = [*tensors, *as_called(tuple(program.sizes))]
+        arguments = [*tensors, *as_called(sizes)]
         is_on_gpu = device.type == "cuda"
         self._ours: Run = lambda: launch(
             *arguments, torch.cuda.current_stream(device).cuda_stream if is_on_gpu else 0

@@ -84,7 +84,7 @@ class _Rewriter:
         olds = [result.value.source for result in program.region.results]
         inputs = [self._successors.get(value.source, value.source) for value in program.inputs]
         with self._graph.inserting_before(min(olds)), olds[0].meta["val"].fake_mode:
-            sizes = self._sizes(tuple(program.sizes))
+            sizes = self._sizes(choice.sizes)
             outputs = emit_launch(self._graph, self._launch(choice), inputs, sizes)
             outputs[0].meta["tilewright_kernel"] = choice.kernel  # The wrapper will ask for it.
             for result, old in zip(program.region.results, olds, strict=True):

@@ -22,9 +22,10 @@ from tilewright._errors import Error
 from tilewright._kernel import Kernel
 from tilewright._models.graph import Graph
 from tilewright._models.program import Program
+from tilewright._models.sizes import Shape
 from tilewright._native import Workload
 from tilewright._tuning import Task, tune_model
-from tilewright.torch._loading import Stored, load
+from tilewright.torch._loading import Stored, load_anew
 from tilewright.torch._originals import Originals
 from tilewright.torch._race import Passes, Race, as_called, passes_for
 from tilewright.torch._symbols import NEEDED, WANTED
@@ -62,6 +63,8 @@ class Choice(NamedTuple):
     originals: Originals
     stored: Stored
     kernel: Future[Kernel]
+    # The values of its ranged sizes.
+    sizes: Shape
 
 
 class _Verdict(NamedTuple):
@@ -107,7 +110,7 @@ class Selection:
             workload = spellings.setdefault(own := program.workload(WANTED), own)
             self._cases[_Case(workload, passes_for(program, graph))].append(program)
         self._covers: dict[_Case, Workload | None] = {}
-        self._kernels: dict[_Case, Future[Kernel]] = {}
+        self._kernels: dict[Workload, Future[Kernel]] = {}
         self._verdicts: dict[_Case, _Verdict] = {}
         self._reasons: dict[Workload, str] = {}
 
@@ -135,20 +138,31 @@ class Selection:
         return [case for case in cases if case not in self._verdicts]
 
     def _cover(self, case: _Case) -> Workload | None:
-        """Its program, with ranges for which the database has kernels."""
-        wanted, program = case.workload, self._cases[case][0]
-        if _native.tuned_cover(wanted, self._path, self._target):
-            return wanted
-        needed = program.workload(NEEDED)
-        if needed == wanted or not (cover := _native.tuned_cover(needed, self._path, self._target)):
-            return None
-        ranges = load(self._stored(cover)).result()._native.ranges()
-        is_alike = len(ranges) == len(program.sizes) and program.with_ranges(ranges) == cover
-        return cover if is_alike else None
+        """The workload in the database whose kernels serve it."""
+        program = self._cases[case][0]
+        for workload in dict.fromkeys([case.workload, program.workload(NEEDED)]):
+            cover = _native.tuned_cover(workload, self._path, self._target)
+            if cover == case.workload:
+                return case.workload
+            if cover and program.sizes_for(self._kernel(cover).result()) is not None:
+                return cover
+        return None
+
+    def _choice(self, case: _Case, program: Program) -> Choice:
+        cover = self._covers[case]
+        assert cover is not None
+        kernel, stored = self._kernel(cover), self._stored(cover)
+        sizes = program.sizes if cover == case.workload else program.sizes_for(kernel.result())
+        return Choice(program, Originals(program), stored, kernel, tuple(sizes or ()))
 
     def _stored(self, cover: Workload) -> Stored:
         is_named = self._policy.is_database_named
         return Stored(cover.text, str(self._path), self._target, is_named, self._revision)
+
+    def _kernel(self, cover: Workload) -> Future[Kernel]:
+        if cover not in self._kernels:
+            self._kernels[cover] = load_anew(self._stored(cover))
+        return self._kernels[cover]
 
     def _decide(self, cases: Sequence[_Case]) -> None:
         began = perf_counter()
@@ -159,7 +173,7 @@ class Selection:
         tuned = perf_counter()
         for case in cases:
             if cover := self._covers[case]:
-                self._kernels[case] = load(self._stored(cover))
+                self._kernel(cover)
         decided = {}
         for case in cases:
             try:
@@ -189,10 +203,10 @@ class Selection:
                 self._reasons[workload] = f"tuning has failed: {result.failure}"
 
     def _judge(self, case: _Case) -> _Verdict:
-        if case not in self._kernels:
+        if self._covers[case] is None:
             return _Verdict()
-        program = self._cases[case][0]
-        race = Race(program, Originals(program), self._kernels[case].result(), self._device)
+        program, originals, _, kernel, sizes = self._choice(case, self._cases[case][0])
+        race = Race(program, originals, kernel.result(), sizes, self._device)
         if not race.agrees():
             self._reasons[case.workload] = "on random tensors, its result is far from PyTorch's"
             return _Verdict()
@@ -217,8 +231,4 @@ class Selection:
         is_taken = theirs is None or ours < theirs
         _log.info("%s: %s%s", "taken" if is_taken else "left to PyTorch", self._title(case), times)
         _log.debug("%s", case.workload)
-        if not is_taken:
-            return []
-        stored = self._stored(cover)
-        kernel = load(stored)
-        return [Choice(one, Originals(one), stored, kernel) for one in self._cases[case]]
+        return [self._choice(case, program) for program in self._cases[case] if is_taken]
