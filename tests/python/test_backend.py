@@ -366,14 +366,14 @@ def test_inductors_cuda_graphs_replay_our_kernels(database, gpu, launches):
     assert counts[1:] == [3, 0, 0], "the second call records, and later ones replay"
 
 
-def test_a_normalisation_in_inference_takes_no_kernel_of_its_own(database, gpu):
+def test_one_kernel_serves_all_the_normalisations(database, gpu):
     layers = [each for k in (16, 24) for each in (nn.LazyConv2d(k, 1), nn.BatchNorm2d(k))]
     model = nn.Sequential(*layers).eval().to("cuda", torch.float16)
     x = torch.randn(2, 8, 4, 4).to("cuda", torch.float16, memory_format=torch.channels_last)
     expected = model(x)
     result, (code,) = run_and_get_code(compiled(model, database), x)
     torch.testing.assert_close(result, expected, rtol=5e-3, atol=5e-3)
-    assert (code.count("_launch.launcher("), code.count(".run(")) == (2, 0)
+    assert (code.count("_launch.launcher("), code.count(".run(")) == (2, 1)
 
 
 def test_a_race_on_a_gpu_gives_two_times(database, gpu, caplog):

@@ -150,6 +150,7 @@ def apply(name: str, operands: Sequence[Operand], dtype: str, shape: Shape) -> V
         shape,
         lambda at: call(form, *(_term(each, dtype, is_exact, at, shape) for each in operands)),
         name=name,
+        is_costly=name in _ON_FLOATS,
         may_widen=True,
     )
 

@@ -122,6 +122,8 @@ class Value:
     is_view: bool = False
     # Whether a float may stay in f32 while it is not stored.
     may_widen: bool = False
+    # Whether an element takes a division or a special function.
+    is_costly: bool = False
     product: Product | None = None
     linear: Linear | None = None
     # What several operators may compute of it, by a description.

@@ -3,7 +3,7 @@
 1. Each product takes the longest run of elementwise steps after it that leaves one result. Products
    that share an operand and meet in that run, as a gated layer's do, are one region.
 2. It takes the elementwise steps before it, and before the other operands of that run, if they
-   start from tensors that are stored anyway.
+   start from tensors that are stored anyway and would not be repeated at a cost.
 3. Bare products that share their first operand become one, of their concatenated second ones.
 4. The reductions next to a product are grouped with their elementwise neighbours, as a norm, a
    softmax or a pooling. They are kernels of their own, so they are tuned and judged apart.
@@ -69,6 +69,11 @@ class Region:
     @property
     def products(self) -> list[Value]:
         return in_order(value for value in self.replaces if value.product)
+
+    def is_broadcast(self, value: Value) -> bool:
+        """Whether it is smaller than the results, and no operand of a product."""
+        is_factor = any(value in product.operands for product in self.products)
+        return not is_factor and largest(value.elements) < largest(self.outputs[0].elements)
 
     def bare_products(self) -> list["Region"]:
         """One region for each product's own operator. None, if this is one already."""
@@ -215,7 +220,10 @@ class _Cutter:
             )
             leaves = Region(steps, []).inputs
             fits = len(region.members) + len(steps) <= _MOST_VALUES
-            if root.source is None or (fits and all(map(self._is_stored, leaves))):
+            # An epilogue would repeat a vector's steps for every row.
+            is_repeated = region.is_broadcast(root) and any(step.is_costly for step in steps)
+            is_free = fits and not is_repeated and all(map(self._is_stored, leaves))
+            if root.source is None or is_free:
                 region.members |= steps
                 self._owners[root] = region
 

@@ -1,5 +1,6 @@
 """Sizes that may depend on a model's symbolic dimensions."""
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -86,4 +87,5 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
 
 
 def order_of(strides: Sequence[Dim]) -> Order:
-    return tuple(sorted(range(len(strides)), key=lambda axis: -largest(strides[axis])))
+    """An axis that is broadcast comes first."""
+    return tuple(sorted(range(len(strides)), key=lambda a: -(largest(strides[a]) or math.inf)))

@@ -16,6 +16,8 @@ from tilewright.torch._symbols import Symbols
 
 aten = torch.ops.aten
 
+_CAST = torch.ops.prims.convert_element_type.default
+_CASTS = ("to_copy", "convert_element_type", "type_as", "to", "copy")
 # These see the strides of their operand.
 _ON_STORAGE = (aten.as_strided, aten.as_strided_scatter, aten._reshape_alias, aten.sym_stride)
 # Parts of the names of operators that have products within them.
@@ -83,6 +85,9 @@ class _Importer:
             for each, value in zip(results, values, strict=True):
                 self._bind(each, value)
                 value.name = self._name(node) or value.name
+                # Such a cast only gives the type of an operator that is computed in f32.
+                if node.target is _CAST and value.name not in _CASTS:
+                    value.may_widen = True
         if (
             getattr(node.target, "overloadpacket", None) in _ON_STORAGE
             or node.target is aten.view.dtype

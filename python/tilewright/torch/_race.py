@@ -33,7 +33,12 @@ _SECONDS_IN_ROUND = 0.002
 # element may be off by that share of the largest. A few may be off by more, where a function jumps.
 _TOLERANCE, _SHARE_OF_OUTLIERS = 0.03, 0.02
 
-Run = Callable[[], object]
+# A model's weights come from memory, so on a GPU each launch of a round reads its own copy of an
+# input that is smaller than this, and reading so many bytes clears the cache before it.
+_CACHE_BYTES = 128 << 20
+
+# It takes the number of the launch.
+Run = Callable[[int], object]
 
 
 def as_called(shape: Shape) -> list[int]:
@@ -83,7 +88,7 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
 
 
-def _seconds(run: Run, device: torch.device) -> float:
+def _seconds(run: Callable[[], object], device: torch.device) -> float:
     if device.type == "cuda":
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         start.record()
@@ -96,35 +101,42 @@ def _seconds(run: Run, device: torch.device) -> float:
     return perf_counter() - began
 
 
-def _captured(run: Run, device: torch.device) -> Callable[[], float]:
+def _captured(run: Run, device: torch.device, ballast: Tensor | None) -> Callable[[], float]:
     stream, graph = _side_stream(device), torch.cuda.CUDAGraph()
     torch.cuda.synchronize(device)
     with torch.cuda.stream(stream):
-        _seconds(run, device)  # The libraries choose and allocate at their first call.
+        _seconds(lambda: run(0), device)  # The libraries choose and allocate at their first call.
         # torch.cuda.graph would first collect all garbage, which takes longer than the race.
         graph.capture_begin(capture_error_mode="thread_local")
         try:
-            for _ in range(_LAUNCHES_IN_GRAPH):
-                run()
+            for number in range(_LAUNCHES_IN_GRAPH):
+                run(number)
         finally:
             graph.capture_end()
 
+    before = graph.replay if ballast is None else ballast.sum
+
     def seconds() -> float:
-        graph.replay()  # The device is busy while the timed one is launched.
+        before()  # The device is busy while the timed one is launched.
         return _seconds(graph.replay, device) / _LAUNCHES_IN_GRAPH
 
     return seconds
 
 
 def _repeated(run: Run, device: torch.device) -> Callable[[], float]:
-    count = 1 + int(_SECONDS_IN_ROUND / min(_seconds(run, device) for _ in range(2)))
-    return lambda: _seconds(lambda: [run() for _ in range(count)], device) / count
+    count = 1 + int(_SECONDS_IN_ROUND / min(_seconds(lambda: run(0), device) for _ in range(2)))
+    return lambda: _seconds(lambda: [run(0) for _ in range(count)], device) / count
 
 
-def microseconds(runs: Sequence[Run], device: torch.device, *, waits: bool = False) -> list[float]:
+def microseconds(
+    runs: Sequence[Run], device: torch.device, *, waits: bool = False, is_cold: bool = False
+) -> list[float]:
     """Times them in turn. One that `waits` for the device cannot be captured."""
-    timer = _captured if device.type == "cuda" and not waits else _repeated
-    timers = [timer(run, device) for run in runs]
+    if device.type == "cuda" and not waits:
+        ballast = torch.zeros(_CACHE_BYTES // 4, device=device) if is_cold else None
+        timers = [_captured(run, device, ballast) for run in runs]
+    else:
+        timers = [_repeated(run, device) for run in runs]
     rounds = [[seconds() for seconds in timers] for _ in range(_ROUNDS)]
     return [1e6 * statistics.median(each) for each in zip(*rounds, strict=True)]
 
@@ -132,7 +144,7 @@ def microseconds(runs: Sequence[Run], device: torch.device, *, waits: bool = Fal
 @cache
 def _pass_microseconds(size: int, device: torch.device) -> float:
     source, target = torch.ones(2, max(1, size // 8), dtype=torch.float32, device=device)
-    return microseconds([lambda: torch.neg(source, out=target)], device)[0]
+    return microseconds([lambda _: torch.neg(source, out=target)], device)[0]
 
 
 def _agree(ours: Tensor, theirs: Tensor) -> bool:
@@ -157,19 +169,22 @@ class Race:
         self._program = program
         self._device = device
         self._random = torch.Generator(device).manual_seed(0)
-        inputs = [self._example(value) for value in program.inputs]
-        hints = [size if isinstance(size, int) else size.node.hint for size in originals.sizes]
-        self._expected, self._calls = originals.run(inputs, hints)
-
+        self._originals = originals
+        self._inputs = [[self._example(value) for value in program.inputs]]
         self._outputs = [self._empty(value) for value in program.outputs]
-        tensors = [*inputs, *self._outputs]
-        if kernel.workspace_bytes:
-            tensors.append(torch.empty(kernel.workspace_bytes, dtype=torch.uint8, device=device))
-        launch = launcher(kernel, device.index, kernel.workspace_bytes)
-        arguments = [*tensors, *as_called(sizes)]
-        is_on_gpu = device.type == "cuda"
-        self._ours: Run = lambda: launch(
-            *arguments, torch.cuda.current_stream(device).cuda_stream if is_on_gpu else 0
+        scratch = torch.empty(kernel.workspace_bytes, dtype=torch.uint8, device=device)
+        self._others = [*self._outputs, *([scratch] if len(scratch) else []), *as_called(sizes)]
+        self._launch = launcher(kernel, device.index, kernel.workspace_bytes)
+
+    def _ours(self, number: int) -> None:
+        is_on_gpu = self._device.type == "cuda"
+        stream = torch.cuda.current_stream(self._device).cuda_stream if is_on_gpu else 0
+        self._launch(*self._inputs[number % len(self._inputs)], *self._others, stream)
+
+    def _theirs(self, inputs: Sequence[Tensor]) -> tuple[Any, list[Any]]:
+        sizes = self._originals.sizes
+        return self._originals.run(
+            inputs, [n if isinstance(n, int) else n.node.hint for n in sizes]
         )
 
     def _empty(self, value: Value) -> Tensor:
@@ -199,8 +214,9 @@ class Race:
     def agrees(self) -> bool:
         if self._program.preset:  # PyTorch's scatter has no one result where indices repeat.
             return True
-        self._ours()
-        for result, expected in zip(self._program.region.results, self._expected, strict=True):
+        self._ours(0)
+        results = self._program.region.results
+        for result, expected in zip(results, self._theirs(self._inputs[0])[0], strict=True):
             ours = self._outputs[self._program.place_of(result)]
             if result.columns:
                 ours = ours[..., result.columns.start : result.columns.stop]
@@ -208,18 +224,33 @@ class Race:
                 return False
         return True
 
+    def _with_other_weights(self) -> list[Tensor]:
+        return [
+            self._empty(value).copy_(tensor)
+            if value.source.op == "placeholder" and _bytes([value]) < _CACHE_BYTES
+            else tensor
+            for value, tensor in zip(self._program.inputs, self._inputs[0], strict=True)
+        ]
+
     def times(self, passes: Passes) -> tuple[float, float]:
         """Our microseconds, and those of what Inductor would run instead."""
         device, preset = self._device, self._program.preset
 
-        def call(target: Any, arguments: Any, keys: Any) -> object:
-            if target is aten.convolution.default:  # Inductor adds the bias itself.
-                arguments = (*arguments[:2], None, *arguments[3:])
-            return target(*arguments, **keys)
+        is_cold = device.type == "cuda" and bool(self._program.region.products)
+        if is_cold:
+            self._inputs += [self._with_other_weights() for _ in range(1, _LAUNCHES_IN_GRAPH)]
+        calls = [self._theirs(inputs)[1] for inputs in self._inputs]
 
-        runs = [self._ours, lambda: [call(*each) for each in self._calls]]
+        def vendor(number: int) -> None:
+            for target, arguments, keys in calls[number % len(calls)]:
+                if target is aten.convolution.default:  # Inductor adds the bias itself.
+                    target(*arguments[:2], None, *arguments[3:], **keys)
+                else:
+                    target(*arguments, **keys)
+
+        runs = [self._ours, vendor] if calls[0] else [self._ours]
         waits = preset is not None and preset.name == "argwhere"
-        ours, *theirs = microseconds(runs if self._calls else runs[:1], device, waits=waits)
+        ours, *theirs = microseconds(runs, device, waits=waits, is_cold=is_cold)
         theirs += [_pass_microseconds(size, device) for size in passes.alone]
         if passes.shared:
             theirs += [_pass_microseconds(passes.shared, device), -_pass_microseconds(0, device)]

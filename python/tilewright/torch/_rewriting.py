@@ -8,10 +8,11 @@ from torch import Tensor, fx
 from torch._inductor.pattern_matcher import stable_topological_sort
 
 from tilewright._frameworks import TYPE_NAMES
-from tilewright._models.graph import Value
+from tilewright._models.graph import FLOATS, Value
 from tilewright._models.program import Program
 from tilewright._models.sizes import Shape
 from tilewright.torch._aten import TF32_IN_CONV, TF32_IN_MATMUL
+from tilewright.torch._hoisting import hoist
 from tilewright.torch._launch import Launch, Output, emit_launch, library
 from tilewright.torch._originals import drop_unread_gradients
 from tilewright.torch._selection import Choice
@@ -49,6 +50,8 @@ class _Rewriter:
         self._symbols = symbols
         # One region's result is another's operand.
         self._successors: dict[fx.Node, fx.Node] = {}
+        # Those that the epilogues read.
+        self.vectors: dict[fx.Node, None] = {}
 
     def _sizes(self, shape: Shape) -> list[Any]:
         return [*map(self._symbols.size_of, shape)]
@@ -83,6 +86,10 @@ class _Rewriter:
         program = choice.program
         olds = [result.value.source for result in program.region.results]
         inputs = [self._successors.get(value.source, value.source) for value in program.inputs]
+        for value, node in zip(program.inputs, inputs, strict=True):
+            is_vector = program.region.products and program.region.is_broadcast(value)
+            if is_vector and value.is_map and value.dtype in FLOATS:
+                self.vectors[node] = None
         with self._graph.inserting_before(min(olds)), olds[0].meta["val"].fake_mode:
             sizes = self._sizes(choice.sizes)
             outputs = emit_launch(self._graph, self._launch(choice), inputs, sizes)
@@ -117,4 +124,5 @@ def rewrite(graph: fx.Graph, symbols: Symbols, choices: Iterable[Choice]) -> Non
     stable_topological_sort(graph)
     graph.eliminate_dead_code()
     drop_unread_gradients(graph)
+    hoist(graph, [*rewriter.vectors])
     graph.lint()

@@ -34,6 +34,8 @@ _log = logging.getLogger("tilewright")
 
 # The budget, unless one is given: so much for each missing workload, up to the second figure.
 _SECONDS_FOR_EACH, _MOST_SECONDS = 3, 7
+# A tie goes to us, since our launch costs the host far less than the vendor's.
+_TIE = 1.02
 
 
 def target_of(device: torch.device) -> str:
@@ -228,7 +230,7 @@ class Selection:
         times = (
             "" if theirs is None else f": PyTorch takes {theirs:.1f} us, and we take {ours:.1f} us"
         )
-        is_taken = theirs is None or ours < theirs
+        is_taken = theirs is None or ours < theirs * _TIE
         _log.info("%s: %s%s", "taken" if is_taken else "left to PyTorch", self._title(case), times)
         _log.debug("%s", case.workload)
         return [self._choice(case, program) for program in self._cases[case] if is_taken]
