@@ -2,13 +2,10 @@
 
 #include <nanobind/stl/tuple.h>
 
-#include <chrono>
-
 #include "python/native/crossing.h"
 #include "runtime/device.h"
 #include "search/api/load.h"
 #include "search/api/search.h"
-#include "search/api/task_scheduler.h"
 #include "search/api/tune_model.h"
 #include "search/api/verdicts.h"
 
@@ -16,7 +13,6 @@ namespace tilewright::python {
 namespace {
 
 namespace fs = std::filesystem;
-using CountedWorkloads = std::vector<std::pair<Workload, int64_t>>;
 
 /// Shows a search's progress to Python. What that raises, Ctrl-C included, ends the search, and is
 /// raised again once the search has stored what it has.
@@ -24,9 +20,9 @@ class Watcher {
  public:
   explicit Watcher(nb::handle on_progress) : on_progress_(on_progress) {}
 
-  bool tell(size_t job, const Progress& progress) {
+  bool tell(const Progress& progress) {
     return goes_on([&] {
-      return nb::cast<bool>(on_progress_(job, progress.trials, progress.failed,
+      return nb::cast<bool>(on_progress_(progress.trials, progress.failed,
                                          progress.best_microseconds, progress.elapsed.count()));
     });
   }
@@ -63,60 +59,18 @@ auto tune_one(const Workload& workload, const fs::path& path, std::optional<doub
               std::optional<int64_t> trials, std::uint64_t seed, std::string target,
               std::vector<std::string> intrinsics, nb::handle on_progress) {
   Watcher watcher(on_progress);
-  const TuneOptions options{
-      .time = std::optional<Seconds>(time),
-      .trials = trials,
-      .seed = seed,
-      .target = std::move(target),
-      .intrinsics = std::move(intrinsics),
-      .on_progress = [&](const Progress& now) { return watcher.tell(0, now); }};
+  const TuneOptions options{.time = std::optional<Seconds>(time),
+                            .trials = trials,
+                            .seed = seed,
+                            .target = std::move(target),
+                            .intrinsics = std::move(intrinsics),
+                            .on_progress = [&](const Progress& now) { return watcher.tell(now); }};
   const TuneResult result = call_library([&] {
     Database database(path);
     return tune(workload, database, options);
   });
   watcher.raise_again();
   return std::tuple(result.microseconds, result.spread, result.trials, result.failed);
-}
-
-/// Shares `time` among workloads with their counts. Gives for each why it has no kernel.
-std::vector<std::optional<std::string>> tune_in_turn(const CountedWorkloads& tasks,
-                                                     const fs::path& path, double time,
-                                                     const std::string& target_name,
-                                                     nb::handle on_progress) {
-  const auto start = std::chrono::steady_clock::now();
-  check_limits({.time = Seconds(time)});
-  const Target target = measurable_target(target_name);
-  Watcher watcher(on_progress);
-  const Deadline estimating =
-      deadline_for_weights(Seconds(time)).asking([&] { return watcher.has_no_signal(); });
-  std::vector<DesignSpace> spaces;
-  std::vector<std::optional<double>> weights;
-  spaces.reserve(tasks.size());
-  weights.reserve(tasks.size());
-  for (const auto& [workload, count] : tasks) {
-    weights.emplace_back(
-        task_weight(spaces.emplace_back(design_space(workload, target)), count, estimating));
-  }
-  watcher.raise_again();
-
-  Store store(path);
-  const std::unique_ptr<Measurer> measurer = make_measurer(target);
-  TaskScheduler scheduler(std::move(weights), 1, Seconds(time));
-  std::vector<std::optional<std::string>> failures(tasks.size());
-  while (const auto turn = scheduler.next(0, std::chrono::steady_clock::now() - start)) {
-    const auto tell = [&](const Progress& now) { return watcher.tell(turn->job, now); };
-    try {
-      const Deadline::Scope scope(Deadline().within(turn->left));
-      failures[turn->job] = lack_of_time(
-          search(spaces[turn->job], store, *measurer, {.time = turn->time, .on_progress = tell}));
-    } catch (const InputError&) {
-      throw;
-    } catch (const Error& error) {
-      failures[turn->job] = error.what();
-    }
-    watcher.raise_again();
-  }
-  return failures;
 }
 
 /// A workload, its count and its sizes; and its microseconds, or else its failure.
@@ -195,13 +149,6 @@ void bind_tuning(nb::module_& module) {
       "path"_a);
   module.def("tune", tune_one, "workload"_a, "path"_a, "time"_a.none(), "trials"_a.none(), "seed"_a,
              "target"_a, "intrinsics"_a, "on_progress"_a);
-  module.def(
-      "tune_in_turn",
-      [](const CountedWorkloads& tasks, const fs::path& path, double time,
-         const std::string& target, nb::handle on_progress) {
-        return call_library([&] { return tune_in_turn(tasks, path, time, target, on_progress); });
-      },
-      "tasks"_a, "path"_a, "time"_a, "target"_a, "on_progress"_a);
   module.def(
       "tune_model",
       [](const std::vector<TaskRow>& tasks, const fs::path& path, double time,

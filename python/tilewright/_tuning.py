@@ -31,7 +31,7 @@ def tune(
     """
     with closing(ProgressLines()) as lines:
 
-        def tell(_: int, *facts: Any) -> bool:
+        def tell(*facts: Any) -> bool:
             if on_progress is None:
                 return lines.show(workload, Progress(*facts))
             answer = on_progress(Progress(*facts))

@@ -1,7 +1,6 @@
-"""ResNet-50 and BERT-base give the tasks that follow from their papers' tables."""
+"""ResNet-50 and BERT-base give the programs that follow from their papers' tables."""
 
 import warnings
-from collections import Counter
 
 import pytest
 import torch
@@ -10,47 +9,6 @@ import transformers
 
 import tilewright as tw
 import tilewright.torch
-
-
-def resnet_tasks(batch, layout, norm):
-    """`norm` is what a batch normalisation adds to an epilogue."""
-    tasks = Counter()
-
-    def conv(side, c, k, taps, stride, *steps):
-        sizes = {"n": batch, "h": side, "w": side, "c": c, "k": k, "r": taps, "s": taps}
-        keys = {"stride": stride, "pad": taps // 2, "layout": layout, "dtype": "f32"}
-        tasks[tw.conv2d(**sizes, **keys, epilogue=[*norm, *steps])] += 1
-
-    conv(224, 3, 64, 7, 2, "relu")
-    side, channels = 56, 64
-    for width, blocks, first_stride in (64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2):
-        conv(side, channels, 4 * width, 1, first_stride)
-        for stride in [first_stride] + [1] * (blocks - 1):
-            conv(side, channels, width, 1, 1, "relu")
-            conv(side, width, width, 3, stride, "relu")
-            side, channels = side // stride, 4 * width
-            conv(side, width, channels, 1, 1, "residual", "relu")
-    tasks[tw.matmul(m=batch, n=1000, k=2048, dtype="f32", layout="nt", epilogue=["bias"])] += 1
-    assert tasks.total() == 54
-    return tasks
-
-
-def bert_tasks(rows, layout):
-    def linear(n, k, *steps):
-        return tw.matmul(m=rows, n=n, k=k, dtype="f32", layout=layout, epilogue=["bias", *steps])
-
-    return Counter(
-        {
-            linear(768, 768): 3 * 12,
-            linear(768, 768, "residual"): 12,
-            linear(3072, 768, "gelu"): 12,
-            linear(768, 3072, "residual"): 12,
-        }
-    )
-
-
-def pooler(batch, **keys):
-    return tw.matmul(m=batch, n=768, k=768, dtype="f32", layout="nt", epilogue=["bias"], **keys)
 
 
 @pytest.fixture(scope="module")
@@ -85,26 +43,46 @@ def tasks_in_onnx(command, model, example, sizes):
         )
     objects = command.objects(f"tasks model.onnx {sizes}")
     (command.folder / "model.onnx").unlink()
-    return Counter({tw.parse(each["workload"]): each["count"] for each in objects})
+    return {tw.parse(each["workload"]): each["count"] for each in objects}
+
+
+def launches(counts, *parts):
+    """Of the programs that have all those parts."""
+    return sum(n for one, n in counts.items() if all(part in one.text for part in parts))
+
+
+def check_resnet(counts):
+    """53 convolutions, of which 4 shortcuts have no activation; two poolings; a classifier."""
+    assert sum(counts.values()) == 53 + 2 + 1
+    assert launches(counts, "conv: f32") == 53
+    assert launches(counts, "conv: f32", "relu(") == 49
+    assert launches(counts, "amax(") == 1
 
 
 def test_resnet_from_pytorch(resnet):
     images = torch.zeros(2, 3, 224, 224).to(memory_format=torch.channels_last)
     tasks = tilewright.torch.tasks(resnet.to(memory_format=torch.channels_last), images)
-    assert tasks.counts == resnet_tasks(2, "nhwc", ["scale", "bias"])
+    check_resnet(tasks.counts)
+    assert launches(tasks.counts, "sqrt(") == 0, "no epilogue repeats a normalisation's root"
     assert tasks.left == []
 
 
 def test_resnet_from_onnx(command, resnet):
-    """The exporter folds each batch normalisation into the filters and a bias."""
-    tasks = tasks_in_onnx(command, resnet, torch.zeros(2, 3, 224, 224), "batch=1..32")
-    assert tasks == resnet_tasks(tw.Range(1, 32), "nchw", ["bias"])
+    counts = tasks_in_onnx(command, resnet, torch.zeros(2, 3, 224, 224), "batch=1..32")
+    check_resnet(counts)
+    assert launches(counts, "size S0 in 1..") + launches(counts, "size S0 in 2048..") == 56
 
 
 def test_bert_from_pytorch(bert, command):
-    """Its attention is one fused operator of PyTorch's. The pooler reads every 128th token."""
+    """Its attention is one operator of PyTorch's. Its first norm is fused with the embeddings."""
     tasks = tilewright.torch.tasks(bert, torch.zeros(2, 128, dtype=torch.int64))
-    assert tasks.counts == bert_tasks(2 * 128, "nt") + Counter([pooler(2, lda=128 * 768)])
+    assert launches(tasks.counts, "[i: 256, j: 2304] = sum(k: 768)") == 12
+    assert launches(tasks.counts, "[i: 256, j: 768] = sum(k: 768) x") == 12
+    assert launches(tasks.counts, "[i: 256, j: 3072] = sum(k: 768)", "gelu(") == 12
+    assert launches(tasks.counts, "[i: 256, j: 768] = sum(k: 3072)") == 12
+    assert launches(tasks.counts, "rsqrt(") == 24
+    assert launches(tasks.counts, "x0[i, 0, k]", "tanh(") == 1
+    assert (tasks.counts.total(), len(tasks.left)) == (73, 12)
 
     (command.folder / "bert.txt").write_text(str(tasks))
     listed = command.objects("tasks bert.txt")
@@ -112,9 +90,10 @@ def test_bert_from_pytorch(bert, command):
 
 
 def test_bert_from_onnx(command, bert):
-    """The exporter transposes the weights, and spells out the attention of 12 heads."""
-    tasks = tasks_in_onnx(command, bert, torch.zeros(2, 128, dtype=torch.int64), "batch=1..8")
-    heads = {"batch": tw.Range(12, 8 * 12), "m": 128, "dtype": "f32"}
-    attention = [tw.matmul(n=128, k=64, **heads), tw.matmul(n=64, k=128, **heads)]
-    others = Counter([*attention * 12, pooler(tw.Range(1, 8))])
-    assert tasks == bert_tasks(tw.Range(128, 8 * 128), "nn") + others
+    """The exporter spells out the attention of 12 heads."""
+    counts = tasks_in_onnx(command, bert, torch.zeros(2, 128, dtype=torch.int64), "batch=1..8")
+    assert launches(counts, "sum(k: 768) x") == 12 * 5 + 1
+    assert launches(counts, "sum(k: 3072)") == 12
+    assert launches(counts, "sum(k: 64)") == launches(counts, "sum(k: 128) x") == 12
+    assert launches(counts, "amax(k: 128)", "exp(") == 12
+    assert launches(counts, "rsqrt(") == 25

@@ -1,4 +1,4 @@
-"""ONNX files, through the command. test_patterns.py has what is matched in them."""
+"""ONNX files, through the command. test_regions.py has how they are cut into programs."""
 
 import random
 
@@ -47,8 +47,8 @@ def found_in(tmp_path, text, sizes=None, **weights):
 def test_a_symbolic_dimension_becomes_a_range_that_is_tuned(command, classifier, database):
     line = "matmul m=5..20 n=8 k=16 dtype=f32 layout=nt epilogue=bias,relu"
     (task,) = command.objects("tasks model.onnx batch=1..4")
-    assert (task["workload"], task["count"]) == (line, 1)
-    assert command.objects("tasks model.onnx batch=3")[0]["m"] == 15
+    assert (tw.parse(task["workload"]), task["count"]) == (tw.parse(line), 1)
+    assert "f32[15, 16]" in command.objects("tasks model.onnx batch=3")[0]["workload"]
     command.objects("tune model.onnx batch=1..4 --trials 1")
     assert tw.load(tw.parse(line), database).origin is tw.Origin.TUNED
 
@@ -75,14 +75,14 @@ def test_what_is_left_is_listed_and_is_no_failure(command, tmp_path):
     }"""
     onnx.save(model_of(text, w=(16, 8)), tmp_path / "MODEL.ONNX")
     finished = command.run("tasks MODEL.ONNX")
-    assert (finished.returncode, finished.stdout.count("matmul")) == (0, 1)
+    assert (finished.returncode, finished.stdout.count("sum(")) == (0, 1)
     assert "node 'second': left to the framework: an operand is double" in finished.stderr
 
 
 def test_a_model_with_nothing_to_tune_says_what_came_near(command, tmp_path):
-    text = "one (float[1, 4, 9, 9] x) => (y) { y = Conv <group = 4> (x, w) }"
-    onnx.save(model_of(text, w=(4, 1, 3, 3)), tmp_path / "model.onnx")
-    command.refuses("tasks model.onnx", "depthwise")
+    text = "one (double[4, 4] x) => (y) { y = MatMul (x, x) }"
+    onnx.save(model_of(text), tmp_path / "model.onnx")
+    command.refuses("tasks model.onnx", "an operand is double")
 
 
 def test_weights_in_other_files_are_not_needed(tmp_path):
@@ -98,14 +98,14 @@ def test_a_dimension_with_no_name_goes_by_its_place(tmp_path):
     text = "one (float[?, 16] x) => (y) { y = MatMul (x, w) }"
     with pytest.raises(tw.InputError, match=r"as in x\.0=1\.\.32"):
         found_in(tmp_path, text, w=(16, 8))
-    assert "m=1..9" in found_in(tmp_path, text, {"x.0": (1, 9)}, w=(16, 8))[0][0]
+    assert " in 1..9" in found_in(tmp_path, text, {"x.0": (1, 9)}, w=(16, 8))[0][0]
 
 
-@pytest.mark.parametrize(("mode", "pad"), [("SAME_UPPER", "0x0x1x1"), ("SAME_LOWER", "1x1x0x0")])
+@pytest.mark.parametrize(("mode", "pad"), [("SAME_UPPER", "(2 * j + r),"), ("SAME_LOWER", "+ r) - 1),")])
 def test_automatic_padding_is_worked_out(tmp_path, mode, pad):
     conv = f'Conv <auto_pad = "{mode}", strides = [2, 2]> (x, w)'
     text = f"one (float[1, 4, side, side] x) => (y) {{ y = {conv} }}"
-    assert f"pad={pad} " in found_in(tmp_path, text, {"side": (8, 8)}, w=(4, 4, 3, 3))[0][0]
+    assert pad in found_in(tmp_path, text, {"side": (8, 8)}, w=(4, 4, 3, 3))[0][0]
     lines, (note,) = found_in(tmp_path, text, {"side": (8, 16)}, w=(4, 4, 3, 3))
     assert not lines
     assert "padding depends on a symbolic dimension" in note
@@ -121,7 +121,8 @@ def test_an_integer_product_takes_its_dequantisation(tmp_path):
         z = MatMulInteger (x, w, zero)
     }"""
     (line,), (note,) = found_in(tmp_path, text, scale=(8,))
-    assert line == tw.parse("matmul m=4 n=8 k=16 dtype=u8,i8 out_dtype=f16 epilogue=scale").text
+    assert "let matmul: i32[i: 4, j: 8]" in line
+    assert "f16[i: 4, j: 8] = (f32(matmul[i, j]) * x2[j])" in line
     assert "zero points" in note
 
 
@@ -133,10 +134,9 @@ def test_a_subgraph_is_a_reader(tmp_path):
         z = If (flag) <then_branch = a () => (p) { p = Neg (product) },
                        else_branch = b () => (q) { q = MatMul (x, w) }>
     }"""
-    (line,), notes = found_in(tmp_path, text, w=(16, 8))
+    (line,), (note,) = found_in(tmp_path, text, w=(16, 8))
     assert "relu" not in line
-    assert "second reader" in notes[0]
-    assert "in a subgraph" in notes[1]
+    assert "in a subgraph" in note
 
 
 def test_after_an_unknown_operator_the_declared_shapes_serve(tmp_path):
@@ -148,7 +148,7 @@ def test_after_an_unknown_operator_the_declared_shapes_serve(tmp_path):
         z = MatMul (undeclared, w)
     }"""
     (line,), notes = found_in(tmp_path, text, {"batch": (1, 7)}, w=(16, 8))
-    assert "m=1..7" in line
+    assert " in 1..7" in line
     assert "'Norm' of 'other' is unknown" in notes[0]
     assert len(notes) == 3
 
@@ -163,7 +163,7 @@ def test_a_shape_is_computed_by_the_operators_of_the_models_own_version(tmp_path
         flat = Reshape (x, flat_shape)
         y = MatMul (flat, w)
     }"""
-    assert "m=1..4 n=8 k=16" in found_in(tmp_path, text, {"batch": (1, 4)}, w=(16, 8))[0][0]
+    assert " in 1..4" in found_in(tmp_path, text, {"batch": (1, 4)}, w=(16, 8))[0][0]
 
 
 @pytest.mark.parametrize(

@@ -188,7 +188,7 @@ def test_scatter_and_argwhere_are_found(find):
 
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
         result = find(both, (5, 9), torch.zeros(5, 20, dtype=torch.int64), (5, 20))
-    scatter, argwhere = (workload.text for workload in result.workloads)
+    scatter, argwhere = sorted((each.text for each in result.workloads), reverse=True)
     assert scatter.startswith("scatter shape=5x9 indices=5x20 axis=1 reduce=add")
     assert argwhere == "argwhere shape=5x9 dtype=f32"
 
@@ -241,7 +241,7 @@ def test_planar_images_are_channels_last_between_convolutions():
 def convolutions(x, w, v):
     y = functional.batch_norm(torch.conv2d(x, w, v, (2, 1), (1, 0), (1, 2)), v, v, v, v)
     y = functional.avg_pool2d(functional.hardswish(y), 3, 2, 1, count_include_pad=False)
-    y = functional.conv_transpose2d(functional.instance_norm(y), w, None, 2, 1, 1, groups=2)
+    y = functional.conv_transpose2d(functional.instance_norm(y), w, None, 2, 1, 1)
     return functional.max_pool2d(
         functional.pad(functional.leaky_relu(y), (1, 2)), 2, ceil_mode=True
     )

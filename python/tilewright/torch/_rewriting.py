@@ -71,7 +71,7 @@ class _Rewriter:
         ]
         return Launch(
             load=f"tilewright.torch._loading.load(tilewright.torch._loading.{choice.stored!r})",
-            name=program.name,
+            name=f"tw_{program.name}",
             comment=program.title,
             input_strides=[self._sizes(program.strides[value]) for value in program.inputs],
             outputs=[self._output(value, program) for value in program.outputs],
