@@ -22,6 +22,10 @@ constexpr double kBytesPerPass = 128;
 constexpr int64_t kMostCtasPerSm = 32;
 /// What is left of an address's arithmetic once the compiler has moved it out of the loop.
 constexpr double kHoistedShare = 0.25;
+/// The loads that a thread of an epilogue has in flight at the most.
+constexpr double kLoadsInFlight = 32;
+/// The registers for the address of one of an epilogue's sources, and its values in use.
+constexpr double kRegistersPerSource = 4;
 
 double instructions_of(Op op) {
   if (op == Op::kCast) return 0.5;
@@ -189,7 +193,13 @@ class GpuCounter {
       add_boxes(block, access, bytes, phase);
       return;
     }
-    if (is_global) (writes ? phase.stored_bytes : phase.loaded_bytes) += bytes;
+    const bool is_source = is_global && !writes && is_in_epilogue(block);
+    if (is_source) add_source(block, access, phase);
+    if (is_source && block.tile) {
+      phase.fetched_bytes += bytes;
+    } else if (is_global) {
+      (writes ? phase.stored_bytes : phase.loaded_bytes) += bytes;
+    }
     if (buffer.scope == Scope::kCluster && !writes) phase.remote_bytes += bytes;
 
     const Intrinsic* intrinsic = block.tile ? block.tile->intrinsic.get() : nullptr;
@@ -204,6 +214,38 @@ class GpuCounter {
       return;
     }
     add_requests(block, access, bytes, moves, phase, issued);
+  }
+
+  /// Whether the block follows a pipelined loop, and its cluster adds no partial sums.
+  bool is_in_epilogue(const BlockSite& block) const {
+    return resources_.pipelined && !block.is_under(resources_.pipelined->id) &&
+           resources_.later_cluster_loops.empty();
+  }
+
+  /// Loads pass neither the barriers between the chunks of an epilogue, nor stores that may alias
+  /// them, as all may in a dependent launch.
+  void add_source(const BlockSite& block, const Access& access, Phase& phase) const {
+    phase.source_registers += kRegistersPerSource;
+    const bool is_vector = iterations(block, std::not_fn(movers_of(block, access))) > 1;
+    if (block.tile || is_vector) return;
+    double chunks = 1;
+    double elements = 1;
+    int64_t threads = resources_.threads.consumers;
+    for (const LoopPtr& loop : block.loops) {
+      if (const std::optional<Unit> unit = unit_within_cta(*loop)) {
+        threads = threads_in(*unit);
+      } else if (!spans_ctas(*loop)) {
+        elements *= value_of(loop->extent);
+      }
+      if (loop->body.size() > 1) chunks = elements;
+    }
+    const WarpAccess warp =
+        warp_access(program_, block, access, [this](const Var& size) { return size_of(size); });
+    const double loads = elements / (warp.width * static_cast<double>(threads));
+    const bool is_serial = program_.buffer(block->target.buffer).scope == Scope::kGlobal &&
+                           (program_.dependent_launch || program_.buffer(access.buffer).may_alias);
+    const double in_flight = is_serial ? warp.waste : kLoadsInFlight;
+    phase.tile_trips = std::max({phase.tile_trips, chunks, loads / in_flight});
   }
 
   /// A row that does not start on a line touches one more, and is moved in whole sectors.

@@ -41,6 +41,11 @@ struct Phase {
   double extra_lines = 0;
   /// How often a thread waits for its ordinary global loads.
   double round_trips = 0;
+  /// Of an epilogue's sources: the bytes that are fetched during the mainloop; how often a thread
+  /// waits for tiles that it reads in place; and the registers that reading them takes.
+  double fetched_bytes = 0;
+  double tile_trips = 0;
+  double source_registers = 0;
 };
 
 struct GpuCounts {

@@ -6,6 +6,9 @@
 namespace tilewright {
 namespace {
 
+/// A kernel that spills is dropped, so one that is likely to counts as so many times slower.
+constexpr double kSpillPenalty = 1.2;
+
 /// The cycles that each limit alone would give the kernel.
 struct Limits {
   double matrix = 0;
@@ -64,6 +67,7 @@ class KernelModel {
                                                          l.latency, l.producer, l.starts, l.chain});
     const double main = std::max(joined, tiles_per_sm_ * counts_.main.matrix_cycles);
     cycles_ = l.fixed + join_limits(costs_.card_sharpness, {main + l.epilogue, l.dram, l.power});
+    if (may_spill()) cycles_ *= kSpillPenalty;
   }
 
   double seconds() const { return cycles_ / target_.clock_hz; }
@@ -98,6 +102,26 @@ class KernelModel {
   }
 
  private:
+  /// A warpgroup tiling leaves registers for an epilogue's results, but not for what it reads.
+  bool may_spill() const {
+    if (resources_.threads.producers == 0) return false;
+    const double reading = counts_.rest.source_registers;
+    const RegisterBudget budget = resources_.threads.budget(resources_.resident_ctas(target_));
+    return reading > 0 && static_cast<double>(budget.consumer - resources_.registers) < reading;
+  }
+
+  /// How long one epilogue waits for its sources, beyond their bytes if it reads them in place. The
+  /// mainloop hides a fetch.
+  double source_wait() const {
+    const Phase& rest = counts_.rest;
+    const double trip = costs_.refill + costs_.dram_refill;
+    const double fetch = trip + (rest.fetched_bytes / counts_.turns * costs_.awaited_byte);
+    const double mainloop = std::max(counts_.main.matrix_cycles / counts_.turns, costs_.refill);
+    // In a plain launch, the compiler may start some loads of a chunk during the one before.
+    return (rest.tile_trips * (is_dependent_ ? trip : costs_.round_trip)) +
+           (rest.fetched_bytes > 0 ? costs_.barrier_step + std::max(0.0, fetch - mainloop) : 0);
+  }
+
   double shared_cycles(const Phase& phase) const {
     return phase.tile_passes * costs_.tile_pass + phase.warp_passes * costs_.warp_pass +
            phase.shared_passes * costs_.shared_pass + phase.global_passes * costs_.global_pass;
@@ -144,7 +168,7 @@ class KernelModel {
                            std::min(1.0, ctas_per_sm_ * warpgroups_) +
                        steps * costs_.barrier_step;
     }
-    const double bytes = main.loaded_bytes + main.stored_bytes;
+    const double bytes = main.loaded_bytes + main.stored_bytes + counts_.rest.fetched_bytes;
     limits_.l2 = std::max(
         tiles_per_sm_ * (bytes * costs_.link_byte + main.received_bytes * costs_.received_byte),
         counts_.tiles * cluster_ / counts_.processors * bytes * costs_.l2_byte);
@@ -195,7 +219,7 @@ class KernelModel {
                           rest.box_lines * costs_.stored_line +
                           rest.remote_bytes * costs_.remote_byte;
     const double waiting = rest.loaded_bytes / counts_.turns * costs_.awaited_byte +
-                           rest.boxes * costs_.store_handover + costs_.tile +
+                           rest.boxes * costs_.store_handover + costs_.tile + source_wait() +
                            std::min(rest.round_trips, 1.0) * costs_.round_trip +
                            (rest.remote_bytes > 0 ? costs_.cluster_sum : 0);
     // CTAs that share an SM wait at the same time.

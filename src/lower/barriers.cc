@@ -30,6 +30,16 @@ bool is_group_of(const Node& node, Completion completion) {
          });
 }
 
+/// Whether the node works on nothing but registers and the stages of the pipeline.
+bool stays_in_pipeline(const Context& context, const Node& node) {
+  return !any_node(node, [&](const Node& part) {
+    return std::ranges::any_of(accesses_of(part), [&](const Access& access) {
+      return context.buffer(access.buffer).scope != Scope::kRegister &&
+             !context.is_pipelined(access.buffer);
+    });
+  });
+}
+
 class GroupCommitter {
  public:
   GroupCommitter(Context& context, const Role& role) : context_(context), role_(role) {}
@@ -39,6 +49,7 @@ class GroupCommitter {
   Nodes close(Nodes nodes, int64_t in_flight) {
     Nodes closed;
     for (auto next = nodes.begin(); next != nodes.end();) {
+      if (start_copies_early(next, nodes.end(), closed)) continue;
       const auto end = std::find_if(next, nodes.end(), [](const Node& node) {
         return !is_group_of(node, Completion::kMmaGroup);
       });
@@ -59,6 +70,27 @@ class GroupCommitter {
   }
 
  private:
+  /// Takes the run of cp.async at `next`, if it follows a producer's pipelined loop, and puts it
+  /// before that loop. Its wait stays behind. What it passes needs no barrier, so the barrier that
+  /// publishes the copies comes after the wait.
+  bool start_copies_early(Nodes::iterator& next, Nodes::iterator end, Nodes& closed) const {
+    const auto last = std::find_if_not(
+        next, end, [](const Node& node) { return is_group_of(node, Completion::kCopyGroup); });
+    if (last == next || context_.roles.size() == 1) return false;
+    auto place = closed.end();
+    while (place != closed.begin() && place[-1].as<Declare>() == nullptr &&
+           stays_in_pipeline(context_, place[-1])) {
+      --place;
+    }
+    const auto is_mainloop = [](const Node& node) { return any_node(node, has_mode<Pipelined>); };
+    if (std::none_of(place, closed.end(), is_mainloop)) return false;
+    place = closed.insert(place, final_node(kir::Commit{kir::Queue::kCopy}));
+    closed.insert(place, std::make_move_iterator(next), std::make_move_iterator(last));
+    closed.push_back(final_node(kir::Wait{kir::Queue::kCopy, 0}));
+    next = last;
+    return true;
+  }
+
   void close_other(Node node, Nodes& closed) {
     if (is_group_of(node, Completion::kBulkGroup)) {
       closed.push_back(std::move(node));
@@ -228,9 +260,9 @@ class HazardScan {
 
 // Takes bare asynchronous instructions, and commits each run of them as a group. A group of wgmmas
 // gets a fence before it and a wait after it, which leaves `lag` groups in flight in a pipelined
-// loop. A group of cp.async is awaited at once, unless a multistage pipeline does that. TMA stores
-// are awaited only at the end of the role, and where insert_barriers finds a need. It refuses
-// nothing.
+// loop. A group of cp.async is awaited at once, unless a multistage pipeline does that; but one
+// that follows a producer's pipelined loop is started before that loop. TMA stores are awaited only
+// at the end of the role, and where insert_barriers finds a need. It refuses nothing.
 //
 //   for k0 < 4  pipeline(lag 1, ...)        for k0 < 4  pipeline(lag 1, ...)
 //                                             fence mma for Sum;

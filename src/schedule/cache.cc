@@ -15,6 +15,25 @@ std::string cache_name(const std::string& source, Scope scope) {
   return fmt::format("{}_{}", source, to_string(scope));
 }
 
+/// What `reindex` copies of a block that is no reduction: a load, which no guard may protect.
+Expr require_plain_load(const Program& program, const Block& block, int64_t which) {
+  if (which == kResult) refuse("a block's result is cached by cache_write");
+  const std::string& name = program.buffer(operand_buffer(block, which)).name;
+  const Access load = loads_of(block)[which];
+  for_each_load(block.value, [&](const Access& other, const Guard& guard) {
+    if (other != load || (guard.empty() && block.guard.empty())) return;
+    refuse("block {} reads {} under a guard", block.name, name);
+  });
+  return program.load(load);
+}
+
+Block with_load_replaced(Block block, const Expr& load, const Expr& replacement) {
+  block.value = replace_loads(block.value,
+                              [&](const Expr& each) { return each == load ? replacement : each; });
+  return block;
+}
+
+/// In a lone block that is no reduction, the factors are its loads.
 /// reindex of factor 0:
 ///                                             for i, k: A_shared[i, k] = A[k, i]
 ///   for i, k: C[i] += A[k, i] * B[k]    =>    for i, k: C[i] += A_shared[i, k] * B[k]
@@ -22,10 +41,12 @@ NodeId reindex_factor(Program& program, const std::vector<BlockSite>& readers, i
                       Scope scope) {
   if (readers.empty()) refuse("no block was given");
   const BlockSite site = std::ranges::min(readers, {}, &BlockSite::nest);
-  const Expr factor = require_factor(*site, which);
+  const bool is_load = readers.size() == 1 && !site->combine;
+  const Expr factor =
+      is_load ? require_plain_load(program, *site, which) : require_factor(*site, which);
   for (const BlockSite& reader : readers) {
     require_free_standing(program, reader);
-    if (!share_factor(*reader, *site, which)) {
+    if (!is_load && !share_factor(*reader, *site, which)) {
       refuse("blocks {} and {} do not have factor {} in common", site->name, reader->name, which);
     }
   }
@@ -40,7 +61,8 @@ NodeId reindex_factor(Program& program, const std::vector<BlockSite>& readers, i
 
   for (const BlockSite& reader : readers) {
     const Expr load = substitute(program.load(cache.access), *same_domain(*site, *reader));
-    update(program, with_factor(*reader, which, load));
+    update(program,
+           is_load ? with_load_replaced(*reader, factor, load) : with_factor(*reader, which, load));
   }
 
   cache.twin.target = {cache.access.buffer, cache.to_twin(cache.access.indices)};

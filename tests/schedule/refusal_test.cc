@@ -159,7 +159,8 @@ TEST_F(Refusal, OfACopyForSeveralProducts) {
 }
 
 TEST_F(Refusal, OfCaches) {
-  EXPECT_REFUSED(s.reindex(b, 0, Scope::kShared), "block D is no sum of products");
+  EXPECT_REFUSED(s.reindex({b, b}, 0, Scope::kShared), "block D is no sum of products");
+  EXPECT_REFUSED(s.reindex(b, kResult, Scope::kShared), "cached by cache_write");
   EXPECT_REFUSED(s.reindex(a, 2, Scope::kShared), "the factors 0 and 1, not 2");
   EXPECT_REFUSED(s.cache_read(std::vector<BlockRef>{}, 0, Scope::kShared), "no block was given");
   EXPECT_REFUSED(s.cache_read(a, kResult, Scope::kShared), "cached by cache_write");

@@ -66,8 +66,8 @@ void store_through_shared(const State& s, const TiledBlock& finish, LoopRef loop
   Schedule& schedule = s.schedule;
   const DType type = site_of(schedule, finish.block)->value.type();
   // The pipeline is sized afterwards, and needs two stages at the least.
-  const int64_t spare_bytes =
-      shared_budget(s.target(), s.tile.ctas_per_sm) - 2 * stage_bytes(s, s.tile.k);
+  const int64_t spare_bytes = shared_budget(s.target(), s.tile.ctas_per_sm) -
+                              (2 * stage_bytes(s, s.tile.k)) - source_bytes(s);
   const int64_t chunk = choose_chunk(s, finish, spare_bytes, by_tma);
   const TiledBlock store = write_through(schedule, finish, Scope::kShared);
   std::optional<TiledBlock> to_shared;
@@ -113,6 +113,7 @@ void attach_epilogue(State& s, LoopRef loop) {
   } else {
     spread_over_warpgroups(s, finish, loop);
   }
+  attach_sources(s, loop);
   if (s.combine) schedule.set_scope(s.combine->block, kResult, Scope::kGlobal);
 }
 

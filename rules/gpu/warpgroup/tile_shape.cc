@@ -45,11 +45,6 @@ bool accumulators_fit(const State& s, int64_t n, int64_t ctas_per_sm) {
          sets * sums + kWorkingRegisters + kEpilogueRegisters <= budget.consumer;
 }
 
-bool two_stages_fit(const State& s, int64_t k, int64_t ctas_per_sm) {
-  return 2 * stage_bytes(s, k) + s.tile.consumers() * kLeastEpilogueBytes <=
-         shared_budget(s.target(), ctas_per_sm);
-}
-
 /// Widest first. An N is dropped if a narrower one makes as few tiles, unless it is a round one.
 std::vector<int64_t> useful_widths(const State& s, const std::vector<int64_t>& all) {
   // The rows of an N-major B must be whole swizzle patterns, of which the narrowest has 32 bytes.
@@ -80,6 +75,11 @@ int64_t stage_bytes(const State& s, int64_t k) {
   const int64_t rows =
       std::ssize(s.operands[kM]) * s.tile.m() + std::ssize(s.operands[kN]) * s.tile.n;
   return rows * k * byte_size(s.types[kM]) + kBarrierBytesPerSlot;
+}
+
+bool two_stages_fit(const State& s, int64_t k, int64_t ctas_per_sm) {
+  return (2 * stage_bytes(s, k)) + source_bytes(s) + (s.tile.consumers() * kLeastEpilogueBytes) <=
+         shared_budget(s.target(), ctas_per_sm);
 }
 
 void choose_tile(State& s) {

@@ -196,6 +196,7 @@ void prepare_blocks(State& s) {
   BlockRef consumer{};
   for (const BlockRef product : s.products) consumer = accumulate_in_registers(s.schedule, product);
   s.epilogue = tiled_reader(s.schedule, consumer, s.product());
+  choose_sources(s);
   // All CTAs of a cluster wait at the same barriers, so each gets a tile, even one of padding
   // alone.
   pad_to_tiles(s, {s.span(kM), s.span(kN)}, s.tile.k * (s.problem.window == 1 ? s.split_k : 1));

@@ -35,6 +35,21 @@ struct TileShape {
   int64_t consumers() const { return warpgroups * ping_pong; }
 };
 
+/// A tensor that the epilogue reads, and that is fetched into shared memory during the mainloop.
+struct Source {
+  Access load;
+  /// The tile's axis along which it is contiguous, and the elements of one cp.async.
+  size_t along = kN;
+  int64_t vector = 1;
+  /// The copy, and the positions of its iterators along a row and across rows. A vector is one row.
+  BlockRef block{};
+  size_t row = 0;
+  std::optional<size_t> across;
+  /// In shared memory: the elements after each row, and all that a CTA holds.
+  int64_t padding = 0;
+  int64_t bytes = 0;
+};
+
 struct State : MatmulForm {
   /// Before padding.
   ProblemShape problem;
@@ -51,6 +66,7 @@ struct State : MatmulForm {
 
   /// Computes the results from the sums.
   TiledBlock epilogue;
+  std::vector<Source> sources;
   /// With split-K: copies a part's sums out of the registers, and adds all the parts.
   std::optional<TiledBlock> partial;
   std::optional<TiledBlock> combine;
@@ -104,6 +120,8 @@ IntrinsicName instruction_of(const State& s, int64_t n);
 int64_t shared_budget(const Target& target, int64_t ctas_per_sm);
 /// Of one stage that has that K, with its barriers.
 int64_t stage_bytes(const State& s, int64_t k);
+/// Whether two such stages leave room for the sources, and for the epilogue.
+bool two_stages_fit(const State& s, int64_t k, int64_t ctas_per_sm);
 void choose_tile(State& s);
 /// These two are for a grid of its own.
 void choose_balance(State& s);
@@ -122,6 +140,14 @@ void reduce_in_cluster(State& s);
 MN<LoopRef> spread_over_warpgroups(const State& s, const TiledBlock& block, LoopRef loop);
 /// Schedules the stores under `loop`, in which a CTA or a warpgroup completes a tile.
 void attach_epilogue(State& s, LoopRef loop);
+
+// ---- sources.cc ----
+
+/// Decides which sources are fetched, and adds their copies. It comes before the padding.
+void choose_sources(State& s);
+int64_t source_bytes(const State& s);
+/// Fetches them under `loop`, where the epilogue is already.
+void attach_sources(const State& s, LoopRef loop);
 
 // ---- tile_scheduler.cc ----
 
