@@ -147,6 +147,12 @@ class Value:
         return product(self.extents)
 
     @property
+    def constant(self) -> float | None:
+        """Its one value, if it is filled with a number."""
+        body = self.definition.body if isinstance(self.definition, Statement) else None
+        return body if isinstance(body, int | float) else None
+
+    @property
     def term_count(self) -> Dim:
         terms = self.definition.terms if isinstance(self.definition, Statement) else ()
         return product(term.extent for term in terms)

@@ -127,6 +127,26 @@ class Lets:
     def _is_input(self, value: Value) -> bool:
         return value in self._stored and value not in self._outputs
 
+    @property
+    def rereads_columns(self) -> bool:
+        """Whether a reduction across the rows of memory is applied to what it has reduced."""
+
+        def is_across(tensor: Tensor, body: Expr) -> bool:
+            read = max(reads_in(body), key=lambda each: len(each.tensor.shown))
+            inner = {read.indices[place] for place in read.tensor.shown[-len(tensor.terms) :]}
+            return not inner.issuperset(tensor.terms) and inner <= {*tensor.terms, *tensor.loops}
+
+        after: set[Tensor] = set()
+        for tensor, body in self._statements():
+            reads = [read for read in reads_in(body) if read.tensor in after]
+            rank = len(tensor.shown) + len(tensor.terms)
+            if any(len(read.tensor.shown) < rank for read in reads):
+                return True
+            is_source = tensor.terms and not tensor.value.product and reads_in(body)
+            if reads or (is_source and is_across(tensor, body)):
+                after.add(tensor)
+        return False
+
     # ---- From values to statements over factors ----
 
     def _refine(self, value: Value) -> None:
@@ -401,12 +421,13 @@ def _is_copy(body: Expr | None) -> bool:
 
 def _converted(body: Expr, dtype: str) -> Expr:
     """As a statement of that type would hold it."""
-    while isinstance(body, Call) and body.form == "{0}":
+    form = dtype + "({0})"
+    if isinstance(body, Call) and body.form == "{0}":
         (body,) = body.operands
-        if not isinstance(body, Read) or body.tensor.dtype != dtype:
-            return call(dtype + "({0})", body)
+        is_same = isinstance(body, Read) and body.tensor.dtype == dtype
+        return body if is_same or getattr(body, "form", None) == form else call(form, body)
     is_exact = dtype in ("f32", "i32", "bool") or isinstance(body, Read)
-    return body if is_exact else call(dtype + "({0})", body)
+    return body if is_exact else call(form, body)
 
 
 def _padded(view: Tensor, inner: Expr, fill: float | None) -> Expr | None:

@@ -119,6 +119,7 @@ class Program:
         definition = region.outputs[0].definition
         self.preset = definition if isinstance(definition, Preset) else None
         self._text: _Text | None = None
+        self.rereads_columns = False
         # In the kernel's order.
         self.inputs: list[Value] = []
         self.outputs = region.outputs
@@ -149,7 +150,9 @@ class Program:
                 if value in self.strides:
                     self.strides[value] = dense_strides(value.extents, order)
         allow = sorted({name for product in products for name in product.allow})
-        text = self._text = _Text(Lets(region.outputs, self.strides), allow)
+        lets = Lets(region.outputs, self.strides)
+        text = self._text = _Text(lets, allow)
+        self.rereads_columns = not products and lets.rereads_columns
         self.inputs = [tensor.value for tensor in text.inputs]
         self.outputs = [tensor.value for tensor in text.outputs]
         self.sizes = [*text.sizes]

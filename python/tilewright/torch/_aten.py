@@ -194,6 +194,9 @@ def _split(out: Out, x: Value, sizes: Any, axis: int) -> Value:
 
 @_entry("cat.default")
 def _cat(out: Out, parts: Sequence[Value], axis: int) -> Value:
+    """Inductor pads an unaligned product's operands with a concatenation."""
+    if len(parts) == 2 and (fill := parts[1].constant) is not None and parts[0].dtype == out.dtype:
+        return views.pad(parts[0], [0] * len(out.shape), out.shape, fill)
     return views.concatenate(parts, axis, out.shape)
 
 

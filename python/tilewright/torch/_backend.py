@@ -26,7 +26,7 @@ _log = logging.getLogger("tilewright")
 _DEFAULTS: dict[str, Any] = {"database": None, "time": None, "race": True, "mode": None}
 
 
-def _read_options(options: Mapping[str, Any]) -> tuple[Policy, dict[str, Any]]:
+def _read_options(options: Mapping[str, Any], trains: bool) -> tuple[Policy, dict[str, Any]]:
     """Ours, and Inductor's."""
     own = {key: options.get(key, default) for key, default in _DEFAULTS.items()}
     settings = {key.replace("-", "_"): options[key] for key in options if key not in own}
@@ -45,7 +45,7 @@ def _read_options(options: Mapping[str, Any]) -> tuple[Policy, dict[str, Any]]:
     is_named = database is not None
     if not isinstance(database, Database):
         database = Database(database if is_named else "tilewright.db")
-    return Policy(database, is_named, time, bool(own["race"])), settings
+    return Policy(database, is_named, time, bool(own["race"]), trains), settings
 
 
 def _take_over(policy: Policy, translation: Translation) -> None:
@@ -72,9 +72,17 @@ def _own_digest() -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
-def _cache_key(policy: Policy, module: fx.GraphModule) -> object:
+def _tensors_in(module: fx.GraphModule) -> list[torch.Tensor]:
     values = tree_leaves([node.meta.get("example_value") for node in module.graph.nodes])
-    devices = {value.device for value in values if isinstance(value, torch.Tensor)}
+    return [value for value in values if isinstance(value, torch.Tensor)]
+
+
+def _trains(module: fx.GraphModule) -> bool:
+    return any(tensor.grad_fn is not None for tensor in _tensors_in(module))
+
+
+def _cache_key(policy: Policy, module: fx.GraphModule) -> object:
+    devices = {tensor.device for tensor in _tensors_in(module)}
     revisions = sorted(policy.revision(one) for one in devices if one.type in ("cpu", "cuda"))
     options = policy.database.path.absolute(), policy.is_database_named, policy.races
     return _own_digest(), options, revisions, uses_tf32()
@@ -94,7 +102,7 @@ class _Backend:
         options: Mapping[str, Any] | None = None,
         name: str | None = None,
     ) -> Any:
-        policy, settings = _read_options({"mode": mode, **(options or {})})
+        policy, settings = _read_options({"mode": mode, **(options or {})}, _trains(module))
         wrappers = ("cpp_wrapper", "fx_wrapper")
         if any(settings.get(each, getattr(torch._inductor.config, each)) for each in wrappers):
             _log.warning("left to PyTorch: our launches need Inductor's Python wrapper")

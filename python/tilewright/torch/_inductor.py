@@ -68,8 +68,7 @@ def compile_with(
     # A range depends on the first call's sizes, of which the cache knows nothing.
     scales = [size.node.hint.bit_length() // 2 for size in inputs if _has_hint(size)]
     own = _Pass(run, None if None in keys else repr([keys, sorted(maxima.values()), scales]))
-    # Padding would hide the unaligned products, at which our kernels gain most.
-    patches = {"shape_padding": False, **settings, _HOOK: own}
+    patches = {**settings, _HOOK: own}
     return compile_fx(module, inputs, config_patches=patches, decompositions=decompositions())
 
 

@@ -5,7 +5,7 @@ would generate. So the race errs on Inductor's side, and compiles nothing.
 """
 
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cache
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -57,7 +57,8 @@ class Passes(NamedTuple):
     shared: int = 0
 
 
-def passes_for(program: Program, graph: Graph) -> Passes:
+def passes_for(program: Program, graph: Graph, epilogues: Container[Value]) -> Passes:
+    """`epilogues` are the values in all the regions that have products."""
     region = program.region
     if program.preset:
         return Passes()
@@ -77,8 +78,11 @@ def passes_for(program: Program, graph: Graph) -> Passes:
     if calls == [output] and not has_bias:
         return Passes(alone)
     read = _bytes([*calls, *(set(program.inputs) - operands - before)])
-    if all(map(is_fusible, graph.readers[output])):
-        return Passes(alone, max(0, read - _bytes([output])))
+    readers = graph.readers[output]
+    if all(map(is_fusible, readers)):
+        # Its next kernel reads those in place of the output, unless a later one needs that too.
+        is_kept = len(readers) > 1 and any(reader in epilogues for reader in readers)
+        return Passes(alone, max(0, read - (0 if is_kept else _bytes([output]))))
     return Passes((*alone, read + _bytes([output])))
 
 
@@ -143,8 +147,17 @@ def microseconds(
 
 @cache
 def _pass_microseconds(size: int, device: torch.device) -> float:
-    source, target = torch.ones(2, max(1, size // 8), dtype=torch.float32, device=device)
-    return microseconds([lambda _: torch.neg(source, out=target)], device)[0]
+    """Between two uses of a large tensor, a model pushes it out of the cache."""
+    copies = _LAUNCHES_IN_GRAPH if size < _CACHE_BYTES else 1
+    pairs = [
+        [*pair] for pair in torch.ones(copies, 2, 64 + size // 512 * 64, device=device).float()
+    ]
+
+    def run(number: int) -> None:
+        source, target = pairs[number % copies]
+        torch.neg(source, out=target)
+
+    return microseconds([run], device)[0]
 
 
 def _agree(ours: Tensor, theirs: Tensor) -> bool:
@@ -224,10 +237,12 @@ class Race:
                 return False
         return True
 
-    def _with_other_weights(self) -> list[Tensor]:
+    def _other_inputs(self) -> list[Tensor]:
+        """A product gets other weights. A pass gets other tensors, as its rival does."""
         return [
             self._empty(value).copy_(tensor)
-            if value.source.op == "placeholder" and _bytes([value]) < _CACHE_BYTES
+            if (value.source.op == "placeholder" or not self._program.region.products)
+            and _bytes([value]) < _CACHE_BYTES
             else tensor
             for value, tensor in zip(self._program.inputs, self._inputs[0], strict=True)
         ]
@@ -237,8 +252,8 @@ class Race:
         device, preset = self._device, self._program.preset
 
         is_cold = device.type == "cuda" and bool(self._program.region.products)
-        if is_cold:
-            self._inputs += [self._with_other_weights() for _ in range(1, _LAUNCHES_IN_GRAPH)]
+        if device.type == "cuda":
+            self._inputs += [self._other_inputs() for _ in range(1, _LAUNCHES_IN_GRAPH)]
         calls = [self._theirs(inputs)[1] for inputs in self._inputs]
 
         def vendor(number: int) -> None:

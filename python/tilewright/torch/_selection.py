@@ -25,6 +25,7 @@ from tilewright._models.program import Program
 from tilewright._models.sizes import Shape
 from tilewright._native import Workload
 from tilewright._tuning import Task, tune_model
+from tilewright.torch._budget import reserve_of
 from tilewright.torch._loading import Stored, load_anew
 from tilewright.torch._originals import Originals
 from tilewright.torch._race import Passes, Race, as_called, passes_for
@@ -32,8 +33,6 @@ from tilewright.torch._symbols import NEEDED, WANTED
 
 _log = logging.getLogger("tilewright")
 
-# The budget, unless one is given: so much for each missing workload, up to the second figure.
-_SECONDS_FOR_EACH, _MOST_SECONDS = 3, 7
 # A tie goes to us, since our launch costs the host far less than the vendor's.
 _TIE = 1.02
 
@@ -48,6 +47,8 @@ class Policy:
     is_database_named: bool
     time: float | None
     races: bool
+    # Whether a backward graph will follow the forward one.
+    trains: bool = False
 
     @cached_property
     def writes(self) -> bool:
@@ -108,9 +109,12 @@ class Selection:
         self._cases: dict[_Case, list[Program]] = defaultdict(list)
         # Stored machine code serves only the names that it was tuned with.
         spellings: dict[Workload, Workload] = {}
+        epilogues = {v for one in programs if one.region.products for v in one.region.replaces}
         for program in programs:
+            if policy.races and program.rereads_columns:
+                continue
             workload = spellings.setdefault(own := program.workload(WANTED), own)
-            self._cases[_Case(workload, passes_for(program, graph))].append(program)
+            self._cases[_Case(workload, passes_for(program, graph, epilogues))].append(program)
         self._covers: dict[_Case, Workload | None] = {}
         self._kernels: dict[Workload, Future[Kernel]] = {}
         self._verdicts: dict[_Case, _Verdict] = {}
@@ -196,10 +200,10 @@ class Selection:
             programs = self._cases[case]
             count = len(programs) + (tasks[case.workload].count if case.workload in tasks else 0)
             tasks[case.workload] = Task(case.workload, count, as_called(tuple(programs[0].sizes)))
-        time = self._policy.time or min(_MOST_SECONDS, _SECONDS_FOR_EACH * len(tasks))
-        results = tune_model(
-            [*tasks.values()], self._policy.database, time=time, target=self._target
-        )
+        policy, listed = self._policy, [*tasks.values()]
+        with reserve_of(self._path).spent_on(listed, policy.trains) as seconds:
+            time = seconds if policy.time is None else policy.time
+            results = tune_model(listed, policy.database, time=time, target=self._target)
         for workload, result in zip(tasks, results, strict=True):
             if result.failure:
                 self._reasons[workload] = f"tuning has failed: {result.failure}"
