@@ -101,7 +101,9 @@ def test_a_dimension_with_no_name_goes_by_its_place(tmp_path):
     assert " in 1..9" in found_in(tmp_path, text, {"x.0": (1, 9)}, w=(16, 8))[0][0]
 
 
-@pytest.mark.parametrize(("mode", "pad"), [("SAME_UPPER", "(2 * j + r),"), ("SAME_LOWER", "+ r) - 1),")])
+@pytest.mark.parametrize(
+    ("mode", "pad"), [("SAME_UPPER", "(2 * j + r),"), ("SAME_LOWER", "+ r) - 1),")]
+)
 def test_automatic_padding_is_worked_out(tmp_path, mode, pad):
     conv = f'Conv <auto_pad = "{mode}", strides = [2, 2]> (x, w)'
     text = f"one (float[1, 4, side, side] x) => (y) {{ y = {conv} }}"

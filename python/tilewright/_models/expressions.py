@@ -89,6 +89,11 @@ def reads_in(expr: Expr) -> list[Read]:
     return [node for node in nodes_in(expr) if isinstance(node, Read)]
 
 
+def is_copy(body: Expr | None) -> bool:
+    """Whether a statement only converts what it reads."""
+    return isinstance(body, Call) and body.form == "{0}" and isinstance(body.operands[0], Read)
+
+
 def rewritten(expr: Any, replace: Callable[[Node], Expr | None]) -> Any:
     """From the root down. What `replace` gives is not looked into, and None leaves a node."""
     if not isinstance(expr, Node):

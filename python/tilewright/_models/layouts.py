@@ -8,7 +8,7 @@ the framework's.
 import math
 from collections.abc import Sequence
 
-from tilewright._models.expressions import Loop, nodes_in, reads_in
+from tilewright._models.expressions import Loop, is_copy, nodes_in, reads_in
 from tilewright._models.graph import Graph, Opaque, Preset, Reshape, Statement, Value
 from tilewright._models.sizes import Order, Shape, dense_strides, largest, order_of
 
@@ -83,7 +83,9 @@ class Layouts:
             return None
         axes = value.definition.axes
         for read in reads_in(value.definition.body):
-            if value.strides is None or self._moved.intersection(read.tensor.bases):
+            has_moved = not self._moved.isdisjoint(read.tensor.bases)
+            # A copy into another layout serves only the kernels of eager execution.
+            if value.strides is None or has_moved or is_copy(value.definition.body):
                 steps = _steps_of(axes, read.indices, self.steps(read.tensor))
                 if all(step for axis, step in zip(axes, steps, strict=True) if axis != 0):
                     return tuple(sorted(range(len(axes)), key=lambda axis: -steps[axis]))

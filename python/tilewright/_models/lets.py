@@ -18,6 +18,7 @@ from tilewright._models.expressions import (
     Node,
     Read,
     call,
+    is_copy,
     nodes_in,
     reads_in,
     rewritten,
@@ -260,7 +261,7 @@ class Lets:
             inner: Expr = rewritten(source.body, indices.get)
             if source.value.is_view:
                 return rewritten(_padded(source, inner, read.fill), substitute)
-            if source.dtype == "f32" and _is_copy(inner) and read.fill is None:
+            if source.dtype == "f32" and is_copy(inner) and read.fill is None:
                 return _converted(inner, "f32") if reader.value.product is None else None
             is_small = sum(1 for _ in nodes_in(inner)) <= _MOST_NODES
             is_read_once = uses[source] == 1 and not reader.reduction and not reader.value.is_view
@@ -274,7 +275,7 @@ class Lets:
     def _take_over_reduction(self, tensor: Tensor, uses: Counter[Tensor]) -> None:
         """An output that only rounds a reduction's results is that reduction."""
         read = tensor.body
-        if tensor not in self.outputs or tensor.reduction or not _is_copy(read):
+        if tensor not in self.outputs or tensor.reduction or not is_copy(read):
             return
         (read,) = reads_in(read or 0)
         source = read.tensor
@@ -413,10 +414,6 @@ class Lets:
         for tensor in self.tensors:
             tensor.shown = [place for place in tensor.shown if tensor.factors[place] not in joints]
             tensor.terms = [loop for loop in tensor.terms if self.factor_of[loop] not in joints]
-
-
-def _is_copy(body: Expr | None) -> bool:
-    return isinstance(body, Call) and body.form == "{0}" and isinstance(body.operands[0], Read)
 
 
 def _converted(body: Expr, dtype: str) -> Expr:
