@@ -70,7 +70,7 @@ def test_resnet_from_pytorch(resnet):
 def test_resnet_from_onnx(command, resnet):
     counts = tasks_in_onnx(command, resnet, torch.zeros(2, 3, 224, 224), "batch=1..32")
     check_resnet(counts)
-    assert launches(counts, "size S0 in 1..") + launches(counts, "size S0 in 2048..") == 56
+    assert launches(counts, "size S0 in ") == 56
 
 
 def test_bert_from_pytorch(bert, command):
@@ -92,7 +92,9 @@ def test_bert_from_pytorch(bert, command):
 def test_bert_from_onnx(command, bert):
     """The exporter spells out the attention of 12 heads."""
     counts = tasks_in_onnx(command, bert, torch.zeros(2, 128, dtype=torch.int64), "batch=1..8")
-    assert launches(counts, "sum(k: 768) x") == 12 * 5 + 1
+    assert launches(counts, "sum(k: 768) x", "let matmul") == 12 * 4 + 1
+    assert launches(counts, "sum(k: 12, r: 64)") == 12, "it reads the heads where they lie"
+    assert launches(counts, "sum(k: 768) x", "tanh(") == 1
     assert launches(counts, "sum(k: 3072)") == 12
     assert launches(counts, "sum(k: 64)") == launches(counts, "sum(k: 128) x") == 12
     assert launches(counts, "amax(k: 128)", "exp(") == 12

@@ -6,6 +6,7 @@ import runpy
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import Future
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,7 @@ def launches(monkeypatch):
     counts, make = Counter(), _launch.launcher
 
     def counting(kernel, *rest):
+        kernel = kernel.result() if isinstance(kernel, Future) else kernel
         launch, text = make(kernel, *rest), kernel.schedule().workload.text
         kind = re.search(r"^scatter|^argwhere|sum\(.* \* |sum\(|amax\(", text)[0]
 
@@ -204,6 +206,57 @@ def test_joined_products_are_right(database, target, launches):
     result = run_counted(compiled(model, database), launches, *tensors)
     torch.testing.assert_close(result, model(*tensors), rtol=5e-3, atol=5e-3)
     assert launches == {"product": 1}
+
+
+def heads(x, a, b):
+    return functional.linear(x[:, 0], a).cumsum(0), functional.linear(x[:, 1], b).cumsum(0)
+
+
+def joined(x, a, b):
+    return functional.linear(x, a).cumsum(0), functional.linear(x, b).cumsum(0)
+
+
+def flipped(x, y, w):
+    return (torch.cat([x, y]).flip(0).reshape(4, 6) * 2) @ w
+
+
+def chained_vectors(x, w, v):
+    scale = v.exp()
+    return (x @ w) * scale + scale.sigmoid()
+
+
+@pytest.mark.parametrize(
+    ("model", "calls"),
+    [
+        (lambda x, w: x[1::4] @ w, [[(n, 8), (8, 4)] for n in (9, 10, 11, 12)]),
+        (lambda x, y, w: x[: len(y)] @ w + y, [[(9, 8), (n, 4), (8, 4)] for n in (9, 5)]),
+        (lambda x, w: (x[::2] @ w).mean(0), [[(n, 8), (8, 4)] for n in (6, 9)]),
+        (heads, [[(3, 2, 8), (64, 8), (64, 8)]]),
+        (joined, [[(n, 8), (64, 8), (64, 8)] for n in (3, 5000)]),
+        (flipped, [[(2, 4), (4, 4), (6, 3)]]),
+        (chained_vectors, [[(5, 8), (8, 4), (4,)]]),
+        (lambda x, w: (x.half() @ w.half()) < 100000, [[(5, 8), (8, 4)]]),
+    ],
+    ids=["step", "two lengths", "count", "tokens", "beyond", "quotient", "vectors", "overflow"],
+)
+def test_a_hard_case_is_right_without_the_second_guard(database, monkeypatch, caplog, model, calls):
+    monkeypatch.setattr(_race.Race, "agrees", lambda _: True)
+    ours = compiled(model, database)
+    for shapes in calls:
+        tensors = [torch.randn(shape) for shape in shapes]
+        for tensor in tensors[:-1] if len(calls) > 1 else ():
+            if len(tensor) != 64:
+                torch._dynamo.maybe_mark_dynamic(tensor, 0)
+        torch.testing.assert_close(ours(*tensors), model(*tensors), rtol=1e-4, atol=1e-3)
+    assert "taken" in caplog.text
+    assert "please report" not in caplog.text
+
+
+def test_a_fault_in_the_translation_leaves_the_graph_to_inductor(database, monkeypatch, caplog):
+    monkeypatch.setattr(elementwise, "define", None)
+    layer, x = nn.Linear(4, 4), torch.ones(2, 4)
+    torch.testing.assert_close(compiled(layer, database)(x), layer(x))
+    assert "please report" in caplog.text
 
 
 def test_a_users_own_pass_still_runs(database):

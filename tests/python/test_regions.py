@@ -182,6 +182,16 @@ def test_a_long_run_of_forks_is_not_followed_down_every_path(find):
     assert len(workload.text) < 4000
 
 
+def test_deep_views_and_long_concatenations_end_a_region():
+    def model(x, w):
+        for _ in range(400):
+            x = x[1:]
+        return x @ w, torch.cat([x, w] * 600) @ w
+
+    result = from_pytorch(model, [torch.ones(432, 32), torch.ones(32, 32)])
+    assert (len(result.workloads), result.reasons) == (2, "")
+
+
 def test_scatter_and_argwhere_are_found(find):
     def both(data, indices, updates):
         return data.scatter_add(1, indices, updates), torch.nonzero(data)

@@ -56,8 +56,8 @@ _STEPS = {
     "round": "round({0})",
     "trunc": "select({0} < 0.0, -floor(-{0}), floor({0}))",
     "sign": "select({0} > 0.0, 1.0, select({0} < 0.0, -1.0, 0.0))",
-    "remainder": "({0} % {1})",
-    "fmod": "select({0} < 0.0, -(-{0} % abs({1})), {0} % abs({1}))",
+    "remainder": "select({0} % {1} == 0.0, {0} * 0.0, {0} % {1})",
+    "fmod": "select(1.0 / {0} < 0.0, -(-{0} % abs({1})), {0} % abs({1}))",
 }
 _COMPARISONS = {
     **{
@@ -101,7 +101,7 @@ def number_in(dtype: str, number: float) -> float:
         return float(struct.unpack("f", struct.pack("I", nearest))[0])
     code = "<e" if dtype == "f16" else "<f"
     try:
-        return float(struct.unpack(code, struct.pack(code, number))[0])
+        return float(struct.unpack(code, struct.pack(code, float(number)))[0])
     except OverflowError:
         return math.copysign(math.inf, number)
 

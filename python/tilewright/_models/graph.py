@@ -26,7 +26,10 @@ class Miss(NamedTuple):
 
 
 class Derived(NamedTuple):
-    """An extent is `(source + offset) / divisor`, which proves reads to be in bounds."""
+    """An extent is `(source + offset) / divisor`, which proves reads to be in bounds.
+
+    It is found from samples, so whoever launches the kernel must see that it still holds.
+    """
 
     extent: Dim
     source: Dim
@@ -120,6 +123,7 @@ class Value:
     is_pinned: bool = False
     # A view or a constant is spelled out by each reader, and never stored.
     is_view: bool = False
+    view_depth: int = 0
     # Whether a float may stay in f32 while it is not stored.
     may_widen: bool = False
     # Whether an element takes a division or a special function.

@@ -260,12 +260,15 @@ class Lets:
             indices = dict(zip(source.loops, read.indices, strict=True))
             inner: Expr = rewritten(source.body, indices.get)
             if source.value.is_view:
-                return rewritten(_padded(source, inner, read.fill), substitute)
+                shown: Expr | None = rewritten(_padded(source, inner, read.fill), substitute)
+                return shown
             if source.dtype == "f32" and is_copy(inner) and read.fill is None:
                 return _converted(inner, "f32") if reader.value.product is None else None
             is_small = sum(1 for _ in nodes_in(inner)) <= _MOST_NODES
             is_read_once = uses[source] == 1 and not reader.reduction and not reader.value.is_view
-            if not (is_small and is_read_once) or read.fill is not None:
+            # An index's quotient rounds down, and a value's does not.
+            would_divide = _has_loose_loops(source.body) and None in map(shifted_loop, read.indices)
+            if not (is_small and is_read_once) or would_divide or read.fill is not None:
                 return None
             return _converted(inner, source.dtype)
 
@@ -414,6 +417,12 @@ class Lets:
         for tensor in self.tensors:
             tensor.shown = [place for place in tensor.shown if tensor.factors[place] not in joints]
             tensor.terms = [loop for loop in tensor.terms if self.factor_of[loop] not in joints]
+
+
+def _has_loose_loops(body: Expr) -> bool:
+    """Whether an iterator is used as a value."""
+    bare = rewritten(body, lambda node: 0 if isinstance(node, Read) else None)
+    return any(isinstance(node, Loop) for node in nodes_in(bare))
 
 
 def _converted(body: Expr, dtype: str) -> Expr:

@@ -41,6 +41,7 @@ class _Text:
                 self._derived[each.extent] = each
         # Each with the least value at which no extent is empty.
         self.sizes: dict[Varying, int] = {}
+        self.derived: dict[Derived, str] = {}
         self._loops: dict[Loop, str] = {}
 
         statements = [tensor for tensor in lets.tensors if tensor.body is not None]
@@ -56,6 +57,7 @@ class _Text:
         self.lines = [f"allow {', '.join(allow)}"] if allow else []
         self.lines += [f"input {self._head(tensor)}" for tensor in self.inputs]
         self.lines += map(self._statement, statements)
+        self.lines[:0] = (f"size D{i} = {text}" for i, text in enumerate(self.derived.values()))
 
     def _sources(self, size: Dim) -> Iterator[Dim]:
         yield size
@@ -66,8 +68,10 @@ class _Text:
         if isinstance(size, int):
             return str(size)
         if size in self._derived:
-            _, source, offset, divisor = self._derived[size]
-            return f"(({self._extent(source, least * divisor - offset)} + {offset}) / {divisor})"
+            _, source, offset, divisor = rule = self._derived[size]
+            base = self._extent(source, least * divisor - offset)
+            self.derived[rule] = f"({base} + {offset}) / {divisor}"
+            return f"D{[*self.derived].index(rule)}"
         self.sizes[size] = max(self.sizes.get(size, 1), least)
         return f"S{[*self.sizes].index(size)}"
 
@@ -124,6 +128,7 @@ class Program:
         self.inputs: list[Value] = []
         self.outputs = region.outputs
         self.sizes: list[Varying] = []
+        self.derived: list[Derived] = []
         # As the kernel takes its inputs and its outputs.
         self.strides: dict[Value, Shape] = {}
         # As it declares them, with its own axes.
@@ -155,7 +160,7 @@ class Program:
         self.rereads_columns = not products and lets.rereads_columns
         self.inputs = [tensor.value for tensor in text.inputs]
         self.outputs = [tensor.value for tensor in text.outputs]
-        self.sizes = [*text.sizes]
+        self.sizes, self.derived = [*text.sizes], [*text.derived]
         self._shapes = [tensor.shape for tensor in (*text.inputs, *text.outputs)]
         if not self.inputs:
             raise Untranslatable("its operands are all constant")
@@ -207,7 +212,7 @@ class Program:
             sizes = [f"size S{place} in {low}..{high}" for place, (low, high) in enumerate(ranges)]
             return _parse("".join(f"{line}\n" for line in sizes + self._text.lines))
         except InputError as error:
-            raise Untranslatable(str(error)) from None
+            raise Untranslatable(str(error).partition("\n")[0]) from None
 
 
 def programs_of(graph: Graph, *, may_copy: bool) -> tuple[list[Program], list[Miss]]:

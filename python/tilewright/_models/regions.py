@@ -14,10 +14,11 @@ No path leaves a region and returns to it, so each can run as one call.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from tilewright._models import products, views
-from tilewright._models.expressions import reads_in, shifted_loop
+from tilewright._models.expressions import Loop, reads_in, shifted_loop
 from tilewright._models.graph import (
     BYTES_OF,
     Graph,
@@ -187,14 +188,16 @@ class _Cutter:
 
     def _with_epilogue(self, sums: Value) -> Region:
         met = self._steps_after([sums])
-        siblings = [
+        alike = (
             other
             for shared in sums.operands[:1]
             for other in self._readers[shared]
             if other.product and other not in self._owners
             if (other.shape, other.term_count) == (sums.shape, sums.term_count)
-            if not met.isdisjoint(self._steps_after([other]))
-        ]
+            if other.position >= sums.position
+        )
+        nearest = islice(alike, 2 * _MOST_SIBLINGS)
+        siblings = [other for other in nearest if not met.isdisjoint(self._steps_after([other]))]
         if 1 < len(siblings) <= _MOST_SIBLINGS and (gated := next(self._ends(siblings), None)):
             return gated
         # An operator whose result is only a part of its sums has no elementwise step.
@@ -278,7 +281,7 @@ class _Cutter:
         results: set[Value] = set()
         for group in groups:
             for value in in_order(group):
-                if value.is_reduction or not (results & group).isdisjoint(value.operands):
+                if value.is_reduction or any(v in results and v in group for v in value.operands):
                     results.add(value)
         # All are judged beside the products alone, so that their order does not matter.
         regions = [self._around_reductions(group, results) for group in groups]
@@ -325,7 +328,10 @@ def _spelling(value: Value) -> object:
         case Reshape(of=of):
             return value.shape, _spelling(of)
         case Statement(axes=axes, body=body) if value.is_view and (reads := reads_in(body)):
-            places = tuple(axes.index(i) if i in axes else i for i in reads[0].indices)
+            places = tuple(
+                ("axis", axes.index(index)) if isinstance(index, Loop) and index in axes else index
+                for index in reads[0].indices
+            )
             return value.shape, places, _spelling(reads[0].tensor)
     return value
 

@@ -1,11 +1,21 @@
 """Operators that only move elements: each is an index map."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from tilewright._models.elementwise import number_in
 from tilewright._models.expressions import Expr, Index, call, size
 from tilewright._models.graph import Derived, Reshape, Untranslatable, Value, define
 from tilewright._models.sizes import Dim, Shape, largest, product
+
+# Of a chain of views, and of a concatenation's parts. Each nests an expression more deeply.
+_MOST_LINKS = 32
+
+
+def _one_deeper(x: Value) -> dict[str, Any]:
+    if x.view_depth >= _MOST_LINKS:
+        raise Untranslatable(f"it ends a chain of over {_MOST_LINKS} views")
+    return {"name": "view", "is_view": True, "view_depth": x.view_depth + 1}
 
 
 def _view(
@@ -13,8 +23,11 @@ def _view(
     shape: Sequence[Dim],
     indices: Callable[[list[Index]], Sequence[Index]],
     derived: Sequence[Derived] = (),
+    fill: float | None = None,
 ) -> Value:
-    return define(x.dtype, shape, lambda at: x.at(*indices(at)), derived, is_view=True, name="view")
+    return define(
+        x.dtype, shape, lambda at: x.at(*indices(at), fill=fill), derived, **_one_deeper(x)
+    )
 
 
 def _replaced(items: Sequence[Index], axis: int, item: Index) -> list[Index]:
@@ -25,7 +38,7 @@ def reshape(x: Value, shape: Sequence[Dim]) -> Value:
     x.at(*[0] * x.rank)  # It checks that the language can read it.
     if product(shape) != x.elements:
         raise Untranslatable(f"the shape {list(x.extents)} cannot become {list(shape)}")
-    return Value(x.dtype, tuple(shape), Reshape(x), "view", is_view=True)
+    return Value(x.dtype, tuple(shape), Reshape(x), **_one_deeper(x))
 
 
 def permute(x: Value, order: Sequence[int]) -> Value:
@@ -54,9 +67,12 @@ def narrow(x: Value, axis: int, start: int, extent: Dim, step: int = 1) -> Value
     first = size(whole) + start if start < 0 else start
     lengths = range(step * (largest(extent) - 1) + 1, step * largest(extent) + 1)
     guesses = (Derived(extent, whole, n + step - 1 - largest(whole), step) for n in lengths)
-    derived = [guess for guess in guesses if guess.holds()][:1]
+    derived = [guess for guess in guesses if guess.holds()]
+    derived = derived if len(derived) == 1 else []
     shape = [*x.extents[:axis], extent, *x.extents[axis + 1 :]]
-    return _view(x, shape, lambda at: _replaced(at, axis, at[axis] * step + first), derived)
+    # The slice lies inside, but the language cannot know that of two independent sizes.
+    fill = None if derived or isinstance(extent, int) else 0
+    return _view(x, shape, lambda at: _replaced(at, axis, at[axis] * step + first), derived, fill)
 
 
 def select(x: Value, axis: int, index: int) -> Value:
@@ -89,6 +105,8 @@ def pad(x: Value, starts: Sequence[int], shape: Shape, fill: float) -> Value:
 
 def concatenate(parts: Sequence[Value], axis: int, shape: Shape) -> Value:
     axis %= len(shape)
+    if len(parts) > _MOST_LINKS:
+        raise Untranslatable(f"it has over {_MOST_LINKS} parts")
     if any(part.dtype != parts[0].dtype for part in parts):
         raise Untranslatable("the parts of a concatenation differ in type")
 

@@ -77,6 +77,8 @@ def _entry(*names: str, is_anchor: bool = False) -> Callable[[Entry], Entry]:
 
 
 def _plain(name: str, node: Node) -> Value:
+    if "axis" in node.attributes:
+        raise Untranslatable("it broadcasts along an axis, as before version 7")
     return node.apply(name, *(node[place] for place in range(len(node.inputs))))
 
 
@@ -275,6 +277,8 @@ def _window(node: Node, taps: Sequence[Dim], sources: Shape, results: Shape) -> 
 def _pool_window(node: Node) -> list[Slide]:
     if node.place:
         raise Untranslatable("it gives the place of its result")
+    if node.get("ceil_mode") and not all(isinstance(extent, int) for extent in node.shape[2:]):
+        raise Untranslatable("it rounds a symbolic dimension up")
     return _window(node, node.get("kernel_shape"), node[0].extents, node.shape)
 
 
@@ -322,7 +326,10 @@ def _convolve(node: Node, *, is_transposed: bool, is_integer: bool = False) -> V
     x, filters, groups = node[0], node[1], node.get("group", 1)
     if is_integer:
         _check_no_zero_points(node)
-    if is_transposed and node.get("output_shape"):
+    is_automatic = node.get("auto_pad", b"").startswith(b"SAME") and any(
+        node.get("output_padding", ())
+    )
+    if is_transposed and (node.get("output_shape") or is_automatic):
         raise Untranslatable("its padding follows from the shape of its result")
     shapes = (node.shape, x.extents) if is_transposed else (x.extents, node.shape)
     convolve = products.transposed_convolution if is_transposed else products.convolution

@@ -11,10 +11,15 @@ from torch.fx.experimental.proxy_tensor import make_fx
 _KEPT = (torch.ops.aten.silu.default, torch.ops.aten.gelu.default)
 
 
-def decompositions() -> dict[Any, Callable[..., Any]]:
-    return {
-        operator: rule for operator, rule in select_decomp_table().items() if operator not in _KEPT
-    }
+class Decompositions(dict[Any, Callable[..., Any]]):
+    """Inductor's, but for those."""
+
+    def __init__(self) -> None:
+        super().__init__(item for item in select_decomp_table().items() if item[0] not in _KEPT)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """The graph cache's key pickles it, and the rules themselves have no pickle."""
+        return Decompositions, ()
 
 
 def _parts_of(operator: Any, fake: Any, keys: Mapping[str, Any]) -> fx.Graph:

@@ -57,8 +57,9 @@ def hoist(graph: fx.Graph, vectors: Sequence[fx.Node]) -> None:
     fakes = [vector.meta["val"] for vector in movable]
     with graph.inserting_before(start), fakes[0].fake_mode:
         together = graph.call_function(times, (movable, 1))
+        needed.add(together)
         together.meta["val"] = times(fakes, 1)
         for index, vector in enumerate(movable):
             item = graph.call_function(operator.getitem, (together, index))
             item.meta["val"] = together.meta["val"][index]
-            vector.replace_all_uses_with(item, lambda user: user is not together)
+            vector.replace_all_uses_with(item, lambda user: user not in needed)

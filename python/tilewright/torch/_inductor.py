@@ -1,5 +1,6 @@
 """Where we join Inductor: after it has decomposed a forward or a backward graph."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,9 +12,11 @@ from torch._inductor.custom_graph_pass import CustomGraphPass
 
 from tilewright._models.graph import Graph, Miss
 from tilewright._models.program import Program, programs_of
-from tilewright.torch._decomposing import decompose_the_rest, decompositions
+from tilewright.torch._decomposing import Decompositions, decompose_the_rest
 from tilewright.torch._importer import read_graph
 from tilewright.torch._symbols import Symbols, declared_maxima
+
+_log = logging.getLogger("tilewright")
 
 _HOOK = "post_grad_custom_pre_pass"
 
@@ -41,6 +44,17 @@ class _Pass(CustomGraphPass):
         return self._key
 
 
+def _translate(original: fx.Graph, maxima: Mapping[Any, int]) -> Translation:
+    try:
+        symbols = Symbols(original, maxima)
+        graph = read_graph(original, symbols)
+        return Translation(original, symbols, graph, *programs_of(graph, may_copy=True))
+    except Exception as error:  # The graph is unchanged, so a fault of ours need not stop Inductor.
+        _log.warning("a graph is left to PyTorch; please report this", exc_info=True)
+        misses = [Miss("the whole graph", repr(error))]
+        return Translation(original, Symbols(fx.Graph(), {}), Graph([], misses), [], misses)
+
+
 def compile_with(
     on_translation: Callable[[Translation], None],
     module: fx.GraphModule,
@@ -59,9 +73,7 @@ def compile_with(
     def run(original: fx.Graph) -> None:
         for users_pass in passes:
             users_pass(original)
-        symbols = Symbols(original, maxima)
-        graph = read_graph(original, symbols)
-        on_translation(Translation(original, symbols, graph, *programs_of(graph, may_copy=True)))
+        on_translation(_translate(original, maxima))
         decompose_the_rest(original)
 
     keys = [key, *(each.uuid() if isinstance(each, CustomGraphPass) else None for each in passes)]
@@ -69,7 +81,7 @@ def compile_with(
     scales = [size.node.hint.bit_length() // 2 for size in inputs if _has_hint(size)]
     own = _Pass(run, None if None in keys else repr([keys, sorted(maxima.values()), scales]))
     patches = {**settings, _HOOK: own}
-    return compile_fx(module, inputs, config_patches=patches, decompositions=decompositions())
+    return compile_fx(module, inputs, config_patches=patches, decompositions=Decompositions())
 
 
 def _has_hint(size: Any) -> bool:

@@ -65,8 +65,9 @@ class Launch:
     workspace_bytes: int = 0
     # The least and the largest of each size.
     ranges: Sequence[tuple[int, int]] = ()
-    # The source of what else must hold at each call.
+    # What else must hold at each call: the source of tests, and pairs of sizes that are equal.
     conditions: Sequence[str] = ()
+    equalities: Sequence[tuple[Size, Size]] = ()
     # It gives a function from the inputs, then `fallback_sizes`, to a tuple of results. That runs
     # where a condition fails, or a size is outside its range, which is otherwise an InputError.
     fallback: str | None = None
@@ -110,7 +111,7 @@ class Fallback:
                 for size, (least, largest) in pairs
                 if not least <= size <= largest
             )
-            why = next(strays, "a setting has changed since it was compiled")
+            why = next(strays, "it was compiled for other settings or shapes")
             _log.warning("PyTorch runs %s: %s", self._name, why)
         with torch.no_grad():
             for output, result in zip(outputs, self._function(*arguments), strict=True):
@@ -245,6 +246,9 @@ class _LaunchNode(ir.ExternKernel):
         pairs = zip(sizes, self.launch.ranges, strict=True)
         tests = [f"{least} <= ({size}) <= {largest}" for size, (least, largest) in pairs]
         tests += self.launch.conditions
+        for pair in map(_expressions, self.launch.equalities):
+            if pair[0] != pair[1]:
+                tests.append("({}) == ({})".format(*map(wrapper.codegen_python_sizevar, pair)))
         theirs = [view.codegen_reference() for view in self.views]
         theirs += map(wrapper.codegen_python_sizevar, self.fallback_sizes)
         lists = (", ".join(each) for each in (sizes, theirs, written[: len(self.launch.outputs)]))

@@ -1,7 +1,11 @@
 """The nodes that a program came from. They check it, race it, and run where it cannot."""
 
+import hashlib
 import operator
+import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -35,7 +39,7 @@ def _nodes_of(program: Program) -> list[fx.Node]:
 
 
 class Originals:
-    """`graph` takes the program's distinct inputs and then `sizes`, and gives its results."""
+    """`graph` takes the program's distinct inputs and then `sizes`, and gives its outputs."""
 
     def __init__(self, program: Program) -> None:
         graph = self.graph = fx.Graph()
@@ -51,8 +55,15 @@ class Originals:
                 target, arguments, keys = aten.reshape.default, arguments[:2], {}
             arguments, keys = fx.map_arg((arguments, keys), self._copy)
             self._copies[node] = graph.create_node(node.op, target, arguments, keys, f"v{place}")
-        graph.output(tuple(self._copies[result.value.source] for result in program.region.results))
+        parts: dict[int, list[fx.Node]] = defaultdict(list)
+        for result in program.region.results:
+            parts[program.place_of(result)].append(self._copies[result.value.source])
+        graph.output(tuple(self._joined(parts[place]) for place in sorted(parts)))
         drop_unread_gradients(graph)
+        self._preset = program.preset and program.preset.name
+
+    def _joined(self, parts: list[fx.Node]) -> fx.Node:
+        return self.graph.call_function(aten.cat.default, (parts, -1)) if parts[1:] else parts[0]
 
     def _size(self, size: Any) -> Any:
         if isinstance(size, int):
@@ -69,13 +80,19 @@ class Originals:
             return self._size(fake)
         # Only its shape is looked at, as that of the images is by their own gradient.
         layout = [*map(self._size, fake.shape)], [*map(self._size, fake.stride())]
-        keys = {"dtype": fake.dtype, "device": fake.device}
+        keys: dict[str, Any] = {"dtype": fake.dtype, "device": fake.device}
         return self.graph.call_function(aten.empty_strided.default, layout, keys)
 
+    @cached_property
     def source(self) -> str:
         """That of an expression which gives them as a function of the inputs and the sizes."""
-        code = self.graph.python_code("self").src
-        return f"tilewright.torch._originals.function({code!r}, {self._places}, {self._count})"
+        arguments = self.graph.python_code("self").src, self._places, self._count, self._preset
+        return f"tilewright.torch._originals.function{arguments}"
+
+    @property
+    def digest(self) -> str:
+        """The same on every GPU."""
+        return hashlib.sha256(re.sub(r"index=\d+", "", self.source).encode()).hexdigest()[:16]
 
     def run(self, tensors: Sequence[Tensor], sizes: Sequence[int]) -> tuple[Any, list[Any]]:
         """Gives the results, and the calls of the vendor's libraries, to be made again."""
@@ -91,9 +108,21 @@ class Originals:
         return recorder.run(*(tensors[place] for place in self._places), *sizes), calls
 
 
-def function(code: str, places: Sequence[int], count: int) -> Callable[..., Sequence[Tensor]]:
+def function(
+    code: str, places: Sequence[int], count: int, preset: str | None
+) -> Callable[..., Sequence[Tensor]]:
     """`code` is FX's own, with the names that FX gives it."""
     names: dict[str, Any] = {"torch": torch, "device": torch.device}
     names |= {"inf": torch.inf, "nan": torch.nan}
     exec(code, names)
-    return lambda *given: names["forward"](None, *(given[i] for i in places), *given[count:])
+
+    def run(*given: Any) -> Sequence[Tensor]:
+        first, *others = names["forward"](None, *(given[i] for i in places), *given[count:])
+        if preset == "scatter":  # Its status is 0.
+            return first, first.new_zeros(())
+        if preset == "argwhere":  # It has a row for every element, and their count.
+            spare = given[0].numel() - len(first)
+            return torch.constant_pad_nd(first, (0, 0, 0, spare)), first.new_full((), len(first))
+        return first, *others
+
+    return run

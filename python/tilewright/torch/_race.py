@@ -228,14 +228,7 @@ class Race:
         if self._program.preset:  # PyTorch's scatter has no one result where indices repeat.
             return True
         self._ours(0)
-        results = self._program.region.results
-        for result, expected in zip(results, self._theirs(self._inputs[0])[0], strict=True):
-            ours = self._outputs[self._program.place_of(result)]
-            if result.columns:
-                ours = ours[..., result.columns.start : result.columns.stop]
-            if not _agree(ours, expected):
-                return False
-        return True
+        return all(map(_agree, self._outputs, self._theirs(self._inputs[0])[0]))
 
     def _other_inputs(self) -> list[Tensor]:
         """A product gets other weights. A pass gets other tensors, as its rival does."""

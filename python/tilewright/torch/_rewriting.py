@@ -62,7 +62,7 @@ class _Rewriter:
         return Output(self._sizes(value.extents), self._sizes(program.strides[value]), dtype, own)
 
     def _launch(self, choice: Choice) -> Launch:
-        program = choice.program
+        program, size_of = choice.program, self._symbols.size_of
         # PyTorch compiles anew when its matmul's precision changes, but not a convolution's.
         flags = [
             TF32_IN_CONV if value.product.has_window else TF32_IN_MATMUL
@@ -78,7 +78,11 @@ class _Rewriter:
             workspace_bytes=choice.kernel.result().workspace_bytes,
             ranges=choice.kernel.result()._native.ranges(),
             conditions=sorted(set(flags)),
-            fallback=choice.originals.source(),
+            equalities=[
+                (size_of(extent), (size_of(source) + offset) // divisor)
+                for extent, source, offset, divisor in program.derived
+            ],
+            fallback=choice.originals.source,
             fallback_sizes=choice.originals.sizes,
         )
 

@@ -82,6 +82,8 @@ class _Case(NamedTuple):
 
     workload: Workload
     passes: Passes
+    # The digest of the nodes, with which the kernel is compared.
+    nodes: str
 
 
 @contextmanager
@@ -107,6 +109,7 @@ class Selection:
         self._policy, self._path = policy, policy.database.path.absolute()
         self._revision = policy.revision(device)
         self._cases: dict[_Case, list[Program]] = defaultdict(list)
+        self._originals: dict[Program, Originals] = {}
         # Stored machine code serves only the names that it was tuned with.
         spellings: dict[Workload, Workload] = {}
         epilogues = {v for one in programs if one.region.products for v in one.region.replaces}
@@ -114,11 +117,13 @@ class Selection:
             if policy.races and program.rereads_columns:
                 continue
             workload = spellings.setdefault(own := program.workload(WANTED), own)
-            self._cases[_Case(workload, passes_for(program, graph, epilogues))].append(program)
+            passes = passes_for(program, graph, epilogues)
+            originals = self._originals[program] = Originals(program)
+            self._cases[_Case(workload, passes, originals.digest)].append(program)
         self._covers: dict[_Case, Workload | None] = {}
         self._kernels: dict[Workload, Future[Kernel]] = {}
         self._verdicts: dict[_Case, _Verdict] = {}
-        self._reasons: dict[Workload, str] = {}
+        self._failures: dict[Workload, str] = {}
 
         with _real_tensors_on(device), ExitStack() as stack:
             if policy.writes:
@@ -130,8 +135,9 @@ class Selection:
     def _key(self, case: _Case) -> tuple[Workload, str]:
         """A range is raced once, at whatever sizes it is first called with."""
         alone, shared = case.passes
-        rival = f"PyTorch {torch.__version__}, passes {len(alone)} + {int(shared > 0)}"
-        return self._covers[case] or case.workload, rival if self._policy.races else ""
+        passes = f"passes {len(alone)} + {int(shared > 0)}" if self._policy.races else "no race"
+        rival = f"PyTorch {torch.__version__}, nodes {case.nodes}, {passes}"
+        return self._covers[case] or case.workload, rival
 
     def _look_up(self, cases: Sequence[_Case]) -> list[_Case]:
         """Gives those that have no verdict."""
@@ -159,7 +165,7 @@ class Selection:
         assert cover is not None
         kernel, stored = self._kernel(cover), self._stored(cover)
         sizes = program.sizes if cover == case.workload else program.sizes_for(kernel.result())
-        return Choice(program, Originals(program), stored, kernel, tuple(sizes or ()))
+        return Choice(program, self._originals[program], stored, kernel, tuple(sizes or ()))
 
     def _stored(self, cover: Workload) -> Stored:
         is_named = self._policy.is_database_named
@@ -206,7 +212,7 @@ class Selection:
             results = tune_model(listed, policy.database, time=time, target=self._target)
         for workload, result in zip(tasks, results, strict=True):
             if result.failure:
-                self._reasons[workload] = f"tuning has failed: {result.failure}"
+                self._failures[workload] = f"tuning has failed: {result.failure}"
 
     def _judge(self, case: _Case) -> _Verdict:
         if self._covers[case] is None:
@@ -214,7 +220,6 @@ class Selection:
         program, originals, _, kernel, sizes = self._choice(case, self._cases[case][0])
         race = Race(program, originals, kernel.result(), sizes, self._device)
         if not race.agrees():
-            self._reasons[case.workload] = "on random tensors, its result is far from PyTorch's"
             return _Verdict()
         return _Verdict(*race.times(case.passes)) if self._policy.races else _Verdict(0)
 
@@ -228,7 +233,8 @@ class Selection:
             return []
         (ours, theirs), cover = self._verdicts[case], self._covers[case]
         if ours is None or cover is None:
-            why = self._reasons.get(case.workload, "the database has no kernel for it here")
+            lacking = self._failures.get(case.workload, "the database has no kernel for it here")
+            why = "on random tensors, its result is far from PyTorch's" if cover else lacking
             _log.info("left to PyTorch: %s: %s", self._title(case), why)
             return []
         times = (

@@ -15,6 +15,8 @@ WANTED = (0, 1)
 NEEDED = (2, 3)
 # As in the call that is being compiled.
 AS_CALLED = 4
+# So many more follow it, so that sizes which only happen to agree are told apart.
+_NEIGHBOURS = 16
 
 # A size with no declared maximum is tuned up to at least so many times its value. Several sizes
 # multiply, and so get less.
@@ -72,17 +74,20 @@ class Symbols:
     def __init__(self, graph: fx.Graph, maxima: Mapping[sympy.Expr, int]) -> None:
         symbols = {size.expr: size for size in _input_sizes(graph) if size.hint is not None}
         reaches = _reaches(graph, {symbol: int(size.hint) for symbol, size in symbols.items()})
-        self._settings: list[dict[sympy.Expr, sympy.Integer]] = [{} for _ in range(AS_CALLED + 1)]
+        self._settings: list[dict[sympy.Expr, sympy.Integer]] = [
+            {} for _ in range(AS_CALLED + 1 + _NEIGHBOURS)
+        ]
         self._dims: dict[sympy.Expr, Dim] = {}
         self._shape_env: Any = None
-        for symbol, size in symbols.items():
+        for place, (symbol, size) in enumerate(symbols.items()):
             self._shape_env = size.shape_env
             now, bounds = int(size.hint), size.shape_env.bound_sympy(symbol)
             # PyTorch's least is 2, as it compiles apart for 1. One range serves both graphs.
             least = int(bounds.lower) if bounds.lower > 2 else 1
             most = int(min(maxima.get(symbol, reaches[symbol]), bounds.upper))
             needed = (least, most) if symbol in maxima else (max(least, now - 1), now)
-            for setting, value in zip(self._settings, (least, most, *needed, now), strict=True):
+            near = [now + step * (2 * place + 1) for step in range(1 + _NEIGHBOURS)]
+            for setting, value in zip(self._settings, (least, most, *needed, *near), strict=True):
                 setting[symbol] = sympy.Integer(value)
 
     def shape_of(self, sizes: Sequence[int | torch.SymInt]) -> Shape | None:
