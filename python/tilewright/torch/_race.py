@@ -18,7 +18,7 @@ from tilewright._kernel import Kernel
 from tilewright._models.graph import BYTES_OF, Graph, Value, ancestors
 from tilewright._models.program import Program
 from tilewright._models.regions import is_fusible
-from tilewright._models.sizes import Shape, value_at
+from tilewright._models.sizes import Shape, largest, value_at
 from tilewright.torch._launch import launcher
 from tilewright.torch._originals import Originals
 from tilewright.torch._symbols import AS_CALLED
@@ -79,7 +79,13 @@ def passes_for(program: Program, graph: Graph, epilogues: Container[Value]) -> P
         return Passes(alone)
     read = _bytes([*calls, *(set(program.inputs) - operands - before)])
     readers = graph.readers[output]
-    if all(map(is_fusible, readers)):
+    # Inductor stores what overlapping windows read.
+    is_reread = any(
+        largest(reader.elements * reader.term_count) > largest(output.elements)
+        for reader in readers
+        if reader.is_reduction
+    )
+    if all(map(is_fusible, readers)) and not is_reread:
         # Its next kernel reads those in place of the output, unless a later one needs that too.
         is_kept = len(readers) > 1 and any(reader in epilogues for reader in readers)
         return Passes(alone, max(0, read - (0 if is_kept else _bytes([output]))))
