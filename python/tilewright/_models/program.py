@@ -7,7 +7,9 @@ from typing import Any
 
 from tilewright._errors import InputError
 from tilewright._kernel import Kernel
+from tilewright._models.axes import merge_axes, order_axes, rereads_columns
 from tilewright._models.expressions import Call, Expr, Loop, Read, Size, literal, reads_in
+from tilewright._models.folding import fold
 from tilewright._models.graph import Derived, Graph, Miss, Preset, Untranslatable, Value, in_order
 from tilewright._models.layouts import Layouts, is_dense
 from tilewright._models.lets import Lets, Tensor
@@ -156,8 +158,11 @@ class Program:
                     self.strides[value] = dense_strides(value.extents, order)
         allow = sorted({name for product in products for name in product.allow})
         lets = Lets(region.outputs, self.strides)
+        fold(lets)
+        order_axes(lets)
+        merge_axes(lets)
         text = self._text = _Text(lets, allow)
-        self.rereads_columns = not products and lets.rereads_columns
+        self.rereads_columns = not products and rereads_columns(lets)
         self.inputs = [tensor.value for tensor in text.inputs]
         self.outputs = [tensor.value for tensor in text.outputs]
         self.sizes, self.derived = [*text.sizes], [*text.derived]

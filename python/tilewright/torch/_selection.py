@@ -28,7 +28,8 @@ from tilewright._tuning import Task, tune_model
 from tilewright.torch._budget import reserve_of
 from tilewright.torch._loading import Stored, load_anew
 from tilewright.torch._originals import Originals
-from tilewright.torch._race import Passes, Race, as_called, passes_for
+from tilewright.torch._passes import Passes, passes_for
+from tilewright.torch._race import Race, as_called
 from tilewright.torch._symbols import NEEDED, WANTED
 
 _log = logging.getLogger("tilewright")

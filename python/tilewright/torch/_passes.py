@@ -1,0 +1,64 @@
+"""The kernels that Inductor would generate in place of a region, as ideal passes through memory.
+
+So a race errs on Inductor's side, and compiles nothing.
+"""
+
+from collections.abc import Container, Iterable
+from typing import NamedTuple
+
+import torch
+
+from tilewright._models.graph import BYTES_OF, Graph, Value, ancestors
+from tilewright._models.program import Program
+from tilewright._models.regions import is_fusible
+from tilewright._models.sizes import largest, value_at
+from tilewright.torch._symbols import AS_CALLED
+
+aten = torch.ops.aten
+
+
+def bytes_of(values: Iterable[Value]) -> int:
+    return sum(value_at(v.elements, AS_CALLED) * BYTES_OF[v.dtype] for v in values)
+
+
+class Passes(NamedTuple):
+    """The bytes that Inductor's own kernels would move in place of a region."""
+
+    # In kernels that it would launch for this alone, and in those that it runs anyway.
+    alone: tuple[int, ...] = ()
+    shared: int = 0
+
+
+def passes_for(program: Program, graph: Graph, epilogues: Container[Value]) -> Passes:
+    """`epilogues` are the values in all the regions that have products."""
+    region = program.region
+    if program.preset:
+        return Passes()
+    if not region.products:
+        return Passes((bytes_of([*program.inputs, *program.outputs]),))
+    if len(region.results) > 1:  # Bare products.
+        return Passes()
+
+    operands = {each for product in region.products for each in product.operands}
+    prologue = ancestors(operands, region.members.__contains__)
+    before = {each for value in prologue for each in value.operands} - prologue
+    alone = (bytes_of([*before, *(operands & prologue)]),) if prologue else ()
+    calls = [part.outputs[0] for part in region.bare_products() or [region]]
+    (output,) = region.outputs
+    # cuBLAS adds a bias itself, and cuDNN does not.
+    has_bias = output.source.target is aten.convolution.default and output.source.args[2]
+    if calls == [output] and not has_bias:
+        return Passes(alone)
+    read = bytes_of([*calls, *(set(program.inputs) - operands - before)])
+    readers = graph.readers[output]
+    # Inductor stores what overlapping windows read.
+    is_reread = any(
+        largest(reader.elements * reader.term_count) > largest(output.elements)
+        for reader in readers
+        if reader.is_reduction
+    )
+    if all(map(is_fusible, readers)) and not is_reread:
+        # Its next kernel reads those in place of the output, unless a later one needs that too.
+        is_kept = len(readers) > 1 and any(reader in epilogues for reader in readers)
+        return Passes(alone, max(0, read - (0 if is_kept else bytes_of([output]))))
+    return Passes((*alone, read + bytes_of([output])))
