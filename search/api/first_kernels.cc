@@ -13,6 +13,7 @@
 #include "search/ranges/default_table.h"
 #include "search/records/queries.h"
 #include "support/log.h"
+#include "support/map_to_vector.h"
 
 namespace tilewright {
 namespace {
@@ -209,6 +210,8 @@ void find_first_kernels(std::span<TaskState* const> states, Store& store, Measur
   for (TaskState* state : states) {
     state->attempt([&] { kernels.emplace_back(*state, shop).start(); });
   }
+  // The check's cases are found while the kernels are built.
+  measurer.expect(map_to_vector(states, [](const TaskState* state) { return state->problem(); }));
   shop.pipeline.run("finding the first kernels");
 }
 

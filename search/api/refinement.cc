@@ -286,6 +286,13 @@ class Refinement {
   void begin_round(Prospect& prospect) {
     if (!prospect.search)
       prospect.search = std::make_unique<TaskSearch>(*prospect.state, *store_, *measurer_);
+    const TaskState& state = *prospect.state;
+    log(LogLevel::kDebug,
+        "{}: a round begins at {:.2f} s, for {} times {:.2f} us with a roofline of {:.2f}",
+        title_of(state.space().workload), watch_.elapsed().count(), state.task->count,
+        state.microseconds, state.roofline.microseconds());
+    // The worker may have dropped the check's cases.
+    if (!is_cpu_) measurer_->expect(std::array{state.problem()});
     ++prospect.rounds_under_way;
     ++rounds_under_way_;
     const auto round = std::make_shared<Round>();

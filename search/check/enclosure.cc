@@ -21,7 +21,9 @@ Enclosure not_a_number() { return Enclosure::of(FloatLimits::quiet_NaN()); }
 
 double float_below(double value) {
   const auto nearest = static_cast<float>(value);
-  return nearest > value ? std::nextafter(nearest, -FloatLimits::infinity()) : nearest;
+  // Without a branch, which would go either way at random. Above `value`, a zero is negative.
+  const auto bits = std::bit_cast<std::int32_t>(nearest);
+  return std::bit_cast<float>(bits - (static_cast<int>(nearest > value) * ((bits >> 31) | 1)));
 }
 
 Enclosure truth(bool must, bool may) { return {must ? 1.0 : 0.0, may ? 1.0 : 0.0}; }
@@ -55,10 +57,13 @@ Enclosure remainder_of(DType type, const Enclosure& a, const Enclosure& b) {
 
 /// Before rounding or wrapping. Neither operand is NaN, or may be.
 Enclosure exact_arithmetic(Op op, DType type, const Enclosure& a, const Enclosure& b) {
+  const bool is_finite = std::isfinite(a.low + a.high + b.low + b.high);
   switch (op) {
     case Op::kAdd:
+      if (is_finite) return {a.low + b.low, a.high + b.high};
       return from_corners(a, b, std::plus{});
     case Op::kSub:
+      if (is_finite) return {a.low - b.high, a.high - b.low};
       return from_corners(a, b, std::minus{});
     case Op::kMul:
       return from_corners(a, b, std::multiplies{});

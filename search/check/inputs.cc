@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
+#include <mutex>
 #include <numbers>
 #include <set>
 
@@ -189,6 +191,12 @@ Patterns InputSource::draw(const InputStyles& styles) const {
 }
 
 Tensor timing_pattern(DType type, std::uint64_t seed) {
+  // Drawing one takes as long as timing a kernel does.
+  static std::mutex mutex;
+  static std::map<std::pair<DType, std::uint64_t>, Tensor> drawn;
+  const std::scoped_lock lock(mutex);
+  if (const auto known = drawn.find({type, seed}); known != drawn.end()) return known->second;
+
   // Integers get a spread that fills a byte.
   const double deviation = is_float(type) ? 1 : 32;
   const double mean = type == DType::kU8 ? 128 : 0;
@@ -197,7 +205,7 @@ Tensor timing_pattern(DType type, std::uint64_t seed) {
   for (int64_t position = 0; position < pattern.elements(); ++position) {
     pattern.set(position, Scalar::of(type, mean + (deviation * draw_normal(random))));
   }
-  return pattern;
+  return drawn[{type, seed}] = std::move(pattern);
 }
 
 }  // namespace tilewright

@@ -14,34 +14,45 @@ void Form::add(const Index& index, int64_t scale, std::span<const Slot> slots) {
   for (const Term& term : index.terms()) {
     Digit digit{.scale = scale * term.scale, .lower = term.lower, .extent = term.extent};
     if (const Index* sum = term.sum()) {
-      digit.sum.emplace_back(*sum, slots);
+      digit.varies =
+          std::ranges::any_of(digit.sum.emplace_back(*sum, slots).digits_, &Digit::varies);
     } else {
       const auto slot = std::ranges::find(slots, term.var(), &Slot::var);
       ensure(slot != slots.end(), "an index has only sizes and its statement's iterators");
       digit.slot = &*slot;
+      digit.varies = slot->varies;
     }
     digits_.push_back(std::move(digit));
   }
 }
 
-void Form::evaluate(size_t lanes, Column& out) const {
-  const auto is_uniform = [](const Digit& digit) {
-    return digit.slot != nullptr && !digit.slot->varies;
-  };
-  int64_t base = constant_;
-  for (const Digit& digit : digits_)
-    base += is_uniform(digit) ? digit.of(digit.slot->values[0]) : 0;
-  std::fill_n(out.begin(), lanes, base);
-
+int64_t Form::uniform_part() const {
+  int64_t part = constant_;
   for (const Digit& digit : digits_) {
-    if (is_uniform(digit)) continue;
+    if (digit.varies) continue;
+    part +=
+        digit.of(digit.slot != nullptr ? digit.slot->values[0] : digit.sum.front().uniform_part());
+  }
+  return part;
+}
+
+void Form::evaluate(size_t lanes, Column& out) const {
+  std::fill_n(out.begin(), lanes, uniform_part());
+  for (const Digit& digit : digits_) {
+    if (!digit.varies) continue;
     Column inner;
     if (digit.slot == nullptr) digit.sum.front().evaluate(lanes, inner);
     const Column& source = digit.slot != nullptr ? digit.slot->values : inner;
     if (digit.lower == 1 && digit.extent == Term::kUnbounded) {
-      for (size_t lane = 0; lane < lanes; ++lane) out[lane] += digit.scale * source[lane];
+      const int64_t scale = digit.scale;
+      for (size_t lane = 0; lane < lanes; ++lane) out[lane] += scale * source[lane];
     } else {
-      for (size_t lane = 0; lane < lanes; ++lane) out[lane] += digit.of(source[lane]);
+      // Dividing is slow, and all but the innermost iterator come in runs.
+      int64_t value = 0;
+      for (size_t lane = 0; lane < lanes; ++lane) {
+        if (lane == 0 || source[lane] != source[lane - 1]) value = digit.of(source[lane]);
+        out[lane] += value;
+      }
     }
   }
 }

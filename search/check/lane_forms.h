@@ -42,8 +42,14 @@ class Form {
     int64_t lower = 1;
     int64_t extent = Term::kUnbounded;
 
+    /// Whether it may differ from lane to lane.
+    bool varies = false;
+
     int64_t of(int64_t source) const;
   };
+
+  /// The constant, and the digits that do not vary.
+  int64_t uniform_part() const;
 
   int64_t constant_ = 0;
   std::vector<Digit> digits_;

@@ -18,6 +18,9 @@ namespace {
 /// Beyond this, the largest memo is dropped.
 constexpr size_t kMostMemoBytes = size_t{64} << 20;
 
+/// So many reads at once show in which direction a statement is read.
+constexpr size_t kLongRun = 32;
+
 /// Not a byte, whose stores the compiler would have to suspect of changing anything.
 using Lane = std::uint16_t;
 /// Some lanes, in increasing order.
@@ -72,7 +75,16 @@ struct Source {
   /// Each axis that is longer than the period and repeats with it, as its stride and its extent.
   std::vector<std::pair<int64_t, int64_t>> folded;
   Memo memo;
+  /// Whether a long run of reads has told the memo its stride.
+  bool has_stride = false;
 };
+
+/// The distance between the first positions, if they are many and evenly spaced; or else 1.
+int64_t stride_of(const Column& positions, Lanes run) {
+  const int64_t stride = positions[run[1]] - positions[run[0]];
+  const auto is_uneven = [&](Lane a, Lane b) { return positions[b] - positions[a] != stride; };
+  return stride > 1 && std::ranges::adjacent_find(run, is_uneven) == run.end() ? stride : 1;
+}
 
 const Node* find_node(const Node& node, const Expr& wanted) {
   if (&node.expr.node() == &wanted.node()) return &node;
@@ -118,28 +130,50 @@ class Oracle::Interpreter {
   void fetch(BufferId buffer, oracle::Column& positions, Lanes lanes, MarkedValue* out) {
     Source& source = sources_[Statements::at(buffer)];
     if (source.block == nullptr) return read_input(source, positions, lanes, out);
+    if (!source.has_stride && lanes.size() >= oracle::kLongRun) {
+      source.has_stride = true;
+      memo_bytes_ -= source.memo.bytes();
+      source.memo.set_stride(oracle::stride_of(positions, lanes.first(oracle::kLongRun)));
+      memo_bytes_ += source.memo.bytes();
+    }
     std::vector<Lane> missed;
     std::vector<int64_t> wanted;
     for (const Lane lane : lanes) {
       int64_t& position = positions[lane];
       for (const auto& [stride, extent] : source.folded) {
-        position -= position / stride % extent / period_ * period_ * stride;
+        if (position >= period_ * stride)
+          position -= position / stride % extent / period_ * period_ * stride;
       }
       if (const MarkedValue* known = source.memo.find(position)) {
         out[lane] = *known;
       } else {
+        missed.reserve(lanes.size());
+        wanted.reserve(lanes.size());
         missed.push_back(lane);
         wanted.push_back(position);
       }
     }
     if (missed.empty()) return;
-    std::ranges::sort(wanted);
-    wanted.erase(std::ranges::unique(wanted).begin(), wanted.end());
+    const bool is_in_order =
+        std::ranges::adjacent_find(wanted, std::greater_equal{}) == wanted.end();
+    if (!is_in_order) {
+      std::ranges::sort(wanted);
+      wanted.erase(std::ranges::unique(wanted).begin(), wanted.end());
+    }
     const std::vector<MarkedValue> computed = compute(source, wanted);
-    for (const Lane lane : missed) {
-      out[lane] = computed[std::ranges::lower_bound(wanted, positions[lane]) - wanted.begin()];
+    for (size_t i = 0; i < missed.size(); ++i) {
+      const Lane lane = missed[i];
+      out[lane] = computed[is_in_order ? i
+                                       : std::ranges::lower_bound(wanted, positions[lane]) -
+                                             wanted.begin()];
     }
     remember(source, wanted, computed);
+  }
+
+  size_t bytes() const {
+    size_t all = memo_bytes_;
+    for (const Source& source : sources_) all += source.pattern.size() * sizeof(double);
+    return all;
   }
 
   int64_t work = 0;
@@ -308,6 +342,8 @@ class Oracle::Interpreter {
   void choose(Node& node, std::span<const MarkedValue> conditions, Lanes lanes) {
     std::vector<Lane> may_hold;
     std::vector<Lane> may_fail;
+    may_hold.reserve(lanes.size());
+    may_fail.reserve(lanes.size());
     for (const Lane lane : lanes) {
       if (conditions[lane].value.high != 0) may_hold.push_back(lane);
       if (conditions[lane].value.low == 0) may_fail.push_back(lane);
@@ -505,6 +541,8 @@ std::vector<MarkedValue> Oracle::elements(BufferId buffer, std::span<const int64
 }
 
 int64_t Oracle::work() const { return interpreter_->work; }
+
+size_t Oracle::bytes() const { return interpreter_->bytes(); }
 
 const Terms& Oracle::deciding() const { return interpreter_->deciding; }
 

@@ -41,6 +41,8 @@ class Oracle {
 
   /// The terms and the elementwise values that it has computed so far.
   int64_t work() const;
+  /// Roughly the memory that it holds.
+  size_t bytes() const;
   const MarkSource& marks() const;
   /// The terms that have decided an element so far, with no other as large or as small.
   const Terms& deciding() const;

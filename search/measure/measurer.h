@@ -36,6 +36,8 @@ struct Race {
   std::string vendor;
   std::optional<Timing> vendor_timing;
   std::string no_vendor_because;
+  /// For the log: the worker's milliseconds on each part of its work.
+  std::string spent;
 };
 
 /// What a race throws when the deadline passes. A candidate that had failed by then has its status
@@ -85,7 +87,8 @@ class Measurer {
   /// Builds a workload's reference kernels ahead of `prepare`. Any thread may call this one.
   virtual void build_reference(const Workload& /*workload*/) {}
 
-  /// Names the next calls of `prepare`, whose check cases are then found in the background.
+  /// Names the next calls of `prepare`, whose check cases are then found in the background, before
+  /// those that were named earlier.
   virtual void expect(std::span<const Problem> /*problems*/) {}
 
   /// Gets ready, in the background, for so many threads to compile under a deadline.

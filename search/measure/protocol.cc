@@ -26,7 +26,7 @@ namespace tilewright {
 TILEWRIGHT_FIELDS(Binary, image, ptx, registers, arch, slowness)
 TILEWRIGHT_FIELDS(Timing, microseconds, spread, apart)
 TILEWRIGHT_FIELDS(Measurement, status, message, timing)
-TILEWRIGHT_FIELDS(Race, ours, vendor, vendor_timing, no_vendor_because)
+TILEWRIGHT_FIELDS(Race, ours, vendor, vendor_timing, no_vendor_because, spent)
 
 namespace protocol {
 

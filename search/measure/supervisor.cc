@@ -128,6 +128,7 @@ std::variant<Race, Supervisor::Blame> Supervisor::attempt(protocol::Batch& batch
   std::optional<Blame> blame = supervise([&] {
     post(protocol::encode(batch, setup_.value().sizes));
     result = await<Race>();
+    log(LogLevel::kDebug, "the worker's milliseconds: {}", result.spent);
     if (result.ours.size() != batch.entries.size() ||
         std::ranges::any_of(result.ours, lacks_its_time)) {
       throw ChannelError("a result lacks a time");

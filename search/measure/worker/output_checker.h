@@ -26,6 +26,8 @@ class OutputChecker {
     Patterns patterns;
     /// Nothing for an exact computation, whose witness has the last word.
     std::optional<CheckCase> oracle;
+    /// Whether it has the further samples of a case that the reference kernels do not run in.
+    bool has_more_samples = false;
   };
   using Cases = std::vector<FoundCase>;
 
@@ -38,14 +40,19 @@ class OutputChecker {
   OutputChecker(Machine& machine, const Computation& computation, std::span<const int64_t> sizes,
                 const kir::Plan& plan, const Launch& reference, Cases found = {});
 
+  /// For another checker of the same problem, with all that the oracle has learnt.
+  Cases release_cases() &&;
+
   /// In one case; zero if it has not run.
   double reference_microseconds() const { return reference_microseconds_; }
 
   /// Launches once in each case, and in some twice, on outputs that are filled with one of
   /// kPoisons. `before` and `after` get that too. Returns the microseconds of the second launch.
-  /// Throws WrongResult.
-  double check(const Launch& launch, const std::function<void(std::byte poison)>& before,
-               const std::function<void(std::byte poison)>& after);
+  /// `launched` is called once only the host has work left. Throws WrongResult.
+  double check(
+      const Launch& launch, const std::function<void(std::byte poison)>& before,
+      const std::function<void(std::byte poison)>& after,
+      const std::function<void()>& launched = [] {});
 
   /// The same for a library's call, in the first case alone. A library may round partial sums to
   /// the output's type and approximate its functions, so this looks only for a call that computes
@@ -58,19 +65,36 @@ class OutputChecker {
     /// The rows that are written, which are fewer than all only by a Global::row_count.
     Placement written;
   };
+  /// Some elements of an output, as one launch has left them.
+  struct Reading {
+    size_t output = 0;
+    std::vector<int64_t> positions;
+    std::vector<Scalar> values;
+    /// How many of all its elements differ from the witness's.
+    int64_t differing = 0;
+    /// A share of each value and of the output's typical one.
+    double slack = 0;
+  };
   struct Case : FoundCase {
     /// Empty if it borrows those of the first case.
     std::vector<DeviceTensor> inputs;
     /// Empty while there is none.
     std::vector<Witnessed> witness;
+    /// Those that the oracle has yet to judge.
+    std::vector<Reading> suspects;
   };
 
   std::vector<void*> tensors_for(size_t which);
   void fill(const std::vector<DeviceTensor>& inputs, const Patterns& patterns) const;
   double run(size_t which, const Launch& launch, std::byte poison);
   void take_as_witness(Case& each, std::vector<Placement> written) const;
-  /// `slack` is a share of each value and of the output's typical one.
+  /// Judges the samples, and notes the suspects.
   void examine(Case& each, size_t output, double slack);
+  /// Runs `launches`, and then judges the suspects of all the cases at once.
+  void judge_after(const std::function<void()>& launches, const std::function<void()>& launched);
+  void judge_suspects(Case& each) const;
+  void judge(Case& each, const Reading& reading, size_t first, size_t count) const;
+  [[noreturn]] void convict(const Reading& reading, size_t which, const Enclosure& allowed) const;
   void require_no_strays(const Case& each, std::byte poison) const;
 
   Machine& machine_;

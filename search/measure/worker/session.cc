@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <map>
 #include <memory>
 #include <optional>
 
@@ -56,36 +55,6 @@ Patterns timed_inputs(const Workload& workload, std::span<const int64_t> sizes,
   return patterns;
 }
 
-/// Finding a workload's check cases takes the host longer than checking and timing a kernel takes
-/// a GPU. So those of the next workloads are found meanwhile, each on a thread.
-class CasesAhead {
- public:
-  void begin(const std::vector<protocol::SetupKey>& setups) {
-    std::erase_if(cases_, [&](const auto& entry) {
-      return std::ranges::count(setups, entry.first) == 0 &&
-             entry.second.wait_for(Seconds()) == std::future_status::ready;
-    });
-    for (const protocol::SetupKey& setup : setups) {
-      if (cases_.contains(setup)) continue;
-      cases_[setup] = std::async(std::launch::async, [setup] {
-        return OutputChecker::cases_of(*computation_of(parse(setup.first)), setup.second);
-      });
-    }
-  }
-
-  std::future<OutputChecker::Cases> take(const protocol::SetupKey& setup) {
-    auto node = cases_.extract(setup);
-    return node ? std::move(node.mapped()) : std::future<OutputChecker::Cases>();
-  }
-
-  void wait() const {
-    for (const auto& [setup, cases] : cases_) cases.wait();
-  }
-
- private:
-  std::map<protocol::SetupKey, std::future<OutputChecker::Cases>> cases_;
-};
-
 class Server {
  public:
   explicit Server(Channel& channel) : channel_(channel) {}
@@ -97,9 +66,13 @@ class Server {
     } else if (const auto* setup = std::get_if<protocol::Setup>(&request); setup && machine_) {
       set_up(*setup);
     } else if (const auto* preview = std::get_if<protocol::Preview>(&request)) {
-      ahead_.begin(preview->setups);
+      shelf_.expect(preview->setups);
     } else if (const auto* batch = std::get_if<protocol::Batch>(&request); batch && session_) {
-      send(session_->hold(*batch));
+      // Nothing else may run on cores that are being timed.
+      if (machine_->device().target().is_cpu()) shelf_.pause();
+      Race race = session_->hold(*batch);
+      race.spent = session_->take_spent();
+      send(std::move(race));
     } else if (const auto* compilation = std::get_if<protocol::Compilation>(&request)) {
       Binary binary = compile_source(compilation->source, compilation->arch);
       if (!compilation->is_warm_up) send(std::move(binary));
@@ -112,21 +85,17 @@ class Server {
   void send(const protocol::Reply& reply) { channel_.send(protocol::encode(reply)); }
 
   void set_up(const protocol::Setup& setup) {
-    const auto began = std::chrono::steady_clock::now();
-    session_.emplace(
-        *machine_, setup, [this](const protocol::Step& step) { send(step); },
-        ahead_.take({setup.workload, setup.sizes}));
-    log(LogLevel::kDebug, "the worker was set up in {:.3f} s",
-        Seconds(std::chrono::steady_clock::now() - began).count());
-    // Nothing else may run on cores that are being timed.
-    if (machine_->device().target().is_cpu()) ahead_.wait();
+    if (session_) shelf_.put_back(std::move(key_), std::move(*session_).release_cases());
+    key_ = {setup.workload, setup.sizes};
+    session_.emplace(*machine_, setup, [this](const protocol::Step& step) { send(step); }, shelf_);
     send(protocol::Ready{});
   }
 
   Channel& channel_;
-  CasesAhead ahead_;
+  CaseShelf shelf_;
   std::unique_ptr<Machine> machine_;
   std::optional<Session> session_;
+  protocol::SetupKey key_;
 };
 
 protocol::Failure serve_until_failure(Server& server, Channel& channel) {
@@ -142,7 +111,7 @@ protocol::Failure serve_until_failure(Server& server, Channel& channel) {
 }  // namespace
 
 Session::Session(Machine& machine, const protocol::Setup& setup, Announce announce,
-                 std::future<OutputChecker::Cases> cases)
+                 CaseShelf& shelf)
     : machine_(machine),
       workload_(parse(setup.workload)),
       sizes_(setup.sizes),
@@ -150,22 +119,28 @@ Session::Session(Machine& machine, const protocol::Setup& setup, Announce announ
       inputs_(Placement::of(setup.reference.plan, BufferRole::kInput, sizes_)),
       outputs_(Placement::of(setup.reference.plan, BufferRole::kOutput, sizes_)),
       terms_(Statements(impl_of(workload_).program, sizes_).all_terms()),
-      checker_(make_checker(setup.reference, std::move(cases))),
+      checker_(make_checker(setup, shelf)),
       timed_files_(setup.timed_files) {
   log(LogLevel::kDebug, "the reference took {:.0f} us", checker_.reference_microseconds());
+  lap(fmt::format("witnesses (a reference takes {:.1f})", checker_.reference_microseconds() / 1e3));
 }
 
-OutputChecker Session::make_checker(const protocol::Entry& reference,
-                                    std::future<OutputChecker::Cases> cases) const {
+void Session::lap(std::string_view purpose) {
+  const auto now = std::chrono::steady_clock::now();
+  spent_ += fmt::format("{}{:.1f} on {}", spent_.empty() ? "" : ", ",
+                        1e3 * Seconds(now - std::exchange(lap_began_, now)).count(), purpose);
+}
+
+OutputChecker Session::make_checker(const protocol::Setup& setup, CaseShelf& shelf) {
+  const protocol::Entry& reference = setup.reference;
   // The oracle may need every term for one output, in each of several cases.
   announce_({Step::kWorker, protocol::kPatience + Seconds(terms_ / 1e6)});
   const Device& device = machine_.device();
   const std::shared_ptr<const Computation> computation = computation_of(workload_);
-  const auto began = std::chrono::steady_clock::now();
-  OutputChecker::Cases found =
-      cases.valid() ? cases.get() : OutputChecker::cases_of(*computation, sizes_);
-  log(LogLevel::kDebug, "the worker waited {:.3f} s for the check's cases",
-      Seconds(std::chrono::steady_clock::now() - began).count());
+  OutputChecker::Cases found = shelf.take({setup.workload, setup.sizes});
+  const bool is_ahead = !found.empty();
+  if (!is_ahead) found = OutputChecker::cases_of(*computation, sizes_);
+  lap(fmt::format("{} {} cases", is_ahead ? "awaiting" : "finding", found.size()));
   int64_t tensor_bytes = 0;
   for (const auto* tensors : {&inputs_, &outputs_}) {
     for (const Placement& tensor : *tensors) tensor_bytes += tensor.bytes();
@@ -214,7 +189,12 @@ Session::CheckedKernel Session::admit(int owner, const protocol::Entry& entry,
       throw WrongResult(workspace->describe_strays(strays));
     }
   };
-  checked.microseconds = checker_.check(checked.launch, before, after);
+  std::string_view last_part = "checking";
+  checked.microseconds = checker_.check(checked.launch, before, after, [&] {
+    lap(std::exchange(last_part, "suspects"));
+    announce_({owner, protocol::kPatience + Seconds(terms_ / 1e6)});
+  });
+  lap(last_part);
   if (!launches_anything(runner->plan(), sizes_)) checked.microseconds = 0;
   return checked;
 }
@@ -302,9 +282,11 @@ std::vector<Timing> Session::race(const std::vector<CheckedKernel>& admitted, do
 }
 
 Race Session::hold(const protocol::Batch& batch) {
+  lap_began_ = std::chrono::steady_clock::now();
   if (batch.is_timed && !rotation_) {
     announce_({});
     rotation_.emplace(machine_, timed_inputs(workload_, sizes_, timed_files_), inputs_, outputs_);
+    lap("operands");
   }
   std::vector<CheckedKernel> admitted;
   admitted.reserve(batch.entries.size() + 1);
@@ -332,6 +314,7 @@ Race Session::hold(const protocol::Batch& batch) {
   const std::vector<Timing> timings =
       batch.is_race ? race(admitted, 1e6 * batch.race_time.count())
                     : std::vector{time_alone(capture(admitted.at(0), kSoloReplay), batch.to_beat)};
+  lap("timing");
   for (size_t i = 0; i < admitted.size(); ++i) {
     if (admitted[i].owner == Step::kVendor) {
       const Timing other = result.vendor_timing.value_or(timings[i]);

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
-#include <future>
 #include <optional>
 #include <vector>
 
 #include "search/measure/channel.h"
 #include "search/measure/protocol.h"
+#include "search/measure/worker/case_shelf.h"
 #include "search/measure/worker/machine/machine.h"
 #include "search/measure/worker/machine/timing.h"
 #include "search/measure/worker/output_checker.h"
@@ -20,9 +21,13 @@ using Announce = std::function<void(const protocol::Step&)>;
 /// One workload on the device, with its operands and its reference result.
 class Session {
  public:
-  /// `cases` has no state unless they are being found ahead.
-  Session(Machine& machine, const protocol::Setup& setup, Announce announce,
-          std::future<OutputChecker::Cases> cases = {});
+  /// It finds the cases itself if `shelf` has none.
+  Session(Machine& machine, const protocol::Setup& setup, Announce announce, CaseShelf& shelf);
+
+  OutputChecker::Cases release_cases() && { return std::move(checker_).release_cases(); }
+
+  /// Says where the time has gone since it was last asked.
+  std::string take_spent() { return std::exchange(spent_, {}); }
 
   /// Throws at the first entry that fails: WrongResult, or Error for a fault.
   Race hold(const protocol::Batch& batch);
@@ -38,8 +43,9 @@ class Session {
     const VendorCall* call = nullptr;
   };
 
-  OutputChecker make_checker(const protocol::Entry& reference,
-                             std::future<OutputChecker::Cases> cases) const;
+  OutputChecker make_checker(const protocol::Setup& setup, CaseShelf& shelf);
+  /// Notes in `spent_` what the time since the last call was for.
+  void lap(std::string_view purpose);
   CheckedKernel admit(int owner, const protocol::Entry& entry, std::optional<double> to_beat);
   /// Checks a call, and times it alone.
   CheckedKernel admit(const VendorCall& call, std::optional<double> to_beat);
@@ -58,6 +64,9 @@ class Session {
   std::vector<Placement> outputs_;
   /// The steps of all the workload's statements.
   double terms_;
+  /// Where the time of the present request has gone.
+  std::string spent_;
+  std::chrono::steady_clock::time_point lap_began_ = std::chrono::steady_clock::now();
   OutputChecker checker_;
   std::vector<std::string> timed_files_;
   /// Made for the first timing.
