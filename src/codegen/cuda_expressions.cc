@@ -1,5 +1,8 @@
 #include "codegen/cuda_expressions.h"
 
+#include <algorithm>
+#include <cmath>
+
 namespace tilewright {
 namespace {
 
@@ -74,7 +77,7 @@ std::string_view float_function(Op op) {
     case Op::kLog:
       return "logf";
     case Op::kLog1p:
-      return "log1pf";
+      return "log1p_f32";
     case Op::kSin:
       return "sin_f32";
     case Op::kCos:
@@ -84,9 +87,9 @@ std::string_view float_function(Op op) {
     case Op::kRsqrt:
       return "rsqrtf";
     case Op::kTanh:
-      return "tanhf";
+      return "tanh_f32";
     case Op::kErf:
-      return "erff";
+      return "erf_f32";
     case Op::kRound:
       return "rintf";
     case Op::kFloor:
@@ -104,6 +107,35 @@ std::string_view float_function(Op op) {
     default:
       return {};
   }
+}
+
+/// The function that divides by a constant of this size. Empty where `/` has to do, or where it
+/// becomes one exact product.
+std::string_view division_function(double size) {
+  int exponent = 0;
+  if (!(size >= 0x1p-24 && size <= 0x1p40) || std::frexp(size, &exponent) == 0.5) return {};
+  return size == std::floor(size) ? "divide_by_whole" : "divide_by_fraction";
+}
+
+/// Visits the loads and the operations of an expression, but for those within an index. Unless
+/// `all`, it leaves out those that a condition may skip.
+template <typename Visit>
+void for_each_value(const kir::Expr& expr, bool all, const Visit& visit) {
+  visit(expr);
+  const auto* node = expr.as<kir::Compute>();
+  if (node == nullptr) return;
+  for (const kir::Expr& operand : node->operands) {
+    for_each_value(operand, all, visit);
+    if (!all && (node->op == Op::kSelect || node->op == Op::kAnd || node->op == Op::kOr)) return;
+  }
+}
+
+/// The f32 that `expr` rounds to bf16, if it does.
+const kir::Expr* rounded_to_bf16(const kir::Expr& expr) {
+  const auto* node = expr.as<kir::Compute>();
+  const bool rounds = node != nullptr && node->op == Op::kCast && expr.type() == DType::kBF16 &&
+                      node->operands.front().type() == DType::kF32;
+  return rounds ? node->operands.data() : nullptr;
 }
 
 Code converted(DType type, const Code& value) {
@@ -169,10 +201,47 @@ Code CudaExpressionPrinter::resize(DType type, const Code& value) { return conve
 
 Code CudaExpressionPrinter::minimum(const Code& a, const Code& b) { return call("min", {a, b}); }
 
+/// A compiler branches around a function, which keeps it from interleaving the elements of an
+/// unrolled loop. Both sides are safe to compute if they read only what the condition does.
+bool CudaExpressionPrinter::computes_both_sides(const kir::Compute& select) {
+  bool has_function = false;
+  std::vector<kir::Expr> reads;
+  for (const kir::Expr& side : {select.operands[1], select.operands[2]}) {
+    for_each_value(side, /*all=*/true, [&](const kir::Expr& part) {
+      if (const auto* node = part.as<kir::Compute>()) {
+        has_function |= is_approximated(node->op);
+      } else if (part.as<Scalar>() == nullptr && part.as<kir::Variable>() == nullptr) {
+        reads.push_back(part);
+      }
+    });
+  }
+  if (!has_function) return false;
+  std::vector<std::string> safe;
+  for_each_value(select.operands[0], /*all=*/false, [&](const kir::Expr& part) {
+    if (part.as<kir::Compute>() == nullptr) safe.push_back(print(part).text);
+  });
+  return std::ranges::all_of(
+      reads, [&](const kir::Expr& read) { return std::ranges::count(safe, print(read).text) > 0; });
+}
+
 Code CudaExpressionPrinter::compute(const kir::Compute& node, DType result) {
+  if (node.op == Op::kCast && result == DType::kF32) {
+    if (const kir::Expr* value = rounded_to_bf16(node.operands.front()))
+      return call("round_to_bf16", {print(*value)});
+  }
   const std::vector<Code> operands = print(node.operands);
+  if (node.op == Op::kSelect && result == DType::kF32 && computes_both_sides(node))
+    return call("select_f32", operands);
   const DType type = node.operands.front().type();
   if (node.op == Op::kCast) return cast(operands.front(), type, result);
+  if (const auto* divisor = node.operands.back().as<Scalar>();
+      node.op == Op::kDiv && divisor != nullptr) {
+    const double value = divisor->as_double();
+    if (const std::string_view divide = division_function(std::abs(value)); !divide.empty()) {
+      return call(divide, {value < 0 ? native(Op::kNeg, {operands.front()}) : operands.front(),
+                           constant(Scalar::of(DType::kF32, std::abs(value)))});
+    }
+  }
   const std::string_view function =
       type == DType::kF32 ? float_function(node.op) : integer_function(node.op);
   if (!function.empty()) return call(function, operands);

@@ -37,6 +37,7 @@ class CudaExpressionPrinter : public SourcePrinter {
   }
 
  private:
+  bool computes_both_sides(const kir::Compute& select);
   kir::Code cast(const kir::Code& value, DType from, DType to);
 
   CudaLibrary& library_;

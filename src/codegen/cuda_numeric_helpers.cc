@@ -31,6 +31,12 @@ __device__ __forceinline__ float mod_f32(float a, float b) {
   if (rest == 0.0f) return copysignf(0.0f, b);
   return (rest < 0.0f) != (b < 0.0f) ? rest + b : rest;
 })cuda"},
+    {.name = "select_f32", .definition = R"cuda(
+__device__ __forceinline__ float select_f32(bool first, float a, float b) {
+  asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; selp.f32 %0, %0, %1, p; }"
+      : "+f"(a) : "f"(b), "r"(unsigned(first)));
+  return a;
+})cuda"},
     {.name = "round_tf32", .since_arch = 90, .definition = R"cuda(
 __device__ __forceinline__ float round_tf32(float x) {
   unsigned bits;
@@ -68,6 +74,11 @@ __device__ __forceinline__ float quick_reciprocal(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 })cuda"},
+    {.name = "quick_log2", .definition = R"cuda(
+__device__ __forceinline__ float quick_log2(float x) {
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+})cuda"},
     {.name = "exp_f32", .uses = "quick_math", .definition = R"cuda(
 __device__ __forceinline__ float exp_f32(float x) {
   const float root = quick_exp2(0.72134752f * x);
@@ -102,6 +113,63 @@ __device__ __forceinline__ float gelu_f32(float x) {
   const float root = quick_exp2(x * x * -0.36067376f);
   const float tail = p * t * root * root;
   return x * (x < 0.0f ? tail : 1.0f - tail);
+})cuda"},
+
+    // CUDA's own forms of these branch, which keeps a compiler from interleaving the elements of an
+    // unrolled loop. Near zero, where the quick instructions would cancel, each is a polynomial.
+    {.name = "tanh_f32", .uses = "quick_math", .definition = R"cuda(
+__device__ __forceinline__ float tanh_f32(float x) {
+  const float z = x * x;
+  const float near = x * fmaf(fmaf(0.12876357f, z, -0.3332457f), z, 1.0f);
+  const float far = fmaf(quick_reciprocal(quick_exp2(2.88539f * x) + 1.0f), -2.0f, 1.0f);
+  return z < 0.0625f ? near : far;
+})cuda"},
+    {.name = "erf_f32", .uses = "quick_math", .definition = R"cuda(
+__device__ __forceinline__ float erf_f32(float x) {
+  const float z = x * x, size = fabsf(x);
+  const float near =
+      x * fmaf(fmaf(fmaf(-0.024389118f, z, 0.11245623f), z, -0.37610734f), z, 1.128379f);
+  float p = fmaf(-0.0024695985f, size, 0.027025364f);
+  p = fmaf(p, size, -0.14350724f);
+  p = fmaf(p, size, -0.92332923f);
+  p = fmaf(p, size, -1.6257924f);
+  p = fmaf(p, size, -0.0003421867f);
+  const float far = copysignf(1.0f - quick_exp2(p), x);
+  return z < 0.25f ? near : far;
+})cuda"},
+    {.name = "log1p_f32", .uses = "quick_log2", .definition = R"cuda(
+__device__ __forceinline__ float log1p_f32(float x) {
+  float p = fmaf(-0.05231078f, x, 0.13244164f);
+  p = fmaf(p, x, -0.15369502f);
+  p = fmaf(p, x, 0.14532179f);
+  p = fmaf(p, x, -0.16246614f);
+  p = fmaf(p, x, 0.19932714f);
+  p = fmaf(p, x, -0.25021768f);
+  p = fmaf(p, x, 0.33336088f);
+  p = fmaf(p, x, -0.49999702f);
+  const float near = x * fmaf(p, x, 1.0f);
+  const float far = 0.69314718f * quick_log2(1.0f + x);
+  return fabsf(x - 0.15f) < 0.57f ? near : far;
+})cuda"},
+
+    // Division by a positive constant, without the call that `/` makes for extreme operands. One
+    // step of correction rounds every normal quotient correctly, provided that the remainder is
+    // exact (Brisebarre, Muller and Raina, 2004).
+    {.name = "divide_by_whole", .definition = R"cuda(
+__device__ __forceinline__ float divide_by_whole(float x, float divisor) {
+  const float reciprocal = 1.0f / divisor;
+  const float rough = __fmul_rn(x, reciprocal);
+  // The excess of an infinity is NaN, which fminf drops.
+  const float excess = fminf(fmaf(rough, divisor, -x), 3e38f);
+  return fmaf(-excess, reciprocal, rough);
+})cuda"},
+    {.name = "divide_by_fraction", .uses = "divide_by_whole", .definition = R"cuda(
+// Scaled by 2^64, so that the remainder cannot underflow, nor the rough quotient overflow.
+__device__ __forceinline__ float divide_by_fraction(float x, float divisor) {
+  const float up = 18446744073709551616.0f, down = 1.0f / up;
+  const bool is_small = fabsf(x) < 1.0f;
+  const float scaled = divide_by_whole(__fmul_rn(x, is_small ? up : down), divisor);
+  return __fmul_rn(scaled, is_small ? down : up);
 })cuda"},
 
     // CUDA's sinf and cosf reduce a large argument in local memory, for which the search would drop
@@ -176,6 +244,17 @@ __device__ __forceinline__ unsigned short bf16_from_f32(float x) {
 __device__ __forceinline__ unsigned short bf16_from_f32(float x) {
   const unsigned bits = __float_as_uint(x);
   return x != x ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+})cuda"},
+    {.name = "round_to_bf16", .since_arch = 80, .definition = R"cuda(
+// Converting a pair is quicker than converting one value, and with a zero below it is an f32.
+__device__ __forceinline__ float round_to_bf16(float x) {
+  unsigned pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(x), "f"(0.0f));
+  return __uint_as_float(pair);
+})cuda"},
+    {.name = "round_to_bf16", .uses = "bf16_from_f32", .definition = R"cuda(
+__device__ __forceinline__ float round_to_bf16(float x) {
+  return __uint_as_float(unsigned(bf16_from_f32(x)) << 16);
 })cuda"},
     {.name = "bf16_from_integer", .uses = "bf16_from_f32", .definition = R"cuda(
 // An inexact f32 is made odd, so that rounding it again cannot meet a false tie.

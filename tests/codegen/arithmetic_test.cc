@@ -84,6 +84,8 @@ std::vector<std::vector<Scalar>> operand_pairs(DType type) {
     pairs.insert(pairs.end(), {{moderate(), moderate()}, {any(), any()}});
   }
   if (type != f32) return pairs;
+  // Where functions change from one form to another.
+  for (int i = -512; i < 512; ++i) pairs.push_back({Scalar::of(f32, i / 500.0), moderate()});
   // The floats nearest to multiples of pi / 2, some the nearest of all; and whole powers.
   for (const double angle : {0x1.F9CBE2p7, 0x1.47D0FEp34, 0x1.F37C8Ap95}) {
     pairs.push_back({Scalar::of(f32, angle), moderate()});
@@ -101,6 +103,8 @@ struct Operation {
   Op op{};
   DType result{};
   size_t arity = 1;
+  /// A further operand, which the printer sees.
+  std::optional<Scalar> constant;
 };
 
 /// Operations, each of which is applied to the first values of each row.
@@ -125,6 +129,9 @@ std::vector<Table> operation_tables() {
   }
   tables.back().add(Op::kDiv, Op::kPow, f32, 2);
   tables.back().add(Op::kExp, Op::kSigmoid, f32, 1);
+  for (const double divisor : {6.0, -30.0, 401408.0, 0.1, -std::numbers::sqrt2, 8.0, 1e-30}) {
+    tables.back().operations.push_back({Op::kDiv, f32, 1, Scalar::of(f32, divisor)});
+  }
   tables.push_back(
       {operand_pairs(kBool), {{Op::kAnd, kBool, 2}, {Op::kOr, kBool, 2}, {Op::kNot, kBool, 1}}});
 
@@ -146,12 +153,16 @@ bool agrees(Op op, Scalar got, Scalar wanted) {
   const double x = got.as_double();
   const double y = wanted.as_double();
   if (got == wanted || (std::isnan(x) && std::isnan(y))) return true;
+  constexpr double kLeast = std::numeric_limits<float>::denorm_min();
+  constexpr double kLeastNormal = std::numeric_limits<float>::min();
+  if (op == Op::kDiv) return x != y && std::abs(y) < kLeastNormal && std::abs(x - y) <= kLeast;
   if (!is_approximated(op)) return false;
+  if (op == Op::kTanh || op == Op::kErf)
+    return std::abs(x - y) <= (1e-5 * std::abs(y)) + kLeastNormal;
   // Their exact zeros and their values near zero are what these functions are for.
   const bool is_relative = op == Op::kPow || op == Op::kExp2 || op == Op::kExpm1 ||
                            op == Op::kLog1p || op == Op::kSin || op == Op::kCos;
   if (is_relative) {
-    constexpr double kLeast = std::numeric_limits<float>::denorm_min();
     return std::isfinite(y) && std::signbit(x) == std::signbit(y) &&
            std::abs(x - y) <= (1e-6 * std::abs(y)) + (4 * kLeast);
   }
@@ -202,8 +213,10 @@ class Exercise {
       loads.push_back(load({builder.input("x", sample.type, {rows}), row}));
     }
     Body stores;
-    for (const auto& [op, result, arity] : table.operations) {
-      const Expr value = compute(op, result, {loads.begin(), loads.begin() + arity});
+    for (const auto& [op, result, arity, constant] : table.operations) {
+      std::vector<Expr> operands(loads.begin(), loads.begin() + arity);
+      if (constant) operands.emplace_back(*constant);
+      const Expr value = compute(op, result, operands);
       stores.push_back({Store{{builder.output("y", result, {rows}), row}, value}});
     }
     if (!is_cpu(plan.arch)) return append(builder.with(If{less(row, rows), stores}));
@@ -243,7 +256,9 @@ class Exercise {
       return fmt::format("{} {} (0x{:X})", to_string(value.type), value.as_double(), value.bits);
     };
     for (int64_t i = 0; i < std::ssize(table.rows); ++i) {
-      const auto operands = std::span(table.rows[i]).first(operation.arity);
+      std::vector<Scalar> operands = table.rows[i];
+      operands.resize(operation.arity);
+      if (operation.constant) operands.push_back(*operation.constant);
       const Scalar wanted = apply(operation.op, operation.result, operands);
       ASSERT_TRUE(agrees(operation.op, output.get(i), wanted))
           << to_string(operation.op) << " of " << join(operands, ", ", show) << " is "
@@ -287,6 +302,49 @@ TEST_P(ArithmeticOnCpu, AgreesWithTheEvaluator) {
 INSTANTIATE_TEST_SUITE_P(EveryWidth, ArithmeticOnCpu,
                          ::testing::Values(std::pair{this_cpu().arch, 0}, std::pair{kPortable, 4},
                                            std::pair{kAvx2, 8}, std::pair{kAvx512, 16}));
+
+/// A select between functions of what its condition reads, one of them rounded to bf16 on the way.
+struct Composite {
+  explicit Composite(int arch) : input(Tensor::zeros(f32, {kRows})) {
+    const std::vector<Scalar> special = special_values(f32);
+    for (int64_t i = 0; i < kRows; ++i) {
+      const auto even = Scalar::of(f32, static_cast<double>(i - 140) / 7);
+      input.set(i, i < std::ssize(special) ? special[i] : even);
+    }
+    PlanBuilder builder(kRows, 1);
+    const Expr x = load({builder.input("x", f32, {kRows}), builder.thread});
+    const Expr rounded = compute(Op::kCast, f32, {compute(Op::kCast, bf16, {x})});
+    const Expr is_low = compute(Op::kLess, kBool, {x, Expr(Scalar::of(f32, -12))});
+    const Expr y = compute(Op::kSelect, f32, {is_low, compute(Op::kTanh, f32, {x}), rounded});
+    plan = builder.with(Store{{builder.output("y", f32, {kRows}), builder.thread}, y});
+    plan.arch = arch;
+  }
+
+  static constexpr int kRows = 256;
+  Tensor input;
+  Plan plan;
+};
+
+TEST(Arithmetic, ASelectBetweenFunctionsHasNoBranch) {
+  for (const int arch : kOldestAndNewest) {
+    const std::string ptx = compile_cuda(print_cuda(Composite(arch).plan), arch).ptx;
+    EXPECT_THAT(ptx, ::testing::Not(::testing::ContainsRegex("[[:space:]]bra[[:space:].]")));
+    EXPECT_EQ(ptx.find("cvt.rn.bf16x2.f32") != std::string::npos, arch == 90);
+  }
+}
+
+TEST(ArithmeticGpu, ASelectAndARoundingAgreeWithTheSimulator) {
+  if (gpu_count() == 0) GTEST_SKIP() << "needs a GPU";
+  for (const int arch : {kOldestAndNewest.front(), resolve_target("cuda").arch}) {
+    const Composite composite(arch);
+    const std::vector inputs{composite.input};
+    const Binary binary = compile_cuda(print_cuda(composite.plan), arch);
+    const Tensor got = run_on_device(composite.plan, binary, inputs).at(0);
+    const Tensor wanted = simulate(composite.plan, inputs).at(0);
+    for (int64_t i = 0; i < Composite::kRows; ++i)
+      ASSERT_TRUE(agrees(Op::kTanh, got.get(i), wanted.get(i))) << i << " on sm_" << arch;
+  }
+}
 
 TEST(ArithmeticGpu, TheDeviceAgreesWithTheEvaluator) {
   if (gpu_count() == 0) GTEST_SKIP() << "needs a GPU";
