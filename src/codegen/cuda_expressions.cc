@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <set>
 
 namespace tilewright {
 namespace {
@@ -205,26 +207,56 @@ Code CudaExpressionPrinter::minimum(const Code& a, const Code& b) { return call(
 /// unrolled loop. Both sides are safe to compute if they read only what the condition does.
 bool CudaExpressionPrinter::computes_both_sides(const kir::Compute& select) {
   bool has_function = false;
-  std::vector<kir::Expr> reads;
   for (const kir::Expr& side : {select.operands[1], select.operands[2]}) {
     for_each_value(side, /*all=*/true, [&](const kir::Expr& part) {
-      if (const auto* node = part.as<kir::Compute>()) {
-        has_function |= is_approximated(node->op);
-      } else if (part.as<Scalar>() == nullptr && part.as<kir::Variable>() == nullptr) {
-        reads.push_back(part);
-      }
+      const auto* node = part.as<kir::Compute>();
+      has_function |= node != nullptr && is_approximated(node->op);
     });
   }
   if (!has_function) return false;
-  std::vector<std::string> safe;
-  for_each_value(select.operands[0], /*all=*/false, [&](const kir::Expr& part) {
-    if (part.as<kir::Compute>() == nullptr) safe.push_back(print(part).text);
-  });
-  return std::ranges::all_of(
-      reads, [&](const kir::Expr& read) { return std::ranges::count(safe, print(read).text) > 0; });
+  std::set<std::string> computed;
+  for_each_value(select.operands[0], /*all=*/false,
+                 [&](const kir::Expr& part) { computed.insert(print(part).text); });
+  const std::function<bool(const kir::Expr&)> is_safe = [&](const kir::Expr& part) {
+    if (part.as<Scalar>() != nullptr || part.as<kir::Variable>() != nullptr) return true;
+    const auto* node = part.as<kir::Compute>();
+    return computed.contains(print(part).text) ||
+           (node != nullptr && std::ranges::all_of(node->operands, is_safe));
+  };
+  return is_safe(select.operands[1]) && is_safe(select.operands[2]);
 }
 
+/// A compiler merges equal loads, but not those behind a guard. So each of those that an expression
+/// is sure to make, and repeats, gets a name.
 Code CudaExpressionPrinter::compute(const kir::Compute& node, DType result) {
+  if (guarded_loads_) {
+    const Code code = operation(node, result);
+    const auto named = guarded_loads_->find(code.text);
+    return named == guarded_loads_->end() ? code : Code{named->second};
+  }
+  guarded_loads_.emplace();
+  Code whole = operation(node, result);
+  std::string definitions;
+  for_each_value(kir::Expr(kir::ExprNode{result, node}), /*all=*/false, [&](const kir::Expr& part) {
+    const auto* select = part.as<kir::Compute>();
+    if (select == nullptr || select->op != Op::kSelect ||
+        select->operands[1].as<kir::Address>() == nullptr ||
+        select->operands[2].as<Scalar>() == nullptr)
+      return;
+    const std::string text = print(part).text;
+    if (whole.text.find(text) == whole.text.rfind(text)) return;
+    std::string name = fmt::format("loaded{}", guarded_loads_->size());
+    while (whole.text.find(name) != std::string::npos) name += "x";
+    definitions += fmt::format("const auto {} = {}; ", name, text);
+    guarded_loads_->emplace(text, name);
+  });
+  if (!definitions.empty())
+    whole = {fmt::format("([&] {{ {}return {}; }})()", definitions, operation(node, result).text)};
+  guarded_loads_.reset();
+  return whole;
+}
+
+Code CudaExpressionPrinter::operation(const kir::Compute& node, DType result) {
   if (node.op == Op::kCast && result == DType::kF32) {
     if (const kir::Expr* value = rounded_to_bf16(node.operands.front()))
       return call("round_to_bf16", {print(*value)});

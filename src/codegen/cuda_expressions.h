@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <optional>
+
 #include <string>
 #include <string_view>
 #include <vector>
@@ -37,10 +40,13 @@ class CudaExpressionPrinter : public SourcePrinter {
   }
 
  private:
+  kir::Code operation(const kir::Compute& node, DType result);
   bool computes_both_sides(const kir::Compute& select);
   kir::Code cast(const kir::Code& value, DType from, DType to);
 
   CudaLibrary& library_;
+  /// While an expression is printed: the names of its repeated loads, by their texts.
+  std::optional<std::map<std::string, std::string>> guarded_loads_;
 };
 
 }  // namespace tilewright

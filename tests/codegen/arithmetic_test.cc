@@ -303,7 +303,7 @@ INSTANTIATE_TEST_SUITE_P(EveryWidth, ArithmeticOnCpu,
                          ::testing::Values(std::pair{this_cpu().arch, 0}, std::pair{kPortable, 4},
                                            std::pair{kAvx2, 8}, std::pair{kAvx512, 16}));
 
-/// A select between functions of what its condition reads, one of them rounded to bf16 on the way.
+/// A select between functions of one guarded load, one of them rounded to bf16 on the way.
 struct Composite {
   explicit Composite(int arch) : input(Tensor::zeros(f32, {kRows})) {
     const std::vector<Scalar> special = special_values(f32);
@@ -312,7 +312,10 @@ struct Composite {
       input.set(i, i < std::ssize(special) ? special[i] : even);
     }
     PlanBuilder builder(kRows, 1);
-    const Expr x = load({builder.input("x", f32, {kRows}), builder.thread});
+    const Expr x = compute(
+        Op::kSelect, f32,
+        {less(builder.thread, kRows - 3), load({builder.input("x", f32, {kRows}), builder.thread}),
+         Expr(Scalar::of(f32, 0))});
     const Expr rounded = compute(Op::kCast, f32, {compute(Op::kCast, bf16, {x})});
     const Expr is_low = compute(Op::kLess, kBool, {x, Expr(Scalar::of(f32, -12))});
     const Expr y = compute(Op::kSelect, f32, {is_low, compute(Op::kTanh, f32, {x}), rounded});
@@ -325,10 +328,12 @@ struct Composite {
   Plan plan;
 };
 
-TEST(Arithmetic, ASelectBetweenFunctionsHasNoBranch) {
+TEST(Arithmetic, ASelectBetweenFunctionsLoadsOnceAndComputesBoth) {
   for (const int arch : kOldestAndNewest) {
     const std::string ptx = compile_cuda(print_cuda(Composite(arch).plan), arch).ptx;
-    EXPECT_THAT(ptx, ::testing::Not(::testing::ContainsRegex("[[:space:]]bra[[:space:].]")));
+    EXPECT_NE(ptx.find("ld.global"), std::string::npos);
+    EXPECT_EQ(ptx.find("ld.global"), ptx.rfind("ld.global"));
+    EXPECT_THAT(ptx, ::testing::HasSubstr("p; }"));
     EXPECT_EQ(ptx.find("cvt.rn.bf16x2.f32") != std::string::npos, arch == 90);
   }
 }
