@@ -348,6 +348,18 @@ def test_the_faster_side_of_a_race_is_kept_until_another_kernel_wins(
     assert (launches_of_a_new_compilation(), len(races)) == (1 - expected, 2)
 
 
+def test_a_reduction_stays_with_an_epilogue_that_has_lost(database, launches, monkeypatch):
+    def times(race, _):
+        return (2.0, 1.0) if race._program.region.products else (1.0, 2.0)
+
+    monkeypatch.setattr(_race.Race, "times", times)
+    a, b = torch.randn(2, 16, 16)
+    for model, expected in ((torch.mm, {"reduction": 1}), (lambda a, b: (a @ b).relu(), {})):
+        ours = compiled(lambda a, b, model=model: model(a, b).sum(1), database, race=True)
+        torch.testing.assert_close(run_counted(ours, launches, a, b), model(a, b).sum(1))
+        assert launches == expected
+
+
 SERVER = """
 import hashlib, logging, sys, torch, tilewright.torch
 from torch._dynamo.utils import counters

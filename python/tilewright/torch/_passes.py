@@ -24,9 +24,10 @@ def bytes_of(values: Iterable[Value]) -> int:
 class Passes(NamedTuple):
     """The bytes that Inductor's own kernels would move in place of a region."""
 
-    # In kernels that it would launch for this alone, and in those that it runs anyway.
+    # In kernels that it would launch for this alone.
     alone: tuple[int, ...] = ()
-    shared: int = 0
+    # In the next kernel, if that would absorb the epilogue.
+    shared: int | None = None
 
 
 def passes_for(program: Program, graph: Graph, epilogues: Container[Value]) -> Passes:

@@ -20,7 +20,7 @@ from tilewright import _native
 from tilewright._database import Database
 from tilewright._errors import Error
 from tilewright._kernel import Kernel
-from tilewright._models.graph import Graph
+from tilewright._models.graph import Graph, Value
 from tilewright._models.program import Program
 from tilewright._models.sizes import Shape
 from tilewright._native import Workload
@@ -131,12 +131,12 @@ class Selection:
                 # Of several processes, one decides, and the others find its verdicts.
                 stack.enter_context(FileLock(f"{self._path}.lock"))
             self._decide(self._look_up(list(self._cases)))
-        self.choices = [choice for case in self._cases for choice in self._choices(case)]
+        self.choices = self._choose()
 
     def _key(self, case: _Case) -> tuple[Workload, str]:
         """A range is raced once, at whatever sizes it is first called with."""
         alone, shared = case.passes
-        passes = f"passes {len(alone)} + {int(shared > 0)}" if self._policy.races else "no race"
+        passes = f"passes {len(alone)} + {int(bool(shared))}" if self._policy.races else "no race"
         rival = f"PyTorch {torch.__version__}, nodes {case.nodes}, {passes}"
         return self._covers[case] or case.workload, rival
 
@@ -229,19 +229,32 @@ class Selection:
         more = f" and {len(others)} like it" if others else ""
         return f"{first.region.results[0].value.node}{more}, {first.title}"
 
-    def _choices(self, case: _Case) -> list[Choice]:
+    def _choose(self) -> list[Choice]:
+        """Inductor would absorb an epilogue that is left into a reduction, unless we take that."""
+        choices: list[Choice] = []
+        absorbed: set[Value] = set()
+        for case in sorted(self._cases, key=lambda each: not self._cases[each][0].region.products):
+            programs = self._cases[case]
+            if self._wins(case):
+                free = (p for p in programs if p.region.products or absorbed.isdisjoint(p.inputs))
+                choices += (self._choice(case, program) for program in free)
+            elif case.passes.shared is not None:
+                absorbed.update(value for program in programs for value in program.outputs)
+        return choices
+
+    def _wins(self, case: _Case) -> bool:
         if case not in self._verdicts:
-            return []
+            return False
         (ours, theirs), cover = self._verdicts[case], self._covers[case]
         if ours is None or cover is None:
             lacking = self._failures.get(case.workload, "the database has no kernel for it here")
             why = "on random tensors, its result is far from PyTorch's" if cover else lacking
             _log.info("left to PyTorch: %s: %s", self._title(case), why)
-            return []
+            return False
         times = (
             "" if theirs is None else f": PyTorch takes {theirs:.1f} us, and we take {ours:.1f} us"
         )
         is_taken = theirs is None or ours < theirs * _TIE
         _log.info("%s: %s%s", "taken" if is_taken else "left to PyTorch", self._title(case), times)
         _log.debug("%s", case.workload)
-        return [self._choice(case, program) for program in self._cases[case] if is_taken]
+        return is_taken
