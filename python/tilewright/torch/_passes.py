@@ -58,7 +58,8 @@ def passes_for(program: Program, graph: Graph, epilogues: Container[Value]) -> P
         for reader in readers
         if reader.is_reduction
     )
-    if all(map(is_fusible, readers)) and not is_reread:
+    has_own_reader = any(reader not in epilogues for reader in readers)
+    if all(map(is_fusible, readers)) and has_own_reader and not is_reread:
         # Its next kernel reads those in place of the output, unless a later one needs that too.
         is_kept = len(readers) > 1 and any(reader in epilogues for reader in readers)
         return Passes(alone, max(0, read - (0 if is_kept else bytes_of([output]))))
