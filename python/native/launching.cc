@@ -81,8 +81,8 @@ const ExchangeApi* exchange_api_of(nb::handle array) {
 Borrowed borrow_tensor(nb::handle array, std::string_view name) {
   const ExchangeApi* api = exchange_api_of(array);
   if (api == nullptr) return borrow_from_capsule(array);
-  Borrowed borrowed{};
-  if (api->view(array.ptr(), &borrowed.dl_tensor) == 0) return borrowed;
+  DLTensor tensor;
+  if (api->view(array.ptr(), &tensor) == 0) return {tensor};
   // PyTorch goes on with a trace of its own stack.
   const auto cause = nb::cast<std::string>(nb::str(nb::python_error().value()));
   fail<InputError>("'{}' cannot be passed: {}", name, cause.substr(0, cause.find('\n')));

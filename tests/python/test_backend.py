@@ -1,5 +1,6 @@
 """`torch.compile`. With `race` off, every region runs our kernel."""
 
+import gc
 import logging
 import re
 import runpy
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 import torch
 from torch import nn
+from torch._inductor.codecache import PyCodeCache
 from torch._inductor.utils import run_and_get_code
 from torch.nn import functional
 
@@ -346,6 +348,22 @@ def test_the_faster_side_of_a_race_is_kept_until_another_kernel_wins(
     assert (launches_of_a_new_compilation(fx_graph_cache=False), len(races)) == (expected, 1)
     database.path.unlink()
     assert (launches_of_a_new_compilation(), len(races)) == (1 - expected, 2)
+
+
+def test_a_cached_graph_is_compiled_anew_for_an_older_copy_of_its_database(database, launches):
+    def run(side):
+        torch.compiler.reset()
+        PyCodeCache.cache_clear()
+        gc.collect()
+        a = torch.randn(side, side)
+        torch.testing.assert_close(run_counted(compiled(torch.mm, database), launches, a, a), a @ a)
+        assert launches == {"product": 1}
+
+    run(4)
+    older = database.path.read_bytes()
+    run(8)
+    database.path.write_bytes(older)
+    run(8)
 
 
 def test_a_reduction_stays_with_an_epilogue_that_has_lost(database, launches, monkeypatch):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from tilewright import _native
-from tilewright._errors import Error
 from tilewright._kernel import Kernel
 
 
@@ -31,7 +30,8 @@ def _load(stored: Stored) -> Kernel:
     workload, path = _native.parse(stored.workload), Path(stored.database)
     native = _native.load_tuned(workload, path, stored.target, stored.is_named)
     if native is None:
-        raise Error(f"{path} has lost its kernel for {_native.title_of(workload)}")
+        # Inductor takes an OSError from a cached graph for a miss, and compiles the graph anew.
+        raise FileNotFoundError(f"{path} has lost its kernel for {_native.title_of(workload)}")
     return Kernel(native)
 
 

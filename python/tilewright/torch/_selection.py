@@ -193,7 +193,7 @@ class Selection:
                 if (key := self._key(case)) not in decided:
                     decided[key] = self._judge(case)
                 self._verdicts[case] = decided[key]
-            except (Error, RuntimeError) as error:  # Such as for want of memory.
+            except (Error, OSError, RuntimeError) as error:  # Such as for want of memory.
                 _log.warning("left to PyTorch: %s: %s", self._title(case), error)
         if self._policy.writes:
             rows = [(*key, *verdict) for key, verdict in decided.items()]
@@ -230,31 +230,36 @@ class Selection:
         return f"{first.region.results[0].value.node}{more}, {first.title}"
 
     def _choose(self) -> list[Choice]:
-        """Inductor would absorb an epilogue that is left into a reduction, unless we take that."""
         choices: list[Choice] = []
+        # The results of epilogues that are left, which Inductor computes within their readers.
         absorbed: set[Value] = set()
         for case in sorted(self._cases, key=lambda each: not self._cases[each][0].region.products):
             programs = self._cases[case]
-            if self._wins(case):
-                free = (p for p in programs if p.region.products or absorbed.isdisjoint(p.inputs))
+            wins, remark = self._outcome(case)
+            free = [p for p in programs if p.region.products or absorbed.isdisjoint(p.inputs)]
+            if wins and not free:
+                wins, remark = False, "it would part Inductor's epilogue from its reduction"
+            _log.info(
+                "%s: %s: %s", "taken" if wins else "left to PyTorch", self._title(case), remark
+            )
+            _log.debug("%s", case.workload)
+            if wins:
                 choices += (self._choice(case, program) for program in free)
             elif case.passes.shared is not None:
                 absorbed.update(value for program in programs for value in program.outputs)
         return choices
 
-    def _wins(self, case: _Case) -> bool:
-        if case not in self._verdicts:
-            return False
-        (ours, theirs), cover = self._verdicts[case], self._covers[case]
-        if ours is None or cover is None:
-            lacking = self._failures.get(case.workload, "the database has no kernel for it here")
-            why = "on random tensors, its result is far from PyTorch's" if cover else lacking
-            _log.info("left to PyTorch: %s: %s", self._title(case), why)
-            return False
-        times = (
-            "" if theirs is None else f": PyTorch takes {theirs:.1f} us, and we take {ours:.1f} us"
-        )
-        is_taken = theirs is None or ours < theirs * _TIE
-        _log.info("%s: %s%s", "taken" if is_taken else "left to PyTorch", self._title(case), times)
-        _log.debug("%s", case.workload)
-        return is_taken
+    def _outcome(self, case: _Case) -> tuple[bool, str]:
+        """Whether our kernel has won, and why."""
+        if case not in self._verdicts:  # A warning has said why.
+            return False, "it could not be judged"
+        ours, theirs = self._verdicts[case]
+        if self._covers[case] is None:
+            return False, self._failures.get(
+                case.workload, "the database has no kernel for it here"
+            )
+        if ours is None:
+            return False, "on random tensors, its result is far from PyTorch's"
+        if theirs is None:
+            return True, "there was no race"
+        return ours < theirs * _TIE, f"PyTorch takes {theirs:.1f} us, and we take {ours:.1f} us"

@@ -1,6 +1,7 @@
 #include "search/measure/worker/case_shelf.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "frontend/workload.h"
@@ -11,11 +12,11 @@ namespace tilewright::worker {
 
 void CaseShelf::expect(const std::vector<Key>& keys) {
   const std::scoped_lock lock(mutex_);
-  for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
-    std::erase(waiting_, *key);
-    const bool is_known = under_way_.contains(*key) || lent_.contains(*key) ||
-                          std::ranges::count(entries_, *key, &Entry::key) > 0;
-    if (!is_known) waiting_.push_front(*key);
+  for (const Key& key : std::views::reverse(keys)) {
+    std::erase(waiting_, key);
+    const bool is_known = under_way_.contains(key) || lent_.contains(key) ||
+                          std::ranges::count(entries_, key, &Entry::key) > 0;
+    if (!is_known) waiting_.push_front(key);
   }
   // The compilers need the other cores.
   const size_t most_threads = std::clamp(std::thread::hardware_concurrency() / 2, 2U, 12U);
