@@ -28,7 +28,7 @@ _parse = cache(parse)
 
 def _span(size: Varying, ends: Ends, least: int = 1) -> tuple[int, int]:
     low, high = sorted(max(least, size.values[setting]) for setting in ends)
-    return low, high
+    return low, max(high, low + 1)  # A range of one value would not be a kernel's argument.
 
 
 class _Text:

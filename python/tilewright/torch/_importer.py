@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._inductor import lowering
+from torch._inductor import config, lowering
 from torch._ops import OpOverload
 
 from tilewright._models.graph import Graph, Miss, Opaque, Untranslatable, Value
@@ -42,6 +42,8 @@ def _is_fusible(node: fx.Node) -> bool:
     """Whether Inductor generates its code, and may so fuse it with its neighbours."""
     if node.target is operator.getitem:
         return _is_fusible(node.all_input_nodes[0])
+    if config.fallback_by_default:
+        return False
     is_external = node.target in lowering.fallbacks or node.target in VENDOR_CALLS
     return (
         isinstance(node.target, OpOverload)
