@@ -77,12 +77,7 @@ def _tensors_in(module: fx.GraphModule) -> list[torch.Tensor]:
     return [value for value in values if isinstance(value, torch.Tensor)]
 
 
-def _trains(module: fx.GraphModule) -> bool:
-    return any(tensor.grad_fn is not None for tensor in _tensors_in(module))
-
-
-def _cache_key(policy: Policy, module: fx.GraphModule) -> object:
-    devices = {tensor.device for tensor in _tensors_in(module)}
+def _cache_key(policy: Policy, devices: set[torch.device]) -> object:
     revisions = sorted(policy.revision(one) for one in devices if one.type in ("cpu", "cuda"))
     options = policy.database.path.absolute(), policy.is_database_named, policy.races
     return _own_digest(), options, revisions, uses_tf32()
@@ -102,12 +97,14 @@ class _Backend:
         options: Mapping[str, Any] | None = None,
         name: str | None = None,
     ) -> Any:
-        policy, settings = _read_options({"mode": mode, **(options or {})}, _trains(module))
+        tensors = _tensors_in(module)
+        trains = any(tensor.grad_fn is not None for tensor in tensors)
+        policy, settings = _read_options({"mode": mode, **(options or {})}, trains)
         wrappers = ("cpp_wrapper", "fx_wrapper")
         if any(settings.get(each, getattr(torch._inductor.config, each)) for each in wrappers):
             _log.warning("left to PyTorch: our launches need Inductor's Python wrapper")
             return compile_fx(module, inputs, config_patches=settings)
-        key = _cache_key(policy, module)
+        key = _cache_key(policy, {tensor.device for tensor in tensors})
         return compile_with(partial(_take_over, policy), module, inputs, settings, key)
 
     def reset(self) -> None:

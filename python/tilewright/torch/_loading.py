@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -35,13 +36,14 @@ def _load(stored: Stored) -> Kernel:
     return Kernel(native)
 
 
-_pools: dict[int, ThreadPoolExecutor] = {}
+@cache
+def _pool_of(process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads."""
+    return ThreadPoolExecutor()
 
 
 def load_anew(stored: Stored) -> Future[Kernel]:
-    # A forked process has none of its parent's threads.
-    pool = _pools.setdefault(os.getpid(), ThreadPoolExecutor())
-    future = _loaded[stored] = pool.submit(_load, stored)
+    future = _loaded[stored] = _pool_of(os.getpid()).submit(_load, stored)
     return future
 
 
