@@ -107,6 +107,9 @@ class Schedule {
   /// For a distributed loop over padded tiles of one axis: each launch narrows them to the least
   /// multiple of `granule` that needs no more waves than whole tiles would.
   void balance(LoopRef loop, std::int64_t granule);
+  /// For the last of distributed loops, along which tiles grow longer or shorter, as under a causal
+  /// mask: walks it from both ends, and gives each worker a long tile and then a short one.
+  void pair_tiles(LoopRef loop);
   /// Where `loop` holds a copy that is the same for every iteration of the cluster loop `rank`,
   /// has each CTA run one iteration, and send it to all.
   void multicast(LoopRef loop, LoopRef rank);
@@ -116,6 +119,14 @@ class Schedule {
   /// threads run the fills, `depth` - 1 iterations ahead.
   void pipeline(LoopRef loop, const std::vector<BlockRef>& fills, std::int64_t depth,
                 std::int64_t lag = 0, std::optional<Unit> producer = std::nullopt);
+  /// For a loop whose body starts and ends with a product by wgmma: delays the last product until
+  /// the next iteration's first has been issued, so that what lies between them runs meanwhile.
+  void overlap(LoopRef loop);
+  /// Has the warpgroups take turns to issue the two products of an overlapped loop.
+  void ping_pong(LoopRef loop);
+  /// Has a loop skip the iterations in which a mask on indices leaves it nothing to change. To skip
+  /// terms whose weight is zero, the workload must allow `rescale`.
+  void trim(LoopRef loop);
 
   // ---- Blocks ----
 
@@ -152,6 +163,18 @@ class Schedule {
   /// `C[i] += P[a, i]`. P is global until `set_scope` moves it. Returns the second block, which
   /// is unattached unless a reader of C shares these loops.
   BlockRef rfactor(LoopRef loop);
+  /// `C[i] += f(i, j) * a[i] / b[i]` becomes `S[i] += f(i, j)`, `R[i] = a[i] / b[i]` and
+  /// `C[i] = S[i] * R[i]`, through any roundings of the term. The sum must be unscheduled, and the
+  /// workload allow `rescale`.
+  void hoist_factors(BlockRef block);
+  /// For an unscheduled `M[i] = amax(j) x`: each sum of terms with a factor `exp(x - m)`, where m
+  /// is M or the maximum of several M, takes it from one new block E against M, and is repaired
+  /// after its last term. Returns E. The workload must allow `rescale`.
+  BlockRef rebase(BlockRef maximum);
+  /// Moves unattached blocks, in order, into a loop as `reverse_compute_at` does. But one that
+  /// `rebase` made may read a maximum that the loop is still taking: the sums of its terms are then
+  /// repaired whenever that maximum moves. Their initial values go before the loop.
+  void rolling_update(const std::vector<BlockRef>& blocks, LoopRef loop);
   /// Gives an unscheduled block one iterator, and one new loop, for each group of positions of its
   /// old iterators, which are fused with the first outermost. An empty group makes a spatial
   /// iterator of extent 1. A temporary result is reshaped to the new spatial iterators, unless a

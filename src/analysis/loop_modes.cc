@@ -160,7 +160,8 @@ void check_loop_mode(const Program& program, const LoopSite& loop) {
       [&](const Bound& bound) { check_bound(program, loop, bound.unit); },
       [&](const Distributed& distribution) { check_distributed(program, loop, distribution); },
       [&](const Multicast& multicast) { check_multicast(program, loop, multicast); },
-      [&](const Pipelined& pipeline) { check_pipelined(program, loop, pipeline); });
+      [&](const Pipelined& pipeline) { check_pipelined(program, loop, pipeline); },
+      [](const Overlapped&) {});
 }
 
 }  // namespace tilewright

@@ -72,6 +72,8 @@ std::string_view float_function(Op op) {
       return "exp_f32";
     case Op::kExp2:
       return "exp2f";
+    case Op::kQuickExp2:
+      return "quick_exp2";
     case Op::kExpm1:
       return "expm1f";
     case Op::kPow:

@@ -64,12 +64,12 @@ __device__ __forceinline__ float max_f32(float a, float b) {
 
     // Exponentials: at most two special-function instructions, and no branch. Each squares the root
     // of its exponential, because the quick instructions flush subnormal results to zero.
-    {.name = "quick_math", .definition = R"cuda(
+    {.name = "quick_exp2", .definition = R"cuda(
 __device__ __forceinline__ float quick_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
-}
-
+})cuda"},
+    {.name = "quick_math", .uses = "quick_exp2", .definition = R"cuda(
 __device__ __forceinline__ float quick_reciprocal(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;

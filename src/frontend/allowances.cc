@@ -13,11 +13,12 @@ struct Allowance {
   bool Allowances::* flag;
 };
 
-constexpr std::array<Allowance, 4> kAllowances{{
+constexpr std::array<Allowance, 5> kAllowances{{
     {"tf32", &Allowances::tf32},
     {"f16_sums", &Allowances::f16_sums},
     {"fp8_sums", &Allowances::fp8_sums},
     {"atomics", &Allowances::atomics},
+    {"rescale", &Allowances::rescale},
 }};
 
 }  // namespace

@@ -36,6 +36,7 @@ double in_double(Op op, double x) {
     case Op::kExp:
       return std::exp(x);
     case Op::kExp2:
+    case Op::kQuickExp2:
       return std::exp2(x);
     case Op::kExpm1:
       return std::expm1(x);

@@ -78,6 +78,7 @@ class ProgramPrinter : LoopPrinter {
     if (allow.f16_sums) line("allow f16_sums");
     if (allow.fp8_sums) line("allow fp8_sums");
     if (allow.atomics) line("allow atomics");
+    if (allow.rescale) line("allow rescale");
     if (program().dependent_launch) line("dependent launch");
   }
 
@@ -175,8 +176,12 @@ std::string LoopPrinter::text(const LoopMode& mode) {
       [](Bound bound) { return fmt::format("on {}", to_string(bound.unit)); },
       [](Distributed spread) {
         return fmt::format(
-            "distributed(workers {}, band {}{})", spread.workers, spread.band,
-            spread.granule != 0 ? fmt::format(", balanced by {}", spread.granule) : "");
+            "distributed(workers {}, band {}{}{})", spread.workers, spread.band,
+            spread.granule != 0 ? fmt::format(", balanced by {}", spread.granule) : "",
+            spread.is_paired ? ", paired" : "");
+      },
+      [](Overlapped overlap) {
+        return fmt::format("overlapped{}", overlap.takes_turns ? "(ping-pong)" : "");
       },
       [&](Multicast cast) { return fmt::format("multicast({})", loop_name(cast.rank)); },
       [&](const Pipelined& pipeline) {

@@ -116,6 +116,9 @@ struct Distributed {
   /// If not zero, this loop is balanced: each launch narrows its tiles to the least multiple of
   /// this width that needs no more waves.
   int64_t granule = 0;
+  /// Whether this loop, the last of the list, is walked from both ends, and each worker takes two
+  /// tiles in a row. Tiles whose length grows along it then make pairs of one length.
+  bool is_paired = false;
 };
 /// Each CTA along the cluster loop `rank` runs one iteration, on behalf of all of them.
 struct Multicast {
@@ -131,8 +134,14 @@ struct Pipelined {
   /// The first iterations, whose loads L2 is asked for before the previous kernel has ended.
   int64_t prefetched = 0;
 };
-using LoopMode =
-    std::variant<Serial, Unrolled, Vectorized, Parallel, Bound, Distributed, Multicast, Pipelined>;
+/// The body's last statement runs one iteration late, just after the next iteration's first. Both
+/// are asynchronous products, so the statements between them run while the tensor cores work.
+struct Overlapped {
+  /// Ping-pong: whether the warpgroups also take turns to issue those two products.
+  bool takes_turns = false;
+};
+using LoopMode = std::variant<Serial, Unrolled, Vectorized, Parallel, Bound, Distributed, Multicast,
+                              Pipelined, Overlapped>;
 
 /// What is known of a loop's body without a walk, so that a step in one nest of a long program need
 /// not visit the others.
@@ -151,7 +160,7 @@ struct Loop {
   Var var;
   Index extent;
   LoopMode mode;
-  /// Skips the iterations that an uneven split would repeat.
+  /// Skips the iterations that an uneven split would repeat, or that `trim` has found idle.
   Guard guard;
   Body body;
   /// Set by `make_stmt`.
@@ -202,6 +211,7 @@ struct Allowances {
   bool f16_sums = false;
   bool fp8_sums = false;
   bool atomics = false;
+  bool rescale = false;
 
   bool operator==(const Allowances&) const = default;
 };

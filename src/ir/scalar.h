@@ -28,6 +28,8 @@ enum class Op : std::uint8_t {
   kPow,
   kExp,
   kExp2,
+  /// As kExp2, but a kernel may give zero for a subnormal result. Only `rebase` makes it.
+  kQuickExp2,
   kExpm1,
   kLog,
   kLog1p,

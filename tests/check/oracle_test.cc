@@ -27,7 +27,7 @@ TEST(Enclosures, HoldTheResultOfAnyOperandsWithin) {
   Random random(1);
   for (int round = 0; round < 200'000; ++round) {
     const auto op = static_cast<Op>(random.below(static_cast<int>(Op::kNotEqual) + 1));
-    if (op == Op::kRoundTf32) continue;  // No program has it.
+    if (op == Op::kRoundTf32 || op == Op::kQuickExp2) continue;  // No program has them.
     const bool is_unary = op == Op::kNeg || op == Op::kAbs || is_unary_function(op);
     const DType type = (op < Op::kDiv || op >= Op::kLess) && random.chance(0.3) ? i32 : f32;
     std::array<Scalar, 2> values;
