@@ -113,12 +113,12 @@ std::string_view float_function(Op op) {
   }
 }
 
-/// The function that divides by a constant of this size. Empty where `/` has to do, or where it
-/// becomes one exact product.
-std::string_view division_function(double size) {
+/// Whether `divide_by_whole` takes a divisor of this size. A power of two becomes one exact
+/// product.
+bool is_quick_divisor(double size) {
   int exponent = 0;
-  if (!(size >= 0x1p-24 && size <= 0x1p40) || std::frexp(size, &exponent) == 0.5) return {};
-  return size == std::floor(size) ? "divide_by_whole" : "divide_by_fraction";
+  return size >= 3 && size <= 0x1p20 && size == std::floor(size) &&
+         std::frexp(size, &exponent) != 0.5;
 }
 
 /// Visits the loads and the operations of an expression, but for those within an index. Unless
@@ -271,9 +271,10 @@ Code CudaExpressionPrinter::operation(const kir::Compute& node, DType result) {
   if (const auto* divisor = node.operands.back().as<Scalar>();
       node.op == Op::kDiv && divisor != nullptr) {
     const double value = divisor->as_double();
-    if (const std::string_view divide = division_function(std::abs(value)); !divide.empty()) {
-      return call(divide, {value < 0 ? native(Op::kNeg, {operands.front()}) : operands.front(),
-                           constant(Scalar::of(DType::kF32, std::abs(value)))});
+    if (is_quick_divisor(std::abs(value))) {
+      return call("divide_by_whole",
+                  {value < 0 ? native(Op::kNeg, {operands.front()}) : operands.front(),
+                   constant(Scalar::of(DType::kF32, std::abs(value)))});
     }
   }
   const std::string_view function =

@@ -152,24 +152,18 @@ __device__ __forceinline__ float log1p_f32(float x) {
   return fabsf(x - 0.15f) < 0.57f ? near : far;
 })cuda"},
 
-    // Division by a positive constant, without the call that `/` makes for extreme operands. One
-    // step of correction rounds every normal quotient correctly, provided that the remainder is
-    // exact (Brisebarre, Muller and Raina, 2004).
+    // Division by a whole constant up to 2^20, without the call that `/` makes for extreme
+    // operands.
+    // The remainder is exact, and a quotient is either a tie or 2^-21 of a step from one, so one
+    // correction rounds it correctly. Only subnormal quotients tie. Their correction is rounded to
+    // 2^-22 of a step, which makes it exactly half a step at a tie.
     {.name = "divide_by_whole", .definition = R"cuda(
 __device__ __forceinline__ float divide_by_whole(float x, float divisor) {
-  const float reciprocal = 1.0f / divisor;
+  const float reciprocal = 1.0f / divisor, up = 4194304.0f;
   const float rough = __fmul_rn(x, reciprocal);
   // The excess of an infinity is NaN, which fminf drops.
-  const float excess = fminf(fmaf(rough, divisor, -x), 3e38f);
-  return fmaf(-excess, reciprocal, rough);
-})cuda"},
-    {.name = "divide_by_fraction", .uses = "divide_by_whole", .definition = R"cuda(
-// Scaled by 2^64, so that the remainder cannot underflow, nor the rough quotient overflow.
-__device__ __forceinline__ float divide_by_fraction(float x, float divisor) {
-  const float up = 18446744073709551616.0f, down = 1.0f / up;
-  const bool is_small = fabsf(x) < 1.0f;
-  const float scaled = divide_by_whole(__fmul_rn(x, is_small ? up : down), divisor);
-  return __fmul_rn(scaled, is_small ? down : up);
+  const float excess = fminf(__fmul_rn(fmaf(rough, divisor, -x), reciprocal * up), 3e38f);
+  return fmaf(excess, -1.0f / up, rough);
 })cuda"},
 
     // CUDA's sinf and cosf reduce a large argument in local memory, for which the search would drop

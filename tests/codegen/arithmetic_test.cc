@@ -86,6 +86,8 @@ std::vector<std::vector<Scalar>> operand_pairs(DType type) {
   if (type != f32) return pairs;
   // Where functions change from one form to another.
   for (int i = -512; i < 512; ++i) pairs.push_back({Scalar::of(f32, i / 500.0), moderate()});
+  // Subnormal quotients, some of which are ties.
+  for (int i = -64; i < 64; ++i) pairs.push_back({Scalar::of(f32, i * 0x3p-149), moderate()});
   // The floats nearest to multiples of pi / 2, some the nearest of all; and whole powers.
   for (const double angle : {0x1.F9CBE2p7, 0x1.47D0FEp34, 0x1.F37C8Ap95}) {
     pairs.push_back({Scalar::of(f32, angle), moderate()});
@@ -155,7 +157,6 @@ bool agrees(Op op, Scalar got, Scalar wanted) {
   if (got == wanted || (std::isnan(x) && std::isnan(y))) return true;
   constexpr double kLeast = std::numeric_limits<float>::denorm_min();
   constexpr double kLeastNormal = std::numeric_limits<float>::min();
-  if (op == Op::kDiv) return x != y && std::abs(y) < kLeastNormal && std::abs(x - y) <= kLeast;
   if (!is_approximated(op)) return false;
   if (op == Op::kTanh || op == Op::kErf)
     return std::abs(x - y) <= (1e-5 * std::abs(y)) + kLeastNormal;

@@ -86,23 +86,23 @@ TEST(QuickFunctions, AreAccurateAtAllMagnitudes) {
   }
 }
 
-TEST(QuickFunctions, RoundEveryNormalQuotientCorrectly) {
-  const SharedLibrary library = on_host({"divide_by_fraction"});
-  std::vector<float> divisors{3, 6, 30, 401408, 0x1.FFFFFEp23F, 0x1.FFFFFEp39F, 0x1.FFFFFEp-24F};
+TEST(QuickFunctions, RoundEveryQuotientCorrectly) {
+  const SharedLibrary library = on_host({"divide_by_whole"});
+  auto* const divide = library.find<float(float, float)>("divide_by_whole");
+  std::vector<float> divisors{3, 6, 30, 82, 401408, 0x1p20F - 2, 0x1p20F - 1};
   Random random(1);
   for (int i = 0; i < 100; ++i)
-    divisors.push_back(static_cast<float>(std::exp2((64 * random.uniform()) - 24)));
-  const std::vector<float> dividends = all_magnitudes(200003);
+    divisors.push_back(static_cast<float>(std::ceil(std::exp2(2 + (18 * random.uniform())))));
   for (const float divisor : divisors) {
-    auto* const divide = library.find<float(float, float)>(
-        divisor == std::floor(divisor) ? "divide_by_whole" : "divide_by_fraction");
-    for (const float x : dividends) {
-      const float got = divide(x, divisor);
-      const float wanted = x / divisor;
-      const bool is_next = x != 0 && std::abs(wanted) < Floats::min() &&
-                           std::abs(got - wanted) <= Floats::denorm_min();
-      ASSERT_TRUE(is_same_float(got, wanted) || is_next) << x << " / " << divisor << ": " << got;
+    std::vector<float> dividends = all_magnitudes(200003);
+    // At and beside the ties between subnormal quotients.
+    for (int steps = 0; steps < 1 << 24; steps += 1 + (steps / 16)) {
+      const auto tie = static_cast<float>((steps + 0.5) * divisor * Floats::denorm_min());
+      for (const float x : {tie, std::nextafter(tie, 0.0F), std::nextafter(tie, 1.0F)})
+        dividends.insert(dividends.end(), {x, -x});
     }
+    for (const float x : dividends)
+      ASSERT_TRUE(is_same_float(divide(x, divisor), x / divisor)) << x << " / " << divisor;
   }
 }
 
