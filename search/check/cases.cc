@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "search/check/inputs.h"
+#include "search/check/rescaling.h"
 #include "support/log.h"
 #include "support/map_to_vector.h"
 
@@ -76,13 +77,15 @@ class CaseFinder {
   /// Throws OverBudget.
   Check find() && {
     constexpr double kAll = std::numeric_limits<double>::infinity();
+    if (may_rebase(*statements_)) cover_softmax();
+    if (kept_.empty() || blindness()) keep(most_telling(source_.exact_styles()));
     for (const InputStyles& styles :
-         {source_.exact_styles(), source_.styles(Values::kPrecise, kSparseTerms),
-          source_.styles(Values::kPrecise, kAll), source_.styles(Values::kWide, kSparseTerms)}) {
+         {source_.styles(Values::kPrecise, kSparseTerms), source_.styles(Values::kPrecise, kAll),
+          source_.styles(Values::kWide, kSparseTerms)}) {
       // Where each case takes seconds, one that can fail has to do.
       if (work_ > 8 * kWorkOfAllTries && !blindness()) break;
       Try best = most_telling(styles);
-      if (kept_.empty() || best.is_any_sharp()) keep(std::move(best));
+      if (best.has_any(&CheckCase::Evidence::sharp)) keep(std::move(best));
     }
     cover_the_rest();
     log(LogLevel::kDebug, "the check has {} cases, of {} tried with {} terms; marks unseen: {}",
@@ -99,9 +102,9 @@ class CaseFinder {
     /// The mean over the outputs, each counted up to what is enough.
     double telling = 0;
 
-    bool is_any_sharp() const {
+    bool has_any(int64_t CheckCase::Evidence::* samples) const {
       for (size_t i = 0; i < found.outputs(); ++i) {
-        if (found.evidence(i).sharp > 0) return true;
+        if (found.evidence(i).*samples > 0) return true;
       }
       return false;
     }
@@ -153,6 +156,23 @@ class CaseFinder {
       if (other.telling > best.telling) best = std::move(other);
     }
     return best;
+  }
+
+  /// Whole numbers of either sign, at three scales. At 1, a running maximum rises from tile to tile
+  /// while many terms still count. At the usual scale all weights are near one another, so that
+  /// each term shows. At 4, an exponential overflows without its maximum. The samples need not be
+  /// sharp: a mean of positive values would be, but it hardly changes when terms are lost.
+  void cover_softmax() {
+    const InputStyles flat = source_.exact_styles();
+    const auto scaled = [&](int scale) {
+      InputStyles styles = flat;
+      for (InputStyle& style : styles) style.scale = scale;
+      return styles;
+    };
+    for (const InputStyles& styles : {scaled(0), flat, scaled(2)}) {
+      Try made = attempt(styles, nullptr);
+      if (made.has_any(&CheckCase::Evidence::finite)) keep(std::move(made));
+    }
   }
 
   void vary(InputStyle& style) {
@@ -364,6 +384,7 @@ void CheckCase::weigh(Output& output) {
     evidence.telling += (marks & kFollowsInput) != 0 ? 1 : 0;
     evidence.marks |= marks;
   }
+  evidence.finite = std::ssize(magnitudes);
   if (!magnitudes.empty()) {
     const auto quartile = magnitudes.begin() + (std::ssize(magnitudes) * 3 / 4);
     std::ranges::nth_element(magnitudes, quartile);

@@ -37,7 +37,8 @@ class CheckCase {
     /// How many are sharp, and how many of those follow the inputs.
     int64_t sharp = 0;
     int64_t telling = 0;
-    /// How many must be infinite.
+    /// How many are finite and not zero, and how many must be infinite.
+    int64_t finite = 0;
     int64_t infinite = 0;
     /// The marks that have reached a sharp one.
     Marks marks = 0;

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "ir/tree.h"
 #include "search/check/lane_forms.h"
 #include "search/check/memo.h"
 #include "search/check/products.h"
+#include "search/check/rescaling.h"
 #include "search/check/summation.h"
 #include "support/overloaded.h"
 
@@ -70,6 +72,12 @@ struct Source {
   const Node* product = nullptr;
   SummedProduct factors;
   Accumulators accumulators;
+  /// Set if `value` is only the part of its terms that varies. The nodes are for the other parts.
+  std::optional<RescaledTerm> rescaled;
+  std::vector<Node> hoisted;
+  std::vector<Node> rounded;
+  /// Whether an output depends on it. A let that rescaled sums have taken apart may be left unread.
+  bool is_read = false;
   /// For one index at a time. On the stack, it would limit how deep a program can be.
   Column scratch{};
   /// Each axis that is longer than the period and repeats with it, as its stride and its extent.
@@ -120,6 +128,7 @@ class Oracle::Interpreter {
     for (const BlockPtr& block : statements_->all()) {
       for (const Access& load : loads_of(*block)) ++sources_[Statements::at(load.buffer)].loads;
     }
+    take_sums_apart();
     const std::vector<std::vector<bool>> periodic = statements_->periodic_axes(period_);
     for (const BlockPtr& block : statements_->all()) {
       add_statement(*block, periodic[Statements::at(block->target.buffer)]);
@@ -197,6 +206,22 @@ class Oracle::Interpreter {
     if (pattern.type == u8) source.top_bit_from = 128;
   }
 
+  void take_sums_apart() {
+    const auto read = [&](const Access& load, const Guard&) {
+      sources_[Statements::at(load.buffer)].is_read = true;
+    };
+    for (const BlockPtr& block : std::views::reverse(statements_->all())) {
+      Source& source = sources_[Statements::at(block->target.buffer)];
+      source.rescaled = rescaled_term(*statements_, *block);
+      source.is_read |=
+          statements_->program().buffer(block->target.buffer).role == BufferRole::kOutput;
+      if (!source.is_read) continue;
+      for_each_load(source.rescaled ? source.rescaled->varying : block->value, read);
+      if (!source.rescaled) continue;
+      for (const Expr& factor : source.rescaled->factors) for_each_load(factor, read);
+    }
+  }
+
   void add_statement(const Block& block, const std::vector<bool>& periodic) {
     Source& source = sources_[Statements::at(block.target.buffer)];
     source.block = &block;
@@ -212,13 +237,21 @@ class Oracle::Interpreter {
       }
     }
     std::optional<SummedProduct> product;
-    const Expr term = block.combine == Op::kAdd ? inlined_term(*statements_, block) : Expr();
+    Expr term = block.combine == Op::kAdd ? inlined_term(*statements_, block) : Expr();
+    if (source.rescaled) term = source.rescaled->varying;
     if (block.combine == Op::kAdd) product = summed_product(*statements_, term);
     if (block.combine && block.combine != Op::kAdd) {
       source.first_term = std::exchange(terms_, terms_ + statements_->terms(block));
     }
     source.inputs = inputs_of(block.value);
-    source.value = prepare(product ? term : block.value, source, source.inputs);
+    const InputSet around = source.is_read ? source.inputs : 0;
+    source.value = prepare(product || source.rescaled ? term : block.value, source, around);
+    if (source.rescaled) {
+      for (const Expr& factor : source.rescaled->factors)
+        source.hoisted.push_back(prepare(factor, source, around));
+      for (const RescaledTerm::Rounding& rounding : source.rescaled->roundings)
+        source.rounded.push_back(prepare(rounding.value, source, 0));
+    }
     if (product) {
       source.factors = *product;
       source.accumulators = accumulators_for(allow_, *product);
@@ -414,7 +447,10 @@ class Oracle::Interpreter {
     if (source.block->combine) {
       for (const int64_t position : positions) {
         place(source, 0, position);
-        results.push_back(source.block->combine == Op::kAdd ? sum(source) : extreme(source));
+        const bool is_sum = source.block->combine == Op::kAdd;
+        results.push_back(source.rescaled ? rescaled_sum(source)
+                          : is_sum        ? sum(source)
+                                          : extreme(source));
       }
       return results;
     }
@@ -449,6 +485,7 @@ class Oracle::Interpreter {
       }
       spend(count);
       evaluate(source.value, oracle::first_lanes(count));
+      for (Node& part : source.rounded) evaluate(part, oracle::first_lanes(count));
       for (size_t lane = 0; lane < count; ++lane) take(lane);
       left -= static_cast<int64_t>(count);
     }
@@ -473,10 +510,45 @@ class Oracle::Interpreter {
     return best;
   }
 
+  /// As an accumulator sees it.
+  static double magnitude_of_term(const Source& source, size_t lane) {
+    const double magnitude = source.value.lanes[lane].value.magnitude();
+    if (source.product == nullptr) return magnitude;
+    const std::vector<Node>& operands = source.product->operands;
+    return std::max(magnitude, source.factors.aligned_at(operands[0].lanes[lane].value,
+                                                         operands[1].lanes[lane].value));
+  }
+
+  MarkedValue rescaled_sum(Source& source) {
+    RescaledSum floats(std::ceil(static_cast<double>(statements_->terms(*source.block)) /
+                                 static_cast<double>(period_)));
+    MarkedValue factor{Enclosure::of(1)};
+    for (Node& each : source.hoisted) {
+      evaluate(each, oracle::first_lanes(1));
+      floats.multiply(each.lanes[0].value);
+      factor = {Enclosure::of(floats.scale()),
+                marks_of_product(factor, each.lanes[0], floats.scale() == 0)};
+    }
+    SumMarks sum_marks;
+    for_each_term(source, [&](size_t lane) {
+      const MarkedValue& term = source.value.lanes[lane];
+      sum_marks.add(term);
+      // Even a term that is zero has a rounding that may overflow.
+      double error = 0;
+      for (size_t i = 0; i < source.rounded.size(); ++i) {
+        error += floats.rounding_error(source.rescaled->roundings[i].type,
+                                       source.rounded[i].lanes[lane].value);
+      }
+      floats.add(term.value, magnitude_of_term(source, lane), error);
+    });
+    const Enclosure total = floats.total(source.accumulators);
+    const Enclosure bare = Enclosure::of(total.magnitude() / floats.scale());
+    return {total, marks_of_product(factor, {bare, sum_marks.of(bare)}, total.is_zero())};
+  }
+
   MarkedValue sum(Source& source) {
     const bool is_integer = source.block->value.type() == i32;
     const MarkedValue* terms = source.value.lanes.data();
-    const Node* product = source.product;
     Enclosure total;
     Summation floats;
     SumMarks sum_marks;
@@ -487,14 +559,7 @@ class Oracle::Interpreter {
         total = enclose(Op::kAdd, i32, total, term);
         return;
       }
-      if (term.is_zero()) return;
-      double magnitude = term.magnitude();
-      if (product != nullptr) {
-        magnitude =
-            std::max(magnitude, source.factors.aligned_at(product->operands[0].lanes[lane].value,
-                                                          product->operands[1].lanes[lane].value));
-      }
-      floats.add(term, magnitude);
+      if (!term.is_zero()) floats.add(term, magnitude_of_term(source, lane));
     });
     if (!is_integer) total = floats.total(source.accumulators);
     return {total, sum_marks.of(total)};

@@ -28,16 +28,22 @@ double least_normal_of(DType type) {
   return type == f16 || type == e5m2 ? 0x1p-14 : 0;
 }
 
+std::optional<Expr> inlined(const Statements& statements, const Access& load) {
+  const Block* definition = statements.elementwise(load.buffer);
+  if (definition == nullptr) return std::nullopt;
+  Substitution place;
+  for (size_t axis = 0; axis < load.indices.size(); ++axis) {
+    place.set(definition->iterators[axis].var, load.indices[axis]);
+  }
+  return substitute(definition->value, place);
+}
+
 Expr inlined_term(const Statements& statements, const Block& sum) {
   Expr term = sum.value;
   while (const auto* access = term.as<Access>()) {
-    const Block* definition = statements.elementwise(access->buffer);
-    if (definition == nullptr) break;
-    Substitution place;
-    for (size_t axis = 0; axis < access->indices.size(); ++axis) {
-      place.set(definition->iterators[axis].var, access->indices[axis]);
-    }
-    term = substitute(definition->value, place);
+    const std::optional<Expr> value = inlined(statements, *access);
+    if (!value) break;
+    term = *value;
   }
   return term;
 }

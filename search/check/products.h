@@ -22,6 +22,9 @@ struct SummedProduct {
   }
 };
 
+/// The value that a load reads, if an elementwise `let` defines it.
+std::optional<Expr> inlined(const Statements& statements, const Access& load);
+
 /// A sum's term. If that only reads an elementwise `let`, which a schedule may inline, its value.
 Expr inlined_term(const Statements& statements, const Block& sum);
 

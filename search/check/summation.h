@@ -26,10 +26,10 @@ class Summation {
 
   /// A point if the terms are multiples of a power of two, and so small that no order can round.
   Enclosure total(const Accumulators& narrow) const;
-
- private:
   /// What no partial sum exceeds, unless the order is chosen against the data.
   double reach(double deviations) const;
+
+ private:
   /// The error of an accumulator that takes `run` terms in a row, and may lose `unit` of its value
   /// at each. Tensor cores truncate, so the losses need not cancel.
   /// No more than `in_order` of them all go one way.

@@ -191,7 +191,13 @@ TEST(CpuRules, TransposeADepthwiseFilterOnce) {
 }
 
 TEST(CpuRules, AreRightOnEverySample) {
+  const std::vector<std::string> heads{"B=1", "H=2", "Q=5", "S=19", "D=8"};
   const std::map<std::string, std::vector<std::string>> reduced{
+      {"attention", heads},
+      {"attention_alibi", heads},
+      {"attention_bias", heads},
+      {"attention_causal", heads},
+      {"attention_window", {"B=1", "H=1", "Q=19", "S=19", "D=8", "Window=6"}},
       {"classifier", {"M=9", "K=40"}},
       {"conv3d", {"D=3", "H=4", "C=8"}},
       {"conv_transposed", {"B=1", "H=3", "C=8", "K=8"}},
@@ -199,7 +205,11 @@ TEST(CpuRules, AreRightOnEverySample) {
       {"gated_mlp", {"M=7", "N=24", "K=40"}},
       {"gemm", {"M=13", "N=24", "K=40"}},
       {"int8_conv", {"B=2", "H=3", "C=16"}},
+      {"linear_logsumexp", {"M=5", "N=40", "K=16"}},
+      {"linear_norm", {"M=5", "N=24", "K=16"}},
       {"max_pool", {"B=2", "H=6", "C=24"}},
+      {"narrow_mlp", {"M=7", "D=8", "H=24"}},
+      {"norm_linear", {"M=1", "N=24", "K=40"}},
       {"rms_norm", {"M=5", "N=200"}},
       {"softmax", {"M=5", "N=200"}}};
   for_each_seed(1, [&](Random& random) {
