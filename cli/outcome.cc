@@ -37,6 +37,19 @@ std::string outcome_for_people(const Workload& workload, const Outcome& outcome,
                      to_string(outcome.ending));
 }
 
+std::vector<kir::Plan> plans_of(const DesignSpace& space, const Outcome& outcome) {
+  // A search that was interrupted, or has used up its time, is still reported.
+  const Deadline::Scope scope{Deadline()};
+  std::vector<kir::Plan> plans;
+  const bool is_whole = outcome.pieces.empty();
+  for (const Piece& piece : is_whole ? as_pieces(outcome.best, space.workload) : outcome.pieces) {
+    const SavedTrace saved = parse_trace(piece.trial.trace);
+    const Workload served = workload_of(piece, space.workload);
+    plans.push_back(make_candidate(replay(saved.steps, served, saved.target)).plan);
+  }
+  return plans;
+}
+
 // ---- `bench`'s races ----
 
 Roofline roofline_at(const DesignSpace& space, const Piece& piece) {
@@ -126,6 +139,7 @@ std::string describe_outcome(const Options& options, const DesignSpace& space, c
   if (!options.json) return outcome_for_people(space.workload, outcome, took);
   return standing_of(space, store, outcome.best)
       .set("tuning_s", took.count())
+      .set_launch(plans_of(space, outcome))
       .set_pieces(space.workload, outcome.pieces)
       .line();
 }

@@ -7,6 +7,7 @@
 
 #include "analysis/program_facts.h"
 #include "frontend/ranges.h"
+#include "runtime/arguments.h"
 #include "support/file.h"
 #include "support/map_to_vector.h"
 #include "support/overloaded.h"
@@ -60,6 +61,13 @@ Object& Object::set_standing(const Subject& subject, const TrialCounts& counts,
   set("trials", counts.trials);
   set("failed", counts.failed);
   return set("intrinsics", best ? best->trial.intrinsics : std::vector<std::string>());
+}
+
+Object& Object::set_launch(const std::vector<kir::Plan>& plans) {
+  if (plans.empty()) return set("kernels", Member()).set("workspace_bytes", Member());
+  int64_t bytes = 0;
+  for (const kir::Plan& plan : plans) bytes = std::max(bytes, workspace_bytes(plan));
+  return set("kernels", std::ssize(plans.back().kernels)).set("workspace_bytes", bytes);
 }
 
 Object& Object::set_pieces(const Workload& workload, const std::vector<Piece>& pieces) {

@@ -11,6 +11,7 @@
 
 #include "database/store.h"
 #include "frontend/workload.h"
+#include "ir/plan.h"
 
 namespace tilewright::cli {
 
@@ -36,6 +37,8 @@ class Object {
   /// Adds the target, its trials, and the time and intrinsics of `best`.
   Object& set_standing(const Subject& subject, const TrialCounts& counts,
                        const std::optional<Winner>& best);
+  /// Adds how many kernels the last plan runs, and the workspace that is enough for them all.
+  Object& set_launch(const std::vector<kir::Plan>& plans);
   /// Adds `pieces`, if the workload has ranges.
   Object& set_pieces(const Workload& workload, const std::vector<Piece>& pieces);
 

@@ -136,6 +136,20 @@ TEST_F(Cli, ShowsEachStage) {
   }
 }
 
+TEST_F(Cli, CountsTheKernelsAndTheWorkspaceOfALaunch) {
+  folder.write("twice.tw", R"(input X: f32[64, 64]
+      let Columns: f32[j: 64] = sum(i: 64) X[i, j]
+      output Y: f32[i: 64, j: 64] = sum(k: 64) X[i, k] * Columns[k] * X[k, j])");
+  for (const std::string command : {"show twice.tw", "tune twice.tw --trials 1"}) {
+    const auto object = objects_of(command + " --target cpu").at(0);
+    EXPECT_GE(object["kernels"], 1) << command;
+    EXPECT_GE(object["workspace_bytes"], 64 * 4) << command;
+  }
+  const auto lone = objects_of(kShowSmall + " --intrinsics none").at(0);
+  EXPECT_EQ(lone["kernels"], 1);
+  EXPECT_TRUE(objects_of(kShowSmall + " --as program").at(0)["kernels"].is_null());
+}
+
 TEST_F(Cli, KeepsToTheIntrinsicsThatAreAllowed) {
   EXPECT_THAT(output_of(kShowSmall + " --intrinsics wgmma"), HasSubstr("wgmma"));
   EXPECT_THAT(output_of(kShowSmall + " --intrinsics none"), Not(HasSubstr("wgmma")));
