@@ -24,6 +24,7 @@ struct FamilyTable {
       {"transpose", make_transpose},
       {"vnni", make_vnni},
       {"wgmma", make_wgmma},
+      {"wgmma_rs", make_wgmma_rs},
       {"wmma_fill", make_wmma_fill},
       {"wmma_load_a", make_wmma_load_a},
       {"wmma_load_b", make_wmma_load_b},

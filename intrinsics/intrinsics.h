@@ -43,6 +43,8 @@ Intrinsic make_stmatrix(const IntrinsicName& name);
 /// `wgmma<a[, b], n>`: 64 x n x 32 bytes of terms. A and B are in swizzled shared memory, and only
 /// 16-bit ones may be transposed.
 Intrinsic make_wgmma(const IntrinsicName& name);
+/// `wgmma_rs<a, n>`: the same for 16-bit types with A in registers, laid out as 16 columns of sums.
+Intrinsic make_wgmma_rs(const IntrinsicName& name);
 /// The values of n that it has for sums of that type, ascending.
 std::vector<int64_t> wgmma_widths(DType sum);
 /// `dp4a<a[, b]>`: `C[] += i32(A[k]) * i32(B[k])` over 4 terms of i8 or u8, all in registers.

@@ -1,4 +1,4 @@
-// Hopper's asynchronous warpgroup MMA, with both operands in shared memory.
+// Hopper's asynchronous warpgroup MMA, with B in shared memory, and A there or in registers.
 
 #include <algorithm>
 
@@ -14,6 +14,8 @@ namespace {
 constexpr int64_t kWgmmaRows = 64;
 constexpr int64_t kWgmmaDepthBytes = 32;
 constexpr int64_t kWgmmaMaxWidth = 256;
+/// The 32-bit registers in which a thread holds its part of A.
+constexpr int64_t kWgmmaOperandWords = 4;
 
 /// What a matrix descriptor says of an operand. The hardware reads it as patterns of 8 rows, each
 /// row as wide as the swizzle. Rows run along k, or along m or n if the operand is transposed.
@@ -81,8 +83,13 @@ Emission emit_wgmma(const kir::Call& call, const MmaTypes& factors) {
 
   Emission emission{fmt::format("wgmma_{}_{}", shape, factors.identifier())};
   emission.arguments.emplace_back(std::get<kir::RegisterTile>(call.operands[0]).first);
+  const auto* registers = std::get_if<kir::RegisterTile>(&call.operands[1]);
+  if (registers != nullptr) {
+    emission.function += "_registers";
+    emission.arguments.emplace_back(registers->first);
+  }
   std::vector<Descriptor> descriptors;
-  for (const size_t operand : {1, 2}) {
+  for (size_t operand = registers != nullptr ? 2 : 1; operand <= 2; ++operand) {
     const auto& tile = std::get<kir::MemoryTile>(call.operands[operand]);
     const Descriptor& descriptor = descriptors.emplace_back(describe(tile.layout, factors.bytes()));
     emission.function +=
@@ -94,24 +101,27 @@ Emission emit_wgmma(const kir::Call& call, const MmaTypes& factors) {
 
   // After the flag that adds to the sums come the signs of floats, and the flags that transpose.
   std::string flags = is_integer ? "" : ", 1, 1";
-  if (factors.bytes() == 2) {
-    flags += fmt::format(", {:d}, {:d}", descriptors[0].transposed, descriptors[1].transposed);
+  for (const Descriptor& descriptor : descriptors) {
+    if (factors.bytes() == 2) flags += fmt::format(", {:d}", descriptor.transposed);
   }
   const auto instruction = [&](bool adds) {
     Assembly assembly;
     const std::string sums =
         assembly.vector(fmt::format("{}{}", adds ? '+' : '=', is_integer ? 'r' : 'f'), "d", n / 2);
-    const std::string a = assembly.operand(
-        "l", fmt::format("describe(a, a_leading, a_stride, {})", descriptors[0].mode()));
+    const std::string a =
+        registers != nullptr
+            ? assembly.vector("r", "a", kWgmmaOperandWords)
+            : assembly.operand("l", fmt::format("describe(a, a_leading, a_stride, {})",
+                                                descriptors.front().mode()));
     const std::string b = assembly.operand(
-        "l", fmt::format("describe(b, b_leading, b_stride, {})", descriptors[1].mode()));
+        "l", fmt::format("describe(b, b_leading, b_stride, {})", descriptors.back().mode()));
     return assembly.statement(fmt::format("wgmma.mma_async.sync.aligned.{}.{} {}, {}, {}, {:d}{}",
                                           shape, factors.ptx_types(), sums, a, b, adds, flags));
   };
   std::string parameters = fmt::format(
-      "{}* d, unsigned a, unsigned a_leading, unsigned a_stride, "
-      "unsigned b, unsigned b_leading, unsigned b_stride",
-      is_integer ? "int" : "float");
+      "{}* d, {}, unsigned b, unsigned b_leading, unsigned b_stride", is_integer ? "int" : "float",
+      registers != nullptr ? "const void* a_tile"
+                           : "unsigned a, unsigned a_leading, unsigned a_stride");
   std::string body = instruction(/*adds=*/true);
   if (call.accumulates) {
     emission.function += "_or_start";
@@ -119,6 +129,7 @@ Emission emit_wgmma(const kir::Call& call, const MmaTypes& factors) {
     parameters += ", bool adds";
     body = fmt::format("  if (!adds) {{\n{}  return;\n  }}\n{}", instruction(/*adds=*/false), body);
   }
+  if (registers != nullptr) body.insert(0, words_from_tile("a", kWgmmaOperandWords));
   emission.definition = device_function(emission.function, parameters, kDescribeText + body);
   return emission;
 }
@@ -170,6 +181,18 @@ Intrinsic make_wgmma(const IntrinsicName& name) {
                 factors.instruction("wgmma", {*std::ranges::lower_bound(widths, columns)}));
           },
   };
+}
+
+Intrinsic make_wgmma_rs(const IntrinsicName& name) {
+  Intrinsic wgmma = make_wgmma(name);
+  const int64_t bytes = tensor_core_types(name).bytes();
+  if (bytes != 2) refuse("there is no {}: it takes 16-bit types", to_string(name));
+  wgmma.operands[1] = accumulator_fragment(Unit::kWarpgroup, kWgmmaDepthBytes / bytes);
+  wgmma.check = [=](std::span<const TilePlacement> operands) {
+    check_wgmma_operand(operands[2], bytes);
+  };
+  wgmma.narrowed = nullptr;
+  return wgmma;
 }
 
 }  // namespace tilewright

@@ -69,6 +69,15 @@ std::vector<Tiling> tilings_for(const Target& target, const std::vector<std::str
   return tilings;
 }
 
+std::vector<Tiling> chain_tilings_for(const Target& target,
+                                      const std::vector<std::string>& families) {
+  std::vector<Tiling> tilings;
+  if (!target.is_cpu()) tilings = wgmma_chain_tilings(target);
+  std::erase_if(tilings,
+                [&](const Tiling& tiling) { return !is_allowed(families, tiling.family); });
+  return tilings;
+}
+
 Rule product_rule(const Target& target, const std::vector<std::string>& families) {
   std::vector<Tiling> tilings = tilings_for(target, families);
   Rule tile = tile_products(tilings);
@@ -86,12 +95,13 @@ Rule product_rule(const Target& target, const std::vector<std::string>& families
 }
 
 std::vector<Rule> default_rules(const Target& target, const std::vector<std::string>& families) {
+  const Rule chains = fuse_chains(chain_tilings_for(target, families));
   if (target.is_cpu()) {
-    return {auto_inline, tile_or_leave(target, families), split_reduction, vectorize_rows,
-            vectorize_results};
+    return {chains,          auto_inline,    tile_or_leave(target, families),
+            split_reduction, vectorize_rows, vectorize_results};
   }
-  return {choose_launch,   auto_inline, tile_or_leave(target, families),
-          split_reduction, fuse_rows,   auto_bind};
+  return {choose_launch,   chains,    auto_inline, tile_or_leave(target, families),
+          split_reduction, fuse_rows, auto_bind};
 }
 
 void apply_rules(Schedule& schedule, const std::vector<Rule>& rules) {

@@ -2,7 +2,7 @@
 // add a rule or a tiling, declare it in its machine's rules.h, and list it in rules.cc.
 //
 //   common/        what all rules are made of: decisions, loops, fusion, vector accesses
-//   contraction/   what all tilings share: the matmul form, its steps, sibling products
+//   contraction/   what all tilings share: the matmul form, its steps, siblings, chains
 //   gpu/           rules for blocks that are no matmul, and tiles in shared memory
 //     warpgroup/   the warp-specialized tiling for wgmma and TMA
 //     warp/        multi-level tiling for mma.sync, WMMA, dp4a and plain arithmetic
@@ -28,6 +28,11 @@ std::vector<Tiling> tilings_for(const Target& target,
 /// The rule for sums of products: `tile_products` of `tilings_for`. Unless "none" is allowed, it
 /// refuses one that nothing matches, with the reasons.
 Rule product_rule(const Target& target, const std::vector<std::string>& families = {});
+
+/// Likewise the tilings of a chain (contraction/chain.h), and the rule that offers one to them.
+std::vector<Tiling> chain_tilings_for(const Target& target,
+                                      const std::vector<std::string>& families = {});
+Rule fuse_chains(std::vector<Tiling> tilings);
 
 /// Folds an elementwise temporary into its readers. Where that repeats work, it is a decision.
 void auto_inline(Schedule& schedule, BlockRef block);

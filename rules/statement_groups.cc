@@ -6,6 +6,7 @@
 
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
+#include "rules/contraction/chain.h"
 
 namespace tilewright {
 namespace {
@@ -16,6 +17,8 @@ constexpr int kHeaviestGroup = 16;
 constexpr int kProductWeight = 3;
 /// No rule computes a value inside a reduction that would do so for more results than this.
 constexpr int64_t kMostResultsSharing = 16;
+/// No tiling holds a longer row of a chain whole.
+constexpr int64_t kLongestHeldRow = 2048;
 
 /// What is lost by a cut that a buffer crosses.
 enum class Tie : std::uint8_t {
@@ -50,6 +53,7 @@ class Partitioner {
     }
     for (const BlockSite& statement : statements_) tie_to_readers(statement);
     for (const auto& [buffer, readers] : readers_) tie_readers(buffer, readers);
+    tie_chains();
   }
 
   std::vector<StatementGroup> groups() {
@@ -126,6 +130,19 @@ class Partitioner {
       return is_tiled(reader) || rows > std::ssize(program_.buffer(buffer).shape);
     });
     if (!readers.empty()) add_tie(readers.front(), readers.back(), Tie::kFusion);
+  }
+
+  /// From the last, as the rules take them, so that no statement is in two.
+  void tie_chains() {
+    size_t end = statements_.size();
+    for (size_t head = end; head-- > 0;) {
+      const std::optional<Chain> chain = chain_from(program_, statements_[head]);
+      if (!chain || chain->blocks.back().site.nest >= end) continue;
+      const bool has_short_rows = chain->length().range().max <= kLongestHeldRow;
+      if (!chain->is_streamable && !program_.allow.rescale && !has_short_rows) continue;
+      add_tie(head, chain->blocks.back().site.nest, Tie::kFusion);
+      end = head;
+    }
   }
 
   void add_tie(size_t first, size_t last, Tie tie) {

@@ -23,20 +23,6 @@ std::vector<Index> indices_in(const Expr& factor) {
   return all;
 }
 
-/// The number that a factor always divides the iterator by, as a grouped convolution does its
-/// output channel; else 1.
-int64_t divisor_in(const Expr& factor, const Iterator& iterator) {
-  int64_t divisor = 0;
-  for (const Index& index : indices_in(factor)) {
-    for (const Term& term : index.terms()) {
-      if (!Index({term}).mentions(iterator.var)) continue;
-      divisor = std::gcd(divisor, term.var() ? term.lower : 1);
-    }
-  }
-  const bool divides = divisor > 1 && iterator.extent.as_constant().value_or(1) % divisor == 0;
-  return divides && !iterator.reduces ? divisor : 1;
-}
-
 bool has_class(const Block& block, IteratorClass wanted) {
   const std::array<Expr, 2> factors = *factors_of(block);
   if (std::ranges::count(classify(block, factors), wanted) != 0) return true;
@@ -245,6 +231,18 @@ std::optional<std::string> why_no_contraction(const Block& product) {
 std::optional<std::string> why_not_allowed(const Intrinsic& instruction, const Program& program) {
   const auto missing = instruction.missing_allowance(program.allow);
   return missing ? std::optional(fmt::format("it needs allow={}", *missing)) : std::nullopt;
+}
+
+int64_t divisor_in(const Expr& factor, const Iterator& iterator) {
+  int64_t divisor = 0;
+  for (const Index& index : indices_in(factor)) {
+    for (const Term& term : index.terms()) {
+      if (!Index({term}).mentions(iterator.var)) continue;
+      divisor = std::gcd(divisor, term.var() ? term.lower : 1);
+    }
+  }
+  const bool divides = divisor > 1 && iterator.extent.as_constant().value_or(1) % divisor == 0;
+  return divides && !iterator.reduces ? divisor : 1;
 }
 
 size_t best_k(const Block& block) {

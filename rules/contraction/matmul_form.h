@@ -62,6 +62,10 @@ std::string lacks_types_of(const Block& block);
 /// The allowance that the instruction needs and the program lacks, as a reason.
 std::optional<std::string> why_not_allowed(const Intrinsic& instruction, const Program& program);
 
+/// The number that a factor always divides the iterator by, as a grouped convolution does its
+/// output channel; else 1.
+int64_t divisor_in(const Expr& factor, const Iterator& iterator);
+
 /// The reducing iterator that makes the best K: the longest of those that slide no window.
 size_t best_k(const Block& block);
 

@@ -2,14 +2,20 @@
 #pragma once
 
 #include "ir/target.h"
+#include "rules/contraction/chain.h"
 #include "rules/contraction/tiling.h"
 
 namespace tilewright {
 
 /// A warp-specialized tiling for each pair of types that the target's wgmma multiplies.
 std::vector<Tiling> wgmma_tilings(const Target& target);
+/// The same for a chain (rules/contraction/chain.h).
+std::vector<Tiling> wgmma_chain_tilings(const Target& target);
 /// mma.sync, WMMA, dp4a and plain tiling, for each pair of types that the target can multiply.
 std::vector<Tiling> warp_tilings(const Target& target);
+
+/// Schedules the blocks that `split_columns` has returned.
+void combine_parts(Schedule& schedule, const std::vector<ChainBlock>& blocks);
 
 /// Shares each row of a long reduction among threads, in one kernel with the other blocks that
 /// work on those rows.

@@ -14,6 +14,7 @@
 #include "analysis/program_facts.h"
 #include "analysis/strides.h"
 #include "ir/intrinsic.h"
+#include "search/cost/trimmed_trips.h"
 
 namespace tilewright {
 namespace {
@@ -29,6 +30,7 @@ constexpr double kRegistersPerSource = 4;
 
 double instructions_of(Op op) {
   if (op == Op::kCast) return 0.5;
+  if (op == Op::kQuickExp2) return 1;
   if (op == Op::kPow) return 64;
   // These are polynomials, where other functions have an instruction of their own.
   if (op == Op::kSin || op == Op::kCos || op == Op::kExpm1 || op == Op::kLog1p) return 24;
@@ -43,6 +45,27 @@ double arithmetic_in(const Expr& expr) {
   double count = instructions_of(apply->op);
   for (const Expr& operand : apply->operands) count += arithmetic_in(operand);
   return count;
+}
+
+/// Those of the instructions that a special function unit runs.
+double special_functions_in(const Expr& expr) {
+  if (const auto* where = expr.as<Where>()) return special_functions_in(where->inside);
+  const auto* apply = expr.as<Apply>();
+  if (apply == nullptr) return 0;
+  const Op op = apply->op;
+  const bool is_single = op == Op::kQuickExp2 || op == Op::kExp || op == Op::kRsqrt;
+  double count = is_single ? 1 : (is_approximated(op) ? 2 : 0);
+  for (const Expr& operand : apply->operands) count += special_functions_in(operand);
+  return count;
+}
+
+/// Null if the kernel has no pipeline.
+LoopPtr mainloop_of(const Program& program, const Resources& resources) {
+  if (resources.pipelines.empty()) return nullptr;
+  std::vector<LoopPtr> loops = locate<Loop>(program, resources.pipelines.front()->id).loops;
+  loops.push_back(resources.pipelines.front());
+  while (!contains(loops.back(), resources.pipelines.back()->id)) loops.pop_back();
+  return loops.back();
 }
 
 bool is_unrolled(const Loop& loop) {
@@ -60,7 +83,10 @@ struct Issued {
 class GpuCounter {
  public:
   GpuCounter(const Program& program, const Resources& resources, std::span<const int64_t> sizes)
-      : program_(program), resources_(resources), sizes_(sizes) {
+      : program_(program),
+        resources_(resources),
+        sizes_(sizes),
+        mainloop_(mainloop_of(program, resources)) {
     if (const std::optional<Balance>& balance = resources.balance) {
       balanced_.emplace(program, *balance,
                         [this](const Index& index) { return std::llround(value_of(index)); });
@@ -75,6 +101,7 @@ class GpuCounter {
     counts_.workers = std::clamp(
         counts_.tiles, 1.0,
         static_cast<double>(std::max<int64_t>(std::min(resources_.max_workers, room), 1)));
+    for (const LoopPtr& pipeline : resources_.pipelines) add_pipeline(pipeline);
     for (const BlockSite& block : blocks_in_nest(program_, nest)) add_cases(block);
     return counts_;
   }
@@ -99,9 +126,32 @@ class GpuCounter {
   double iterations(const BlockSite& block, const std::function<bool(const Loop&)>& counts) const {
     double product = share_of(block, counts);
     for (const LoopPtr& loop : block.loops) {
-      if (!spans_ctas(*loop) && counts(*loop)) product *= value_of(loop->extent);
+      if (!spans_ctas(*loop) && counts(*loop)) product *= trips_of(*loop);
     }
     return product;
+  }
+
+  double trips_of(const Loop& loop) const {
+    const auto trimmed = mean_trips_.find(loop.id);
+    return trimmed != mean_trips_.end() ? trimmed->second : value_of(loop.extent);
+  }
+
+  void add_pipeline(const LoopPtr& pipeline) {
+    const LoopSite site = locate<Loop>(program_, pipeline->id);
+    double steps = value_of(pipeline->extent);
+    for (const LoopPtr& loop : site.loops) {
+      if (const auto* overlap = std::get_if<Overlapped>(&loop->mode)) counts_.overlap = *overlap;
+      if (!loop->guard.empty() && !mean_trips_.contains(loop->id)) {
+        const TrimmedTrips trips = trimmed_trips(
+            resources_, *loop, counts_.workers, [this](const Var& size) { return size_of(size); },
+            program_.sizes);
+        mean_trips_[loop->id] = trips.mean;
+        counts_.imbalance = trips.imbalance;
+      }
+      if (unit_of(*loop) == Unit::kWarpgroup) counts_.turns = value_of(loop->extent);
+      if (!spans_ctas(*loop)) steps *= trips_of(*loop);
+    }
+    counts_.steps += steps;
   }
 
   static bool is_in_tile(const BlockSite& block, const Loop& loop) {
@@ -109,17 +159,8 @@ class GpuCounter {
   }
 
   void add_block(const BlockSite& block) {
-    const LoopPtr& pipelined = resources_.pipelined;
-    const bool in_pipeline = pipelined && block.is_under(pipelined->id);
-    Phase& phase = in_pipeline || !pipelined ? counts_.main : counts_.rest;
-    if (in_pipeline) {
-      counts_.steps = iterations(block, [&](const Loop& loop) {
-        return loop.id == pipelined->id || !contains(pipelined, loop.id);
-      });
-      counts_.turns = iterations(block, [&](const Loop& loop) {
-        return unit_of(loop) == Unit::kWarpgroup && !contains(pipelined, loop.id);
-      });
-    }
+    const bool in_pipeline = mainloop_ && block.is_under(mainloop_->id);
+    Phase& phase = in_pipeline || !mainloop_ ? counts_.main : counts_.rest;
     const Intrinsic* intrinsic = block.tile ? block.tile->intrinsic.get() : nullptr;
     const double issues =
         iterations(block, [&](const Loop& loop) { return !is_in_tile(block, loop); });
@@ -128,6 +169,7 @@ class GpuCounter {
       const double each =
           factors_of(*block) ? 1 : arithmetic_in(block->value) + (block->combine ? 1 : 0);
       instructions = issues * each / kWarpThreads;
+      phase.special_instructions += issues * special_functions_in(block->value) / kWarpThreads;
     } else if (map_of(block) == nullptr) {
       const double share =
           share_of(block, [&](const Loop& loop) { return is_in_tile(block, loop); });
@@ -141,8 +183,11 @@ class GpuCounter {
     add_access(block, block->target, phase, issued);
     for (const Access& load : loads_of(*block)) add_access(block, load, phase, issued);
 
-    const auto* pipeline = in_pipeline ? &std::get<Pipelined>(pipelined->mode) : nullptr;
-    if (in_pipeline && pipeline->producer && std::ranges::count(pipeline->fills, block->id) != 0) {
+    const auto is_produced_in = [&](const LoopPtr& loop) {
+      const auto& pipeline = std::get<Pipelined>(loop->mode);
+      return pipeline.producer && std::ranges::count(pipeline.fills, block->id) != 0;
+    };
+    if (std::ranges::any_of(resources_.pipelines, is_produced_in)) {
       phase.producer_instructions += issued.instructions + issued.index_steps;
     } else {
       const bool is_hoisted = in_pipeline && issued.round_trips <= counts_.steps;
@@ -218,8 +263,7 @@ class GpuCounter {
 
   /// Whether the block follows a pipelined loop, and its cluster adds no partial sums.
   bool is_in_epilogue(const BlockSite& block) const {
-    return resources_.pipelined && !block.is_under(resources_.pipelined->id) &&
-           resources_.later_cluster_loops.empty();
+    return mainloop_ && !block.is_under(mainloop_->id) && resources_.later_cluster_loops.empty();
   }
 
   /// Loads pass neither the barriers between the chunks of an epilogue, nor stores that may alias
@@ -288,7 +332,10 @@ class GpuCounter {
     };
     for (size_t axis = 0; axis < indices.size(); ++axis) {
       const auto moves = [&](const Loop& loop) { return indices[axis].mentions(loop.var); };
-      if (moves(*block.loops.back()) || (resources_.pipelined && moves(*resources_.pipelined)))
+      if (moves(*block.loops.back()) || std::ranges::any_of(block.loops, [&](const LoopPtr& loop) {
+            return mainloop_ && contains(mainloop_, loop->id) && loop->body.size() > 1 &&
+                   !spans_ctas(*loop) && moves(*loop);
+          }))
         continue;
       const double beyond = static_cast<double>(evaluate(indices[axis], last_value)) + 1 -
                             value_of(program_.buffer(access.buffer).shape[axis]);
@@ -388,6 +435,9 @@ class GpuCounter {
   const Program& program_;
   const Resources& resources_;
   std::span<const int64_t> sizes_;
+  LoopPtr mainloop_;
+  /// Of each trimmed loop, over all the tiles.
+  std::map<NodeId, double> mean_trips_;
   std::optional<BalancedCounts> balanced_;
   GpuCounts counts_;
   std::map<BufferId, NodeId> first_users_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 
 #include "analysis/resources.h"
@@ -17,6 +18,8 @@ struct Phase {
   double producer_instructions = 0;
   /// Apart from those: the products of a thread's own tile, none of which waits for the one before.
   double product_instructions = 0;
+  /// Of `instructions`: the exponentials and reciprocals, for which an SM has few units.
+  double special_instructions = 0;
   /// The consumers' divisions and comparisons for global addresses.
   double index_steps = 0;
   /// The cycles for which shared memory and L1 are busy: with the tiles of asynchronous units, with
@@ -54,13 +57,18 @@ struct GpuCounts {
   double workers = 1;
   /// The SMs that its clusters can fill.
   double processors = 1;
-  /// Inside the pipelined loop, or all of a kernel that has none; and outside it.
+  /// The work of the worker that has most, over the mean, where a mask makes tiles unequal.
+  double imbalance = 1;
+  /// Inside the mainloop, or all of a kernel that has none; and outside it. The mainloop is the
+  /// innermost loop that holds all the pipelines.
   Phase main;
   Phase rest;
-  /// The iterations of the pipelined loop in one tile, and the warpgroups that alternate over tiles
-  /// (above 1 with ping-pong).
+  /// The iterations of the pipelined loops in one tile, and the warpgroups that alternate over
+  /// tiles (above 1 with ping-pong).
   double steps = 0;
   double turns = 1;
+  /// Set if the mainloop is or holds an overlapped loop.
+  std::optional<Overlapped> overlap;
   /// The rows of boxes that lie beyond their tensors, in all the tiles of the CTA that has most.
   double outside_rows = 0;
   /// The size of the global buffers that it reads and writes, and what one wave reads of them.

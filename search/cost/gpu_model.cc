@@ -45,8 +45,8 @@ class KernelModel {
         ctas_per_sm_(std::ceil(counts_.workers * cluster_ / std::round(counts_.processors))),
         warpgroups_(static_cast<double>(resources_.threads.consumers) / kWarpgroupThreads /
                     counts_.turns) {
-    if (resources_.pipelined) {
-      const auto& pipeline = std::get<Pipelined>(resources_.pipelined->mode);
+    if (!resources_.pipelines.empty()) {
+      const auto& pipeline = std::get<Pipelined>(resources_.pipelines.back()->mode);
       stages_ = static_cast<double>(pipeline.depth);
       lag_ = static_cast<double>(pipeline.lag);
     }
@@ -57,6 +57,8 @@ class KernelModel {
       waves_ = (waves_ + std::max(1.0, tiles_per_sm_ / ctas_per_sm_)) / 2;
     if (resources_.distribution)
       tiles_per_sm_ = std::max(tiles_per_sm_, waves_ * (ctas_per_sm_ + 1) / 2);
+    tiles_per_sm_ *= counts_.imbalance;
+    waves_ *= counts_.imbalance;
     limit_dram();
     limit_units();
     limit_power();
@@ -210,7 +212,7 @@ class KernelModel {
   void limit_the_rest() {
     limits_.fixed = costs_.launch + (is_dependent_ ? 0 : costs_.plain_launch) +
                     (cluster_ > 1 ? costs_.cluster_launch : 0);
-    if (!resources_.pipelined) return;
+    if (resources_.pipelines.empty()) return;
     limits_.fixed += costs_.pipeline_start;
 
     const Phase& rest = counts_.rest;

@@ -6,6 +6,8 @@
 #include <optional>
 #include <utility>
 
+#include "analysis/masks.h"
+
 namespace tilewright {
 namespace {
 
@@ -16,24 +18,6 @@ bool has_load(const Expr& value) {
   bool found = false;
   for_each_load(value, [&](const Access&, const Guard&) { found = true; });
   return found;
-}
-
-std::optional<Index> as_index(const Expr& value) {
-  if (value.type() != DType::kI32) return std::nullopt;
-  if (const auto* constant = value.as<Scalar>()) return constant->as_int();
-  const auto* index = value.as<Index>();
-  const bool is_exact = index != nullptr && std::in_range<std::int32_t>(index->range().min) &&
-                        std::in_range<std::int32_t>(index->range().max);
-  return is_exact ? std::optional(*index) : std::nullopt;
-}
-
-std::optional<Guard> as_guard(const Expr& condition) {
-  const auto* test = condition.as<Apply>();
-  if (test == nullptr || (test->op != Op::kLess && test->op != Op::kLessEqual)) return std::nullopt;
-  const std::optional<Index> low = as_index(test->operands[0]);
-  const std::optional<Index> high = as_index(test->operands[1]);
-  if (!low || !high) return std::nullopt;
-  return Guard().require(*high - *low - (test->op == Op::kLess ? 1 : 0));
 }
 
 /// A select or a padding whose indices choose between two values that both load.

@@ -62,6 +62,19 @@ void check_distributed(const Program& program, const LoopSite& loop,
                        const Distributed& distribution) {
   check_independent(program, loop);
   if (distribution.granule != 0) balance_of(program, loop);
+  if (!distribution.is_paired) return;
+  const auto* inner = loop->body.size() == 1 ? std::get_if<LoopPtr>(loop->body.data()) : nullptr;
+  if (inner != nullptr && std::holds_alternative<Distributed>((*inner)->mode)) {
+    refuse("loop {} is not the last of its distributed loops", loop->var.name());
+  }
+  const auto is_reshaped = [](const LoopPtr& outer) {
+    const auto* other = std::get_if<Distributed>(&outer->mode);
+    return other != nullptr && other->granule != 0;
+  };
+  if (distribution.band != 1 || distribution.stream || distribution.granule != 0 ||
+      std::ranges::any_of(loop.loops, is_reshaped)) {
+    refuse("paired tiles have a band of 1, and are neither balanced nor streamed");
+  }
 }
 
 /// Only accesses are widened, and the terms of a reduction stay in order.
@@ -80,6 +93,12 @@ void check_multicast(const Program& program, const LoopSite& loop, const Multica
   if (rank->extent != loop->extent) {
     refuse("loop {} has {} iterations for {} CTAs", loop->var.name(), to_string(loop->extent),
            to_string(rank->extent));
+  }
+  for (const LoopPtr& outer : loop.loops) {
+    if (outer->guard.mentions([&](const Var& var) { return var == rank->var; })) {
+      refuse("the CTAs along {} skip different iterations of loop {}", rank->var.name(),
+             outer->var.name());
+    }
   }
   check_independent(program, loop);
   for (const BlockSite& block : blocks_under(program, loop->id)) {
@@ -114,6 +133,10 @@ void check_fill(const Program& program, const LoopSite& loop, const BlockSite& f
   }
 }
 
+bool is_sequential(const Loop& loop) {
+  return std::holds_alternative<Serial>(loop.mode) || std::holds_alternative<Overlapped>(loop.mode);
+}
+
 void check_pipelined(const Program& program, const LoopSite& loop, const Pipelined& pipeline) {
   if (pipeline.fills.empty()) refuse("a pipeline needs a fill");
   if (pipeline.lag < 0 || pipeline.depth <= pipeline.lag) {
@@ -124,10 +147,14 @@ void check_pipelined(const Program& program, const LoopSite& loop, const Pipelin
     refuse("a producer is a warp or a warpgroup, not a {}", to_string(*pipeline.producer));
   }
   if (!loop->guard.empty()) refuse("loop {} skips some of its iterations", loop->var.name());
+  const bool has_teams = std::ranges::any_of(
+      loop.loops, [](const LoopPtr& outer) { return unit_within_cta(*outer).has_value(); });
   for (const LoopPtr& outer : loop.loops) {
+    // All threads skip the same iterations of a trimmed loop.
+    const bool is_uniform = outer->guard.empty() || (!has_teams && is_sequential(*outer));
     // Ping-pong: warpgroups can take turns at a pipeline that a producer fills for them.
     const bool is_ping_pong = pipeline.producer && unit_of(*outer) == Unit::kWarpgroup;
-    if ((unit_within_cta(*outer) && !is_ping_pong) || !outer->guard.empty()) {
+    if ((unit_within_cta(*outer) && !is_ping_pong) || !is_uniform) {
       refuse("all threads share one pipeline, but loop {} around it parts them", outer->var.name());
     }
   }

@@ -51,7 +51,8 @@ std::optional<Index> read_extent(const Program& program, BufferId buffer, size_t
   std::optional<Index> agreed;
   for (const BlockSite& reader : readers_of(program, buffer)) {
     for (const Access& load : loads_of(*reader)) {
-      if (load.buffer != buffer) continue;
+      // A block that updates an element in place passes it to no other.
+      if (load.buffer != buffer || load == reader->target) continue;
       const std::optional<size_t> position = iterator_at(*reader, load.indices[axis]);
       if (!position) return std::nullopt;
       const std::optional<Index> used = used_extent(program, *reader, reader->iterators[*position]);

@@ -4,6 +4,7 @@
 
 #include "analysis/dataflow.h"
 #include "analysis/loop_modes.h"
+#include "analysis/register_pressure.h"
 #include "analysis/stream_k.h"
 #include "ir/intrinsic.h"
 
@@ -14,6 +15,7 @@ namespace {
 constexpr int64_t kRegisterStep = 8;
 /// An SM's registers are split evenly among this many warp schedulers, and so are a CTA's warps.
 constexpr int64_t kSchedulers = 4;
+constexpr int64_t kLeanProducerRegisters = 24;
 constexpr int64_t kIssuingProducerRegisters = 40;
 constexpr int64_t kCopyingProducerRegisters = 72;
 
@@ -72,31 +74,40 @@ int64_t threads_for(const Position& block, const std::vector<LoopPtr>& loops) {
   return block.tile && block.tile->intrinsic ? threads_in(block.tile->intrinsic->issuer) : 1;
 }
 
+const Pipelined& pipeline_of(const LoopPtr& loop) { return std::get<Pipelined>(loop->mode); }
+
+void add_pipeline(Resources& resources, const LoopPtr& loop, const Position& position) {
+  const auto team = std::ranges::find_if(
+      position.loops, [](const LoopPtr& outer) { return unit_within_cta(*outer).has_value(); });
+  if (team != position.loops.end()) resources.ping_pong_loop = *team;
+  const Pipelined& own = pipeline_of(resources.pipelines.emplace_back(loop));
+  if (own.producer) resources.shared_bytes += kBarrierBytesPerSlot * own.depth;
+  if (resources.pipelines.size() == 1) return;
+  const Pipelined& first = pipeline_of(resources.pipelines.front());
+  if (!own.producer || own.producer != first.producer) {
+    refuse("a kernel has at most one pipelined loop, unless one producer fills them all");
+  }
+  if (resources.ping_pong_loop || own.prefetched != 0 || first.prefetched != 0) {
+    refuse("only a kernel's one pipeline can be prefetched, or be taken in turns");
+  }
+}
+
 void add_block(Resources& resources, const Block& block, const Position& position) {
   ThreadRoles& threads = resources.threads;
-  const auto* pipeline =
-      resources.pipelined ? std::get_if<Pipelined>(&resources.pipelined->mode) : nullptr;
-  if (pipeline == nullptr || !pipeline->producer ||
-      std::ranges::count(pipeline->fills, block.id) == 0) {
+  const auto filled = std::ranges::find_if(resources.pipelines, [&](const LoopPtr& loop) {
+    return std::ranges::count(pipeline_of(loop).fills, block.id) != 0;
+  });
+  if (filled == resources.pipelines.end() || !pipeline_of(*filled).producer) {
     threads.consumers = std::max(threads.consumers, threads_for(position, position.loops));
     return;
   }
-  threads.producers = threads_in(*pipeline->producer);
-  const int64_t fillers = threads_for(position, position.loops_inside(resources.pipelined->id));
+  threads.producers = threads_in(*pipeline_of(*filled).producer);
+  const int64_t fillers = threads_for(position, position.loops_inside((*filled)->id));
   threads.plain_fills = threads.plain_fills || !position.tile || fillers > 1;
   if (fillers > threads.producers) {
     refuse("block {} is bound to {} threads, but the producer has {}", block.name, fillers,
            threads.producers);
   }
-}
-
-int64_t registers_for(const Buffer& buffer, const Allocation& allocation, int64_t owners) {
-  for (const LoopPtr& loop : allocation.loops) {
-    if (const auto unit = unit_within_cta(*loop)) owners = threads_in(*unit);
-  }
-  int64_t bytes = byte_size(buffer.type);
-  for (const Span& span : allocation.region) bytes = checked_mul(bytes, span.extent);
-  return buffer.layout.copies * ceil_div(bytes, 4 * owners);
 }
 
 int64_t registers_at_launch(const Position& block) {
@@ -130,7 +141,8 @@ RegisterBudget ThreadRoles::budget(int64_t resident) const {
   const int64_t warps = ceil_div(resident * ceil_div(total(), kWarpThreads), kSchedulers);
   const int64_t share = Target::kRegistersPerProcessor / (kSchedulers * warps * kWarpThreads);
   const int64_t even = std::min(share / kRegisterStep * kRegisterStep, Target::kRegistersPerThread);
-  const int64_t kept = plain_fills ? kCopyingProducerRegisters : kIssuingProducerRegisters;
+  const int64_t issuing = is_lean ? kLeanProducerRegisters : kIssuingProducerRegisters;
+  const int64_t kept = plain_fills ? kCopyingProducerRegisters : issuing;
   // setmaxnreg works on whole warpgroups only.
   if (producers != kWarpgroupThreads || even <= kept || even == Target::kRegistersPerThread) {
     return {even, even, even};
@@ -154,7 +166,7 @@ int64_t Resources::resident_ctas(const Target& target) const {
 }
 
 int64_t Resources::prefetched_steps() const {
-  return pipelined ? std::get<Pipelined>(pipelined->mode).prefetched : 0;
+  return pipelines.empty() ? 0 : pipeline_of(pipelines.front()).prefetched;
 }
 
 Resources resources_of(const Program& program, size_t nest) {
@@ -169,41 +181,34 @@ Resources resources_of(const Program& program, size_t nest) {
     if (loop == nullptr) return;
     if (reduction_across_threads(**loop)) resources.shared_bytes += kAllReduceBytes;
     if (spans_ctas(**loop)) add_cta_loop(program, resources, *loop, position);
-    if (std::holds_alternative<Pipelined>((*loop)->mode)) {
-      if (resources.pipelined) refuse("a kernel has at most one pipelined loop");
-      resources.pipelined = *loop;
-      const auto team = std::ranges::find_if(
-          position.loops, [](const LoopPtr& outer) { return unit_within_cta(*outer).has_value(); });
-      if (team != position.loops.end()) resources.ping_pong_loop = *team;
+    if (std::holds_alternative<Pipelined>((*loop)->mode)) add_pipeline(resources, *loop, position);
+    if (const auto* overlap = std::get_if<Overlapped>(&(*loop)->mode);
+        overlap != nullptr && overlap->takes_turns) {
+      resources.shared_bytes += kTurnBarrierBytes;
     }
   });
   resources.max_workers = resources.distribution
                               ? std::min(resources.distribution->workers, resources.max_tiles)
                               : resources.max_tiles;
   if (resources.distribution && resources.distribution->stream) {
+    if (resources.pipelines.size() > 1) refuse("a streamed kernel has at most one pipeline");
     resources.streamed = locate<Loop>(program, resources.distribution->stream->loop).node;
     resources.max_workers = resources.distribution->workers;
     resources.shared_bytes += kStreamSharedBytes;
   }
   // A producer warpgroup starts at a multiple of its own size.
   ThreadRoles& threads = resources.threads;
+  threads.is_lean = resources.pipelines.size() > 1;
   threads.consumers = round_up(threads.consumers, std::max(kWarpThreads, threads.producers));
 
   resources.allocations = allocations_of(program, nest);
-  resources.registers = kWorkingRegisters;
+  resources.registers = kWorkingRegisters + registers_in_use(program, nest, resources);
   for (const Allocation& allocation : resources.allocations) {
     const Buffer& buffer = program.buffer(allocation.buffer);
-    if (is_shared_memory(buffer.scope)) {
+    if (is_shared_memory(buffer.scope))
       resources.shared_bytes += footprint_of(buffer, allocation).bytes();
-    } else {
-      resources.registers += registers_for(buffer, allocation, threads.consumers);
-    }
   }
   if (resources.ping_pong_loop) resources.shared_bytes += kTurnBarrierBytes;
-  if (threads.producers != 0) {
-    resources.shared_bytes +=
-        kBarrierBytesPerSlot * std::get<Pipelined>(resources.pipelined->mode).depth;
-  }
   return resources;
 }
 

@@ -24,6 +24,9 @@ struct ThreadRoles {
   int64_t producers = 0;
   /// Whether the producers copy with ordinary loads, rather than one of them issuing TMA.
   bool plain_fills = false;
+  /// Whether a producer that issues TMA keeps the fewest registers that setmaxnreg allows. The
+  /// consumers of several pipelines hold the values of several products.
+  bool is_lean = false;
 
   int64_t total() const { return consumers + producers; }
   /// The most registers that a thread may have at an occupancy of `resident` CTAs per SM.
@@ -65,7 +68,8 @@ struct Resources {
   int64_t max_tiles = 1;
   int64_t max_workers = 1;
 
-  LoopPtr pipelined;
+  /// The pipelined loops, each before those within it and after it. Several need a producer.
+  std::vector<LoopPtr> pipelines;
   /// A warpgroup loop around the pipelined loop. Its warpgroups have a tile each, and take turns at
   /// the pipeline (ping-pong).
   LoopPtr ping_pong_loop;

@@ -46,6 +46,17 @@ __device__ __forceinline__ void pin_registers(float (&array)[Count]) {
   for (int i = 0; i < Count; ++i) asm volatile("" : "+f"(array[i]) :: "memory");
 }
 
+template <int Count>
+__device__ __forceinline__ void pin_registers(unsigned short (&array)[Count]) {
+#pragma unroll
+  for (int i = 0; i < Count; i += 2) {
+    unsigned pair;
+    memcpy(&pair, array + i, sizeof(pair));
+    asm volatile("" : "+r"(pair) :: "memory");
+    memcpy(array + i, &pair, sizeof(pair));
+  }
+}
+
 template <typename Integer, int Count>
 __device__ __forceinline__ void pin_registers(Integer (&array)[Count]) {
 #pragma unroll

@@ -6,6 +6,12 @@
 //                                S_term[0] = S_term[0] + other;
 //                                ... and so on for 2, 4, 8 and 16
 
+#include "lower/all_reduce.h"
+
+#include <algorithm>
+#include <bit>
+#include <ranges>
+
 #include "lower/passes.h"
 
 namespace tilewright::lowering {
@@ -37,12 +43,16 @@ class AllReduceLowerer {
       return kir::Store{own, kir::compute(all_reduce.combine, type, {kir::load(own), other})};
     };
     Nodes nodes;
-    for (int64_t distance = 1; distance < std::min(team, kWarpThreads); distance *= 2) {
-      const kir::Variable other = kir::make_variable("other", type);
-      nodes.push_back(final_node(kir::Shuffle{other, kir::load(own), distance}));
-      nodes.push_back(final_node(take_in(other)));
+    const std::vector<ThreadDigit> whole{{1, team}};
+    for (const ThreadDigit& part : all_reduce.digits.empty() ? whole : all_reduce.digits) {
+      const int64_t end = std::min(part.lower * part.extent, kWarpThreads);
+      for (int64_t distance = part.lower; distance < end; distance *= 2) {
+        const kir::Variable other = kir::make_variable("other", type);
+        nodes.push_back(final_node(kir::Shuffle{other, kir::load(own), distance}));
+        nodes.push_back(final_node(take_in(other)));
+      }
     }
-    if (team <= kWarpThreads) return nodes;
+    if (team <= kWarpThreads || !all_reduce.digits.empty()) return nodes;
 
     const kir::Memory partials =
         context_.add_shared(own.memory->name + "_of_warp", type, kAllReduceBytes);
@@ -65,6 +75,41 @@ class AllReduceLowerer {
 };
 
 }  // namespace
+
+Node reduce_across_lanes(Context& context, Node nest, const std::vector<ThreadDigit>& digits) {
+  std::vector<For> loops;
+  for (; !nest.is_leaf(); nest = Node(std::move(nest.body[0]))) loops.push_back(*nest.as<For>());
+  const Assign assign = *nest.as<Assign>();
+  const Buffer result = context.buffer(assign.target.buffer);
+  for (const ThreadDigit& part : digits) {
+    const int64_t end = part.lower * part.extent;
+    if (end > kWarpThreads || !std::has_single_bit(static_cast<std::uint64_t>(end))) {
+      refuse("the terms of an element of {} lie in several warps", result.name);
+    }
+  }
+
+  Nodes body;
+  const Var only = Var::below("only", 1);
+  Access partial = context.add_registers(result.name + "_term", result.type, {only, 1}, body);
+  partial.indices = {0};
+  const auto combined = [&](const Access& so_far, const Expr& term) {
+    return Expr::apply(*assign.combine, {context.program.load(so_far), term});
+  };
+  const auto nested = [&](Nodes inner, bool spatial) {
+    for (const For& loop : std::views::reverse(loops)) {
+      if (is_spatial(loop, assign) != spatial) continue;
+      inner = {{For{loop.var, loop.extent, Unrolled{}}, std::move(inner)}};
+    }
+    return inner;
+  };
+  const Expr term = assign.value.as<Apply>()->operands.back();
+  body.push_back({Assign{{}, partial, Expr::constant(identity_of(*assign.combine, result.type))}});
+  append(body, nested({{Assign{assign.guard, partial, combined(partial, term)}}}, false));
+  body.push_back({AllReduce{partial.buffer, *assign.combine, digits}});
+  body.push_back(
+      {Assign{{}, assign.target, combined(assign.target, context.program.load(partial))}});
+  return {When{}, nested(std::move(body), /*spatial=*/true)};
+}
 
 void lower_all_reduces(Context& context) {
   for (Role& role : context.roles) {

@@ -58,7 +58,7 @@ class GroupCommitter {
         continue;
       }
       Nodes group(std::make_move_iterator(next), std::make_move_iterator(end));
-      const std::vector<kir::Memory> sums = accumulators(group);
+      const std::vector<kir::Memory> sums = mma_registers(group);
       closed.push_back(final_node(kir::Fence{kir::Fence::Kind::kMma, sums}));
       append(closed, std::move(group));
       closed.push_back(final_node(kir::Commit{kir::Queue::kMma}));
@@ -113,17 +113,21 @@ class GroupCommitter {
     const bool lags = pipeline != nullptr && issues_only(node, Completion::kMmaGroup);
     const int64_t in_flight = lags ? pipeline->lag : 0;
     node.body = close(std::move(node.body), in_flight);
-    const std::vector<kir::Memory> sums = accumulators(node.body);
+    const std::vector<kir::Memory> sums = mma_registers(node.body);
     closed.push_back(std::move(node));
     if (in_flight != 0) closed.push_back(final_node(kir::Wait{kir::Queue::kMma, 0, sums}));
   }
 
-  std::vector<kir::Memory> accumulators(Nodes& nodes) const {
+  std::vector<kir::Memory> mma_registers(Nodes& nodes) const {
     std::vector<kir::Memory> memories;
     for_each_node(nodes, [&](const Node& node) {
       if (!issues(node, Completion::kMmaGroup)) return;
-      const kir::Memory& memory = context_.symbols.memory(accesses_of(node).front().buffer);
-      if (std::ranges::count(memories, memory) == 0) memories.push_back(memory);
+      for (const Access& operand : accesses_of(node)) {
+        const kir::Memory& memory = context_.symbols.memory(operand.buffer);
+        if (memory->scope == Scope::kRegister && std::ranges::count(memories, memory) == 0) {
+          memories.push_back(memory);
+        }
+      }
     });
     return memories;
   }
@@ -304,10 +308,10 @@ void insert_cluster_barriers(Context& context) {
     refuse("a cluster buffer must be read in a later loop on the cluster than it is written in");
   }
   const LoopSite first = locate<Loop>(context.program, context.resources.cluster_loops[0]->id);
-  const LoopPtr& pipeline = context.resources.pipelined;
+  const auto is_in_first = [&](const LoopPtr& loop) { return contains(first.node, loop->id); };
   if (!std::ranges::all_of(first.loops,
                            [](const LoopPtr& loop) { return unit_of(*loop).has_value(); }) ||
-      (pipeline && !contains(first.node, pipeline->id))) {
+      !std::ranges::all_of(context.resources.pipelines, is_in_first)) {
     refuse("sibling loops on the cluster must run once, and only the first may hold a pipeline");
   }
   const kir::Barrier barrier{kir::Barrier::Kind::kCluster};

@@ -111,7 +111,8 @@ class BlockLowerer {
           block.init ? Expr::where(is_first, Expr::constant(*block.init), target) : target;
       value = Expr::apply(*block.combine, {so_far, value});
     }
-    return {std::move(guard), *in_loops(block, target).as<Access>(), in_loops(block, value)};
+    return {std::move(guard), *in_loops(block, target).as<Access>(), in_loops(block, value),
+            block.init ? std::nullopt : block.combine};
   }
 
   /// A reduction over a loop that is bound to threads: each thread computes its term, an all-reduce

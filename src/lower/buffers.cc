@@ -44,8 +44,8 @@ SharedPlace place_copies(Context& context, const Allocation& allocation) {
   }
   const int64_t stages = place.footprint.stages;
   if (allocation.pipeline != nullptr) {
-    if (!context.stage) context.stage = Var::below("slot", stages);
-    place.copy = *context.stage;
+    const int64_t loop = allocation.loops.back()->var.id();
+    place.copy = context.stages.try_emplace(loop, Var::below("slot", stages)).first->second;
   } else if (stages > 1) {
     place.copy = place.copy * stages + add_copy_counter(context, allocation.buffer, stages);
   }

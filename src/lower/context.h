@@ -1,6 +1,7 @@
 // The lowering context: one kernel, and all that the passes have derived of it so far.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -86,8 +87,9 @@ struct Context {
   /// A thread's place in the CTA.
   Var warp;
   Var lane;
-  /// The stage of the pipeline that a thread is at. Generated source calls it `slot`.
-  std::optional<Var> stage;
+  /// The stage that a thread is at in each pipeline, by the id of the pipelined loop's index.
+  /// Generated source calls it `slot`.
+  std::map<int64_t, Var> stages;
   std::optional<Pieces> pieces;
   std::optional<BalancedTiles> balanced;
 

@@ -58,7 +58,7 @@ class LaneStager {
   LaneStager(Context& context, const For& loop) : context_(context), loop_(loop) {}
 
   Nodes stage(const Assign& assign) && {
-    const auto& [guard, target, value] = assign;
+    const auto& [guard, target, value, combine] = assign;
     if (!gains_from_vectors(assign)) {
       const bool is_bare = value.size() == 1 && !tests_lane(guard, loop_.var);
       add(is_bare ? LoopMode(Unrolled{}) : Serial{}, assign);

@@ -37,8 +37,9 @@ class Emitter {
       if (loop.var != context_.resources.grid_loops.front()->var) return inner;
       return {for_each_scheduled_tile(context_, std::move(inner))};
     }
-    kir::For emitted = counted_loop(symbols_.variable(loop.var), 0, symbols_.value(loop.extent), 1,
-                                    std::move(inner));
+    kir::For emitted =
+        counted_loop(symbols_.variable(loop.var), loop.begin ? loop.begin : 0,
+                     loop.end ? loop.end : symbols_.value(loop.extent), 1, std::move(inner));
     emitted.unrolled = has_mode<Unrolled>(node);
     return {{std::move(emitted)}};
   }

@@ -4,7 +4,8 @@
 // threads that own its elements, and so passes the layout on to the other register buffers that it
 // touches. That is why a bias, a cast or a mask in an epilogue needs no code of its own. Each
 // register access is left with one index, the register's number. A write to memory that several
-// threads would repeat is left to the first.
+// threads would repeat is left to the first. Where the owners of a reduction's terms differ, they
+// combine them by shuffles (all_reduce.h), and each keeps a replica of the result.
 //
 // It refuses accesses that disagree on an element's thread, plain code on a WMMA fragment, and an
 // instruction whose operand does not lie in consecutive registers.
@@ -23,6 +24,7 @@
 #include <set>
 #include <vector>
 
+#include "lower/all_reduce.h"
 #include "lower/context.h"
 #include "lower/passes.h"
 #include "lower/register_layout.h"
@@ -106,6 +108,17 @@ class Statement {
     return false;
   }
 
+  /// Lets threads share the terms of a reduction into registers, if the statement is one.
+  void share_terms() {
+    const auto* assign = leaf().as<Assign>();
+    reduces_registers_ = assign != nullptr && assign->combine;
+  }
+
+  /// Once registers are numbered: has the threads that share a result's terms combine them.
+  void combine_terms(Context& context) {
+    if (!reduced_.empty()) *root_ = reduce_across_lanes(context, std::move(*root_), reduced_);
+  }
+
   /// Where several threads would do the same work, guards it so that only the first does.
   void elect(const Var& thread) {
     std::ranges::sort(busy_, {}, &ThreadDigit::lower);
@@ -122,18 +135,14 @@ class Statement {
   }
 
  private:
-  /// `(thread / lower) % extent`.
-  struct ThreadDigit {
-    int64_t lower = 1;
-    int64_t extent = 1;
-  };
-
   bool distribute_loop(Node& node, const Access& access, const RegisterLayout& layout,
                        const Var& thread) {
     const For loop = *node.as<For>();
     const std::vector<Takeover> takeovers = takeovers_of(loop, access, layout);
     const bool is_parallel = is_spatial(loop, *leaf().as<Assign>());
-    if (takeovers.empty() || !is_parallel || !loop.extent.as_constant()) return false;
+    if (takeovers.empty() || !(is_parallel || reduces_registers_) || !loop.extent.as_constant()) {
+      return false;
+    }
 
     const bool is_innermost = node.body[0].is_leaf();
     Nodes body = std::move(node.body);
@@ -155,7 +164,7 @@ class Statement {
       keep_up_to(takeover.lower);
       value += digit(thread, takeover.thread_lower, takeover.extent) * takeover.lower;
       covered = takeover.lower * takeover.extent;
-      busy_.push_back({takeover.thread_lower, takeover.extent});
+      (is_parallel ? busy_ : reduced_).push_back({takeover.thread_lower, takeover.extent});
     }
     keep_up_to(loop.var.range().count());
     substitute(body, {loop.var, value});
@@ -168,6 +177,9 @@ class Statement {
   Guard runners_;
   /// The digits of the thread's number that already select different work.
   std::vector<ThreadDigit> busy_;
+  /// Whether it is a reduction into registers; and then the digits that select its terms.
+  bool reduces_registers_ = false;
+  std::vector<ThreadDigit> reduced_;
 };
 
 /// Adds the statements in `nodes` to `found`, in order. They point into `nodes`.
@@ -192,7 +204,10 @@ class LayoutInference {
   }
 
   void assign() {
-    for (const Statement& statement : statements_) adopt_fragments(statement.leaf());
+    for (Statement& statement : statements_) {
+      adopt_fragments(statement.leaf());
+      if (is_register(accesses_of(statement.leaf()).front())) statement.share_terms();
+    }
     for_each_node(role_.body, [&](const Node& node) {
       check_opaque(node);
       if (const auto* all_reduce = node.as<AllReduce>()) all_reduced_.insert(all_reduce->buffer);
@@ -214,6 +229,7 @@ class LayoutInference {
       context_.symbols.allocate(id, context_.buffer(id), layout.registers());
     }
     for_each_node(role_.body, [&](Node& node) { unroll_if_it_picks_registers(node); });
+    for (Statement& statement : statements_) statement.combine_terms(context_);
   }
 
  private:

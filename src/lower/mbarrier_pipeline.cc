@@ -1,9 +1,9 @@
-// build_mbarrier_pipeline takes the producer's and the consumers' copies of the pipelined loop, and
-// orders them with two mbarriers for each stage. `full` completes a phase when the stage has been
-// filled, and `empty` when it has been read. Both roles count stages (`slot`) and phases through
-// every iteration that the CTA runs, so the producer runs ahead into the next tile. The pass also
-// derives the bytes that each stage expects, multicast masks, short boxes at edges (tma_edges.h),
-// and the order of ping-pong warpgroups.
+// build_mbarrier_pipeline takes the producer's and the consumers' copies of each pipelined loop,
+// and orders them with two mbarriers for each stage. `full` completes a phase when the stage has
+// been filled, and `empty` when it has been read. Both roles count stages (`slot`) and phases
+// through every iteration that the CTA runs, so the producer runs ahead into the next tile. The
+// pass also derives the bytes that each stage expects, multicast masks, short boxes at edges
+// (tma_edges.h), and the order of ping-pong warpgroups.
 //
 // It refuses a TMA load or a multicast outside a producer, a fill that depends on more than
 // the thread to run, a multicast along two loops or of plain copies, and a TMA store that reads a
@@ -31,6 +31,7 @@
 #include "lower/passes.h"
 #include "lower/symbols.h"
 #include "lower/tma_edges.h"
+#include "lower/turns.h"
 
 namespace tilewright::lowering {
 namespace {
@@ -123,26 +124,35 @@ bool all_issue_mmas(const Node& loop) {
   const auto may_skip = [&](const Node& node) {
     return &node != &loop && (!guard_of(node).empty() || has_dynamic_extent(node));
   };
-  return issues_only(loop, Completion::kMmaGroup) && !any_node(loop, may_skip);
+  const auto is_inner = [&](const Node& node) {
+    return &node != &loop && has_mode<Pipelined>(node);
+  };
+  return issues_only(loop, Completion::kMmaGroup) && !any_node(loop, may_skip) &&
+         !any_node(loop, is_inner);
 }
 
 class MbarrierPipeline {
  public:
-  MbarrierPipeline(Context& context, const Pipelined& pipeline)
+  MbarrierPipeline(Context& context, const Loop& loop)
       : context_(context),
-        pipeline_(pipeline),
-        stage_(context.symbols.variable(*context.stage)),
+        index_(loop.var),
+        pipeline_(std::get<Pipelined>(loop.mode)),
+        stage_(context.symbols.variable(context.stages.at(loop.var.id()))),
         phase_(kir::make_variable("phase")),
         multicast_group_(context.resources.cluster_loops),
-        full_(context.add_shared("full", DType::kI64, pipeline.depth * byte_size(DType::kI64))),
-        empty_(context.add_shared("empty", DType::kI64, pipeline.depth * byte_size(DType::kI64))) {}
+        full_(context.add_shared("full", DType::kI64, pipeline_.depth * byte_size(DType::kI64))),
+        empty_(context.add_shared("empty", DType::kI64, pipeline_.depth * byte_size(DType::kI64))) {
+  }
 
   void build() {
     Role& producer = context_.roles.back();
     Role& consumers = context_.roles.front();
-    replace_nodes(producer.body, has_mode<Pipelined>,
+    const auto is_own = [&](const Node& node) {
+      return has_mode<Pipelined>(node) && node.as<For>()->var == index_;
+    };
+    replace_nodes(producer.body, is_own,
                   [&](Node loop) { return produce(producer, std::move(loop)); });
-    replace_nodes(consumers.body, has_mode<Pipelined>,
+    replace_nodes(consumers.body, is_own,
                   [&](Node loop) { return consume(consumers, std::move(loop)); });
     if (multicast_group_.count() > 1) drain(producer);
 
@@ -158,8 +168,8 @@ class MbarrierPipeline {
                                         {kir::MbarrierInit{{empty_, each}, readers_}}}}});
     context_.setup.push_back({kir::Fence{kir::Fence::Kind::kMbarrierInit}});
     const kir::Barrier cluster{.kind = kir::Barrier::Kind::kCluster, .relaxed = true};
-    context_.setup_barrier =
-        multicast_group_.count() > 1 ? cluster : kir::Barrier{kir::Barrier::Kind::kCta};
+    if (multicast_group_.count() > 1) context_.setup_barrier = cluster;
+    if (!context_.setup_barrier) context_.setup_barrier = kir::Barrier{kir::Barrier::Kind::kCta};
   }
 
  private:
@@ -174,6 +184,8 @@ class MbarrierPipeline {
   Nodes produce(const Role& role, Node loop) {
     const bool is_alone = !context_.resources.threads.plain_fills;
     const int64_t threads = is_alone ? 1 : role.threads;
+    const Nodes inner = take_inner_pipelines(loop);
+    fillers_ = 0;
     kir::Expr bytes = 0;
     for (const Node& fill : loop.body) {
       require_unconditional(fill, role);
@@ -206,8 +218,25 @@ class MbarrierPipeline {
       fillers_ += threads;
     }
     append(body, advance());
+    append(body, inner);
     loop.body = std::move(body);
     return {std::move(loop)};
+  }
+
+  /// Leaves the loop's own fills in it. The consumers await those first, so they are run first.
+  Nodes take_inner_pipelines(Node& loop) const {
+    const auto is_inner = [](const Node& node) { return any_node(node, has_mode<Pipelined>); };
+    const auto fills_own = [&](const Node& node) {
+      return node.is_leaf() &&
+             context_.allocation(accesses_of(node).front().buffer)->loops.back()->var == index_;
+    };
+    Nodes inner;
+    std::ranges::copy_if(loop.body, std::back_inserter(inner), is_inner);
+    std::erase_if(loop.body, is_inner);
+    if (std::ranges::any_of(inner, [&](const Node& node) { return any_node(node, fills_own); })) {
+      refuse("a fill of loop {} shares its loops with another pipeline", index_.name());
+    }
+    return inner;
   }
 
   /// A new mbarrier counts as having completed the phase before its first, so the first round
@@ -309,31 +338,18 @@ class MbarrierPipeline {
   /// others' tiles. An mbarrier's parity cannot tell a stage's next round from the one after it. So
   /// a warpgroup starts its loop only once the warpgroup before has reached its last iteration.
   void ping_pong(const Role& role, int64_t count, Nodes& nodes) {
-    constexpr int64_t kWarps = kWarpgroupThreads / kWarpThreads;
-    const kir::Memory barriers = context_.add_shared("turn", DType::kI64, kTurnBarrierBytes);
-    for (int64_t i = 0; i < count; ++i) {
-      context_.setup.push_back({kir::MbarrierInit{{barriers, i}, kWarps}});
-    }
-    const Index place = role.thread / kWarpgroupThreads % count;
-    const kir::Expr own = context_.symbols.value(place);
-    const kir::Variable parity = kir::make_variable("turn_phase");
-    context_.entry.push_back({kir::Let{parity, 0}});
-    const Node pass = final_node(kir::MbarrierArrive{{barriers, (own + 1) % count}});
-
+    const Turns turns(context_, role, count);
     const For counter = *nodes.front().as<For>();
     Nodes& step = nodes.front().body;
-    const Guard is_last = role.leads(kWarpThreads).require(counter.var + 1 - counter.extent);
-    step.insert(step.begin() + 1, when(is_last, {pass}).front());
-    append(nodes, when(role.leads(kWarpThreads).require_less(counter.extent, 1), {pass}));
+    step.insert(step.begin() + 1,
+                turns.pass(Guard().require(counter.var + 1 - counter.extent)).front());
+    append(nodes, turns.pass(Guard().require_less(counter.extent, 1)));
 
-    // The first warpgroup waits on the opposite parity, so that its first wait passes at once.
     const kir::Expr steps = context_.symbols.value(counter.extent);
-    Nodes before = skip(own * steps);
-    before.push_back(final_node(kir::MbarrierWait{
-        {barriers, own}, kir::select(kir::equal(own, 0), parity ^ kir::Expr(1), parity)}));
-    before.push_back(final_node(kir::Assign{parity, parity ^ kir::Expr(1)}));
+    Nodes before = skip(turns.own() * steps);
+    append(before, turns.await());
     nodes.insert(nodes.begin(), before.begin(), before.end());
-    append(nodes, skip((count - 1 - own) * steps));
+    append(nodes, skip((count - 1 - turns.own()) * steps));
   }
 
   Nodes skip(const kir::Expr& stages) const {
@@ -366,6 +382,7 @@ class MbarrierPipeline {
   }
 
   Context& context_;
+  Var index_;
   const Pipelined& pipeline_;
   kir::Variable stage_;
   kir::Variable phase_;
@@ -381,7 +398,8 @@ class MbarrierPipeline {
 
 void build_mbarrier_pipeline(Context& context) {
   if (context.roles.size() > 1) {
-    MbarrierPipeline(context, std::get<Pipelined>(context.resources.pipelined->mode)).build();
+    for (const LoopPtr& loop : context.resources.pipelines)
+      MbarrierPipeline(context, *loop).build();
   }
   for (Role& role : context.roles) {
     for_each_node(role.body, [](const Node& node) {

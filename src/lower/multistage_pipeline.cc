@@ -93,7 +93,9 @@ class RegisterPipeline {
 
  private:
   RegisterPipeline(Context& context, Nodes work, const Node& steps)
-      : work_(std::move(work)), stage_(context.stage.value()), step_(steps.as<For>()->var) {
+      : work_(std::move(work)),
+        stage_(context.stages.begin()->second),
+        step_(steps.as<For>()->var) {
     if (steps.mode<Unrolled>() == nullptr || step_.range().count() % 2 != 0) {
       refuse("loop {} loads a step ahead, so it must be unrolled and have an even extent",
              step_.name());
@@ -217,7 +219,7 @@ class MultistagePipeline {
 
   Nodes work() const {
     Nodes nodes = work_;
-    substitute(nodes, {*context_.stage, counter_.var % stages_});
+    substitute(nodes, {context_.stages.begin()->second, counter_.var % stages_});
     return nodes;
   }
 
@@ -226,7 +228,7 @@ class MultistagePipeline {
   Nodes fill(const Index& iteration) const {
     Nodes nodes = fills_;
     Substitution ahead(counter_.var, iteration);
-    ahead.set(*context_.stage, iteration % stages_);
+    ahead.set(context_.stages.begin()->second, iteration % stages_);
     substitute(nodes, ahead);
     if (iteration != counter_.var) {
       nodes = when(Guard().require_less(iteration, counter_.extent), std::move(nodes));
@@ -244,7 +246,7 @@ class MultistagePipeline {
   }
 
   bool runs_again() const {
-    const LoopSite loop = locate<Loop>(context_.program, context_.resources.pipelined->id);
+    const LoopSite loop = locate<Loop>(context_.program, context_.resources.pipelines.front()->id);
     return std::ranges::any_of(loop.loops, [](const LoopPtr& outer) { return !unit_of(*outer); });
   }
 

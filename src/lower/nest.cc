@@ -124,7 +124,7 @@ void substitute(Nodes& nodes, const Substitution& substitution) {
         node.kind, [&](When& branch) { branch.guard = branch.guard.substituted(substitution); },
         [&](Assign& assign) {
           assign = {assign.guard.substituted(substitution), in_access(assign.target),
-                    tilewright::substitute(assign.value, substitution)};
+                    tilewright::substitute(assign.value, substitution), assign.combine};
         },
         [&](Issue& issue) {
           for (TileOperand& operand : issue.operands) {

@@ -20,6 +20,9 @@ struct For {
   Var var;
   Index extent;
   LoopMode mode;
+  /// If set, it runs only this part of its extent.
+  kir::Expr begin;
+  kir::Expr end;
 };
 
 struct When {
@@ -43,6 +46,8 @@ struct Assign {
   Guard guard;
   Access target;
   Expr value;
+  /// Set if the value is this operation on the target and a term.
+  std::optional<Op> combine;
 };
 
 /// Copies `count` consecutive elements as one access.
@@ -63,10 +68,18 @@ struct Issue {
   bool prefetches = false;
 };
 
-/// The team combines its threads' values of a register, and each thread gets the result.
+/// `(thread / lower) % extent`.
+struct ThreadDigit {
+  int64_t lower = 1;
+  int64_t extent = 1;
+};
+
+/// Threads combine their values of a register, and each gets the result.
 struct AllReduce {
   BufferId buffer{};
   Op combine{};
+  /// The digits in which those threads differ. If there is none, they are the whole team.
+  std::vector<ThreadDigit> digits;
 };
 
 /// Starts the life of a shared or register buffer, which ends with the enclosing body.

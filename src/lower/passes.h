@@ -20,6 +20,8 @@ void specialize_warps(Context& context);           // warp_specialization.cc
 void bind_threads(Context& context);               // warp_specialization.cc
 void infer_layouts(Context& context);              // layout_inference.cc
 void elide_zero_init(Context& context);            // zero_init.cc
+void confine_masks(Context& context);              // edge_masks.cc
+void overlap_iterations(Context& context);         // overlap.cc
 void lower_all_reduces(Context& context);          // all_reduce.cc
 void lower_stream_k(Context& context);             // stream_k.cc
 void build_multistage_pipeline(Context& context);  // multistage_pipeline.cc
@@ -27,6 +29,7 @@ void build_mbarrier_pipeline(Context& context);    // mbarrier_pipeline.cc
 void narrow_mmas(Context& context);                // balanced_tiles.cc
 void prefetch_first_steps(Context& context);       // prefetch.cc
 void commit_async_groups(Context& context);        // barriers.cc
+void delay_mma_waits(Context& context);            // mma_waits.cc
 void insert_cluster_barriers(Context& context);    // barriers.cc
 void insert_barriers(Context& context);            // barriers.cc
 void clip_tma_stores(Context& context);            // balanced_tiles.cc

@@ -80,7 +80,11 @@ class ContextPrinter : LoopPrinter {
     const std::string name = enter(loop.var);
     outer_names_[symbols_.variable(loop.var).get()] = name;
     const std::string mode = text(loop.mode);
-    line("for {} < {}{}{}", name, text(loop.extent), mode.empty() ? "" : "  ", mode);
+    const std::string range =
+        loop.begin ? fmt::format("in {}..{}", kir::to_string(loop.begin, outer_names_),
+                                 kir::to_string(loop.end, outer_names_))
+                   : "< " + text(loop.extent);
+    line("for {} {}{}{}", name, range, mode.empty() ? "" : "  ", mode);
   }
 
   void print(const When& branch) {
@@ -131,8 +135,11 @@ class ContextPrinter : LoopPrinter {
   }
 
   void print(const AllReduce& all_reduce) {
-    line("all_reduce({}, {})", context_.buffer(all_reduce.buffer).name,
-         to_string(all_reduce.combine));
+    const std::string digits = join(all_reduce.digits, "", [](const ThreadDigit& part) {
+      return fmt::format(", thread / {} % {}", part.lower, part.extent);
+    });
+    line("all_reduce({}, {}{})", context_.buffer(all_reduce.buffer).name,
+         to_string(all_reduce.combine), digits);
   }
 
   /// A register buffer is first a region of a tensor, and later each thread's own array.

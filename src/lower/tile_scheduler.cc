@@ -53,6 +53,15 @@ void define_tile(Context& context, const kir::Expr& tile, kir::Body& body) {
   const Resources& resources = context.resources;
   const Loops loops = resources.grid_loops;
   if (resources.max_tiles == 0) return;
+  if (resources.distribution->is_paired) {
+    const kir::Expr length = context.symbols.value(loops.back()->extent);
+    const kir::Expr place = named("place", tile % length, body);
+    define_indices(context, loops.first(loops.size() - 1), tile / length, body);
+    const kir::Expr is_long = kir::equal(place % 2, 0);
+    define_index(context, *loops.back(), kir::select(is_long, length - 1 - place / 2, place / 2),
+                 body);
+    return;
+  }
   const int64_t band = loops.size() < 2 ? 1
                                         : std::min(resources.distribution->band,
                                                    loops.last(2)[0]->var.range().count());
@@ -76,6 +85,7 @@ kir::Expr cta_count(Context& context) {
   const Resources& resources = context.resources;
   if (context.pieces) return context.pieces->workers * resources.cluster;
   kir::Expr workers = tile_count(context);
+  if (resources.distribution && resources.distribution->is_paired) workers = (workers + 1) / 2;
   if (resources.distribution) workers = kir::min(workers, resources.distribution->workers);
   return workers * resources.cluster;
 }
@@ -108,8 +118,15 @@ kir::Stmt for_each_scheduled_tile(Context& context, kir::Body body) {
   if (context.balanced) all.push_back(context.balanced->placement);
   extend(all, std::move(body));
   const int64_t cluster = context.resources.cluster;
-  return {counted_loop(tile, kir::Expr(kir::Builtin::kCta) / cluster, count,
-                       kir::Expr(kir::Builtin::kCtas) / cluster, std::move(all))};
+  const kir::Expr worker = kir::Expr(kir::Builtin::kCta) / cluster;
+  const kir::Expr workers = kir::Expr(kir::Builtin::kCtas) / cluster;
+  if (!context.resources.distribution->is_paired) {
+    return {counted_loop(tile, worker, count, workers, std::move(all))};
+  }
+  const kir::Variable pair = kir::make_variable("pair", count.type());
+  const kir::Expr first = kir::Expr(pair) * 2;
+  kir::For both = counted_loop(tile, first, kir::min(first + 2, count), 1, std::move(all));
+  return {counted_loop(pair, worker, (count + 1) / 2, workers, {{std::move(both)}})};
 }
 
 }  // namespace tilewright::lowering

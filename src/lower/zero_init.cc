@@ -29,7 +29,9 @@ std::optional<BufferId> zeroed_by(const Node& node) {
 bool overwrite(Context& context, Node& node, BufferId sums) {
   std::vector<Var> loops;
   Node* inner = &node;
+  const bool is_in_stream = context.resources.pipelines.size() > 1;
   for (; inner->body.size() == 1; inner = inner->body.data()) {
+    if (has_mode<Pipelined>(*inner) && inner->as<For>()->extent == 1 && is_in_stream) continue;
     if (inner->mode<Unrolled>() != nullptr && inner->as<For>()->extent != 0) {
       loops.push_back(inner->as<For>()->var);
     } else if (inner->as<Team>() == nullptr || !inner->as<Team>()->guard.empty()) {

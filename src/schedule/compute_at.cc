@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "analysis/dataflow.h"
-#include "analysis/loop_modes.h"
 #include "schedule/placing.h"
 #include "schedule/primitives.h"
 
@@ -56,39 +55,6 @@ void move_to_consumers(Program& program, const BlockSite& block, const LoopSite&
   move_into(program, block, loop, child_holding(*loop, readers[0]), spans);
 }
 
-/// For each iterator of `consumer`, the span that one iteration of `loop` has finished for it.
-Spans finished_spans(const Program& program, const Block& consumer, const BlockSite& producer,
-                     const LoopSite& loop) {
-  if (!producer.is_under(loop->id)) {
-    refuse("block {} writes what is read here, but not inside loop {}", producer->name,
-           loop->var.name());
-  }
-  const Region region = finished_region(producer, *loop);
-  const auto iterators = spanning_read(program, consumer, producer->target.buffer);
-  if (!iterators) {
-    refuse("block {} does not read the result of {} element by element", consumer.name,
-           producer->name);
-  }
-  Spans spans(consumer.iterators.size());
-  for (size_t axis = 0; axis < region.size(); ++axis) spans[(*iterators)[axis]] = region[axis];
-  return spans;
-}
-
-/// Whether `tight` has every limit that `loose` has.
-bool has_limits_of(const Spans& tight, const Spans& loose) {
-  return std::ranges::equal(tight, loose,
-                            [](const auto& a, const auto& b) { return !b || a == b; });
-}
-
-/// A block that was moved into loops which it reduces over accumulates across their iterations.
-void require_accumulates_in_order(const Program& program, const BlockSite& block) {
-  for (const LoopPtr& loop : block.loops) {
-    if (!feeds_reduction(*loop, *block)) continue;
-    require_one_kind(*loop, *block);
-    check_loop_mode(program, locate<Loop>(program, loop->id));
-  }
-}
-
 /// Puts the nest `moved` just before the nest `place`, past what lies between them.
 void sink_nest(Program& program, size_t moved, size_t place) {
   const std::vector<BlockSite> blocks = blocks_in_nests(program, moved, place);
@@ -113,23 +79,14 @@ void sink_nest(Program& program, size_t moved, size_t place) {
 ///     Y[i] = T[i] + 1.0                       Y[8 * i0 + i] = T[8 * i0 + i] + 1.0
 void move_to_producers(Program& program, const BlockSite& block, const LoopSite& loop) {
   require_movable(program, block, loop);
-  std::optional<Spans> spans;
+  const std::vector<BlockSite> producers = producers_of(program, *block);
+  const Spans spans = spans_finished_in(program, *block, producers, loop);
   ptrdiff_t position = 0;
-  bool reads_later_nest = false;
-  for (const BlockSite& producer : producers_of(program, *block)) {
-    reads_later_nest = reads_later_nest || producer.nest > loop.nest;
-    if (producer.nest != loop.nest) continue;
-    const Spans finished = finished_spans(program, *block, producer, loop);
-    if (!spans || has_limits_of(finished, *spans)) spans = finished;
-    if (!has_limits_of(*spans, finished)) {
-      refuse("the producers of block {} finish different parts in loop {}", block->name,
-             loop->var.name());
-    }
-    position = child_holding(*loop, producer) + 1;
+  for (const BlockSite& producer : producers) {
+    if (producer.nest == loop.nest) position = child_holding(*loop, producer) + 1;
   }
-  if (!spans) refuse("loop {} holds no producer of block {}", loop->var.name(), block->name);
-  if (reads_later_nest) sink_nest(program, loop.nest, block.nest);
-  move_into(program, block, loop, position, *spans);
+  if (producers.back().nest > loop.nest) sink_nest(program, loop.nest, block.nest);
+  move_into(program, block, loop, position, spans);
   require_accumulates_in_order(program, locate<Block>(program, block->id));
 }
 

@@ -8,11 +8,14 @@
 //   vectorize         for j < 4  vectorized                              vectorize_accesses
 //   distribute        for i < 9  distributed(workers 4, band 8)          emit_kernel
 //   balance           for i < 9  distributed(..., balanced by 8)         balance_tiles
+//   pair_tiles        for i < 9  distributed(..., paired)                emit_kernel
 //   stream_k          for k < 16  ...  streamed(waves 1, least 4)        lower_stream_k
 //   multicast         for j < 2  multicast(i1)                           build_mbarrier_pipeline
 //   pipeline          for k < 16  pipeline(..., producer warpgroup)      build_mbarrier_pipeline
 //                     for k < 16  pipeline(..., producer none)           build_multistage_pipeline
 //   prefetch          for k < 16  pipeline(..., prefetch 2)              prefetch_first_steps
+//   overlap           for j < 8  overlapped                              overlap_iterations
+//   ping_pong         for j < 8  overlapped(ping-pong)                   overlap_iterations
 //   dependent_launch  dependent launch, a mark on the whole program      emit_kernel
 
 #include <algorithm>
@@ -67,6 +70,7 @@ void stream_loop(Program& program, const LoopSite& loop, int64_t waves, int64_t 
     if (distribution == nullptr) continue;
     if (distribution->stream) refuse("a loop of these tiles is streamed already");
     if (distribution->granule != 0) refuse("balanced tiles cannot be streamed");
+    if (distribution->is_paired) refuse("paired tiles cannot be streamed");
     distribution->stream = {loop->id, waves, least};
     update(program, std::move(tiles));
   }
@@ -82,6 +86,15 @@ void balance_loop(Program& program, const LoopSite& site, int64_t granule) {
   check_loop_mode(program, locate<Loop>(program, site->id));
 }
 
+void pair_loop(Program& program, const LoopSite& site) {
+  Loop loop = *site;
+  auto* distribution = std::get_if<Distributed>(&loop.mode);
+  if (distribution == nullptr) refuse("loop {} is not distributed", loop.var.name());
+  distribution->is_paired = true;
+  update(program, std::move(loop));
+  check_loop_mode(program, locate<Loop>(program, site->id));
+}
+
 void multicast_loop(Program& program, const LoopSite& loop, const LoopSite& rank) {
   set_mode(program, loop->id, Multicast{rank->id});
 }
@@ -91,6 +104,19 @@ void pipeline_loop(Program& program, const LoopSite& loop, const std::vector<Blo
   Pipelined pipeline{{}, depth, lag, producer};
   for (const BlockSite& fill : fills) pipeline.fills.push_back(fill->id);
   set_mode(program, loop->id, std::move(pipeline));
+}
+
+void overlap_loop(Program& program, const LoopSite& loop) {
+  set_mode(program, loop->id, Overlapped{});
+}
+
+void take_turns(Program& program, const LoopSite& site) {
+  Loop loop = *site;
+  if (!std::holds_alternative<Overlapped>(loop.mode)) {
+    refuse("loop {} is not overlapped", loop.var.name());
+  }
+  loop.mode = Overlapped{.takes_turns = true};
+  update(program, std::move(loop));
 }
 
 void launch_dependently(Program& program) { program.dependent_launch = true; }
@@ -120,6 +146,9 @@ constinit const Primitive kBalance = declare<balance_loop>("balance", {"loop", "
 constinit const Primitive kMulticast = declare<multicast_loop>("multicast", {"loop", "rank"});
 constinit const Primitive kPipeline =
     declare<pipeline_loop>("pipeline", {"loop", "fills", "depth", "lag", "producer"});
+constinit const Primitive kPairTiles = declare<pair_loop>("pair_tiles", {"loop"});
+constinit const Primitive kOverlap = declare<overlap_loop>("overlap", {"loop"});
+constinit const Primitive kPingPong = declare<take_turns>("ping_pong", {"loop"});
 constinit const Primitive kDependentLaunch = declare<launch_dependently>("dependent_launch", {});
 constinit const Primitive kPrefetch = declare<prefetch_loop>("prefetch", {"loop", "steps"});
 
@@ -147,6 +176,12 @@ void Schedule::pipeline(LoopRef loop, const std::vector<BlockRef>& fills, int64_
                         int64_t lag, std::optional<Unit> producer) {
   record(*state_, kPipeline, loop, fills, depth, lag, producer);
 }
+
+void Schedule::pair_tiles(LoopRef loop) { record(*state_, kPairTiles, loop); }
+
+void Schedule::overlap(LoopRef loop) { record(*state_, kOverlap, loop); }
+
+void Schedule::ping_pong(LoopRef loop) { record(*state_, kPingPong, loop); }
 
 void Schedule::dependent_launch() { record(*state_, kDependentLaunch); }
 

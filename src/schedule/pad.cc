@@ -4,11 +4,14 @@
 // at global memory. There a load outside the tensor gives zero, and a store is skipped.
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
+#include "analysis/masks.h"
 #include "analysis/padding.h"
+#include "analysis/weights.h"
 #include "schedule/primitives.h"
 
 namespace tilewright {
@@ -55,6 +58,8 @@ class Padder {
     Index extent;
     /// The block's value where the iterator is beyond its old extent. If unset, any will do.
     std::optional<Scalar> fill;
+    /// In a sum of products: the factors that are to be zero there.
+    std::vector<size_t> masked_factors;
   };
 
   bool is_global(BufferId buffer) const { return program_.buffer(buffer).scope == Scope::kGlobal; }
@@ -85,9 +90,13 @@ class Padder {
   void mask_added_terms(const Block& block) {
     for (auto& [position, growth] : growths_.at(block.id)) {
       const Iterator& iterator = block.iterators[position];
-      if (iterator.reduces && !zero_fill_factors(block, iterator.var)) {
-        growth.fill = identity_of(*block.combine, block.value.type());
+      if (!iterator.reduces || hide_from_weights(block, iterator.var) ||
+          zero_fill_factors(block, iterator.var, growth)) {
+        continue;
       }
+      const Scalar identity = identity_of(*block.combine, block.value.type());
+      if (beyond_edge(block.value, iterator.var) != Expr::constant(identity))
+        growth.fill = identity;
     }
   }
 
@@ -97,6 +106,20 @@ class Padder {
     size_t position = 0;
   };
 
+  Growth& growth_of(const Origin& origin) {
+    return growths_.at(origin.block->id).at(origin.position);
+  }
+
+  /// The elementwise writer of a shared or register buffer that `load` indexes by `var`.
+  std::optional<Origin> writer_of(const Access& load, const Var& var) const {
+    if (is_global(load.buffer)) return std::nullopt;
+    const auto axis = std::ranges::find(load.indices, Index(var));
+    const BlockSite writer = writers_of(program_, load.buffer).back();
+    if (axis == load.indices.end() || writer->combine) return std::nullopt;
+    return Origin{writer,
+                  *iterator_at(*writer, writer->target.indices[axis - load.indices.begin()])};
+  }
+
   /// Where `value` comes from along `var`, if it is a load of a shared or register buffer. Looks
   /// through plain copies, so that these stay plain.
   std::optional<Origin> origin_of(const Expr& value, const Var& var) const {
@@ -104,28 +127,57 @@ class Padder {
       return origin_of(cast->operands[0], var);
     }
     const auto* load = value.as<Access>();
-    if (load == nullptr || is_global(load->buffer)) return std::nullopt;
-    const auto axis = std::ranges::find(load->indices, Index(var));
-    const BlockSite writer = writers_of(program_, load->buffer).back();
-    if (axis == load->indices.end() || writer->combine) return std::nullopt;
-    const size_t position =
-        *iterator_at(*writer, writer->target.indices[axis - load->indices.begin()]);
-    return origin_of(writer->value, writer->iterators[position].var)
-        .value_or(Origin{writer, position});
+    const std::optional<Origin> own = load != nullptr ? writer_of(*load, var) : std::nullopt;
+    if (!own) return std::nullopt;
+    return origin_of(own->block->value, own->block->iterators[own->position].var).value_or(*own);
   }
 
-  /// Makes the added terms of a sum of products 0 * 0, if blocks of their own copy both factors.
-  /// Then the product needs no guard, and can be a tensor-core instruction.
-  bool zero_fill_factors(const Block& block, const Var& reduced) {
+  /// Makes the added terms of a sum of products 0 * 0, unless it reads only global memory. A
+  /// factor that a block of its own copies is zeroed there. If both are, the product needs no
+  /// guard, and can be a tensor-core instruction.
+  bool zero_fill_factors(const Block& block, const Var& reduced, Growth& growth) {
     const auto factors = factors_of(block);
     if (!factors) return false;
-    const std::array origins{origin_of((*factors)[0], reduced), origin_of((*factors)[1], reduced)};
-    if (!origins[0] || !origins[1]) return false;
-    for (const std::optional<Origin>& origin : origins) {
-      const Block& writer = *origin->block;
-      growths_.at(writer.id).at(origin->position).fill = Scalar::of(writer.value.type(), 0);
+    if (local_accesses(block).size() == (is_global(block.target.buffer) ? 0 : 1)) return false;
+    for (const size_t i : {0, 1}) {
+      if (is_constant(beyond_edge(factors->at(i), reduced), 0)) continue;
+      if (const std::optional<Origin> origin = origin_of(factors->at(i), reduced)) {
+        growth_of(*origin).fill = Scalar::of(origin->block->value.type(), 0);
+      } else {
+        growth.masked_factors.push_back(i);
+      }
     }
     return true;
+  }
+
+  /// Where only a maximum and its weights (analysis/weights.h) read a buffer, fills that with -inf.
+  /// The weights are then zero, so that one guard serves all the reductions of a row.
+  bool hide_from_weights(const Block& maximum, const Var& reduced) {
+    const auto* term = maximum.value.as<Access>();
+    if (maximum.combine != Op::kMax || term == nullptr || is_global(term->buffer)) return false;
+    const std::vector<BlockSite> readers = readers_of(program_, term->buffer);
+    const auto weighs = [](const BlockSite& reader) {
+      return as_weight(reader->value).has_value();
+    };
+    const std::optional<Origin> origin = writer_of(*term, reduced);
+    if (!origin || readers.size() != 2 || std::ranges::none_of(readers, weighs)) return false;
+    growth_of(*origin).fill = identity_of(Op::kMax, maximum.value.type());
+    return true;
+  }
+
+  /// What is known of a value where `var` is beyond its old extent.
+  Expr beyond_edge(const Expr& value, const Var& var) {
+    return folded(replace_loads(value, [&](const Expr& load) {
+      const std::optional<Origin> origin = writer_of(*load.as<Access>(), var);
+      if (!origin) return load;
+      const Block& writer = *origin->block;
+      if (const std::optional<Scalar>& fill = growth_of(*origin).fill) {
+        // Only the weights rely on a fill of -inf, and no product will replace that by zero.
+        return std::isinf(fill->as_double()) ? Expr::constant(*fill) : load;
+      }
+      const Expr known = beyond_edge(writer.value, writer.iterators[origin->position].var);
+      return known.as<Scalar>() != nullptr ? known : load;
+    }));
   }
 
   Block grown(const BlockSite& site) const {
@@ -133,8 +185,13 @@ class Padder {
     for (const auto& [position, growth] : growths_.at(site->id)) extents[position] = growth.extent;
     Block block = with_larger_extents(program_, *site, extents);
     for (const auto& [position, growth] : growths_.at(site->id)) {
-      const Iterator& iterator = block.iterators[position];
+      const Iterator iterator = block.iterators[position];
       const Guard inside = Guard().require_less(iterator.var, site->iterators[position].extent);
+      for (const size_t i : growth.masked_factors) {
+        const Expr factor = factors_of(block)->at(i);
+        const Expr zero = Expr::constant(Scalar::of(factor.type(), 0));
+        block = with_factor(Block(block), i, Expr::where(inside, factor, zero));
+      }
       if (growth.fill) block.value = Expr::where(inside, block.value, Expr::constant(*growth.fill));
       const bool has_room = !is_global(block.target.buffer) &&
                             std::ranges::count(block.target.indices, Index(iterator.var)) != 0;

@@ -3,9 +3,37 @@
 #include <algorithm>
 
 #include "analysis/dataflow.h"
+#include "analysis/loop_modes.h"
 #include "schedule/primitives.h"
 
 namespace tilewright {
+namespace {
+
+/// For each iterator of `consumer`, the span that one iteration of `loop` has finished for it.
+Spans finished_spans(const Program& program, const Block& consumer, const BlockSite& producer,
+                     const LoopSite& loop) {
+  if (!producer.is_under(loop->id)) {
+    refuse("block {} writes what is read here, but not inside loop {}", producer->name,
+           loop->var.name());
+  }
+  const Region region = finished_region(producer, *loop);
+  const auto iterators = spanning_read(program, consumer, producer->target.buffer);
+  if (!iterators) {
+    refuse("block {} does not read the result of {} element by element", consumer.name,
+           producer->name);
+  }
+  Spans spans(consumer.iterators.size());
+  for (size_t axis = 0; axis < region.size(); ++axis) spans[(*iterators)[axis]] = region[axis];
+  return spans;
+}
+
+/// Whether `tight` has every limit that `loose` has.
+bool has_limits_of(const Spans& tight, const Spans& loose) {
+  return std::ranges::equal(tight, loose,
+                            [](const auto& a, const auto& b) { return !b || a == b; });
+}
+
+}  // namespace
 
 Cache add_cache(Program& program, const std::string& name, DType type, Scope scope,
                 const std::vector<Iterator>& iterators) {
@@ -116,6 +144,33 @@ Region finished_region(const BlockSite& block, const Loop& loop) {
     refuse("an iteration of loop {} finishes no whole box of {}", loop.var.name(), block->name);
   }
   return region_of(*block, block->target, inner);
+}
+
+Spans spans_finished_in(const Program& program, const Block& consumer,
+                        const std::vector<BlockSite>& producers, const LoopSite& loop) {
+  std::vector<Spans> all;
+  for (const BlockSite& producer : producers) {
+    if (producer.nest == loop.nest)
+      all.push_back(finished_spans(program, consumer, producer, loop));
+  }
+  if (all.empty()) refuse("loop {} holds no producer of block {}", loop->var.name(), consumer.name);
+  Spans spans = all.front();
+  for (const Spans& finished : all) {
+    if (has_limits_of(finished, spans)) spans = finished;
+    if (!has_limits_of(spans, finished)) {
+      refuse("the producers of block {} finish different parts in loop {}", consumer.name,
+             loop->var.name());
+    }
+  }
+  return spans;
+}
+
+void require_accumulates_in_order(const Program& program, const BlockSite& block) {
+  for (const LoopPtr& loop : block.loops) {
+    if (!feeds_reduction(*loop, *block)) continue;
+    require_one_kind(*loop, *block);
+    check_loop_mode(program, locate<Loop>(program, loop->id));
+  }
 }
 
 bool depends_on(const Block& later, const Block& earlier) {

@@ -53,6 +53,17 @@ ptrdiff_t child_holding(const Loop& loop, const BlockSite& block);
 /// that is no box, or is not complete.
 Region finished_region(const BlockSite& block, const Loop& loop);
 
+/// For each iterator of `consumer`, the span that one iteration of `loop` has finished for it.
+/// Those of `producers` that are in other nests set no limit.
+Spans spans_finished_in(const Program& program, const Block& consumer,
+                        const std::vector<BlockSite>& producers, const LoopSite& loop);
+
+/// A block that was moved into loops which it reduces over accumulates across their iterations.
+void require_accumulates_in_order(const Program& program, const BlockSite& block);
+
+/// Gives a reduction's initial value a block of its own, just before `loop`. Returns that block.
+NodeId move_init_before(Program& program, const BlockSite& block, const LoopSite& loop);
+
 /// Whether `later` must run after `earlier`.
 bool depends_on(const Block& later, const Block& earlier);
 

@@ -5,24 +5,27 @@
 
 namespace tilewright {
 
-extern const Primitive kGetBlock, kGetLoops, kGetTile, kSampleCategorical;   // lookup.cc
-extern const Primitive kSplit, kFuse, kReorder;                              // loops.cc
-extern const Primitive kMerge;                                               // merge.cc
-extern const Primitive kBind, kUnroll, kVectorize, kDistribute, kMulticast;  // modes.cc
-extern const Primitive kParallel, kStreamK, kPipeline, kDependentLaunch;     // modes.cc
-extern const Primitive kPrefetch, kBalance;                                  // modes.cc
-extern const Primitive kReindex, kCacheRead, kCacheWrite;                    // cache.cc
-extern const Primitive kComputeAt, kReverseComputeAt;                        // compute_at.cc
-extern const Primitive kComputeInline, kReverseComputeInline;                // inline.cc
-extern const Primitive kTransformBlockLayout, kSplitIterator;                // iterators.cc
-extern const Primitive kPad;                                                 // pad.cc
-extern const Primitive kDecomposeReduction;                                  // reduction.cc
-extern const Primitive kRfactor;                                             // rfactor.cc
-extern const Primitive kConvertFactor, kNarrowSums, kHoistCast;              // types.cc
-extern const Primitive kSetScope, kTransformLayout, kSwizzle, kMultiBuffer;  // buffers.cc
-extern const Primitive kStorageAlign, kAssumeAligned, kCacheHint;            // buffers.cc
-extern const Primitive kBlockize, kAnnotate, kAnnotateInit, kUnannotate;     // tiles.cc
-extern const Primitive kTensorize;                                           // tiles.cc
+extern const Primitive kGetBlock, kGetLoops, kGetTile, kSampleCategorical;    // lookup.cc
+extern const Primitive kSplit, kFuse, kReorder;                               // loops.cc
+extern const Primitive kMerge;                                                // merge.cc
+extern const Primitive kBind, kUnroll, kVectorize, kDistribute, kMulticast;   // modes.cc
+extern const Primitive kParallel, kStreamK, kPipeline, kDependentLaunch;      // modes.cc
+extern const Primitive kPrefetch, kBalance, kPairTiles, kOverlap, kPingPong;  // modes.cc
+extern const Primitive kTrim;                                                 // trim.cc
+extern const Primitive kReindex, kCacheRead, kCacheWrite;                     // cache.cc
+extern const Primitive kComputeAt, kReverseComputeAt;                         // compute_at.cc
+extern const Primitive kComputeInline, kReverseComputeInline;                 // inline.cc
+extern const Primitive kTransformBlockLayout, kSplitIterator;                 // iterators.cc
+extern const Primitive kPad;                                                  // pad.cc
+extern const Primitive kDecomposeReduction;                                   // reduction.cc
+extern const Primitive kRfactor;                                              // rfactor.cc
+extern const Primitive kHoistFactors, kRebase;                                // rescale.cc
+extern const Primitive kRollingUpdate;                                        // rolling_update.cc
+extern const Primitive kConvertFactor, kNarrowSums, kHoistCast;               // types.cc
+extern const Primitive kSetScope, kTransformLayout, kSwizzle, kMultiBuffer;   // buffers.cc
+extern const Primitive kStorageAlign, kAssumeAligned, kCacheHint;             // buffers.cc
+extern const Primitive kBlockize, kAnnotate, kAnnotateInit, kUnannotate;      // tiles.cc
+extern const Primitive kTensorize;                                            // tiles.cc
 
 inline constexpr std::array kPrimitives{
     &kGetBlock,
@@ -40,8 +43,12 @@ inline constexpr std::array kPrimitives{
     &kDistribute,
     &kStreamK,
     &kBalance,
+    &kPairTiles,
     &kMulticast,
     &kPipeline,
+    &kOverlap,
+    &kPingPong,
+    &kTrim,
     &kDependentLaunch,
     &kPrefetch,
     &kReindex,
@@ -56,6 +63,9 @@ inline constexpr std::array kPrimitives{
     &kPad,
     &kDecomposeReduction,
     &kRfactor,
+    &kHoistFactors,
+    &kRebase,
+    &kRollingUpdate,
     &kConvertFactor,
     &kNarrowSums,
     &kHoistCast,

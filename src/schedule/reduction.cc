@@ -1,6 +1,7 @@
 // decompose_reduction.
 
 #include "analysis/dataflow.h"
+#include "schedule/placing.h"
 #include "schedule/primitives.h"
 
 namespace tilewright {
@@ -47,6 +48,12 @@ NodeId split_off_init(Program& program, const BlockSite& block, const LoopSite& 
     }
   }
 
+  return move_init_before(program, block, loop);
+}
+
+}  // namespace
+
+NodeId move_init_before(Program& program, const BlockSite& block, const LoopSite& loop) {
   Substitution renamed;
   std::vector<Loop> loops = copy_spatial_loops(
       *block, {block.loops.begin() + std::ssize(loop.loops), block.loops.end()}, renamed);
@@ -70,8 +77,6 @@ NodeId split_off_init(Program& program, const BlockSite& block, const LoopSite& 
   update(program, std::move(rest));
   return init.id;
 }
-
-}  // namespace
 
 constinit const Primitive kDecomposeReduction =
     declare<split_off_init>("decompose_reduction", {"block", "loop"});

@@ -67,7 +67,7 @@ void store_through_shared(const State& s, const TiledBlock& finish, LoopRef loop
   const DType type = site_of(schedule, finish.block)->value.type();
   // The pipeline is sized afterwards, and needs two stages at the least.
   const int64_t spare_bytes = shared_budget(s.target(), s.tile.ctas_per_sm) -
-                              (2 * stage_bytes(s, s.tile.k)) - source_bytes(s);
+                              (2 * stage_bytes(s, s.tile.k)) - source_bytes(s) - s.reserved_bytes;
   const int64_t chunk = choose_chunk(s, finish, spare_bytes, by_tma);
   const TiledBlock store = write_through(schedule, finish, Scope::kShared);
   std::optional<TiledBlock> to_shared;

@@ -14,6 +14,17 @@ namespace {
 /// The side of a tile for asking whether TMA is likely to load any, before its shape is chosen.
 constexpr int64_t kTypicalExtent = 64;
 
+CopyTile stage_tile(const State& s, size_t axis, const OperandCopy& copy) {
+  return copy_tile(copy.axes, {s.tile.extent(axis), s.tile.k}, copy.is_k_major ? 1 : 0);
+}
+
+std::optional<TmaMode> stage_mode(const State& s, size_t axis, const OperandCopy& copy) {
+  return tma_mode(program_of(s.schedule), *site_of(s.schedule, copy.block),
+                  stage_tile(s, axis, copy));
+}
+
+}  // namespace
+
 OperandCopy add_operand(State& s, const std::vector<BlockRef>& readers, size_t axis) {
   const Program& program = program_of(s.schedule);
   const BlockSite product = site_of(s.schedule, readers[0]);
@@ -35,17 +46,6 @@ OperandCopy add_operand(State& s, const std::vector<BlockRef>& readers, size_t a
   copy.is_k_major = is_k_major;
   return copy;
 }
-
-CopyTile stage_tile(const State& s, size_t axis, const OperandCopy& copy) {
-  return copy_tile(copy.axes, {s.tile.extent(axis), s.tile.k}, copy.is_k_major ? 1 : 0);
-}
-
-std::optional<TmaMode> stage_mode(const State& s, size_t axis, const OperandCopy& copy) {
-  return tma_mode(program_of(s.schedule), *site_of(s.schedule, copy.block),
-                  stage_tile(s, axis, copy));
-}
-
-}  // namespace
 
 void add_operands(State& s) {
   for (const size_t axis : {kM, kN}) {
@@ -83,14 +83,15 @@ bool has_seams_across(const State& s, size_t axis) {
   });
 }
 
+void attach_operand(const State& s, size_t axis, const OperandCopy& copy, LoopRef loop) {
+  const std::optional<TmaMode> mode = stage_mode(s, axis, copy);
+  s.schedule.compute_at(copy.block, loop);
+  schedule_copy(s.schedule, copy.block, stage_tile(s, axis, copy), mode, s.rank_loops[1 - axis]);
+}
+
 void attach_operands(State& s) {
   for (const size_t axis : {kM, kN}) {
-    for (const OperandCopy& copy : s.operands[axis]) {
-      const std::optional<TmaMode> mode = stage_mode(s, axis, copy);
-      s.schedule.compute_at(copy.block, s.mainloop);
-      schedule_copy(s.schedule, copy.block, stage_tile(s, axis, copy), mode,
-                    s.rank_loops[1 - axis]);
-    }
+    for (const OperandCopy& copy : s.operands[axis]) attach_operand(s, axis, copy, s.mainloop);
   }
 }
 

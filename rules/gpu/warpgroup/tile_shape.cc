@@ -64,7 +64,8 @@ std::vector<int64_t> useful_widths(const State& s, const std::vector<int64_t>& a
 }  // namespace
 
 IntrinsicName instruction_of(const State& s, int64_t n) {
-  return MmaTypes{s.types[kM], s.types[kN]}.instruction("wgmma", {n});
+  return MmaTypes{s.types[kM], s.types[kN]}.instruction(
+      s.operands[kM].empty() ? "wgmma_rs" : "wgmma", {n});
 }
 
 int64_t shared_budget(const Target& target, int64_t ctas_per_sm) {
@@ -78,7 +79,8 @@ int64_t stage_bytes(const State& s, int64_t k) {
 }
 
 bool two_stages_fit(const State& s, int64_t k, int64_t ctas_per_sm) {
-  return (2 * stage_bytes(s, k)) + source_bytes(s) + (s.tile.consumers() * kLeastEpilogueBytes) <=
+  return s.reserved_bytes + (2 * stage_bytes(s, k)) + source_bytes(s) +
+             (s.tile.consumers() * kLeastEpilogueBytes) <=
          shared_budget(s.target(), ctas_per_sm);
 }
 

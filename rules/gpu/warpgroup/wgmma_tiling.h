@@ -54,6 +54,7 @@ struct State : MatmulForm {
   /// Before padding.
   ProblemShape problem;
   /// The producer's copies to shared memory: one for each distinct A, and B, of the products.
+  /// An A that is in registers has none.
   MN<std::vector<OperandCopy>> operands;
 
   TileShape tile;
@@ -63,6 +64,9 @@ struct State : MatmulForm {
   /// The CTAs that share each tile's K, and whether they are a cluster.
   int64_t split_k = 1;
   bool splits_in_cluster = false;
+
+  /// The shared memory that the kernel's other products need at the least.
+  int64_t reserved_bytes = 0;
 
   /// Computes the results from the sums.
   TiledBlock epilogue;
@@ -102,6 +106,8 @@ void offer_repacked_image(Schedule& schedule, const std::vector<BlockRef>& reade
 /// For any other factor: offers to store it there in rows that run `along` one iterator.
 void offer_repacked_factor(Schedule& schedule, const std::vector<BlockRef>& readers, int64_t factor,
                            size_t across, size_t along);
+/// Adds the copy to shared memory of the A or the B that `readers` share.
+OperandCopy add_operand(State& s, const std::vector<BlockRef>& readers, size_t axis);
 /// Adds the operands' copies to shared memory, and decides which factor is A.
 void add_operands(State& s);
 /// Whether TMA can load all copies of A or of B; and whether `ctas` CTAs can each load a part.
@@ -111,6 +117,8 @@ bool can_multicast(const State& s, size_t axis, int64_t ctas);
 bool has_seams_across(const State& s, size_t axis);
 /// Has the producer fill one stage in each iteration of the mainloop.
 void attach_operands(State& s);
+/// The same for one copy, in each iteration of `loop`.
+void attach_operand(const State& s, size_t axis, const OperandCopy& copy, LoopRef loop);
 
 // ---- tile_shape.cc ----
 

@@ -1,0 +1,66 @@
+// Offers a product and the blocks along its rows (contraction/chain.h) to the tilings that make one
+// kernel of them. The branch `apart` leaves them to the later rules.
+
+#include <algorithm>
+#include <ranges>
+
+#include "analysis/dataflow.h"
+#include "rules/contraction/chain_steps.h"
+#include "rules/rules.h"
+#include "schedule/queries.h"
+
+namespace tilewright {
+namespace {
+
+/// Those of the tilings that would take the chain, once it has been simplified.
+std::vector<const Tiling*> takers_of(Schedule schedule, BlockRef head,
+                                     const std::vector<Tiling>& tilings) {
+  simplify_chain(schedule, head);
+  std::vector<const Tiling*> takers;
+  for (const Tiling& tiling : tilings) {
+    if (!tiling.why_not(program_of(schedule), *site_of(schedule, head))) takers.push_back(&tiling);
+  }
+  return takers;
+}
+
+/// Has `auto_inline` see what the block reads from outside the chain, and what that reads in turn.
+void inline_sources(Schedule& schedule, const Chain& chain, NodeId reader,
+                    std::vector<NodeId>& seen) {
+  while (true) {
+    const Program& program = program_of(schedule);
+    const std::vector<BlockSite> sources = producers_of(program, *locate<Block>(program, reader));
+    const auto source = std::ranges::find_if(sources, [&](const BlockSite& site) {
+      return !chain.contains(site->id) && std::ranges::count(seen, site->id) == 0 &&
+             is_unscheduled(program, site);
+    });
+    if (source == sources.end()) return;
+    auto_inline(schedule, handle_of(schedule, seen.emplace_back((*source)->id)));
+  }
+}
+
+}  // namespace
+
+Rule fuse_chains(std::vector<Tiling> tilings) {
+  return [tilings = std::move(tilings)](Schedule& schedule, BlockRef head) {
+    if (tilings.empty()) return;
+    const std::optional<Chain> chain = chain_from(program_of(schedule), site_of(schedule, head));
+    if (!chain) return;
+    const std::vector<const Tiling*> takers = takers_of(schedule, head, tilings);
+    if (takers.empty()) return;
+    std::vector<std::string> names;
+    names.reserve(takers.size() + 1);
+    for (const Tiling* tiling : takers) names.push_back(tiling->name);
+    names.emplace_back("apart");
+    const size_t chosen = schedule.sample_branch("group", names);
+    if (chosen == takers.size()) return;
+
+    std::vector<NodeId> seen;
+    for (const ChainBlock& block : std::views::reverse(chain->blocks)) {
+      inline_sources(schedule, *chain, block.site->id, seen);
+    }
+    simplify_chain(schedule, head);
+    takers[chosen]->apply(schedule, head);
+  };
+}
+
+}  // namespace tilewright
