@@ -56,13 +56,13 @@ class PythonTransport : public remote::Transport {
 };
 
 void read_model_by(nb::handle reader, const std::filesystem::path& path, const NamedSizes& sizes,
-                   TaskList& list) {
+                   bool may_rescale, TaskList& list) {
   std::map<std::string, std::pair<int64_t, int64_t>> ends;
   for (const auto& [name, size] : sizes) ends[name] = {size.range.min, size.range.max};
   using Workloads = std::vector<Workload>;
   using Notes = std::vector<std::pair<std::string, std::string>>;
-  const auto [workloads, notes] =
-      call_python([&] { return nb::cast<std::pair<Workloads, Notes>>(reader(path, ends)); });
+  const auto [workloads, notes] = call_python(
+      [&] { return nb::cast<std::pair<Workloads, Notes>>(reader(path, ends, may_rescale)); });
   for (const Workload& workload : workloads) list.add(workload);
   for (const auto& [place, text] : notes) list.note_at(place, text);
 }
@@ -72,8 +72,10 @@ int run_command(const std::vector<nb::bytes>& words, nb::handle read_model,
   std::vector<const char*> pointers(words.size());
   std::ranges::transform(words, pointers.begin(), [](const auto& word) { return word.c_str(); });
   const cli::Host host{
-      .read_model = [&](const std::string& path, const NamedSizes& sizes,
-                        TaskList& list) { read_model_by(read_model, path, sizes, list); },
+      .read_model =
+          [&](const std::string& path, const NamedSizes& sizes, bool may_rescale, TaskList& list) {
+            read_model_by(read_model, path, sizes, may_rescale, list);
+          },
       .open_cluster =
           [&](const std::string& address, const std::string& target) {
             return call_python([&] {

@@ -18,13 +18,14 @@ def _require(extra: str) -> None:
 
 
 def _read_model(
-    path: Path, sizes: dict[str, tuple[int, int]]
+    path: Path, sizes: dict[str, tuple[int, int]], may_rescale: bool = False
 ) -> tuple[list[Workload], list[tuple[str, str]]]:
     _require("onnx")
     from tilewright._models.program import programs_of
     from tilewright._onnx.importer import read_graph
 
-    programs, misses = programs_of(read_graph(path, sizes), may_copy=False)
+    graph = read_graph(path, sizes)
+    programs, misses = programs_of(graph, may_copy=False, may_rescale=may_rescale)
     return (
         [program.workload() for program in programs],
         [(f"node {miss.node!r}", f"left to the framework: {miss.reason}") for miss in misses],

@@ -148,7 +148,12 @@ void read_model_file(const std::string& name, const ModelReader& read_model, Tas
       fail<InputError>(
           "only the command of the Python package reads ONNX; install tilewright[onnx]");
     }
-    read_model(name, parse_named_sizes(overrides), list);
+    std::vector<std::string> sizes(overrides.begin(), overrides.end());
+    const bool may_rescale = std::erase(sizes, "allow=rescale") > 0;
+    for (const std::string& word : sizes) {
+      if (word.starts_with("allow=")) fail<InputError>("a model takes no allowance but rescale");
+    }
+    read_model(name, parse_named_sizes(sizes), may_rescale, list);
   } catch (const InputError& error) {
     fail<InputError>("{}: {}", name, error.what());
   }

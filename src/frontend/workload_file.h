@@ -11,10 +11,10 @@
 
 namespace tilewright {
 
-/// Adds the workloads of an ONNX model to `list`, given the values of its symbolic dimensions.
-/// Throws InputError.
-using ModelReader =
-    std::function<void(const std::string& path, const NamedSizes& sizes, TaskList& list)>;
+/// Adds the workloads of an ONNX model to `list`, given the values of its symbolic dimensions,
+/// and whether `allow=rescale` is given. Throws InputError.
+using ModelReader = std::function<void(const std::string& path, const NamedSizes& sizes,
+                                       bool may_rescale, TaskList& list)>;
 
 /// Reads a WORKLOAD as a command line gives it: a preset and its `key=value` words, a program or a
 /// model and its `NAME=value` overrides, or any number of files (docs/files.md). Throws InputError.

@@ -125,9 +125,9 @@ def test_products_that_share_an_input_are_joined():
         return functional.scaled_dot_product_attention(*heads, enable_gqa=True)
 
     result = from_pytorch(attention, [torch.ones(n, 32) for n in (40, 128, 64, 64)])
-    (workload,) = result.workloads
-    assert "[i: 40, j: 256] = sum(" in workload.text
-    assert "attention" in result.reasons
+    joined, chain = result.workloads
+    assert "[i: 40, j: 256] = sum(" in joined.text
+    assert chain.text.count("strides [256, ") == 3, "it reads the parts where they lie"
 
 
 def test_of_two_products_in_one_sum_the_first_takes_it(find):
@@ -277,7 +277,7 @@ def test_each_program_of_an_onnx_model_gives_what_its_nodes_give(model, shapes, 
     given = dict(zip(evaluator.input_names, (each.numpy() for each in tensors), strict=True))
     values = evaluator.run(None, given, intermediate=True)
 
-    programs, misses = programs_of(read_graph(path, {}), may_copy=False)
+    programs, misses = programs_of(read_graph(path, {}), may_copy=False, may_rescale=False)
     assert (len(programs) >= 4, misses) == (True, [])
     for program in programs:
         kernel = tw.load(program.workload(), database, target="cpu")

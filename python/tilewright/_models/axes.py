@@ -36,7 +36,9 @@ def order_axes(lets: Lets) -> None:
         tensor.terms.sort(key=place_of)
         if tensor.strides is not None:
             continue
-        if set(tensor.factors) <= set(last):
+        if lets.is_chain:  # Its rows come before its columns, wherever its result has them.
+            keys = list(range(len(tensor.loops)))
+        elif set(tensor.factors) <= set(last):
             keys = [last.index(factor) for factor in tensor.factors]
         elif tensor.value.product and not tensor.value.product.has_window:
             keys = list(range(len(tensor.loops)))

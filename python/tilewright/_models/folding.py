@@ -37,7 +37,8 @@ def fold(lets: Lets) -> None:
         tensor.body = _folded(lets, tensor, body, uses)
         _take_over_reduction(lets, tensor, uses)
     _drop_unread(lets)
-    _follow_slices(lets)
+    if not lets.is_chain:
+        _follow_slices(lets)
 
 
 def _drop_unread(lets: Lets) -> None:
@@ -61,6 +62,10 @@ def _folded(lets: Lets, reader: Tensor, body: Expr, uses: Counter[Tensor]) -> Ex
             return shown
         if source.dtype == "f32" and is_copy(inner) and read.fill is None:
             return _converted(inner, "f32") if reader.value.product is None else None
+        if lets.is_chain and is_copy(inner) and read.fill is None:
+            copied = _converted(inner, source.dtype)
+            if isinstance(copied, Read):
+                return copied
         is_small = sum(1 for _ in nodes_in(inner)) <= _MOST_NODES
         is_read_once = uses[source] == 1 and not reader.reduction and not reader.value.is_view
         # An index's quotient rounds down, and a value's does not.

@@ -129,6 +129,8 @@ class Value:
     # Whether an element takes a division or a special function.
     is_costly: bool = False
     product: Product | None = None
+    # Whether it is the first product of an operator that can only be a chain, as attention is.
+    starts_chain: bool = False
     linear: Linear | None = None
     # What several operators may compute of it, by a description.
     shared: dict[object, "Value"] = field(default_factory=dict)

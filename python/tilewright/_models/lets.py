@@ -89,8 +89,11 @@ def _strides_of(axes: Sequence[Sequence[Factor]], strides: Shape) -> list[Dim]:
 
 
 class Lets:
-    def __init__(self, outputs: Sequence[Value], stored: dict[Value, Shape]) -> None:
+    def __init__(
+        self, outputs: Sequence[Value], stored: dict[Value, Shape], *, is_chain: bool = False
+    ) -> None:
         """`stored` has the strides of the inputs and the outputs."""
+        self.is_chain = is_chain
         self._stored = stored
         self._outputs = outputs
         self._axes: dict[Value | Loop, list[list[Factor]]] = {}

@@ -1,7 +1,7 @@
 """Writes a region in the expression language, or as a preset."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from tilewright._models.folding import fold
 from tilewright._models.graph import Derived, Graph, Miss, Preset, Untranslatable, Value, in_order
 from tilewright._models.layouts import Layouts, is_dense
 from tilewright._models.lets import Lets, Tensor
+from tilewright._models.masks import move_masks
 from tilewright._models.regions import Region, Result, regions_of
 from tilewright._models.sizes import Dim, Shape, Varying, dense_strides, largest, order_of
 from tilewright._native import Workload, parse
@@ -120,7 +121,8 @@ class _Text:
 class Program:
     """A region's workload, and how its kernel is called. Raises Untranslatable."""
 
-    def __init__(self, region: Region, layouts: Layouts) -> None:
+    def __init__(self, region: Region, layouts: Layouts, slices: Mapping[Value, Shape]) -> None:
+        """`slices` has the strides of the inputs that are read where they lie in a wider tensor."""
         self.region = region
         definition = region.outputs[0].definition
         self.preset = definition if isinstance(definition, Preset) else None
@@ -141,12 +143,12 @@ class Program:
             self.strides = {v: dense_strides(v.extents) for v in (*self.inputs, *self.outputs)}
             self._shapes = [value.extents for value in (*self.inputs, *self.outputs)]
         else:
-            self._write(layouts)
+            self._write(layouts, slices)
         self.workload()
 
-    def _write(self, layouts: Layouts) -> None:
+    def _write(self, layouts: Layouts, slices: Mapping[Value, Shape]) -> None:
         region = self.region
-        self.strides = {value: layouts.strides(value) for value in region.inputs}
+        self.strides = {v: slices.get(v) or layouts.strides(v) for v in region.inputs}
         for value in region.outputs:
             own = layouts.strides(value) if value.source else dense_strides(value.extents)
             self.strides[value] = dense_strides(value.extents, order_of(own))
@@ -157,8 +159,11 @@ class Program:
                 if value in self.strides:
                     self.strides[value] = dense_strides(value.extents, order)
         allow = sorted({name for product in products for name in product.allow})
-        lets = Lets(region.outputs, self.strides)
+        allow += ["rescale"] if region.rescales else []
+        lets = Lets(region.outputs, self.strides, is_chain=region.is_chain)
         fold(lets)
+        if region.rescales:
+            move_masks(lets)
         order_axes(lets)
         merge_axes(lets)
         text = self._text = _Text(lets, allow)
@@ -220,15 +225,53 @@ class Program:
             raise Untranslatable(str(error).partition("\n")[0]) from None
 
 
-def programs_of(graph: Graph, *, may_copy: bool) -> tuple[list[Program], list[Miss]]:
-    """`may_copy` says whether the framework will lay an input out anew, if a kernel asks for it."""
-    layouts = Layouts(graph, may_copy)
-    programs, misses = [], list(graph.misses)
-    waiting = regions_of(graph)[::-1]
+def sliced_for(chain: Region, regions: Iterable[Region]) -> list[Region]:
+    """The joined products, parts of whose results the chain reads."""
+    inputs = set(chain.inputs) if chain.is_chain else set()
+    return [
+        region
+        for region in (regions if inputs else ())
+        if any(result.columns and result.value in inputs for result in region.results)
+    ]
+
+
+def _slices_of(joined: Iterable[Region]) -> dict[Value, Shape]:
+    return {
+        result.value: dense_strides(region.outputs[0].extents)
+        for region in joined
+        for result in region.results
+    }
+
+
+def programs_of(
+    graph: Graph, *, may_copy: bool, may_rescale: bool, parted: Iterable[Value] = ()
+) -> tuple[list[Program], list[Miss]]:
+    """`may_copy` says whether the framework will lay an input out anew, if a kernel asks for it.
+
+    The `parted` products start no chain, and are joined with no other.
+    """
+    layouts, parted = Layouts(graph, may_copy), set(parted)
+    misses = list(graph.misses)
+    # What the language cannot say of a chain changes how its neighbours are cut.
+    while True:
+        regions, count = regions_of(graph, may_rescale, parted), len(parted)
+        chains: dict[Region, Program] = {}
+        for chain in (region for region in regions if region.is_chain):
+            joined = sliced_for(chain, regions)
+            try:
+                chains[chain] = Program(chain, layouts, _slices_of(joined))
+            except Untranslatable as why:
+                parted.update(value for region in joined or [chain] for value in region.products)
+                if not joined and chain.products[0].starts_chain:
+                    misses.append(Miss(chain.results[0].value.node, str(why)))
+        if len(parted) == count:
+            break
+
+    programs, waiting = [], regions[::-1]
     while waiting:
         region = waiting.pop()
         try:
-            programs.append(Program(region, layouts))
+            programs.append(chains.get(region) or Program(region, layouts, {}))
         except Untranslatable as why:
             if smaller := region.bare_products():
                 waiting += reversed(smaller)

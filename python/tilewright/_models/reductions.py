@@ -79,6 +79,30 @@ def softmax(x: Value, axes: Sequence[int], *, takes_log: bool = False) -> Value:
     return cast(result, x.dtype)
 
 
+def softmax_parts(x: Value, axes: Sequence[int] | None) -> tuple[Value, Value, Value]:
+    """The maximum, the total of the weights, and the weights."""
+    top = reduce("amax", x, axes)
+    weights = _wide("exp", _wide("sub", x, top))
+    return top, reduce("sum", weights, axes), weights
+
+
+def log_of_total(top: Value, total: Value) -> Value:
+    return _wide("add", top, _wide("log", total))
+
+
+def log_sum_exp(x: Value, axes: Sequence[int] | None) -> Value:
+    """An infinite maximum is looked at last, so that the weights are those of a softmax."""
+    top, total, _ = softmax_parts(x, axes)
+    is_infinite = apply("isinf", [top], "f32", top.extents)
+    return apply("where", [is_infinite, top, log_of_total(top, total)], "f32", top.extents)
+
+
+def unless_hidden(top: Value, x: Value, fill: float) -> Value:
+    """`fill` in the rows whose maximum is -inf."""
+    is_hidden = apply("eq", [top, -math.inf], "f32", top.extents)
+    return apply("where", [is_hidden, fill, x], "f32", x.extents)
+
+
 def _pool(reduction: str, x: Value, window: Sequence[Slide], shape: Shape, fill: float) -> Value:
     check_type("an operand", x.dtype, FLOATS)
     lead = x.rank - len(window)

@@ -1,5 +1,6 @@
 """Cuts a graph into regions, each of which becomes one program.
 
+0. A product that starts a chain (see `chains`) takes all of it.
 1. Each product takes the longest run of elementwise steps after it that leaves one result. Products
    that share an operand and meet in that run, as a gated layer's do, are one region.
 2. It takes the elementwise steps before it, and before the other operands of that run, if they
@@ -12,12 +13,13 @@ No path leaves a region and returns to it, so each can run as one call.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
 from tilewright._models import products, views
+from tilewright._models.chains import ChainFinder, operator_of
 from tilewright._models.expressions import Loop, reads_in, shifted_loop
 from tilewright._models.graph import (
     BYTES_OF,
@@ -57,6 +59,8 @@ class Region:
     # The graph's own values that it computes. Joined products have other members.
     replaces: set[Value] = field(default_factory=set)
     results: list[Result] = field(default_factory=list)
+    is_chain: bool = False
+    rescales: bool = False
 
     def __post_init__(self) -> None:
         self.replaces = self.replaces or self.members
@@ -121,18 +125,21 @@ def is_fusible(value: Value) -> bool:
 
 
 class _Cutter:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, may_rescale: bool, parted: Container[Value]) -> None:
         self._graph = graph
         self._readers = graph.readers
         self._owners: dict[Value, Region] = {}
+        self._parted = parted
         self.regions: list[Region] = []
 
+        chains = self._take_chains(may_rescale)
         for value in graph.values:
             if value.product and value not in self._owners:
                 self._add(self._with_epilogue(value))
         for region in self.regions:
             self._take_prologues(region)
         self._join_products()
+        self.regions += chains
         self._group_reductions()
         for value in graph.values:
             if isinstance(value.definition, Preset):
@@ -154,6 +161,28 @@ class _Cutter:
         if value.source is None:
             return False
         return any(map(self._is_apart, [value, *self._readers[value]]))
+
+    def _take_chains(self, may_rescale: bool) -> list[Region]:
+        """A parted attention operator stays with the framework, and its values in no region."""
+        finder = ChainFinder(self._readers, lambda value: value not in self._owners, may_rescale)
+        regions = []
+        for sums in self._graph.values:
+            if not sums.product or sums in self._owners:
+                continue
+            if sums in self._parted:
+                own = operator_of(sums, self._readers) if sums.starts_chain else set()
+                self._owners |= dict.fromkeys(own, Region(own, []))
+            elif chain := finder.at(sums):
+                own, before = set(chain.members), finder.steps_before(chain.members)
+                for step in reversed(in_order(before)):
+                    own |= {step} if own.issuperset(self._readers[step]) else set()
+                # A step that others read too is repeated, if no region can hide its operand.
+                members = own | {v for v in before if isinstance(v.operands[0].definition, Opaque)}
+                members = ancestors(chain.outputs, members.__contains__)
+                region = Region(members, chain.outputs, own, is_chain=True, rescales=chain.rescales)
+                self._owners |= dict.fromkeys(own, region)
+                regions.append(region)
+        return regions
 
     # ---- Products ----
 
@@ -244,7 +273,8 @@ class _Cutter:
             columns = result.extents[-1]
             is_whole = isinstance(columns, int) and columns % _COLUMNS_IN_TILE == 0
             is_bare = region.members.isdisjoint(own.a.bases)
-            if is_whole and is_bare and is_given(own.b) and is_given(own.bias):
+            is_parted = any(value in self._parted for value in region.products)
+            if is_whole and is_bare and not is_parted and is_given(own.b) and is_given(own.bias):
                 types = result.dtype, own.bias and own.bias.dtype
                 families[_spelling(own.a), _stored_by_rows(own.b), types].append(region)
         for family in families.values():
@@ -359,5 +389,7 @@ def _joined(parts: Sequence[Region]) -> Region:
     )
 
 
-def regions_of(graph: Graph) -> list[Region]:
-    return sorted(_Cutter(graph).regions, key=lambda region: region.results[0].value.position)
+def regions_of(graph: Graph, may_rescale: bool, parted: Container[Value]) -> list[Region]:
+    """The `parted` products start no chain, and are joined with no other."""
+    regions = _Cutter(graph, may_rescale, parted).regions
+    return sorted(regions, key=lambda region: region.results[0].value.position)

@@ -6,7 +6,7 @@ from typing import Any
 from tilewright._models.elementwise import number_in
 from tilewright._models.expressions import Expr, Index, call, size
 from tilewright._models.graph import Derived, Reshape, Untranslatable, Value, define
-from tilewright._models.sizes import Dim, Shape, largest, product
+from tilewright._models.sizes import Dim, Shape, Varying, largest, product
 
 # Of a chain of views, and of a concatenation's parts. Each nests an expression more deeply.
 _MOST_LINKS = 32
@@ -53,6 +53,16 @@ def transpose(x: Value) -> Value:
 
 def expand(x: Value, shape: Shape) -> Value:
     return _view(x, shape, lambda at: x.broadcast_at(at, shape).indices)
+
+
+def with_sizes(x: Value, sizes: Sequence[Dim | None]) -> Value:
+    """For an operator that needs its last extents to be these, though their symbols may differ."""
+    shape, derived = list(x.extents), []
+    for axis, new in zip(reversed(range(x.rank)), reversed(sizes), strict=False):
+        if isinstance(new, Varying) and isinstance(own := shape[axis], Varying) and own != new:
+            shape[axis] = new
+            derived.append(Derived(own, new, 0))
+    return _view(x, shape, lambda at: at, derived) if derived else x
 
 
 def along(vector: Value, axis: int, rank: int) -> Value:

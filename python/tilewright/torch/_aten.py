@@ -240,6 +240,12 @@ for _name, _theirs_of in {
     _serve(partial(_reduce, _name), *_theirs_of)
 
 
+@_entry("logsumexp.default")
+def _log_sum_exp(out: Out, x: Value, axes: Sequence[int], _: bool) -> Value:
+    elementwise.keep_rounding(x)
+    return _finished(out, reductions.log_sum_exp(x, axes or None))
+
+
 @_entry("var.correction", "var_mean.correction")
 def _variance(out: Out, x: Value, axes: Any, correction: Any, _: bool) -> Value:
     _constant("correction", correction := 1 if correction is None else correction)
@@ -302,7 +308,7 @@ def uses_tf32() -> tuple[bool, bool]:
     return torch.backends.cuda.matmul.fp32_precision == "tf32", conv.fp32_precision == "tf32"
 
 
-def _allowances(out: Out, operand: Value, *, is_conv: bool = False) -> list[str]:
+def allowances(out: Out, operand: Value, *, is_conv: bool = False) -> list[str]:
     is_f32_on_gpu = (out.device.type, operand.dtype) == ("cuda", "f32")
     return ["tf32"] if is_f32_on_gpu and uses_tf32()[is_conv] else []
 
@@ -313,8 +319,8 @@ def _addmm(out: Out, bias: Value | None, a: Value, b: Value, beta: Any, alpha: A
     if alpha == 0:
         raise Untranslatable("its alpha is 0, so its product is not computed")
     if alpha == beta == 1:
-        return products.linear(Linear(a, b, bias, _allowances(out, a)), out.dtype, out.shape)
-    sums = products.matmul(a, b, out.shape, _allowances(out, a))
+        return products.linear(Linear(a, b, bias, allowances(out, a)), out.dtype, out.shape)
+    sums = products.matmul(a, b, out.shape, allowances(out, a))
     return products.finish(sums, out.dtype, [alpha], bias, beta)
 
 
@@ -343,7 +349,7 @@ def _convolution(out: Out, x: Value, filters: Value, bias: Value | None, *rest: 
     *geometry, is_transposed, _, groups = rest
     _constant("count of groups", groups)
     convolve = products.transposed_convolution if is_transposed else products.convolution
-    window, allow = _window(filters.extents[2:], *geometry), _allowances(out, x, is_conv=True)
+    window, allow = _window(filters.extents[2:], *geometry), allowances(out, x, is_conv=True)
     sums = convolve(x, filters, window, groups, out.shape, allow)
     return products.finish(sums, out.dtype, bias=bias and views.along(bias, 1, x.rank))
 
@@ -356,7 +362,7 @@ def _gradient(out: Out, slopes: Value, x: Value, filters: Value, _: Any, *rest: 
     if out.place == 2:
         return _reduce("sum", out._replace(place=0), slopes, [0, *range(2, slopes.rank)])
     _constant("count of groups", groups)
-    window, allow = _window(filters.extents[2:], *geometry), _allowances(out, x, is_conv=True)
+    window, allow = _window(filters.extents[2:], *geometry), allowances(out, x, is_conv=True)
     pair = (slopes, x) if is_transposed else (x, slopes)
     return products.finish(
         products.filter_gradient(*pair, window, groups, out.shape, allow), out.dtype

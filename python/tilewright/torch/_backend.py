@@ -3,6 +3,7 @@ import logging
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,12 @@ from torch.utils._pytree import tree_leaves
 import tilewright
 from tilewright._database import Database
 from tilewright._errors import InputError
+from tilewright._models.graph import Graph, Value
+from tilewright._models.program import Program, programs_of, sliced_for
 from tilewright.torch._aten import uses_tf32
 from tilewright.torch._inductor import Translation, compile_with
 from tilewright.torch._rewriting import device_of, rewrite
-from tilewright.torch._selection import Policy, Selection
+from tilewright.torch._selection import Choice, Policy, Selection
 
 _log = logging.getLogger("tilewright")
 
@@ -48,19 +51,44 @@ def _read_options(options: Mapping[str, Any], trains: bool) -> tuple[Policy, dic
     return Policy(database, is_named, time, bool(own["race"]), trains), settings
 
 
+def _select(programs: Sequence[Program], graph: Graph, policy: Policy) -> list[Choice]:
+    by_device = defaultdict(list)
+    for program in programs:
+        by_device[device_of(program)].append(program)
+    return [
+        choice
+        for device, own in by_device.items()
+        for choice in Selection(own, graph, device, policy).choices
+    ]
+
+
+def _identity(program: Program) -> object:
+    """The same whenever one graph is cut."""
+    return frozenset(program.region.replaces), program.workload()
+
+
 def _take_over(policy: Policy, translation: Translation) -> None:
+    """A chain that loses is cut into its parts, which are raced in turn. So are joined products
+    that lose, if a chain was written to read their results in place."""
     for miss in translation.misses:
         _log.info("left to PyTorch: %s: %s", *miss)
-    by_device = defaultdict(list)
-    for program in translation.programs:
-        by_device[device_of(program)].append(program)
-    choices = [
-        choice
-        for device, programs in by_device.items()
-        for choice in Selection(programs, translation.graph, device, policy).choices
-    ]
-    if choices:
-        rewrite(translation.original, translation.symbols, choices)
+    graph, programs = translation.graph, translation.programs
+    choices: dict[object, Choice | None] = {}
+    parted: set[Value] = set()
+    while new := [program for program in programs if _identity(program) not in choices]:
+        time = policy.time and policy.time * len(new) / len(programs)
+        choices |= dict.fromkeys(map(_identity, new))
+        for choice in _select(new, graph, replace(policy, time=time)):
+            choices[_identity(choice.program)] = choice
+        regions = [program.region for program in programs]
+        lost = {program.region for program in programs if not choices[_identity(program)]}
+        # A chain that has lost to PyTorch would not win with other strides.
+        sliced = {each for chain in {*regions} - lost for each in sliced_for(chain, regions)}
+        if parts := [region for region in lost if region.is_chain or region in sliced]:
+            parted.update(value for region in parts for value in region.products)
+            programs, _ = programs_of(graph, may_copy=True, may_rescale=True, parted=parted)
+    if taken := [choice for program in programs if (choice := choices[_identity(program)])]:
+        rewrite(translation.original, translation.symbols, taken)
 
 
 @cache

@@ -1,6 +1,6 @@
 """Keeps whole the activations that the language has, whose own code is quicker and more exact."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,7 +8,13 @@ from torch import fx
 from torch._inductor.decomposition import select_decomp_table
 from torch.fx.experimental.proxy_tensor import make_fx
 
-_KEPT = (torch.ops.aten.silu.default, torch.ops.aten.gelu.default)
+_KEPT = (
+    torch.ops.aten.silu.default,
+    torch.ops.aten.gelu.default,
+    # The parts of these guard against infinities in a way that no running maximum can.
+    torch.ops.aten.logsumexp.default,
+    torch.ops.aten._safe_softmax.default,
+)
 
 
 class Decompositions(dict[Any, Callable[..., Any]]):
@@ -22,9 +28,12 @@ class Decompositions(dict[Any, Callable[..., Any]]):
         return Decompositions, ()
 
 
-def _parts_of(operator: Any, fake: Any, keys: Mapping[str, Any]) -> fx.Graph:
+def _parts_of(node: Any, fake: Any) -> fx.Graph:
+    def call(x: Any) -> Any:
+        return node.target(x, *node.args[1:], **node.kwargs)
+
     with fake.fake_mode:
-        parts: fx.Graph = make_fx(lambda x: operator(x, **keys), select_decomp_table())(fake).graph
+        parts: fx.Graph = make_fx(call, select_decomp_table())(fake).graph
     return parts
 
 
@@ -33,7 +42,7 @@ def decompose_the_rest(graph: fx.Graph) -> None:
     for operator in _KEPT:
         for node in graph.find_nodes(op="call_function", target=operator):
             (operand,) = node.all_input_nodes
-            parts = _parts_of(operator, operand.meta["val"], node.kwargs)
+            parts = _parts_of(node, operand.meta["val"])
             copies = dict.fromkeys(parts.find_nodes(op="placeholder"), operand)
             with graph.inserting_before(node):
                 result = graph.graph_copy(parts, copies)

@@ -12,10 +12,12 @@ from torch._ops import OpOverload
 
 from tilewright._models.graph import Graph, Miss, Opaque, Untranslatable, Value
 from tilewright.torch._aten import INDEXED, OUR_TYPES, TABLE, VENDOR_CALLS, Out
+from tilewright.torch._attention import ENTRIES
 from tilewright.torch._symbols import Symbols
 
 aten = torch.ops.aten
 
+_TABLE = TABLE | ENTRIES
 _CAST = torch.ops.prims.convert_element_type.default
 _CASTS = ("to_copy", "convert_element_type", "type_as", "to", "copy")
 # These see the strides of their operand.
@@ -76,7 +78,7 @@ class _Importer:
         has_several = isinstance(_fake(node), tuple | list) and node.op == "call_function"
         results = list(node.users) if has_several else [node]
         try:
-            if node.target not in TABLE or any(
+            if node.target not in _TABLE or any(
                 has_several and each.target is not operator.getitem for each in results
             ):
                 raise Untranslatable(f"{node.target} is not translated")
@@ -122,7 +124,7 @@ class _Importer:
         assert isinstance(place, int)
         out = Out(_type_name(fake.dtype), shape or (), fake.device, promoted, place)
         arguments: Any = fx.node.map_aggregate(tuple(_arguments(node)), self._argument)
-        return TABLE[node.target](out, *arguments)
+        return _TABLE[node.target](out, *arguments)
 
     def _argument(self, argument: Any) -> Any:
         if isinstance(argument, complex):

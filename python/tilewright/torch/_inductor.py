@@ -48,7 +48,8 @@ def _translate(original: fx.Graph, maxima: Mapping[Any, int]) -> Translation:
     try:
         symbols = Symbols(original, maxima)
         graph = read_graph(original, symbols)
-        return Translation(original, symbols, graph, *programs_of(graph, may_copy=True))
+        found = programs_of(graph, may_copy=True, may_rescale=True)
+        return Translation(original, symbols, graph, *found)
     except Exception as error:  # The graph is unchanged, so a fault of ours need not stop Inductor.
         _log.warning("a graph is left to PyTorch; please report this", exc_info=True)
         misses = [Miss("the whole graph", repr(error))]

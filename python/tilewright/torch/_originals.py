@@ -13,6 +13,7 @@ from torch import Tensor, fx
 
 from tilewright._models.program import Program
 from tilewright.torch._aten import INDEXED, VENDOR_CALLS
+from tilewright.torch._attention import ATTENTION
 
 aten = torch.ops.aten
 
@@ -100,7 +101,7 @@ class Originals:
 
         class Recorder(fx.Interpreter):
             def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
-                if target in VENDOR_CALLS or target in INDEXED:
+                if target in VENDOR_CALLS or target in INDEXED or target in ATTENTION:
                     calls.append((target, args, kwargs))
                 return target(*args, **kwargs)
 

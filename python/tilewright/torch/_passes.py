@@ -3,6 +3,7 @@
 So a race errs on Inductor's side, and compiles nothing.
 """
 
+from collections import defaultdict
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import torch
 
 from tilewright._models.graph import BYTES_OF, Graph, Value, ancestors
 from tilewright._models.program import Program
-from tilewright._models.regions import is_fusible
+from tilewright._models.regions import Region, is_fusible
 from tilewright._models.sizes import largest, value_at
 from tilewright.torch._symbols import AS_CALLED
 
@@ -30,11 +31,27 @@ class Passes(NamedTuple):
     shared: int | None = None
 
 
+def _passes_around_calls(chain: Region, graph: Graph) -> tuple[int, ...]:
+    """One for the steps before a chain's first call of a library, and one for those after each."""
+    calls = chain.bare_products() or [chain]
+    stages: dict[int, set[Value]] = defaultdict(set)
+    for value in chain.members.difference(*(call.members for call in calls)):
+        before = ancestors([value], chain.members.__contains__)
+        stages[sum(call.outputs[0] in before for call in calls)].add(value)
+    return tuple(
+        bytes_of(Region(steps, []).inputs)
+        + bytes_of(value for value in steps if not steps.issuperset(graph.readers[value]))
+        for _, steps in sorted(stages.items())
+    )
+
+
 def passes_for(program: Program, graph: Graph, epilogues: Container[Value]) -> Passes:
     """`epilogues` are the values in all the regions that have products."""
     region = program.region
     if program.preset:
         return Passes()
+    if region.is_chain:
+        return Passes(_passes_around_calls(region, graph))
     if not region.products:
         return Passes((bytes_of([*program.inputs, *program.outputs]),))
     if len(region.results) > 1:  # Bare products.

@@ -12,6 +12,7 @@ from tilewright._models.graph import FLOATS, Value
 from tilewright._models.program import Program
 from tilewright._models.sizes import Shape
 from tilewright.torch._aten import TF32_IN_CONV, TF32_IN_MATMUL
+from tilewright.torch._attention import drop_replaced
 from tilewright.torch._hoisting import hoist
 from tilewright.torch._launch import Launch, Output, emit_launch, library
 from tilewright.torch._originals import drop_unread_gradients
@@ -50,6 +51,7 @@ class _Rewriter:
         self._symbols = symbols
         # One region's result is another's operand.
         self._successors: dict[fx.Node, fx.Node] = {}
+        self.replaced: list[fx.Node] = []
         # Those that the epilogues read.
         self.vectors: dict[fx.Node, None] = {}
 
@@ -89,9 +91,11 @@ class _Rewriter:
     def replace(self, choice: Choice) -> None:
         program = choice.program
         olds = [result.value.source for result in program.region.results]
+        self.replaced += [value.source for value in program.region.replaces if value.source]
         inputs = [self._successors.get(value.source, value.source) for value in program.inputs]
         for value, node in zip(program.inputs, inputs, strict=True):
             is_vector = program.region.products and program.region.is_broadcast(value)
+            is_vector = is_vector and not program.region.is_chain
             if is_vector and value.is_map and value.dtype in FLOATS:
                 self.vectors[node] = None
         with self._graph.inserting_before(min(olds)), olds[0].meta["val"].fake_mode:
@@ -126,7 +130,7 @@ def rewrite(graph: fx.Graph, symbols: Symbols, choices: Iterable[Choice]) -> Non
     for choice in choices:
         rewriter.replace(choice)
     stable_topological_sort(graph)
-    graph.eliminate_dead_code()
+    drop_replaced(graph, rewriter.replaced)
     drop_unread_gradients(graph)
     hoist(graph, [*rewriter.vectors])
     graph.lint()

@@ -22,7 +22,7 @@ from tilewright._errors import Error
 from tilewright._kernel import Kernel
 from tilewright._models.graph import Graph, Value
 from tilewright._models.program import Program
-from tilewright._models.sizes import Shape
+from tilewright._models.sizes import Shape, largest
 from tilewright._native import Workload
 from tilewright._tuning import Task, tune_model
 from tilewright.torch._budget import reserve_of
@@ -36,6 +36,7 @@ _log = logging.getLogger("tilewright")
 
 # A tie goes to us, since our launch costs the host far less than the vendor's.
 _TIE = 1.02
+_SMALL_WORKSPACE = 32 << 20
 
 
 def target_of(device: torch.device) -> str:
@@ -249,6 +250,14 @@ class Selection:
                 absorbed.update(value for program in programs for value in program.outputs)
         return choices
 
+    def _stores_its_sums(self, case: _Case) -> bool:
+        """For attention that is one operator, whose memory must not grow with a length's square."""
+        program, cover = self._cases[case][0], self._covers[case]
+        if cover is None or not any(value.starts_chain for value in program.region.products):
+            return False
+        tensors = sum(largest(value.elements) for value in (*program.inputs, *program.outputs))
+        return self._kernel(cover).result().workspace_bytes > max(_SMALL_WORKSPACE, 8 * tensors)
+
     def _outcome(self, case: _Case) -> tuple[bool, str]:
         """Whether our kernel has won, and why."""
         if case not in self._verdicts:  # A warning has said why.
@@ -260,6 +269,8 @@ class Selection:
             )
         if ours is None:
             return False, "on random tensors, its result is far from PyTorch's"
+        if theirs is not None and self._stores_its_sums(case):
+            return False, "its kernel would store the scores, and PyTorch's does not"
         if theirs is None:
             return True, "there was no race"
         return ours < theirs * _TIE, f"PyTorch takes {theirs:.1f} us, and we take {ours:.1f} us"

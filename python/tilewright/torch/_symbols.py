@@ -1,5 +1,6 @@
 """The ranges over which a graph's dynamic sizes are tuned."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from torch import fx
 
 from tilewright._models.sizes import Dim, Shape, Varying, dim_of
+from tilewright.torch._attention import ATTENTION
 
 # The settings of the symbols, as a Varying has them. The two ends of what is tuned come first.
 WANTED = (0, 1)
@@ -25,6 +27,7 @@ _HEADROOM_OF_ONE, _HEADROOM_OF_SEVERAL = 4, 2
 # checked at their largest sizes.
 _MOST_ELEMENTS = {"cuda": 1 << 26, "cpu": 1 << 18}
 _LONGEST_REACH = 1 << 16
+_SCORES_FOR_AN_ELEMENT = 16
 
 
 def declared_maxima(module: fx.GraphModule, inputs: Sequence[object]) -> dict[sympy.Expr, int]:
@@ -43,6 +46,16 @@ def _tensors(graph: fx.Graph) -> Iterator[Any]:
     return (v for v in values if isinstance(v, torch.Tensor) and v.layout is torch.strided)
 
 
+def _counts(graph: fx.Graph) -> Iterator[tuple[Any, str]]:
+    """What a check's cost grows with, and on which kind of device. A score is never stored."""
+    yield from ((tensor.numel(), tensor.device.type) for tensor in _tensors(graph))
+    for node in graph.nodes:
+        if node.target in ATTENTION:
+            query, key = (each.meta["val"] for each in node.args[:2])
+            scores = math.prod(query.shape[:-1]) * key.shape[-2]
+            yield scores // _SCORES_FOR_AN_ELEMENT, query.device.type
+
+
 def _input_sizes(graph: fx.Graph) -> Iterator[Any]:
     for node in graph.find_nodes(op="placeholder"):
         value = node.meta.get("val")
@@ -57,10 +70,9 @@ def _reaches(graph: fx.Graph, hints: Mapping[sympy.Expr, int]) -> dict[sympy.Exp
     headroom = _HEADROOM_OF_ONE if len(hints) == 1 else _HEADROOM_OF_SEVERAL
     reaches = {symbol: 1 << (headroom * now - 1).bit_length() for symbol, now in hints.items()}
     counts = {
-        (count.node.expr, _MOST_ELEMENTS.get(tensor.device.type, 0))
-        for tensor in _tensors(graph)
-        if isinstance(count := tensor.numel(), torch.SymInt)
-        and count.node.expr.free_symbols <= hints.keys()
+        (count.node.expr, _MOST_ELEMENTS.get(device, 0))
+        for count, device in _counts(graph)
+        if isinstance(count, torch.SymInt) and count.node.expr.free_symbols <= hints.keys()
     }
     while reaches and max(reaches.values()) < _LONGEST_REACH:
         further = {symbol: sympy.Integer(2 * reach) for symbol, reach in reaches.items()}
