@@ -10,6 +10,7 @@
 #include "support/text.h"
 #include "tests/support/checking.h"
 #include "tests/support/golden.h"
+#include "tests/support/random_chain.h"
 #include "tests/support/random_conv.h"
 #include "tests/support/random_matmul.h"
 #include "tests/support/random_program.h"
@@ -115,6 +116,13 @@ void for_each_seed(int64_t usual, const std::function<void(Random&)>& test) {
     Random random(seed);
     test(random);
   }
+}
+
+TEST(CpuRules, AreRightOnRandomChains) {
+  for_each_seed(4, [](Random& random) {
+    const RandomProgram chain = random_chain(random);
+    expect_right_on_cpu(parse(chain.text), chain.sizes, random);
+  });
 }
 
 TEST(CpuRules, AreRightOnRandomPrograms) {

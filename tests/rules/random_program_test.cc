@@ -7,6 +7,7 @@
 #include "ir/verify.h"
 #include "runtime/device.h"
 #include "tests/support/checking.h"
+#include "tests/support/random_chain.h"
 #include "tests/support/random_matmul.h"
 
 namespace tilewright::testing {
@@ -20,11 +21,13 @@ struct RandomCase {
   std::vector<int64_t> sizes;
 };
 
+using Generator = RandomProgram (*)(Random&);
+
 /// Throws Error if the rules offer a schedule that is refused for anything but a limit.
-RandomCase random_case(int64_t seed) {
+RandomCase random_case(int64_t seed, Generator generate = random_program) {
   constexpr int kAttempts = 100;
   Random random(seed);
-  const RandomProgram program = random_program(random);
+  const RandomProgram program = generate(random);
   Target target =
       *architecture(random.pick(std::array{"sm_90", "sm_90", "sm_89", "sm_80", "sm_75"}));
   target.processors = random.pick(std::array{2, 4, 132});
@@ -50,11 +53,10 @@ RandomCase random_case(int64_t seed) {
   }
 }
 
-TEST(RandomPrograms, AreRightInTheSimulator) {
-  const Seeds seeds(250);
+void expect_right_in_simulator(Generator generate, const Seeds& seeds) {
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
     try {
-      const auto [schedule, sizes] = random_case(seed);
+      const auto [schedule, sizes] = random_case(seed, generate);
       verify(state_of(schedule).program);
       EXPECT_TRUE(is_right_in_simulator(schedule, sizes, kCases)) << "\nseed " << seed;
     } catch (const Error& error) {
@@ -62,6 +64,12 @@ TEST(RandomPrograms, AreRightInTheSimulator) {
     }
   }
 }
+
+TEST(RandomPrograms, AreRightInTheSimulator) {
+  expect_right_in_simulator(random_program, Seeds(250));
+}
+
+TEST(RandomChains, AreRightInTheSimulator) { expect_right_in_simulator(random_chain, Seeds(24)); }
 
 TEST(RandomPrograms, ReachEveryRule) {
   const Seeds seeds(400);
@@ -113,13 +121,11 @@ TEST(RandomPrograms, Compile) {
   EXPECT_LE(rejected, (seeds.end - seeds.first) / 5) << "too many spill";
 }
 
-TEST(RandomProgramsGpu, AreRight) {
-  if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
-  const Seeds seeds(40);
+void expect_right_on_gpu(Generator generate, const Seeds& seeds) {
   int64_t checked = 0;
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
     try {
-      const auto [schedule, sizes] = random_case(seed);
+      const auto [schedule, sizes] = random_case(seed, generate);
       EXPECT_TRUE(is_right_on_device(schedule, sizes, kAllCases)) << "\nseed " << seed;
       ++checked;
     } catch (const ScheduleError& error) {
@@ -130,6 +136,16 @@ TEST(RandomProgramsGpu, AreRight) {
   }
   std::cout << "checked " << checked << " schedules\n";
   EXPECT_GE(checked, (seeds.end - seeds.first) * 4 / 5) << "too many spill";
+}
+
+TEST(RandomProgramsGpu, AreRight) {
+  if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
+  expect_right_on_gpu(random_program, Seeds(40));
+}
+
+TEST(RandomChainsGpu, AreRight) {
+  if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
+  expect_right_on_gpu(random_chain, Seeds(20));
 }
 
 }  // namespace
