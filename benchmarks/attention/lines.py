@@ -95,10 +95,12 @@ class Attention(Line):
             inputs.append(torch.exp2(-8 * torch.arange(1, h + 1, device=device) / h))
         return inputs
 
-    def _dot_product(self, backend: SDPBackend, *inputs: Tensor) -> Tensor:
+    def _dot_product(self, backend: SDPBackend, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         with sdpa_kernel(backend):
             return functional.scaled_dot_product_attention(
-                *inputs,
+                q,
+                k,
+                v,
                 is_causal=self.program == "attention_causal",
                 enable_gqa=self.sizes["G"] > 1,
             )

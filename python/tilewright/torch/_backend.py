@@ -87,7 +87,7 @@ def _take_over(policy: Policy, translation: Translation) -> None:
         if parts := [region for region in lost if region.is_chain or region in sliced]:
             parted.update(value for region in parts for value in region.products)
             programs, _ = programs_of(graph, may_copy=True, may_rescale=True, parted=parted)
-    if taken := [choice for program in programs if (choice := choices[_identity(program)])]:
+    if taken := [*filter(None, (choices[_identity(program)] for program in programs))]:
         rewrite(translation.original, translation.symbols, taken)
 
 
