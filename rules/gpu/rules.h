@@ -13,6 +13,8 @@ std::vector<Tiling> wgmma_tilings(const Target& target);
 std::vector<Tiling> wgmma_chain_tilings(const Target& target);
 /// mma.sync, WMMA, dp4a and plain tiling, for each pair of types that the target can multiply.
 std::vector<Tiling> warp_tilings(const Target& target);
+/// mma.sync for a chain.
+std::vector<Tiling> warp_chain_tilings(const Target& target);
 
 /// Schedules the blocks that `split_columns` has returned.
 void combine_parts(Schedule& schedule, const std::vector<ChainBlock>& blocks);

@@ -37,6 +37,10 @@ LoopRef spread_over_threads(Schedule& schedule, const std::vector<LoopRef>& loop
   return row[1];
 }
 
+int64_t shared_budget(const Target& target, int64_t ctas_per_sm) {
+  return (target.shared_bytes_per_processor / ctas_per_sm) - target.reserved_shared_bytes();
+}
+
 SharedBytes shared_bytes_of(const MatmulForm& form, LoopRef mainloop) {
   const Program& program = program_of(form.schedule);
   SharedBytes bytes;

@@ -44,6 +44,9 @@ struct ThreadCopy {
 LoopRef spread_over_threads(Schedule& schedule, const std::vector<LoopRef>& loops,
                             const CopyTile& tile, const ThreadCopy& how);
 
+/// The shared memory that each CTA may take, if an SM is to hold so many.
+int64_t shared_budget(const Target& target, int64_t ctas_per_sm);
+
 /// The shared memory of a product's kernel, before its loop over K is pipelined.
 struct SharedBytes {
   /// What is filled in each iteration of that loop, and all the rest, such as the epilogue's.

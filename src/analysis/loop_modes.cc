@@ -146,7 +146,9 @@ void check_pipelined(const Program& program, const LoopSite& loop, const Pipelin
       pipeline.producer != Unit::kWarpgroup) {
     refuse("a producer is a warp or a warpgroup, not a {}", to_string(*pipeline.producer));
   }
-  if (!loop->guard.empty()) refuse("loop {} skips some of its iterations", loop->var.name());
+  if (pipeline.producer && !loop->guard.empty()) {
+    refuse("loop {} skips some of its iterations, so it can have no producer", loop->var.name());
+  }
   const bool has_teams = std::ranges::any_of(
       loop.loops, [](const LoopPtr& outer) { return unit_within_cta(*outer).has_value(); });
   for (const LoopPtr& outer : loop.loops) {

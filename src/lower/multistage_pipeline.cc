@@ -7,6 +7,10 @@
 // step's arithmetic, which then hides the next stage's first loads. After the last iteration, those
 // loads read a stale stage, to no effect.
 //
+// With one stage, work that reads one buffer and then another has each refilled while it reads the
+// other. The guard of a trimmed loop becomes its bounds. Copies that stand before the loop share
+// the wait for its prologue.
+//
 // It refuses a fill that shares its loops with other work, and double-buffered registers anywhere
 // but in one unrolled loop of steps that loads them from the stage.
 //
@@ -22,11 +26,13 @@
 //                                                  ldmatrix_a(..., A_shared[2560 * (k0 % 3) ...
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <optional>
 #include <utility>
 
 #include "analysis/loop_modes.h"
+#include "lower/loop_bounds.h"
 #include "lower/passes.h"
 
 namespace tilewright::lowering {
@@ -172,8 +178,8 @@ class MultistagePipeline {
       : context_(context),
         counter_(*loop.as<For>()),
         stages_(loop.mode<Pipelined>()->depth),
-        barrier_(
-            final_node(context.barrier(context.roles.front(), context.roles.front().threads))) {
+        barrier_(final_node(context.barrier(context.roles.front(), context.roles.front().threads))),
+        bounds_(take_bounds(loop)) {
     const auto fills = [&](const Node& node) { return context.fills_pipeline(node); };
     const auto works = [&](const Node& node) { return node.is_leaf() && !fills(node); };
     for (Node& node : loop.body) {
@@ -184,54 +190,97 @@ class MultistagePipeline {
       feeds_proxy_ = feeds_proxy_ || issues_any(node, Completion::kMmaGroup);
       (any_node(node, fills) ? fills_ : work_).push_back(std::move(node));
     }
+    if (bounds_.ends.size() > 1) counter_.end = bounds_.end(context.symbols);
+    if (bounds_.begins.size() == 1) return;
+    // The loop may have no iteration, and then this lies beyond its extent.
+    int64_t latest = 0;
+    for (const Index& begin : bounds_.begins) latest = std::max(latest, begin.range().max);
+    const Var first = Var::below(counter_.var.name() + "_first", latest + 1);
+    const kir::Variable variable = context.symbols.variable(first);
+    prologue_.push_back(final_node(
+        kir::Let{variable, kir::resize(variable->type, bounds_.begin(context.symbols))}));
+    first_ = first;
+    counter_.begin = variable;
   }
 
+  /// Returns what follows the prologue.
   Nodes build() {
-    if (stages_ == 1) return {loop({fill(counter_.var), await(0), work(), {barrier_}})};
+    if (stages_ == 1) return build_single_stage();
 
-    const Var first = Var::below(counter_.var.name(), stages_ - 1);
-    Nodes nodes{{For{first, stages_ - 1, Unrolled{}}, fill(first)}};
-    const Nodes refill = fill(counter_.var + (stages_ - 1));
+    const Var early = Var::below(counter_.var.name(), stages_ - 1);
+    prologue_.push_back({For{early, stages_ - 1, Unrolled{}}, fill(fills_, first_ + early)});
+    const Nodes refill = fill(fills_, counter_.var + (stages_ - 1));
     const Nodes await_next = await(stages_ - 2);
+    Nodes nodes;
     if (const std::optional<RegisterPipeline> steps = RegisterPipeline::of(context_, work_)) {
       append(nodes, steps->declarations());
       append(nodes, await_next);
-      append(nodes, steps->begin(0));
+      append(nodes, steps->begin(first_ % stages_));
       nodes.push_back(loop({refill, steps->middle(counter_.var % stages_), await_next,
                             steps->begin((counter_.var + 1) % stages_), steps->end()}));
       doubled_ = steps->declarations().size();
     } else {
-      nodes.push_back(loop({await_next, refill, work()}));
+      nodes.push_back(loop({await_next, refill, in_stage(work_)}));
     }
     if (runs_again()) nodes.push_back(barrier_);
     return nodes;
   }
 
+  const Nodes& prologue() const { return prologue_; }
+
   /// How many register buffers `build` has double-buffered.
   size_t doubled() const { return doubled_; }
 
  private:
-  Node loop(std::initializer_list<Nodes> parts) const {
-    Node node{For{counter_.var, counter_.extent, Serial{}}};
-    for (const Nodes& part : parts) append(node.body, part);
-    return node;
+  Nodes build_single_stage() {
+    const auto is_read_by = [](const Node& work, const Node& fill) {
+      return touches(fill, /*written=*/true, [&](BufferId filled) {
+        return touches(work, /*written=*/false, [&](BufferId id) { return id == filled; });
+      });
+    };
+    // The first phase ends with the last reader of the first fill.
+    auto cut = work_.end();
+    while (cut != work_.begin() && !is_read_by(cut[-1], fills_.front())) --cut;
+    const std::array<Nodes, 2> phases{Nodes(work_.begin(), cut), Nodes(cut, work_.end())};
+    std::array<Nodes, 2> fills;
+    bool alternates = copies_;
+    for (const Node& each : fills_) {
+      const auto reads = [&](const Node& work) { return is_read_by(work, each); };
+      const bool is_late = std::ranges::any_of(phases[1], reads);
+      alternates = alternates && !(is_late && std::ranges::any_of(phases[0], reads));
+      fills[is_late ? 1 : 0].push_back(each);
+    }
+    if (!alternates || fills[1].empty()) {
+      return {loop({fill(fills_, counter_.var), await(0), in_stage(work_), {barrier_}})};
+    }
+    append(prologue_, fill(fills[0], first_));
+    Nodes nodes{loop({await(0), fill(fills[1], counter_.var), in_stage(phases[0]), await(0),
+                      fill(fills[0], counter_.var + 1), in_stage(phases[1])})};
+    if (runs_again()) nodes.push_back(barrier_);
+    return nodes;
   }
 
-  Nodes work() const {
-    Nodes nodes = work_;
-    substitute(nodes, {context_.stages.begin()->second, counter_.var % stages_});
-    return nodes;
+  Node loop(std::initializer_list<Nodes> parts) const {
+    Node node{For{counter_.var, counter_.extent, Serial{}, counter_.begin, counter_.end}};
+    for (const Nodes& part : parts) append(node.body, part);
+    return when(bounds_.steady, {std::move(node)}).front();
+  }
+
+  Nodes in_stage(Nodes work) const {
+    substitute(work, {context_.stages.begin()->second, counter_.var % stages_});
+    return work;
   }
 
   /// An iteration past the end still commits a cp.async group, an empty one, so that the waits can
   /// count groups.
-  Nodes fill(const Index& iteration) const {
-    Nodes nodes = fills_;
+  Nodes fill(Nodes nodes, const Index& iteration) const {
     Substitution ahead(counter_.var, iteration);
     ahead.set(context_.stages.begin()->second, iteration % stages_);
     substitute(nodes, ahead);
     if (iteration != counter_.var) {
-      nodes = when(Guard().require_less(iteration, counter_.extent), std::move(nodes));
+      Guard is_within = bounds_.steady;
+      for (const Index& end : bounds_.ends) is_within.require_less(iteration, end);
+      nodes = when(is_within, std::move(nodes));
     }
     if (copies_) nodes.push_back(final_node(kir::Commit{kir::Queue::kCopy}));
     return nodes;
@@ -254,6 +303,10 @@ class MultistagePipeline {
   For counter_;
   int64_t stages_;
   Node barrier_;
+  LoopBounds bounds_;
+  /// The first iteration.
+  Index first_;
+  Nodes prologue_;
   Nodes fills_;
   Nodes work_;
   bool copies_ = false;
@@ -265,14 +318,27 @@ class MultistagePipeline {
 
 void build_multistage_pipeline(Context& context) {
   size_t doubled = 0;
-  rewrite_nodes(context.roles.front().body, [&](Node node) -> Nodes {
-    const auto* pipeline = node.mode<Pipelined>();
-    if (pipeline == nullptr || pipeline->producer) return {std::move(node)};
-    MultistagePipeline multistage(context, std::move(node));
-    Nodes built = multistage.build();
+  const auto is_multistage = [](const Node& node) {
+    return has_mode<Pipelined>(node) && !node.mode<Pipelined>()->producer;
+  };
+  const auto build_in = [&](Nodes& nodes) {
+    const auto loop = std::ranges::find_if(nodes, is_multistage);
+    if (loop == nodes.end()) return;
+    const auto copy = std::find_if(nodes.begin(), loop, [](const Node& node) {
+      return issues_only(node, Completion::kCopyGroup);
+    });
+    MultistagePipeline multistage(context, std::move(*loop));
+    Nodes rest = multistage.build();
     doubled = multistage.doubled();
-    return built;
-  });
+    Nodes built(nodes.begin(), copy);
+    append(built, multistage.prologue());
+    built.insert(built.end(), copy, loop);
+    append(built, std::move(rest));
+    built.insert(built.end(), loop + 1, nodes.end());
+    nodes = std::move(built);
+  };
+  build_in(context.roles.front().body);
+  for_each_node(context.roles.front().body, [&](Node& node) { build_in(node.body); });
   const auto wanted = std::ranges::count_if(
       context.resources.allocations,
       [&](const Allocation& a) { return loads_ahead(context.buffer(a.buffer)); });

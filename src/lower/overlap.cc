@@ -17,45 +17,12 @@
 #include <algorithm>
 #include <set>
 
+#include "lower/loop_bounds.h"
 #include "lower/passes.h"
 #include "lower/turns.h"
 
 namespace tilewright::lowering {
 namespace {
-
-/// A loop runs from the greatest of its `begins` to the least of its `ends`.
-struct Bounds {
-  std::vector<Index> begins;
-  std::vector<Index> ends;
-};
-
-Bounds bounds_of(const For& loop, const Guard& guard, Guard& runs) {
-  Bounds bounds{{0}, {loop.extent}};
-  for (const Index& condition : guard.conditions()) {
-    const auto [rest, own] = separate(condition, [&](const Var& var) { return var == loop.var; });
-    const int64_t step = own.terms().empty() ? 0 : own.terms().front().scale;
-    if (own != Index(loop.var) * step) {
-      refuse("the guard of loop {} is no bound on its index", loop.var.name());
-    }
-    if (step == 0) runs.require(rest);
-    if (step > 0) bounds.begins.push_back(ceil_div(rest * -1, step));
-    if (step < 0) bounds.ends.push_back((rest / -step) + 1);
-  }
-  for (const Index& begin : bounds.begins) {
-    for (const Index& end : bounds.ends) runs.require_less(begin, end);
-  }
-  return bounds;
-}
-
-/// The least of the indices, or the greatest.
-kir::Expr extreme_of(const std::vector<Index>& indices, bool is_least, Symbols& symbols) {
-  kir::Expr best = symbols.value(indices.front());
-  for (size_t i = 1; i < indices.size(); ++i) {
-    const kir::Expr next = symbols.value(indices[i]);
-    best = is_least ? kir::min(best, next) : kir::select(kir::less(best, next), next, best);
-  }
-  return best;
-}
 
 std::set<BufferId> buffers_in(const Nodes& nodes) {
   std::set<BufferId> buffers;
@@ -112,13 +79,10 @@ void require_products(const Context& context, const For& loop, const Iteration& 
 
 Nodes rotate(Context& context, const Role& role, Node node) {
   const For loop = *node.as<For>();
-  const bool is_guarded = node.body.size() == 1 && node.body[0].as<When>() != nullptr;
-  Guard runs;
-  const Bounds bounds =
-      bounds_of(loop, is_guarded ? node.body[0].as<When>()->guard : Guard(), runs);
-  const kir::Expr begin = extreme_of(bounds.begins, /*is_least=*/false, context.symbols);
-  const kir::Expr end = extreme_of(bounds.ends, /*is_least=*/true, context.symbols);
-  const Iteration parts = cut_iteration(loop, is_guarded ? node.body[0].body : node.body);
+  const LoopBounds bounds = take_bounds(node);
+  const kir::Expr begin = bounds.begin(context.symbols);
+  const kir::Expr end = bounds.end(context.symbols);
+  const Iteration parts = cut_iteration(loop, node.body);
   const bool is_consumer = &role == context.roles.data();
   if (is_consumer) require_products(context, loop, parts);
 
@@ -141,7 +105,7 @@ Nodes rotate(Context& context, const Role& role, Node node) {
   add(begin, begin + 1, parts.first, parts.middle);
   add(begin + 1, end, std::move(products), parts.middle);
   add(end - 1, end, parts.last, {});
-  return when(runs, std::move(nodes));
+  return when(bounds.runs(), std::move(nodes));
 }
 
 }  // namespace

@@ -148,7 +148,7 @@ TEST_F(Refusal, OfPipeline) {
   EXPECT_REFUSED(s.pipeline(la[2], {fill}, 2),
                  "share one pipeline, but loop i around it parts them");
   const LoopRef uneven = s.split(s.split(la[2], {2, 5})[1], {kRest, 2})[1];
-  EXPECT_REFUSED(s.pipeline(uneven, {fill}, 2), "skips some of its iterations");
+  EXPECT_REFUSED(s.pipeline(uneven, {fill}, 2, 0, Unit::kWarp), "skips some of its iterations");
   EXPECT_REFUSED(s.rfactor(uneven), "skips some of its iterations, and holds other blocks");
 }
 

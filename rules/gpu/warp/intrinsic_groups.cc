@@ -52,6 +52,16 @@ std::vector<IntrinsicGroup> dp4a_groups() {
   return groups;
 }
 
+std::vector<MmaTraits> variants_on(const Target& target, const std::vector<IntrinsicGroup>& groups,
+                                   const TileStructure& structure) {
+  std::vector<MmaTraits> variants;
+  for (const IntrinsicGroup& group : groups) {
+    if (!find_intrinsic(*group.compute)->runs_on(target)) continue;
+    variants.push_back(traits_of(group, structure));
+  }
+  return variants;
+}
+
 }  // namespace
 
 IntrinsicGroup wmma_group(Scope store_scope, DType in_dtype, DType out_dtype, bool trans_b,
@@ -82,13 +92,8 @@ std::vector<Tiling> warp_tilings(const Target& target) {
   std::vector<Tiling> tilings;
   const auto add = [&](std::string family, std::string name, const TileStructure& structure,
                        const std::vector<IntrinsicGroup>& groups) {
-    std::vector<MmaTraits> variants;
-    for (const IntrinsicGroup& group : groups) {
-      if (!find_intrinsic(*group.compute)->runs_on(target)) continue;
-      variants.push_back(traits_of(group, structure));
-    }
-    tilings.push_back(
-        warp::multi_level_tiling(std::move(family), std::move(name), variants, structure));
+    tilings.push_back(warp::multi_level_tiling(std::move(family), std::move(name),
+                                               variants_on(target, groups, structure), structure));
   };
   add("mma", "mma", staged, mma_groups(target));
   add("wmma", "wmma", staged, wmma_groups({{f16, f32}, {bf16, f32}, {i8, i32}, {u8, i32}}));
@@ -96,6 +101,10 @@ std::vector<Tiling> warp_tilings(const Target& target) {
   add("dp4a", "dp4a", direct, dp4a_groups());
   tilings.push_back(warp::multi_level_tiling("none", "plain", {plain_traits(direct)}, direct));
   return tilings;
+}
+
+std::vector<Tiling> warp_chain_tilings(const Target& target) {
+  return {warp::chain_tiling(variants_on(target, mma_groups(target), warp::chain_structure()))};
 }
 
 }  // namespace tilewright

@@ -1,6 +1,7 @@
 // A and B on their way from global memory through shared memory to registers.
 
 #include <algorithm>
+#include <numeric>
 
 #include "analysis/cases.h"
 #include "analysis/contraction.h"
@@ -23,27 +24,6 @@ constexpr int64_t kLeastCpAsyncBytes = 4;
 
 CopyTile stage_tile(const State& s, size_t axis, bool is_k_major) {
   return copy_tile(s.fetches[axis].axes, {s.tile.extent(axis), s.tile.k}, is_k_major ? 1 : 0);
-}
-
-/// Fetches a shared tile in each stage, with swizzled rows or else padded ones.
-void attach_fetch(const State& s, size_t axis, bool swizzles) {
-  Schedule& schedule = s.schedule;
-  const BlockRef fetch = s.fetches[axis].block;
-  schedule.compute_at(fetch, s.mainloop);
-  const CopyTile rows = stage_tile(s, axis, s.group.is_k_major(axis));
-  const int64_t element = byte_size(s.types[axis]);
-  const int64_t swizzle = std::min(rows.row_length * element, kWidestSwizzleBytes);
-  if (s.group.is_per_thread() && s.group.is_k_major(axis)) {
-    // In panels of one instruction's K, all that a thread loads for one step is contiguous.
-    lay_out_rows(schedule, fetch, rows.across, rows.along, s.group.instruction_k);
-  } else if (swizzles && swizzle > kBankUnitBytes) {
-    const int64_t panel = swizzle / element;
-    lay_out_rows(schedule, fetch, rows.across, rows.along, panel < rows.row_length ? panel : 0);
-    schedule.swizzle(fetch, kResult, swizzle);
-  } else {
-    lay_out_rows(schedule, fetch, rows.across, rows.along);
-    schedule.storage_align(fetch, kResult, kBankUnitBytes / element);
-  }
 }
 
 /// The cp.async that fetches vectors of up to `length`, if there is one.
@@ -77,32 +57,6 @@ std::optional<IntrinsicName> cp_async_for(const State& s, size_t axis, int64_t l
 int64_t longest_fetch(const State& s, size_t axis) {
   return longest_access(s.schedule, s.fetches[axis].block,
                         stage_tile(s, axis, s.fetches[axis].is_k_major));
-}
-
-/// Spreads the fetch over the CTA's threads. If it runs ahead, it uses cp.async where it can.
-void spread_fetch(const State& s, size_t axis, bool runs_ahead) {
-  Schedule& schedule = s.schedule;
-  const OperandCopy& fetch = s.fetches[axis];
-  const int64_t longest = longest_fetch(s, axis);
-  std::vector<int64_t> options;
-  for (const int64_t wanted : s.structure.settings().vector_lengths) {
-    const int64_t length = std::min(wanted, longest);
-    if (std::ranges::count(options, length) == 0) options.push_back(length);
-  }
-  int64_t length = schedule.sample_categorical(axis == kM ? "fetch_a" : "fetch_b", options);
-  const std::optional<IntrinsicName> copy =
-      runs_ahead ? cp_async_for(s, axis, length) : std::nullopt;
-  if (copy) length = copy->sizes[0];
-  const CopyTile tile = stage_tile(s, axis, fetch.is_k_major);
-  const LoopRef vector =
-      spread_over_threads(schedule, move_inward(schedule, fetch.block, {tile.across, tile.along}),
-                          tile, {s.tile.threads(), length});
-  if (copy) {
-    assume_aligned_loads(schedule, fetch.block, length * byte_size(s.types[axis]));
-    schedule.annotate(schedule.blockize(vector), *copy);
-  } else {
-    vectorize_aligned(schedule, fetch.block, vector);
-  }
 }
 
 /// Plain loads wait in registers, so they gain nothing from more than two stages. cp.async gains
@@ -147,6 +101,22 @@ bool is_stored_k_major(const Program& program, const Block& product, size_t fact
   return longest == nullptr || longest->reduces;
 }
 
+void add_fragment(State& s, size_t axis) {
+  s.fragments[axis] = copy_operand(s, s.products, axis, Scope::kRegister).block;
+}
+
+void keep_fragment(State& s, size_t axis, LoopRef loop) {
+  Schedule& schedule = s.schedule;
+  const auto [mn, k] = s.fetches[axis].axes;
+  schedule.compute_at(s.fragments[axis], loop);
+  const std::vector<LoopRef> loops = move_inward(schedule, s.fragments[axis], {mn, k});
+  const std::vector<LoopRef> rows =
+      schedule.split(loops[mn], {s.tile.warps[axis], kRest, s.group.instruction[axis]});
+  schedule.reorder({schedule.split(loops[k], {kRest, s.group.instruction_k})[0], rows[2]});
+  schedule.bind(rows[0], Unit::kWarp);
+  schedule.annotate(schedule.blockize(rows[2]), *s.group.load(axis));
+}
+
 void attach_fragment(State& s, size_t axis) {
   Schedule& schedule = s.schedule;
   const auto [mn, k] = s.fetches[axis].axes;
@@ -161,12 +131,57 @@ void attach_fragment(State& s, size_t axis) {
   }
 }
 
+void attach_fetch(const State& s, size_t axis, LoopRef loop, bool swizzles) {
+  Schedule& schedule = s.schedule;
+  const BlockRef fetch = s.fetches[axis].block;
+  schedule.compute_at(fetch, loop);
+  const CopyTile rows = stage_tile(s, axis, s.group.is_k_major(axis));
+  const int64_t element = byte_size(s.types[axis]);
+  const int64_t swizzle = std::gcd(rows.row_length * element, kWidestSwizzleBytes);
+  if (s.group.is_per_thread() && s.group.is_k_major(axis)) {
+    // In panels of one instruction's K, all that a thread loads for one step is contiguous.
+    lay_out_rows(schedule, fetch, rows.across, rows.along, s.group.instruction_k);
+  } else if (swizzles && swizzle > kBankUnitBytes) {
+    const int64_t panel = swizzle / element;
+    lay_out_rows(schedule, fetch, rows.across, rows.along, panel < rows.row_length ? panel : 0);
+    schedule.swizzle(fetch, kResult, swizzle);
+  } else {
+    lay_out_rows(schedule, fetch, rows.across, rows.along);
+    schedule.storage_align(fetch, kResult, kBankUnitBytes / element);
+  }
+}
+
+void spread_fetch(const State& s, size_t axis, bool is_asynchronous) {
+  Schedule& schedule = s.schedule;
+  const OperandCopy& fetch = s.fetches[axis];
+  const int64_t longest = longest_fetch(s, axis);
+  std::vector<int64_t> options;
+  for (const int64_t wanted : s.structure.settings().vector_lengths) {
+    const int64_t length = std::min(wanted, longest);
+    if (std::ranges::count(options, length) == 0) options.push_back(length);
+  }
+  int64_t length = schedule.sample_categorical(axis == kM ? "fetch_a" : "fetch_b", options);
+  const std::optional<IntrinsicName> copy =
+      is_asynchronous ? cp_async_for(s, axis, length) : std::nullopt;
+  if (copy) length = copy->sizes[0];
+  const CopyTile tile = stage_tile(s, axis, fetch.is_k_major);
+  const LoopRef vector =
+      spread_over_threads(schedule, move_inward(schedule, fetch.block, {tile.across, tile.along}),
+                          tile, {s.tile.threads(), length});
+  if (copy) {
+    assume_aligned_loads(schedule, fetch.block, length * byte_size(s.types[axis]));
+    schedule.annotate(schedule.blockize(vector), *copy);
+  } else {
+    vectorize_aligned(schedule, fetch.block, vector);
+  }
+}
+
 void pipeline_fetches(State& s) {
   Schedule& schedule = s.schedule;
   // ldmatrix takes an address for each row, and so can follow a swizzle. WMMA's loads cannot.
   const bool swizzles = !s.group.is_per_thread() && !s.group.fragment_of(1).opaque &&
                         schedule.sample_branch("shared_rows", {"padded", "swizzled"}) == 1;
-  for (const size_t axis : {kM, kN}) attach_fetch(s, axis, swizzles);
+  for (const size_t axis : {kM, kN}) attach_fetch(s, axis, s.mainloop, swizzles);
   const int64_t stages = choose_stages(s);
   for (const size_t axis : {kM, kN}) spread_fetch(s, axis, stages > 1);
   schedule.pipeline(s.mainloop, {s.fetches[kM].block, s.fetches[kN].block}, stages);

@@ -95,10 +95,9 @@ void prepare_blocks(State& s) {
 
   add_epilogue(s);
   pad_to_tiles(s, {s.tile.extent(kM), s.tile.extent(kN)}, s.tile.k);
-  // Copies that are added after padding have no guards, as the intrinsics need.
   for (const size_t axis : {kM, kN}) {
-    s.fragments[axis] =
-        (caches ? copy_operand(s, s.products, axis, Scope::kRegister) : s.fetches[axis]).block;
+    s.fragments[axis] = s.fetches[axis].block;
+    if (caches) add_fragment(s, axis);
   }
   if (group.compute && group.compute->needs.f16_sums) schedule.narrow_sums(s.products[0]);
   if (group.parts.store) s.from_registers = write_through(schedule, s.product(), Scope::kRegister);
@@ -151,7 +150,7 @@ void split_loops(State& s) {
   schedule.reorder(chain({s.tile_loops, s.stage_loops, inner}));
 }
 
-void schedule_within_tile(State& s) {
+void bind_instructions(State& s) {
   Schedule& schedule = s.schedule;
   const std::vector<LoopRef>& inner = s.inner_loops;
   s.mainloop = fuse_mainloop(schedule, s.stage_loops);
@@ -163,6 +162,10 @@ void schedule_within_tile(State& s) {
     schedule.annotate(tile, *s.group.parts.compute);
     if (s.group.parts.init) schedule.annotate_init(tile, *s.group.parts.init);
   }
+}
+
+void schedule_within_tile(State& s) {
+  bind_instructions(s);
   for (const size_t axis : {kM, kN}) attach_fragment(s, axis);
   attach_epilogue(s);
   if (s.read_scope == Scope::kShared) pipeline_fetches(s);

@@ -60,6 +60,12 @@ struct State : MatmulForm {
 Tiling multi_level_tiling(std::string family, std::string name, std::vector<MmaTraits> variants,
                           const TileStructure& structure);
 
+// ---- chain_tiling.cc ----
+
+/// The levels of each product of a chain, for which the `variants` of its tiling must be made.
+const TileStructure& chain_structure();
+Tiling chain_tiling(std::vector<MmaTraits> variants);
+
 // ---- warp_tiling.cc: see rules/contraction/tiling_steps.h ----
 
 /// For an unscheduled sum of products that the group can compute.
@@ -67,6 +73,8 @@ State start_tiling(Schedule& schedule, BlockRef product, const MmaTraits& group,
                    const TileStructure& structure);
 void prepare_blocks(State& s);
 void split_loops(State& s);
+/// The first part of the next step: the mainloop, the warps and the instruction.
+void bind_instructions(State& s);
 void schedule_within_tile(State& s);
 /// Takes those steps, with split-K, and binds the tiles to the grid.
 void tile_as_kernel(State s);
@@ -83,8 +91,18 @@ int64_t registers_of(const MmaTraits& group, const TileShape& tile, int64_t step
 
 /// Whether a factor of a sum of products is contiguous along K, rather than along M or N.
 bool is_stored_k_major(const Program& program, const Block& product, size_t factor);
+/// Has the product read A or B from a new copy in registers. A copy that is added after padding has
+/// no guards, as the intrinsics need.
+void add_fragment(State& s, size_t axis);
 /// Loads the registers of A or B in its fragment loop.
 void attach_fragment(State& s, size_t axis);
+/// Or has a load intrinsic fill them for a stage's whole K, in a `loop` around the warps'.
+void keep_fragment(State& s, size_t axis, LoopRef loop);
+/// Fetches a shared tile in each iteration of `loop`, with swizzled rows or else padded ones.
+void attach_fetch(const State& s, size_t axis, LoopRef loop, bool swizzles);
+/// Spreads the fetch over the CTA's threads. If it `is_asynchronous`, it uses cp.async where it
+/// can.
+void spread_fetch(const State& s, size_t axis, bool is_asynchronous);
 /// Has all threads fetch A and B to shared memory, in a pipeline of as many stages as is decided.
 void pipeline_fetches(State& s);
 

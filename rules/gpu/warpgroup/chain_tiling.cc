@@ -13,14 +13,13 @@
 
 #include <algorithm>
 
-#include "analysis/contraction.h"
 #include "analysis/resources.h"
 #include "intrinsics/intrinsics.h"
 #include "intrinsics/mma_types.h"
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
-#include "rules/common/reductions.h"
 #include "rules/contraction/chain_steps.h"
+#include "rules/gpu/chain_grid.h"
 #include "rules/gpu/rules.h"
 #include "rules/gpu/warpgroup/wgmma_tiling.h"
 #include "schedule/queries.h"
@@ -140,31 +139,14 @@ class ChainTiler {
     tile_.ctas_per_sm = sample_fitting(schedule_, "resident", {1, 2}, [&](int64_t ctas) {
       return registers_fit(tile_.n, ctas, false) && stages_fit(tile_.n, ctas);
     });
-    keeps_a_ = keeps_a(tile_.n);
-    has_whole_rows_ = tile_.n >= problem_.extents[kN];
   }
 
   int64_t row_tiles() const { return problem_.batch * ceil_div(problem_.extents[kM], tile_.m()); }
   int64_t room_for_ctas() const { return target().processors * tile_.ctas_per_sm; }
 
-  /// Offered where the rows alone leave SMs idle, in counts that fill one wave or a few.
   void choose_parts_of_column() {
-    const int64_t tiles = ceil_div(problem_.extents[kN], tile_.n);
-    // A row's sums take one term for each tile.
-    const int64_t least = ceil_div(tiles, kLongestRun);
-    std::vector<int64_t> counts{least};
-    for (const int64_t share : {4, 2, 8, 1, 16}) {
-      const int64_t wanted = std::min(share * room_for_ctas() / (4 * row_tiles()), tiles);
-      const int64_t count = wanted > least ? ceil_div(tiles, ceil_div(tiles, wanted)) : least;
-      const bool is_short_of_rows = row_tiles() < 2 * room_for_ctas();
-      if (is_short_of_rows && std::ranges::count(counts, count) == 0) counts.push_back(count);
-    }
-    const int64_t parts = sample_if_several(schedule_, "split", counts);
-    if (parts == 1) return;
-    const int64_t length = ceil_div(tiles, parts) * tile_.n;
-    combine_parts(schedule_, split_columns(form_, length));
-    has_whole_rows_ = length == tile_.n;
-    keeps_a_ = keeps_a_ && !has_whole_rows_;
+    has_whole_rows_ = offer_split_columns(form_, tile_.n, row_tiles(), room_for_ctas()) == tile_.n;
+    keeps_a_ = keeps_a(tile_.n) && !has_whole_rows_;
   }
 
   void prepare_copies() {
@@ -277,11 +259,7 @@ class ChainTiler {
     const int64_t ctas = first_->cluster[kM];
     const int64_t workers = target().processors_for(ctas) * tile_.ctas_per_sm / ctas;
     schedule_.distribute(first_->tile_loops, workers, 1);
-    const Var rows = loop_site(schedule_, first_->tile_loops.back())->var;
-    const bool is_uneven =
-        !has_whole_rows_ &&
-        loop_site(schedule_, columns_)->guard.mentions([&](const Var& var) { return var == rows; });
-    if (is_uneven && schedule_.sample_branch("tiles", {"paired", "in_turn"}) == 0) {
+    if (!has_whole_rows_ && choose_paired_tiles(schedule_, first_->tile_loops.back(), columns_)) {
       schedule_.pair_tiles(first_->tile_loops.back());
     }
   }
@@ -306,21 +284,9 @@ class ChainTiler {
   LoopRef columns_{};
 };
 
-std::optional<std::string> why_not_chained(const Program& program, const Block& block) {
-  const std::optional<Chain> chain = chain_from(program, locate<Block>(program, block.id));
-  if (!chain) return "nothing reduces along its rows";
-  for (const ChainBlock* product : {&chain->head(), chain->second_product()}) {
-    if (product == nullptr) continue;
-    const std::array<Expr, 2> factors = *factors_of(*product->site);
-    const DType type = factors[0].type();
-    if ((type != f16 && type != bf16) || factors[1].type() != type) {
-      return lacks_types_of(*product->site);
-    }
-  }
-  if (!chain->is_streamable && chain->length().range().max > kWidestTile) {
-    return "it needs whole rows, which no tile holds";
-  }
-  return why_no_rows(*chain);
+std::optional<std::string> why_no_wgmma_chain(const Program& program, const Block& head) {
+  return why_not_chained(program, head, kWidestTile,
+                         [](DType type) { return type == f16 || type == bf16; });
 }
 
 }  // namespace
@@ -330,7 +296,7 @@ namespace tilewright {
 
 std::vector<Tiling> wgmma_chain_tilings(const Target& target) {
   if (!find_intrinsic({"wgmma_rs", {f16}, {warpgroup::kChainStep}})->runs_on(target)) return {};
-  return {{"wgmma", "wgmma_chain", warpgroup::why_not_chained,
+  return {{"wgmma", "wgmma_chain", warpgroup::why_no_wgmma_chain,
            [](Schedule& schedule, BlockRef head) { warpgroup::ChainTiler(schedule, head).run(); }}};
 }
 

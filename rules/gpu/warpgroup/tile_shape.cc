@@ -68,10 +68,6 @@ IntrinsicName instruction_of(const State& s, int64_t n) {
       s.operands[kM].empty() ? "wgmma_rs" : "wgmma", {n});
 }
 
-int64_t shared_budget(const Target& target, int64_t ctas_per_sm) {
-  return target.shared_bytes_per_processor / ctas_per_sm - target.reserved_shared_bytes();
-}
-
 int64_t stage_bytes(const State& s, int64_t k) {
   const int64_t rows =
       std::ssize(s.operands[kM]) * s.tile.m() + std::ssize(s.operands[kN]) * s.tile.n;

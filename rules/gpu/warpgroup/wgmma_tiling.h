@@ -124,8 +124,6 @@ void attach_operand(const State& s, size_t axis, const OperandCopy& copy, LoopRe
 
 /// The instruction for a tile with that N.
 IntrinsicName instruction_of(const State& s, int64_t n);
-/// The shared memory that each of so many CTAs on an SM may have.
-int64_t shared_budget(const Target& target, int64_t ctas_per_sm);
 /// Of one stage that has that K, with its barriers.
 int64_t stage_bytes(const State& s, int64_t k);
 /// Whether two such stages leave room for the sources, and for the epilogue.
