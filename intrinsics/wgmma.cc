@@ -1,6 +1,7 @@
 // Hopper's asynchronous warpgroup MMA, with B in shared memory, and A there or in registers.
 
 #include <algorithm>
+#include <functional>
 
 #include "intrinsics/assembly.h"
 #include "intrinsics/intrinsics.h"
@@ -70,11 +71,31 @@ void check_wgmma_operand(const TilePlacement& placement, int64_t element_bytes) 
 }
 
 constexpr const char* kDescribeText =
-    R"(  // A descriptor has three byte offsets, in units of 16, and the swizzle mode in its top bits.
-  auto describe = [](unsigned address, unsigned leading, unsigned stride, unsigned mode) {
-    return (unsigned long long)(mode << 30 | stride >> 4) << 32 | leading << 12 | (address & 0x3FFFF) >> 4;
+    R"(  // A descriptor has three offsets, in units of 16 bytes, and the swizzle mode in its top bits.
+  auto describe = [](unsigned array, unsigned start, unsigned leading, unsigned stride, unsigned mode) {
+    const unsigned low = (leading << 12) + ((array & 0x3FFFF) >> 4) + start;
+    return (unsigned long long)(mode << 30 | stride >> 4) << 32 | low;
   };
 )";
+
+/// Divides term by term, so that the descriptors of unrolled instructions differ by constants. A
+/// shift and a mask for each would take a sixth of the issue slots of a loop with short products.
+kir::Expr exact_quotient(const kir::Expr& value, int64_t divisor) {
+  const std::function<kir::Expr(const kir::Expr&)> divided = [&](const kir::Expr& part) {
+    if (const auto number = part.as_int()) {
+      return *number % divisor == 0 ? kir::Expr(*number / divisor) : kir::Expr();
+    }
+    const auto* node = part.as<kir::Arithmetic>();
+    if (node == nullptr || node->operands.size() != 2) return kir::Expr();
+    const kir::Expr a = divided(node->operands[0]);
+    if (node->op == kir::IntOp::kMul && a) return a * node->operands[1];
+    const kir::Expr b = divided(node->operands[1]);
+    const bool is_sum = node->op == kir::IntOp::kAdd || node->op == kir::IntOp::kSub;
+    return is_sum && a && b ? kir::arithmetic(node->op, a, b) : kir::Expr();
+  };
+  const kir::Expr quotient = divided(value);
+  return quotient ? quotient : value / divisor;
+}
 
 Emission emit_wgmma(const kir::Call& call, const MmaTypes& factors) {
   const int64_t n = call.intrinsic->name.sizes[0];
@@ -94,7 +115,8 @@ Emission emit_wgmma(const kir::Call& call, const MmaTypes& factors) {
     const Descriptor& descriptor = descriptors.emplace_back(describe(tile.layout, factors.bytes()));
     emission.function +=
         fmt::format("_{}{}", descriptor.transposed ? "mn" : "k", descriptor.swizzle);
-    emission.arguments.emplace_back(tile.first);
+    emission.arguments.emplace_back(kir::Address{tile.first.memory, 0});
+    emission.arguments.emplace_back(exact_quotient(tile.first.offset, 16 / factors.bytes()));
     emission.arguments.emplace_back(kir::Expr(descriptor.leading * factors.bytes()));
     emission.arguments.emplace_back(kir::Expr(descriptor.stride * factors.bytes()));
   }
@@ -111,17 +133,19 @@ Emission emit_wgmma(const kir::Call& call, const MmaTypes& factors) {
     const std::string a =
         registers != nullptr
             ? assembly.vector("r", "a", kWgmmaOperandWords)
-            : assembly.operand("l", fmt::format("describe(a, a_leading, a_stride, {})",
+            : assembly.operand("l", fmt::format("describe(a, a_start, a_leading, a_stride, {})",
                                                 descriptors.front().mode()));
     const std::string b = assembly.operand(
-        "l", fmt::format("describe(b, b_leading, b_stride, {})", descriptors.back().mode()));
+        "l",
+        fmt::format("describe(b, b_start, b_leading, b_stride, {})", descriptors.back().mode()));
     return assembly.statement(fmt::format("wgmma.mma_async.sync.aligned.{}.{} {}, {}, {}, {:d}{}",
                                           shape, factors.ptx_types(), sums, a, b, adds, flags));
   };
   std::string parameters = fmt::format(
-      "{}* d, {}, unsigned b, unsigned b_leading, unsigned b_stride", is_integer ? "int" : "float",
+      "{}* d, {}, unsigned b, unsigned b_start, unsigned b_leading, unsigned b_stride",
+      is_integer ? "int" : "float",
       registers != nullptr ? "const void* a_tile"
-                           : "unsigned a, unsigned a_leading, unsigned a_stride");
+                           : "unsigned a, unsigned a_start, unsigned a_leading, unsigned a_stride");
   std::string body = instruction(/*adds=*/true);
   if (call.accumulates) {
     emission.function += "_or_start";

@@ -18,7 +18,7 @@ struct Limits {
   double latency = 0;
   double producer = 0;
   double starts = 0;
-  /// With ping-pong: one warpgroup's main loops and epilogues, end to end.
+  /// With ping-pong, or in phases: one warpgroup's main loops and epilogues, end to end.
   double chain = 0;
   double epilogue = 0;
   double dram = 0;
@@ -64,8 +64,10 @@ class KernelModel {
     limit_power();
     limit_latency();
     limit_the_rest();
+    if (is_phased()) limit_phases();
     const Limits& l = limits_;
-    const double joined = join_limits(costs_.sharpness, {l.matrix, l.shared, l.issue, l.l2,
+    const double sharpness = is_phased() ? costs_.phase_sharpness : costs_.sharpness;
+    const double joined = join_limits(sharpness, {l.matrix, l.shared, l.issue, l.l2,
                                                          l.latency, l.producer, l.starts, l.chain});
     const double main = std::max(joined, tiles_per_sm_ * counts_.main.matrix_cycles);
     cycles_ = l.fixed + join_limits(costs_.card_sharpness, {main + l.epilogue, l.dram, l.power});
@@ -236,6 +238,31 @@ class KernelModel {
       limits_.chain = limits_.matrix / counts_.turns + (waves_ - 1) * each;
     }
     limits_.epilogue = each * (1 + exposed * (epilogues - 1));
+  }
+
+  bool is_phased() const { return resources_.pipelines.size() > 1; }
+
+  /// The units are busy only while some warpgroup is in their phase, so what counts is each unit's
+  /// total, and how long one warpgroup takes for all its phases.
+  void limit_phases() {
+    const Phase& main = counts_.main;
+    const auto issuing = [&](const Phase& phase) {
+      return ((phase.instructions + phase.index_steps) * costs_.phased_instruction) +
+             (phase.special_instructions * costs_.special_instruction);
+    };
+    double exposed = 1;
+    if (const std::optional<Overlapped>& overlap = counts_.overlap) {
+      exposed = overlap->takes_turns ? costs_.exposed_in_turns : costs_.exposed_overlapped;
+    }
+    limits_.matrix = tiles_per_sm_ * main.matrix_cycles * costs_.phased_matrix;
+    limits_.issue = tiles_per_sm_ * (issuing(main) + issuing(counts_.rest));
+    const double own = (main.matrix_cycles * exposed) +
+                       ((issuing(main) + issuing(counts_.rest)) * costs_.phase_latency);
+    limits_.chain = waves_ * ((own / warpgroups_) + (counts_.steps * costs_.phase_step) +
+                              costs_.phase_tile + (main.round_trips * costs_.round_trip));
+    limits_.latency *= costs_.phase_hold;
+    // One warpgroup's epilogue hides behind the others' phases, but for the last.
+    limits_.epilogue /= std::max(tiles_per_sm_, 1.0);
   }
 
   const Resources& resources_;

@@ -82,6 +82,24 @@ struct Costs {
   double exposed_to_cta = 0.786;
   double exposed_to_ping_pong = 0.23;
 
+  /// A kernel with several pipelines runs in phases: a product, the threads' work on its results,
+  /// and another product. These stand in for `warpgroup_matrix` and `instruction`.
+  double phased_matrix = 1;
+  double phased_instruction = 0.25;
+  double special_instruction = 1;
+  /// For one warpgroup's phases end to end: how much longer its instructions take than at an SM's
+  /// full rate; each pipeline step; and each tile.
+  double phase_latency = 1.5;
+  double phase_step = 100;
+  double phase_tile = 1000;
+  /// The share of its products that a warpgroup still waits for, in an overlapped loop and under
+  /// ping-pong.
+  double exposed_overlapped = 0.7;
+  double exposed_in_turns = 0.6;
+  double phase_sharpness = 4;
+  /// The share of the time for which such a kernel's stages are held that delays their refill.
+  double phase_hold = 0.3;
+
   /// Between the starts of a grid's CTAs on an SM; and each one's own time to start and end.
   double cta_start = 186;
   double cta_life = 442;

@@ -15,7 +15,7 @@ namespace {
 constexpr int64_t kRegisterStep = 8;
 /// An SM's registers are split evenly among this many warp schedulers, and so are a CTA's warps.
 constexpr int64_t kSchedulers = 4;
-constexpr int64_t kLeanProducerRegisters = 24;
+constexpr int64_t kLeanProducerRegisters = 32;
 constexpr int64_t kIssuingProducerRegisters = 40;
 constexpr int64_t kCopyingProducerRegisters = 72;
 
@@ -87,9 +87,8 @@ void add_pipeline(Resources& resources, const LoopPtr& loop, const Position& pos
   if (!own.producer || own.producer != first.producer) {
     refuse("a kernel has at most one pipelined loop, unless one producer fills them all");
   }
-  if (resources.ping_pong_loop || own.prefetched != 0 || first.prefetched != 0) {
-    refuse("only a kernel's one pipeline can be prefetched, or be taken in turns");
-  }
+  if (resources.ping_pong_loop) refuse("warpgroups take turns only at a kernel's one pipeline");
+  if (own.prefetched != 0) refuse("the first of several pipelines sets the prefetches of all");
 }
 
 void add_block(Resources& resources, const Block& block, const Position& position) {
@@ -148,7 +147,10 @@ RegisterBudget ThreadRoles::budget(int64_t resident) const {
     return {even, even, even};
   }
   const int64_t rest = (even * total() - kept * producers) / consumers;
-  return {even, kept, std::min(rest, Target::kRegistersPerThread) / kRegisterStep * kRegisterStep};
+  const int64_t consumer = std::min(rest, Target::kRegistersPerThread) / kRegisterStep * kRegisterStep;
+  // A lean producer takes back what the consumers cannot use.
+  const int64_t left = (even * total() - consumer * consumers) / producers;
+  return {even, is_lean ? std::clamp(left, kept, std::max(kept, kIssuingProducerRegisters)) : kept, consumer};
 }
 
 int64_t Resources::resident_ctas(const Target& target) const {

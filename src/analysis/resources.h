@@ -24,7 +24,7 @@ struct ThreadRoles {
   int64_t producers = 0;
   /// Whether the producers copy with ordinary loads, rather than one of them issuing TMA.
   bool plain_fills = false;
-  /// Whether a producer that issues TMA keeps the fewest registers that setmaxnreg allows. The
+  /// Whether a producer that issues TMA keeps fewer registers than usual. The
   /// consumers of several pipelines hold the values of several products.
   bool is_lean = false;
 

@@ -1,11 +1,11 @@
 // Under a dependent launch, a kernel starts before it may read its inputs. It may still ask L2 for
 // them, because L2 sees every later write. So prefetch_first_steps has the producer prefetch the
-// TMA loads of its first iterations, once, and only then wait for the previous kernel. The
-// consumers wait at their start. It refuses nothing.
+// TMA loads of the first iterations of its pipelines, once, and only then wait for the previous
+// kernel. The consumers wait at their start. It refuses nothing.
 //
 //                                   if awaited < 1
-//                                     for ahead < 2
-//                                       prefetch for tma_load(..., A[..., 64 * ahead + k])
+//                                     for k0 in 0..2
+//                                       prefetch for tma_load(..., A[..., 64 * k0 + k])
 //                                     await previous kernel;
 //                                     awaited = 1;
 //   for k0 < 4  pipeline(...)  =>   for k0 < 4  pipeline(...)
@@ -17,27 +17,32 @@
 namespace tilewright::lowering {
 namespace {
 
-/// The TMA loads among the nodes, as L2 prefetches of this CTA's own shares.
-Nodes prefetches_of(Nodes nodes) {
-  rewrite_nodes(nodes, [](Node node) -> Nodes {
+/// The TMA loads among the nodes, in the first iterations of each loop that steps through stages,
+/// as L2 prefetches of this CTA's own shares.
+Nodes first_prefetches(Context& context, Nodes nodes, int64_t steps) {
+  rewrite_nodes(nodes, [&](Node node) -> Nodes {
     if (issues(node, Completion::kMbarrier)) {
       const Issue& copy = *node.as<Issue>();
       return {{Issue{.intrinsic = copy.intrinsic, .operands = copy.operands, .prefetches = true}}};
     }
     if (node.body.empty()) return {};
+    if (any_node(node, has_mode<Pipelined>) && node.as<For>() != nullptr) {
+      For& loop = *node.as<For>();
+      const kir::Expr end = loop.end ? loop.end : context.symbols.value(loop.extent);
+      if (!loop.begin) loop.begin = 0;
+      loop.end = kir::min(end, loop.begin + steps);
+    }
     return {std::move(node)};
   });
   return nodes;
 }
 
-Node first_steps_of(const Node& loop, int64_t steps) {
-  const For& counter = *loop.as<For>();
-  const int64_t count = std::min(steps, counter.var.range().count());
-  const Var step = Var::below("ahead", count);
-  Nodes body = prefetches_of(loop.body);
-  substitute(body, {counter.var, step});
-  return {For{step, count, Serial{}},
-          when(Guard().require_less(step, counter.extent), std::move(body))};
+/// The innermost body that holds all the pipelines.
+Nodes& body_with_pipelines(Nodes& nodes) {
+  const auto holds = [](const Node& node) { return any_node(node, has_mode<Pipelined>); };
+  const auto first = std::ranges::find_if(nodes, holds);
+  const bool is_alone = std::ranges::count_if(nodes, holds) == 1 && !has_mode<Pipelined>(*first);
+  return is_alone ? body_with_pipelines(first->body) : nodes;
 }
 
 }  // namespace
@@ -52,12 +57,10 @@ void prefetch_first_steps(Context& context) {
   const Var awaited = Var::below("awaited", 2);
   const kir::Variable flag = context.symbols.variable(awaited);
   context.entry.push_back({kir::Let{flag, 0}});
-  replace_nodes(context.roles.back().body, has_mode<Pipelined>, [&](Node node) {
-    Nodes nodes = when(Guard().require_less(awaited, 1),
-                       {first_steps_of(node, steps), await, final_node(kir::Assign{flag, 1})});
-    nodes.push_back(std::move(node));
-    return nodes;
-  });
+  Nodes& body = body_with_pipelines(context.roles.back().body);
+  Nodes once = first_prefetches(context, body, steps);
+  append(once, {await, final_node(kir::Assign{flag, 1})});
+  body.insert(body.begin(), when(Guard().require_less(awaited, 1), std::move(once)).front());
 }
 
 }  // namespace tilewright::lowering

@@ -13,6 +13,7 @@
 
 #include <algorithm>
 
+#include "analysis/dataflow.h"
 #include "analysis/resources.h"
 #include "intrinsics/intrinsics.h"
 #include "intrinsics/mma_types.h"
@@ -21,6 +22,7 @@
 #include "rules/contraction/chain_steps.h"
 #include "rules/gpu/chain_grid.h"
 #include "rules/gpu/rules.h"
+#include "rules/gpu/warpgroup/column_sources.h"
 #include "rules/gpu/warpgroup/wgmma_tiling.h"
 #include "schedule/queries.h"
 
@@ -70,6 +72,7 @@ class ChainTiler {
     if (!has_whole_rows_) schedule_.trim(columns_);
     make_pipelines();
     schedule_row_tiles();
+    choose_cache_hints();
   }
 
  private:
@@ -79,7 +82,7 @@ class ChainTiler {
   bool registers_fit(int64_t n, int64_t ctas_per_sm, bool overlaps) const {
     const ThreadRoles threads{.consumers = tile_.warpgroups * kWarpgroupThreads,
                               .producers = kWarpgroupThreads,
-                              .is_lean = width_ != 0};
+                              .is_lean = width_ != 0 || source_element_bytes_ != 0};
     const RegisterBudget budget = threads.budget(ctas_per_sm);
     // A thread holds one in 128 of a warpgroup's 64 rows; and two 16-bit values in a register.
     const int64_t values = (n / 2) + (width_ / 2) + (overlaps ? n / 4 : 0) + kRowRegisters;
@@ -91,10 +94,11 @@ class ChainTiler {
   int64_t resident_bytes(int64_t n) const { return keeps_a(n) ? 2 * tile_.m() * tile_.k : 0; }
   int64_t first_bytes(int64_t n) const { return 2 * tile_.k * (n + (keeps_a(n) ? 0 : tile_.m())); }
   int64_t second_bytes(int64_t n) const { return 2 * n * width_; }
+  int64_t column_source_bytes(int64_t n) const { return n * tile_.m() * source_element_bytes_; }
   bool keeps_a(int64_t n) const { return tile_.k >= problem_.k && n < problem_.extents[kN]; }
 
   bool stages_fit(int64_t n, int64_t ctas_per_sm) const {
-    return resident_bytes(n) + (2 * (first_bytes(n) + second_bytes(n))) +
+    return resident_bytes(n) + (2 * (first_bytes(n) + second_bytes(n) + column_source_bytes(n))) +
                (tile_.warpgroups * kLeastStagingBytes) <
            shared_budget(target(), ctas_per_sm);
   }
@@ -127,6 +131,7 @@ class ChainTiler {
         sample_if_several(schedule_, "terms",
                           problem_.k <= kWidestTile ? paddings_of(problem_.k)
                                                     : std::vector{kSwizzledRow, 2 * kSwizzledRow});
+    choose_column_sources(chain);
     const int64_t along_m = ceil_div(problem_.extents[kM], kChainRows);
     tile_.warpgroups = sample_fitting(schedule_, "warpgroups", {2, 3, 1, 4},
                                       [&](int64_t n) { return n <= along_m; });
@@ -136,9 +141,20 @@ class ChainTiler {
     tile_.n =
         sample_fitting(schedule_, "width", useful_tile_widths(chain.is_streamable),
                        [&](int64_t n) { return registers_fit(n, 1, false) && stages_fit(n, 1); });
-    tile_.ctas_per_sm = sample_fitting(schedule_, "resident", {1, 2}, [&](int64_t ctas) {
+    tile_.ctas_per_sm = sample_fitting(schedule_, "resident", {1, 2, 3}, [&](int64_t ctas) {
       return registers_fit(tile_.n, ctas, false) && stages_fit(tile_.n, ctas);
     });
+  }
+
+  /// Read in place, each tile of such a source would wait for its own loads.
+  void choose_column_sources(const Chain& chain) {
+    int64_t bytes = 0;
+    for (const ColumnSource& source : column_sources_of(program_of(schedule_), chain, form_.m)) {
+      bytes += byte_size(program_of(schedule_).buffer(source.load.buffer).type);
+    }
+    if (bytes != 0 && schedule_.sample_branch("column_sources", {"tma", "in_place"}) == 0) {
+      source_element_bytes_ = bytes;
+    }
   }
 
   int64_t row_tiles() const { return problem_.batch * ceil_div(problem_.extents[kM], tile_.m()); }
@@ -162,12 +178,14 @@ class ChainTiler {
       second_->operands[kN] = {add_operand(*second_, second_->products, kN)};
       copy_operand(*second_, second_->products, kM, Scope::kRegister);
       second_->problem = problem_shape(*second_);
-      second_->reserved_bytes =
-          resident_bytes(tile_.n) + (2 * first_bytes(tile_.n)) + kChainBarrierBytes;
     }
+    if (source_element_bytes_ != 0) sources_ = copy_column_sources(form_);
     choose_row_cluster();
     if ((store_ = tile_store(form_, has_whole_rows_))) {
       storing().epilogue = *store_;
+      storing().reserved_bytes =
+          kChainBarrierBytes + (keeps_a_ ? resident_bytes(tile_.n) : 0) +
+          (2 * (column_source_bytes(tile_.n) + (second_ ? first_bytes(tile_.n) : 0)));
       choose_sources(storing());
     }
     pad_to_tiles(first, {first.span(kM), tile_.n}, tile_.k);
@@ -214,6 +232,8 @@ class ChainTiler {
     attach_operand(*first_, kM, first_->operands[kM][0], once_.value_or(first_->mainloop));
     attach_operand(*first_, kN, first_->operands[kN][0], first_->mainloop);
     if (second_) attach_operands(*second_);
+    for (ColumnSource& source : sources_)
+      attach_column_source(schedule_, source, {tile_.m(), tile_.n});
   }
 
   /// Both products get the same depth. A second stage of A lets the next tile's load start early.
@@ -221,9 +241,11 @@ class ChainTiler {
     const auto bytes_at = [&](LoopRef loop) { return shared_bytes_of(*first_, loop).per_stage; };
     const SharedBytes used = shared_bytes_of(*first_, first_->mainloop);
     const int64_t of_a = once_ ? bytes_at(*once_) : 0;
-    const int64_t of_second = second_ ? bytes_at(second_->mainloop) : 0;
-    const int64_t stage = used.per_stage + of_second + (2 * kBarrierBytesPerSlot);
-    const int64_t room = shared_budget(target(), tile_.ctas_per_sm) - (used.other - of_second) -
+    int64_t of_others = second_ ? bytes_at(second_->mainloop) : 0;
+    for (const ColumnSource& source : sources_) of_others += bytes_at(source.loop);
+    const int64_t stage =
+        used.per_stage + of_others + ((2 + std::ssize(sources_)) * kBarrierBytesPerSlot);
+    const int64_t room = shared_budget(target(), tile_.ctas_per_sm) - (used.other - of_others) -
                          kTurnBarrierBytes - (2 * kBarrierBytesPerSlot);
     const int64_t row_depth =
         once_ ? sample_fitting(schedule_, "row_depth", {2, 1},
@@ -240,6 +262,9 @@ class ChainTiler {
     const bool has_steps = extent_of(schedule_, first_->mainloop) > 1;
     schedule_.pipeline(first_->mainloop, fills, depth, has_steps && depth > 2 ? 1 : 0,
                        Unit::kWarpgroup);
+    for (const ColumnSource& source : sources_) {
+      schedule_.pipeline(source.loop, {source.copy.block}, depth, 0, Unit::kWarpgroup);
+    }
     if (!second_) return;
     schedule_.pipeline(second_->mainloop, {second_->operands[kN][0].block}, depth, 0,
                        Unit::kWarpgroup);
@@ -258,9 +283,30 @@ class ChainTiler {
   void schedule_row_tiles() {
     const int64_t ctas = first_->cluster[kM];
     const int64_t workers = target().processors_for(ctas) * tile_.ctas_per_sm / ctas;
-    schedule_.distribute(first_->tile_loops, workers, 1);
-    if (!has_whole_rows_ && choose_paired_tiles(schedule_, first_->tile_loops.back(), columns_)) {
+    // Tiles that read the same part of a source run together, so that they find it in L2.
+    std::vector<LoopRef>& loops = first_->tile_loops;
+    std::stable_partition(loops.begin(), loops.end() - 1, [&](LoopRef loop) {
+      return std::ranges::any_of(sources_, [&](const ColumnSource& source) {
+        return feeds_result(*loop_site(schedule_, loop), *site_of(schedule_, source.copy.block));
+      });
+    });
+    put_in_order(schedule_, {loops});
+    schedule_.distribute(loops, workers, 1);
+    if (!has_whole_rows_ && choose_paired_tiles(schedule_, loops.back(), columns_)) {
       schedule_.pair_tiles(first_->tile_loops.back());
+    }
+  }
+
+  void choose_cache_hints() {
+    if (first_->tiles_along(kM) == 1) {
+      choose_eviction(*first_);
+      if (second_) choose_eviction(*second_);
+    }
+    const bool has_only_tma = is_loaded_by_tma(*first_, kM) && is_loaded_by_tma(*first_, kN) &&
+                              (!second_ || is_loaded_by_tma(*second_, kN));
+    if (!program_of(schedule_).dependent_launch || !has_only_tma) return;
+    if (const int64_t steps = schedule_.sample_categorical("prefetch", {1, 0, 2})) {
+      schedule_.prefetch(once_.value_or(first_->mainloop), steps);
     }
   }
 
@@ -278,6 +324,9 @@ class ChainTiler {
   std::optional<State> first_;
   std::optional<State> second_;
   std::optional<TiledBlock> store_;
+  /// The column's sources that TMA loads, and the bytes of one element of them all.
+  std::vector<ColumnSource> sources_;
+  int64_t source_element_bytes_ = 0;
   /// The loops that complete a tile of rows, that load A for it, and that walk its column.
   LoopRef per_tile_{};
   std::optional<LoopRef> once_;
