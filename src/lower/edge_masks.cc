@@ -51,13 +51,20 @@ class MaskConfiner {
     return context_.buffer(access.buffer).scope == Scope::kRegister;
   }
 
+  bool is_always_inside(const Access& load) const {
+    const Scope scope = context_.buffer(load.buffer).scope;
+    if (scope != Scope::kRegister && scope != Scope::kShared) return false;
+    const Interval offsets = load.indices[0].range();
+    return offsets.min >= 0 && offsets.max < context_.symbols.memory(load.buffer)->elements;
+  }
+
   /// Nothing if the value has no mask, or one that keeps a load within its tensor.
   std::optional<Where> mask_of(const Expr& value) const {
     const auto* where = value.as<Where>();
     if (where == nullptr) return as_mask(value);
     bool is_safe = where->outside.as<Scalar>() != nullptr;
     for_each_load(where->inside, [&](const Access& load, const Guard&) {
-      is_safe = is_safe && is_register(load);
+      is_safe = is_safe && is_always_inside(load);
     });
     return is_safe ? std::optional(*where) : std::nullopt;
   }
