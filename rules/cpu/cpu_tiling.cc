@@ -25,20 +25,6 @@
 namespace tilewright::cpu {
 namespace {
 
-/// Orders the iterators as State says, and the axes of the sums with them.
-void order_iterators(State& s) {
-  const std::vector<Iterator> iterators = s.site()->iterators;
-  std::vector<size_t> inner{s.axes[kM], s.axes[kN]};
-  for (size_t i = 0; i < iterators.size(); ++i) {
-    if (iterators[i].reduces && i != s.k) inner.push_back(i);
-  }
-  inner.push_back(s.k);
-  permute_iterators(s.schedule, s.products[0], order_ending_in(iterators.size(), inner));
-  const size_t batch = iterators.size() - inner.size();
-  s.axes = {batch, batch + 1};
-  s.k = iterators.size() - 1;
-}
-
 /// A costly or transposing epilogue reads the sums from scratch, so that its code is not repeated
 /// for each register. Returns the block that puts them there, unless blocks of K will.
 std::optional<TiledBlock> spill_sums(const State& s, const TiledBlock& epilogue) {
@@ -49,13 +35,6 @@ std::optional<TiledBlock> spill_sums(const State& s, const TiledBlock& epilogue)
   s.schedule.set_scope(s.products[0], kResult, Scope::kShared);
   if (s.tile.k != 0) return std::nullopt;
   return write_through(s.schedule, s.product(), Scope::kRegister);
-}
-
-int64_t choose_unrolling(const State& s) {
-  const int64_t k = s.tile.k != 0 ? s.tile.k : s.site()->iterators.back().extent.divisor();
-  std::vector<int64_t> options{1, 2, 4};
-  std::erase_if(options, [&](int64_t n) { return k % (n * s.instruction_k) != 0; });
-  return sample_if_several(s.schedule, "unrolled_steps", options);
 }
 
 void attach_epilogue(State& s) {
@@ -117,6 +96,26 @@ Tiling register_tiling(std::string family, std::string name, int64_t instruction
 }
 
 }  // namespace
+
+void order_iterators(State& s) {
+  const std::vector<Iterator> iterators = s.site()->iterators;
+  std::vector<size_t> inner{s.axes[kM], s.axes[kN]};
+  for (size_t i = 0; i < iterators.size(); ++i) {
+    if (iterators[i].reduces && i != s.k) inner.push_back(i);
+  }
+  inner.push_back(s.k);
+  permute_iterators(s.schedule, s.products[0], order_ending_in(iterators.size(), inner));
+  const size_t batch = iterators.size() - inner.size();
+  s.axes = {batch, batch + 1};
+  s.k = iterators.size() - 1;
+}
+
+int64_t choose_unrolling(const State& s) {
+  const int64_t k = s.tile.k != 0 ? s.tile.k : s.site()->iterators.back().extent.divisor();
+  std::vector<int64_t> options{1, 2, 4};
+  std::erase_if(options, [&](int64_t n) { return k % (n * s.instruction_k) != 0; });
+  return sample_if_several(s.schedule, "unrolled_steps", options);
+}
 
 State start_tiling(Schedule& schedule, BlockRef product, int64_t instruction_k) {
   const std::array<Expr, 2> factors = *factors_of(*site_of(schedule, product));

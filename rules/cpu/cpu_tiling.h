@@ -73,14 +73,28 @@ void prepare_blocks(State& s);
 void split_loops(State& s);
 void schedule_within_tile(State& s);
 
+/// Orders the iterators as State says, and the axes of the sums with them.
+void order_iterators(State& s);
+/// Decides how many steps along K are straight code.
+int64_t choose_unrolling(const State& s);
+
 // ---- tile_shape.cc ----
 
 void choose_tile(State& s);
+/// Its first steps, for a known `problem`: the register tile; or its M alone, for a known N.
+void choose_register_tile(State& s);
+void choose_tile_rows(State& s);
 
 // ---- packing.cc ----
 
 /// Decides whether and where B and A are packed, and adds their copies.
 void add_packings(State& s);
+void add_packing_of_b(State& s);
+/// For an A of which one block at a time serves several panels: decides whether it is copied, as it
+/// lies, at the level `m_tile`.
+void add_block_packing_of_a(State& s);
+/// Whether the operand's elements must be converted before the register tile can take them.
+bool needs_cast(const State& s, size_t axis);
 /// Arranges B's copy in panels as wide as the register tile, so that each tile reads one stream. It
 /// follows padding.
 void lay_out_panels(State& s);

@@ -38,11 +38,6 @@ bool is_run_along(const State& s, const Access& load, const Iterator& iterator) 
          is_linear_in(load, iterator.var) && axes_following(load, iterator.var) == 1;
 }
 
-/// Whether the operand's elements must be converted before the register tile can take them.
-bool needs_cast(const State& s, size_t axis) {
-  return s.instruction_k == 1 && s.types[axis] != s.site()->value.type();
-}
-
 /// Copies the tensor that A loads as it lies, with the zeros around it.
 BlockRef copy_with_border(Schedule& schedule, const State& s) {
   const std::vector<Access> loads = loads_of(*site_of(schedule, s.products[0]));
@@ -57,31 +52,6 @@ bool border_takes_guard(const State& s) {
   const BlockSite product = site_of(trial, s.products[0]);
   return factors_of(*product)->at(s.factors[kM]).as<Access>() != nullptr &&
          std::ranges::count(loads_of(*product), copy, &Access::buffer) == 1;
-}
-
-void add_packing_of_b(State& s) {
-  const BlockSite product = s.site();
-  const Expr value = operand_value(s, s.products, kN);
-  bool is_n_major = false;
-  bool is_k_major = false;
-  for_each_load(value, [&](const Access& load, const Guard&) {
-    is_n_major |= is_run_along(s, load, product->iterators[s.axes[kN]]);
-    is_k_major |= is_run_along(s, load, product->iterators[s.k]);
-  });
-  const auto* load = value.as<Access>();
-  std::vector<std::string> options{"packed"};
-  if (s.tile.m_tasks > 1) options.emplace_back("packed_once");
-  if (load != nullptr && is_n_major && s.instruction_k == 1 && !s.pads_k &&
-      s.tile.m_tiles <= kMostTilesInPlace && is_linear_in(*load, product->iterators[s.k].var)) {
-    options.insert(options.begin(), "in_place");
-  }
-  const std::string choice = sample_if_several(s.schedule, "columns", options);
-  if (choice == "in_place") return;
-  s.packings[kN] = {copy_operand(s, s.products, kN, Scope::kShared),
-                    choice == "packed_once" ? &PackingLevels::once : &PackingLevels::block,
-                    is_n_major};
-  s.packings[kN]->copy.is_k_major = is_k_major;
-  if (needs_cast(s, kN)) s.schedule.hoist_cast(s.products[0], s.factors[kN]);
 }
 
 void add_packing_of_a(State& s) {
@@ -199,6 +169,55 @@ void attach_packing_of_a(const State& s, const Packing& packing) {
 }
 
 }  // namespace
+
+bool needs_cast(const State& s, size_t axis) {
+  return s.instruction_k == 1 && s.types[axis] != s.site()->value.type();
+}
+
+void add_packing_of_b(State& s) {
+  const BlockSite product = s.site();
+  const Expr value = operand_value(s, s.products, kN);
+  bool is_n_major = false;
+  bool is_k_major = false;
+  for_each_load(value, [&](const Access& load, const Guard&) {
+    is_n_major |= is_run_along(s, load, product->iterators[s.axes[kN]]);
+    is_k_major |= is_run_along(s, load, product->iterators[s.k]);
+  });
+  const auto* load = value.as<Access>();
+  std::vector<std::string> options{"packed"};
+  if (s.tile.m_tasks > 1) options.emplace_back("packed_once");
+  if (load != nullptr && is_n_major && s.instruction_k == 1 && !s.pads_k &&
+      s.tile.m_tiles <= kMostTilesInPlace && is_linear_in(*load, product->iterators[s.k].var)) {
+    options.insert(options.begin(), "in_place");
+  }
+  const std::string choice = sample_if_several(s.schedule, "columns", options);
+  if (choice == "in_place") return;
+  s.packings[kN] = {copy_operand(s, s.products, kN, Scope::kShared),
+                    choice == "packed_once" ? &PackingLevels::once : &PackingLevels::block,
+                    is_n_major};
+  s.packings[kN]->copy.is_k_major = is_k_major;
+  if (needs_cast(s, kN)) s.schedule.hoist_cast(s.products[0], s.factors[kN]);
+}
+
+void add_block_packing_of_a(State& s) {
+  const BlockSite product = s.site();
+  const Expr value = operand_value(s, s.products, kM);
+  const auto* load = value.as<Access>();
+  if (load != nullptr && !needs_cast(s, kM) && is_linear_in(*load, product->iterators[s.k].var) &&
+      s.schedule.sample_branch("rows", {"in_place", "packed"}) == 0) {
+    return;
+  }
+  const OperandCopy copy = copy_operand(s, s.products, kM, Scope::kShared);
+  s.packings[kM] = {copy, &PackingLevels::m_tile};
+  if (needs_cast(s, kM)) s.schedule.hoist_cast(s.products[0], s.factors[kM]);
+  bool is_m_major = false;
+  for_each_load(value, [&](const Access& each, const Guard&) {
+    is_m_major |= is_run_along(s, each, product->iterators[s.axes[kM]]);
+  });
+  if (!is_m_major) return;
+  const size_t rank = site_of(s.schedule, copy.block)->iterators.size();
+  permute_iterators(s.schedule, copy.block, order_ending_in(rank, {copy.axes[0]}));
+}
 
 void add_packings(State& s) {
   add_packing_of_b(s);

@@ -11,6 +11,8 @@ namespace tilewright {
 
 /// Multi-level tiling around a tile of vector registers: with VNNI if the CPU has it, and plain.
 std::vector<Tiling> cpu_tilings(const Target& target);
+/// One loop nest for a chain (rules/contraction/chain.h), whose values stay in the caches.
+std::vector<Tiling> cpu_chain_tilings(const Target& target);
 
 /// Reduces each long row in the lanes of a few vectors, in one loop with the other blocks that work
 /// on those rows.

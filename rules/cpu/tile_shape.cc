@@ -25,29 +25,14 @@ std::vector<int64_t> with_first(std::vector<int64_t> ascending, int64_t fair) {
   return ascending;
 }
 
-void choose_register_tile(State& s) {
-  const Target& target = s.target();
-  const int64_t m = s.problem.extents[kM];
+/// Beside the accumulators stand one step's vectors of B, and a broadcast value of A.
+int64_t most_rows(const State& s, int64_t vectors) {
   // Only a fused multiply-add, and VNNI on u8 by i8, need no second register for each operand.
   const bool is_one_instruction =
       s.instruction_k > 1 ? s.types[kM] != s.types[kN] : is_float(s.site()->value.type());
-  // Beside the accumulators stand one step's vectors of B, and a broadcast value of A.
-  const auto most_rows = [&](int64_t vectors) {
-    const int64_t operands = (vectors + 1) * (is_one_instruction ? 1 : 2);
-    return std::min({(target.vector_registers - operands) / vectors, kMostTileRows, m});
-  };
-  std::vector<int64_t> options{1, 2, 3, 4, 6, 8};
-  std::erase_if(options, [&](int64_t n) {
-    // With fewer than three rows, loading B takes longer than multiplying by it.
-    return n > 1 && (n > ceil_div(s.problem.extents[kN], target.lanes()) ||
-                     most_rows(n) < std::min<int64_t>(m, 3));
-  });
-  const int64_t vectors =
-      sample_if_several(s.schedule, "vectors", with_first(options, target.vector_registers / 8));
-  s.tile.n = vectors * target.lanes();
-  options.clear();
-  for (int64_t n = most_rows(vectors); 2 * n > most_rows(vectors); --n) options.push_back(n);
-  s.tile.m = sample_if_several(s.schedule, "tile_rows", options);
+  const int64_t operands = (vectors + 1) * (is_one_instruction ? 1 : 2);
+  return std::min(
+      {(s.target().vector_registers - operands) / vectors, kMostTileRows, s.problem.extents[kM]});
 }
 
 /// Of B, for one register tile and that K.
@@ -100,6 +85,27 @@ void choose_panels(State& s, int64_t tiles) {
 }
 
 }  // namespace
+
+void choose_tile_rows(State& s) {
+  const int64_t most = std::max<int64_t>(most_rows(s, s.tile.n / s.target().lanes()), 1);
+  std::vector<int64_t> options;
+  for (int64_t n = most; 2 * n > most; --n) options.push_back(n);
+  s.tile.m = sample_if_several(s.schedule, "tile_rows", options);
+}
+
+void choose_register_tile(State& s) {
+  const Target& target = s.target();
+  std::vector<int64_t> options{1, 2, 3, 4, 6, 8};
+  std::erase_if(options, [&](int64_t n) {
+    // With fewer than three rows, loading B takes longer than multiplying by it.
+    return n > 1 && (n > ceil_div(s.problem.extents[kN], target.lanes()) ||
+                     most_rows(s, n) < std::min<int64_t>(s.problem.extents[kM], 3));
+  });
+  const int64_t vectors =
+      sample_if_several(s.schedule, "vectors", with_first(options, target.vector_registers / 8));
+  s.tile.n = vectors * target.lanes();
+  choose_tile_rows(s);
+}
 
 void choose_tile(State& s) {
   s.problem = problem_shape(s);

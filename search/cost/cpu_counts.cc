@@ -13,6 +13,7 @@
 #include "ir/dtype.h"
 #include "ir/intrinsic.h"
 #include "ir/tree.h"
+#include "support/random.h"
 
 namespace tilewright {
 namespace {
@@ -24,12 +25,15 @@ constexpr double kUsableShareOfCache = 0.65;
 constexpr double kCostOfOwnership = 4;
 /// Lines this many bytes apart fall into one set of L1, whose ways are a page each.
 constexpr int64_t kWayBytes = 4096;
+/// At so many points of the loops around it, a trimmed loop's guard is tried.
+constexpr int64_t kGuardSamples = 512;
 
 double operations_of(Op op) {
   // These must keep NaN.
   if (op == Op::kMin || op == Op::kMax) return 3;
   if (op == Op::kDiv || op == Op::kSqrt || op == Op::kRsqrt) return 8;
   if (op == Op::kFloor) return 8;
+  if (op == Op::kQuickExp2) return 8;
   // These compute in double, in two vectors for each.
   if (op == Op::kSin || op == Op::kCos) return 40;
   if (op == Op::kPow) return 100;
@@ -70,7 +74,14 @@ class CpuWorkCounter {
       block = with_last_case(block);
       if (block.node != whole) joining_.insert(block->id);
       std::vector<double>& iterations = iterations_[block->id];
-      for (const LoopPtr& loop : block.loops) iterations.push_back(iterations_of(*loop, *block));
+      for (const LoopPtr& loop : block.loops) {
+        iterations.push_back(iterations_of(*loop, *block));
+        if (!loop->guard.empty() && std::holds_alternative<Serial>(loop->mode)) {
+          const auto [share, is_new] = shares_run_.try_emplace(loop->id);
+          if (is_new) share->second = share_run(block, iterations.size() - 1);
+          iterations.back() *= share->second;
+        }
+      }
       std::vector<LoopAccess>& accesses = accesses_.emplace_back();
       accesses.push_back(describe(block, block->target, block->guard));
       accesses.back().is_store = true;
@@ -118,6 +129,27 @@ class CpuWorkCounter {
       }
     }
     return count;
+  }
+
+  /// The share of a loop's iterations that its guard lets run, where those around it let it start.
+  double share_run(const BlockSite& block, size_t depth) const {
+    std::map<int64_t, int64_t> values;
+    for (size_t i = 0; i < sizes_.size(); ++i) values[program_.sizes[i].id()] = sizes_[i];
+    const auto value = [&](const Var& var) { return values.at(var.id()); };
+    const auto holds = [&](const Index& condition) { return evaluate(condition, value) >= 0; };
+    Random random(1);
+    double started = 1;
+    double run = 1;
+    for (int64_t sample = 0; sample < kGuardSamples; ++sample) {
+      for (size_t level = 0; level <= depth; ++level) {
+        const Loop& loop = *block.loops[level];
+        values[loop.var.id()] = random.below(std::max<int64_t>(evaluate(loop.extent, value), 1));
+        if (level == depth) ++started;
+        if (!std::ranges::all_of(loop.guard.conditions(), holds)) break;
+        if (level == depth) ++run;
+      }
+    }
+    return run / started;
   }
 
   /// The iterations of the loops from depth `first` to just before `end`; with an access, only of
@@ -247,6 +279,16 @@ class CpuWorkCounter {
         pass.registers += count;
         continue;
       }
+      if (access.is_store && block->combine && is_vector && straight > 0 &&
+          access.buffer->scope == Scope::kShared && !access.moves[straight - 1]) {
+        // Lowering promotes these accumulators to registers for the innermost loop.
+        const double joined = count / std::max(trips(block, straight - 1, straight), 1.0);
+        pass.registers += count;
+        pass.arithmetic += joined;
+        pass.loads += joined;
+        pass.stores += joined;
+        continue;
+      }
       (access.is_store ? pass.stores : pass.loads) += count;
       if (access.is_store && block->combine) pass.loads += count;
       pass.index_steps += index_steps_of(block, access, straight) * (is_run ? count / each : count);
@@ -335,6 +377,8 @@ class CpuWorkCounter {
   std::set<NodeId> joining_;
   /// Of each loop around each block.
   std::map<NodeId, std::vector<double>> iterations_;
+  /// Of each trimmed loop.
+  std::map<NodeId, double> shares_run_;
   /// For each block: its store, then its loads.
   std::vector<std::vector<LoopAccess>> accesses_;
 };

@@ -60,6 +60,12 @@ INLINE f32$ max_f32$(f32$ a, f32$ b) {
           : "=&v"(result), "=&Yk"(has_nan) : "v"(a), "v"(b), "n"(5));
   return result;
 })c"},
+    {.name = "max_f32$", .lanes = 8, .if_defined = "__AVX__", .definition = R"c(
+// Of two zeros, or with a NaN, vmaxps gives its second operand.
+INLINE f32$ max_f32$(f32$ a, f32$ b) {
+  const i32$ both = (i32$)__builtin_ia32_maxps256(a, b) & (i32$)__builtin_ia32_maxps256(b, a);
+  return (f32$)(both | (i32$)__builtin_ia32_cmpps256(a, b, 3));
+})c"},
     {.name = "max_f32$", .definition = R"c(
 INLINE f32$ max_f32$(f32$ a, f32$ b) {
   const f32$ either = f32_of_bits_$(bits_of_f32$(a) & bits_of_f32$(b));
@@ -76,6 +82,10 @@ INLINE f32$ round_f32$(f32$ x) {
   const f32$ size = abs_f32$(x);
   return with_sign_of_$(x, select_f32$(size < 0x1p23f, size + 0x1p23f - 0x1p23f, size));
 })c"},
+    {.name = "floor_f32$", .lanes = 8, .if_defined = "__AVX__", .definition = R"c(
+INLINE f32$ floor_f32$(f32$ x) { return __builtin_ia32_roundps256(x, 9); })c"},
+    {.name = "floor_f32$", .lanes = 16, .if_defined = "__AVX512F__", .definition = R"c(
+INLINE f32$ floor_f32$(f32$ x) { return __builtin_ia32_rndscaleps_mask(x, 9, x, -1, 4); })c"},
     {.name = "floor_f32$", .definition = R"c(
 INLINE f32$ floor_f32$(f32$ x) {
   const f32$ nearest = round_f32$(x);
@@ -127,6 +137,23 @@ INLINE f32$ exp2_f32$(f32$ x) {
   x = clamp_exponent_$(x);
   const f32$ whole = round_f32$(x);
   return times_exp2_$(exp_f32$((x - whole) * 0.693147181f), whole);
+})c"},
+    {.name = "clamp_to_normal_$", .lanes = 8, .if_defined = "__AVX__", .definition = R"c(
+INLINE f32$ clamp_to_normal_$(f32$ x) {
+  return __builtin_ia32_minps256(splat_f32$(128.0f), __builtin_ia32_maxps256(splat_f32$(-127.0f), x));
+})c"},
+    {.name = "clamp_to_normal_$", .definition = R"c(
+INLINE f32$ clamp_to_normal_$(f32$ x) {
+  return select_f32$(x < -127.0f, splat_f32$(-127.0f), select_f32$(x > 128.0f, splat_f32$(128.0f), x));
+})c"},
+    {.name = "quick_exp2_f32$", .definition = R"c(
+// 2^n p(r), where 0 <= r <= 1 and p is a minimax fit, to 1e-7. The ends of n give 0 and infinity.
+INLINE f32$ quick_exp2_f32$(f32$ x) {
+  x = clamp_to_normal_$(x);
+  const f32$ whole = floor_f32$(x), r = x - whole;
+  f32$ p = (r * 0.00186713121f + 0.00901702791f) * r + 0.0557999164f;
+  p = ((p * r + 0.240164444f) * r + 0.693151295f) * r + 1.0f;
+  return p * f32_of_bits_$((i32$)((u32$)bits_of_f32$(whole + (0x1.8p23f + 127)) << 23));
 })c"},
     {.name = "expm1_f32$", .definition = R"c(
 INLINE f32$ expm1_f32$(f32$ x) {

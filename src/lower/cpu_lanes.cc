@@ -91,6 +91,12 @@ class LaneStager {
 
   /// `active` says where the value is evaluated.
   Expr staged_parts(const Expr& value, const Guard& active) {
+    const auto* index = value.as<Index>();
+    if (const int64_t slope = index != nullptr ? slope_in(*index, loop_.var).value_or(0) : 0) {
+      // The C compiler makes a constant vector of the steps.
+      const Index steps = loop_.var * slope;
+      return Expr::apply(Op::kAdd, {Expr::index(*index - steps), staged(Expr::index(steps), {})});
+    }
     if (is_gathered(value, loop_.var) || is_chosen_by_lane(value, loop_.var)) {
       return staged(value, active);
     }

@@ -53,6 +53,7 @@ constexpr std::array kCpuPasses{
     Pass{"unswitch_loops", lowering::unswitch_loops},
     Pass{"split_vectors", lowering::split_vectors},
     Pass{"place_cpu_buffers", lowering::place_cpu_buffers},
+    Pass{"promote_accumulators", lowering::promote_accumulators},
     Pass{"unroll_register_loops", lowering::unroll_register_loops},
     Pass{"emit_cpu_kernel", lowering::emit_cpu_kernel},
 };
