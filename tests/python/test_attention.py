@@ -1,4 +1,4 @@
-"""Attention and the other chains, from PyTorch and from ONNX."""
+"""Attention and the other chains, from PyTorch. test_regions.py has them from ONNX."""
 
 import logging
 import math
@@ -6,7 +6,6 @@ import math
 import pytest
 import torch
 from test_backend import compiled, inference, launches  # noqa: F401
-from test_regions import exported
 from torch._inductor.utils import run_and_get_code
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
@@ -14,7 +13,6 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import tilewright as tw
 import tilewright.torch
-from tilewright._command import _read_model
 from tilewright._models.program import programs_of
 from tilewright.torch import _race
 from tilewright.torch._importer import read_graph
@@ -201,12 +199,3 @@ def test_a_chain_that_loses_gives_way_to_its_parts(database, launches, monkeypat
     torch.testing.assert_close(results, model(*tensors), rtol=1e-3, atol=1e-3)
     assert caplog.text.count("left to PyTorch") == 2
     assert launches["product"] == 3
-
-
-def test_onnx_takes_attention_whole_only_with_the_allowance(tmp_path, command):
-    tensors = [*(each.float() for each in heads("cpu")), torch.ones(19, 37, dtype=torch.bool)]
-    path = exported(spelled_out, tensors, tmp_path)
-    assert not any("rescale" in each.text for each in _read_model(path, {})[0])
-    (task,) = command.objects("tasks model.onnx allow=rescale")
-    assert task["workload"].count("sum(") == 3
-    command.refuses("tasks model.onnx allow=tf32", "no allowance but rescale")

@@ -130,6 +130,18 @@ def test_products_that_share_an_input_are_joined():
     assert chain.text.count("strides [256, ") == 3, "it reads the parts where they lie"
 
 
+def test_onnx_has_attention_as_one_program_only_with_the_allowance(tmp_path, command):
+    def attention(q, k, v):
+        return (q @ k.transpose(1, 2) / 4).softmax(-1) @ v
+
+    assert (
+        len(from_onnx(attention, [torch.ones(2, 24, 16) for _ in "qkv"], tmp_path).workloads) == 3
+    )
+    (task,) = command.objects("tasks model.onnx allow=rescale")
+    assert task["workload"].count("sum(") == 3
+    command.refuses("tasks model.onnx allow=tf32", "no allowance but rescale")
+
+
 def test_of_two_products_in_one_sum_the_first_takes_it(find):
     first, second = find(lambda a, b, c, d: (a @ b + c @ d).relu(), A, B, A, B).workloads[::-1]
     assert "relu(" in first.text
