@@ -2,6 +2,7 @@
 
 #include "intrinsics/intrinsics.h"
 #include "intrinsics/semantics.h"
+#include "intrinsics/swizzled_address.h"
 
 namespace tilewright {
 namespace {
@@ -19,10 +20,9 @@ void check_cp_async(const IntrinsicName& name, std::span<const TilePlacement> op
 Emission emit_cp_async(const kir::Call& call, int64_t bytes) {
   const auto& [to, layout] = std::get<kir::MemoryTile>(call.operands[0]);
   Emission emission{fmt::format("cp_async_{}", bytes)};
-  emission.arguments = {
-      kir::Address{to.memory, kir::swizzled(to.offset, to.memory->type, layout.swizzle)},
-      std::get<kir::MemoryTile>(call.operands[1]).first,
-      call.predicate ? call.predicate : kir::boolean(true)};
+  emission.arguments = {swizzled_address(to.memory, to.offset, layout.swizzle),
+                        std::get<kir::MemoryTile>(call.operands[1]).first,
+                        call.predicate ? call.predicate : kir::boolean(true)};
   // Only a copy of 16 bytes can pass the first-level cache by.
   emission.definition = fmt::format(
       R"(__device__ __forceinline__ void {0}(unsigned to, const void* from, bool reads) {{

@@ -6,6 +6,7 @@
 #include "intrinsics/intrinsics.h"
 #include "intrinsics/mma_types.h"
 #include "intrinsics/semantics.h"
+#include "intrinsics/swizzled_address.h"
 #include "ir/kernel_index.h"
 
 namespace tilewright {
@@ -135,7 +136,7 @@ void check_lines(const IntrinsicName& name, const TilePlacement& placement) {
 }
 
 /// The line whose address the running lane gives: lane `8 s + l` has line `l` of square `s`.
-kir::Address line_address(const kir::MemoryTile& tile, const Fragment& fragment) {
+kir::Expr line_offset(const kir::MemoryTile& tile, const Fragment& fragment) {
   const DType type = tile.first.memory->type;
   const int64_t per_word = 4 / byte_size(type);
   const Var lane = Var::below("lane", kWarpThreads);
@@ -149,11 +150,9 @@ kir::Address line_address(const kir::MemoryTile& tile, const Fragment& fragment)
     line.set(tile.layout.coordinates[axis],
              corner(fragment.element[axis]) + (axis == across ? lane % 8 : 0));
   }
-  const kir::Expr offset =
-      tile.first.offset + kir::from_index(line(tile.layout.offset), [](const Var&) {
-        return kir::Expr(kir::Builtin::kLane);
-      });
-  return {tile.first.memory, kir::swizzled(offset, type, tile.layout.swizzle)};
+  return tile.first.offset + kir::from_index(line(tile.layout.offset), [](const Var&) {
+           return kir::Expr(kir::Builtin::kLane);
+         });
 }
 
 Emission emit_ldmatrix(const kir::Call& call, int64_t squares) {
@@ -170,8 +169,9 @@ Emission emit_ldmatrix(const kir::Call& call, int64_t squares) {
       emission.function, "void* to_tile, unsigned line",
       fmt::format("  unsigned to[{}];\n{}{}", squares,
                   assembly.statement(instruction, /*accesses_memory=*/true), words_to_tile("to")));
+  const kir::Expr line = line_offset(from, std::get<Fragment>(call.intrinsic->operands[0]));
   emission.arguments = {std::get<kir::RegisterTile>(call.operands[0]).first,
-                        line_address(from, std::get<Fragment>(call.intrinsic->operands[0]))};
+                        swizzled_address(from.first.memory, line, from.layout.swizzle)};
   return emission;
 }
 
@@ -202,7 +202,9 @@ Emission emit_stmatrix(const kir::Call& call) {
   const bool transposed = has_transposed_lines(to.layout);
 
   Emission emission{fmt::format("stmatrix_x{}{}", squares, transposed ? "_transposed" : "")};
-  emission.arguments = {line_address(to, std::get<Fragment>(call.intrinsic->operands[1])),
+  const kir::Memory& memory = to.first.memory;
+  const kir::Expr line = line_offset(to, std::get<Fragment>(call.intrinsic->operands[1]));
+  emission.arguments = {kir::Address{memory, kir::swizzled(line, memory->type, to.layout.swizzle)},
                         std::get<kir::RegisterTile>(call.operands[1]).first};
   emission.definition = fmt::format(
       R"(__device__ __forceinline__ void {}(unsigned line, const unsigned short* from) {{

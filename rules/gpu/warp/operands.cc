@@ -165,9 +165,12 @@ void spread_fetch(const State& s, size_t axis, bool is_asynchronous) {
       is_asynchronous ? cp_async_for(s, axis, length) : std::nullopt;
   if (copy) length = copy->sizes[0];
   const CopyTile tile = stage_tile(s, axis, fetch.is_k_major);
-  const LoopRef vector =
-      spread_over_threads(schedule, move_inward(schedule, fetch.block, {tile.across, tile.along}),
-                          tile, {s.tile.threads(), length});
+  ThreadCopy how{s.tile.threads(), length};
+  // cp.async holds no registers, and unrolled rounds share their addresses.
+  const int64_t rounds = ceil_div(tile.rows * tile.row_length / length, how.threads);
+  if (copy && rounds < 2 * how.in_flight) how.in_flight = rounds;
+  const LoopRef vector = spread_over_threads(
+      schedule, move_inward(schedule, fetch.block, {tile.across, tile.along}), tile, how);
   if (copy) {
     assume_aligned_loads(schedule, fetch.block, length * byte_size(s.types[axis]));
     schedule.annotate(schedule.blockize(vector), *copy);
