@@ -31,6 +31,7 @@ constexpr std::array kGpuPasses{
     Pass{"infer_layouts", lowering::infer_layouts},
     Pass{"elide_zero_init", lowering::elide_zero_init},
     Pass{"confine_masks", lowering::confine_masks},
+    Pass{"skip_unit_factors", lowering::skip_unit_factors},
     Pass{"overlap_iterations", lowering::overlap_iterations},
     Pass{"lower_all_reduces", lowering::lower_all_reduces},
     Pass{"lower_stream_k", lowering::lower_stream_k},

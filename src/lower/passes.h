@@ -21,6 +21,7 @@ void bind_threads(Context& context);               // warp_specialization.cc
 void infer_layouts(Context& context);              // layout_inference.cc
 void elide_zero_init(Context& context);            // zero_init.cc
 void confine_masks(Context& context);              // edge_masks.cc
+void skip_unit_factors(Context& context);          // unit_factors.cc
 void overlap_iterations(Context& context);         // overlap.cc
 void lower_all_reduces(Context& context);          // all_reduce.cc
 void lower_stream_k(Context& context);             // stream_k.cc

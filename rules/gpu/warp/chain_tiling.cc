@@ -35,6 +35,8 @@ constexpr int64_t kLongestChainSide = 256;
 constexpr int64_t kChainRowRegisters = 6;
 /// The most that a warp's patch of results takes in shared memory.
 constexpr int64_t kChainPatchBytes = 2560;
+/// The elements by which a padded row is longer.
+constexpr int64_t kChainRowPadding = 8;
 /// While one CTA's warps work on the first product's results, another's keep the tensor cores busy.
 constexpr int64_t kWantedCtas = 2;
 
@@ -83,10 +85,14 @@ class WarpChainTiler {
            Target::kRegistersPerThread;
   }
 
-  /// With one stage, and no padding.
-  int64_t least_shared_bytes(int64_t warps, int64_t n) const {
-    return (2 * ((tile_.k * ((warps * tile_.warp_extent(kM)) + n)) + (n * width_))) +
-           (warps * kChainPatchBytes);
+  /// With one stage, whose rows are longer by `padding`, whichever way they run.
+  bool shared_fits(int64_t warps, int64_t n, int64_t padding = 0) const {
+    const auto bytes = [&](int64_t a, int64_t b) {
+      return 2 * ((a * b) + (padding * std::max(a, b)));
+    };
+    return bytes(warps * tile_.warp_extent(kM), tile_.k) + bytes(n, tile_.k) + bytes(n, width_) +
+               (warps * kChainPatchBytes) <=
+           target().shared_bytes_per_cta;
   }
 
   /// For each round width, the narrowest that makes as few tiles. Without a second product, the
@@ -118,9 +124,6 @@ class WarpChainTiler {
     const int64_t repeats = tile_.repeats[kM] = sample_fitting(
         schedule_, "row_repeats", {2, 1, 4},
         [&](int64_t n) { return (n == 1 || n < along_m) && registers_fit(n, narrowest); });
-    const auto shared_fits = [&](int64_t warps, int64_t n) {
-      return least_shared_bytes(warps, n) <= target().shared_bytes_per_cta;
-    };
     tile_.warps[kM] = sample_fitting(schedule_, "row_warps", {4, 8, 2, 1}, [&](int64_t n) {
       return n / 2 * repeats < along_m && shared_fits(n, narrowest);
     });
@@ -235,7 +238,9 @@ class WarpChainTiler {
     std::vector<Fetch> fetches{{*first_, kM, has_stages_of_k() ? pipelined : per_tile_},
                                {*first_, kN, pipelined}};
     if (second_) fetches.push_back({*second_, kN, columns_});
-    const bool swizzles = schedule_.sample_branch("shared_rows", {"swizzled", "padded"}) == 0;
+    // Padded rows are addressed by immediate offsets alone, which saves one instruction in 14.
+    const bool swizzles = !shared_fits(tile_.warps[kM], tile_.extent(kN), kChainRowPadding) ||
+                          schedule_.sample_branch("shared_rows", {"padded", "swizzled"}) == 1;
     std::vector<BlockRef> fills;
     for (const auto& [product, axis, loop] : fetches) {
       attach_fetch(product, axis, loop, swizzles);
