@@ -15,10 +15,11 @@
 #include <algorithm>
 #include <memory>
 
-#include "analysis/contraction.h"
 #include "analysis/resources.h"
+#include "intrinsics/semantics.h"
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
+#include "rules/common/vector_access.h"
 #include "rules/contraction/chain_steps.h"
 #include "rules/gpu/chain_grid.h"
 #include "rules/gpu/warp/warp_tiling.h"
@@ -49,6 +50,14 @@ const MmaTraits* group_for(const std::vector<MmaTraits>& groups, DType type, MN<
   return found == groups.end() ? nullptr : &*found;
 }
 
+/// A warp's tile is far wider than high, so it loads one fragment of B at a time, for all its rows.
+void split_chain_loops(State& s) {
+  split_loops(s);
+  const auto repeats = std::ranges::find(s.inner_loops, s.step_loop) + 1;
+  s.schedule.reorder({repeats[kN], repeats[kM]});
+  s.fragment_loops[kN] = repeats[kN];
+}
+
 class WarpChainTiler {
  public:
   WarpChainTiler(Schedule& schedule, BlockRef head, const std::vector<MmaTraits>& groups)
@@ -75,13 +84,11 @@ class WarpChainTiler {
     return problem_.batch * ceil_div(problem_.extents[kM], tile_.extent(kM));
   }
 
-  /// A thread holds one in 32 of a warp's values, and two 16-bit ones in a register. The first
-  /// product's results are rounded to half as many registers before the second's B is loaded.
+  /// A thread holds one in 32 of a warp's values, and two 16-bit ones in a register. It has one
+  /// fragment of B at a time, and so many terms of A.
   bool registers_fit(int64_t repeats, int64_t n, int64_t terms_of_a = kChainSquare) const {
-    const int64_t first = (repeats * ((n / 2) + (terms_of_a / 4))) + (n / 4);
-    const int64_t second = (repeats * ((n / 4) + ((terms_of_a - kChainSquare) / 4))) + (width_ / 4);
-    return kWorkingRegisters + (repeats * ((width_ / 2) + kChainRowRegisters)) +
-               std::max(first, second) <=
+    const int64_t of_rows = ((n + width_) / 2) + (terms_of_a / 4) + kChainRowRegisters;
+    return kWorkingRegisters + (kChainSquare / 4) + (repeats * of_rows) <=
            Target::kRegistersPerThread;
   }
 
@@ -159,6 +166,12 @@ class WarpChainTiler {
       second_->tile.repeats[kN] = width_ / kChainSquare;
       second_->tile.k = tile_.extent(kN);
     }
+    // A lane has pairs of neighbouring columns, and so of what it loads or stores along them.
+    const Chain chain = form_.chain();
+    for (const ChainBlock& block : chain.blocks) {
+      if (block.column && !block.width)
+        assume_vector_alignment(schedule_, form_.handle(block), kAccumulatorPair);
+    }
     store_ = tile_store(form_, has_whole_rows_);
     pad_to_tiles(first, {tile_.extent(kM), tile_.extent(kN)}, tile_.k);
     for (const size_t axis : {kM, kN}) add_fragment(first, axis);
@@ -169,7 +182,7 @@ class WarpChainTiler {
 
   void make_loops() {
     State& first = *first_;
-    split_loops(first);
+    split_chain_loops(first);
     const LoopRef tiles = first.tile_loops.back();
     first.tile_loops.pop_back();
     per_tile_ = first.tile_loops.back();
@@ -183,7 +196,7 @@ class WarpChainTiler {
     attach_chain(form_, columns_, per_tile_, store_ ? std::optional(store_->block) : std::nullopt);
     bind_instructions(first);
     if (!second_) return;
-    split_loops(*second_);
+    split_chain_loops(*second_);
     bind_instructions(*second_);
   }
 
