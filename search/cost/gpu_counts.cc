@@ -10,11 +10,13 @@
 #include "analysis/cases.h"
 #include "analysis/contraction.h"
 #include "analysis/loop_modes.h"
+#include "analysis/masks.h"
 #include "analysis/padding.h"
 #include "analysis/program_facts.h"
 #include "analysis/strides.h"
 #include "ir/intrinsic.h"
 #include "search/cost/trimmed_trips.h"
+#include "support/map_to_vector.h"
 
 namespace tilewright {
 namespace {
@@ -59,13 +61,30 @@ double special_functions_in(const Expr& expr) {
   return count;
 }
 
+/// What is left of a value for each of a fragment's elements. The compiler computes once what does
+/// not move `along` it, and confine_masks keeps masks to the tiles at an edge.
+Expr per_element(const Expr& value, const Var& along) {
+  if (!mentions(value, along)) return Expr::constant(Scalar::of(value.type(), 0));
+  const auto* where = value.as<Where>();
+  const std::optional<Where> mask = where != nullptr ? *where : as_mask(value);
+  if (mask && mask->inside != value) return per_element(mask->inside, along);
+  const auto* apply = value.as<Apply>();
+  if (apply == nullptr) return value;
+  return with_operands(value, map_to_vector(apply->operands, [&](const Expr& operand) {
+                         return per_element(operand, along);
+                       }));
+}
+
 /// Null if the kernel has no pipeline.
 LoopPtr mainloop_of(const Program& program, const Resources& resources) {
   if (resources.pipelines.empty()) return nullptr;
   std::vector<LoopPtr> loops = locate<Loop>(program, resources.pipelines.front()->id).loops;
   loops.push_back(resources.pipelines.front());
   while (!contains(loops.back(), resources.pipelines.back()->id)) loops.pop_back();
-  return loops.back();
+  const auto streams = std::ranges::find_if(loops, [](const LoopPtr& loop) {
+    return std::holds_alternative<Serial>(loop->mode) && loop->body.size() > 1;
+  });
+  return streams != loops.end() ? *streams : loops.back();
 }
 
 bool is_unrolled(const Loop& loop) {
@@ -101,6 +120,7 @@ class GpuCounter {
     counts_.workers = std::clamp(
         counts_.tiles, 1.0,
         static_cast<double>(std::max<int64_t>(std::min(resources_.max_workers, room), 1)));
+    counts_.is_phased = resources_.pipelines.size() > 1 || (mainloop_ && mainloop_ != resources_.pipelines[0]);
     for (const LoopPtr& pipeline : resources_.pipelines) add_pipeline(pipeline);
     for (const BlockSite& block : blocks_in_nest(program_, nest)) add_cases(block);
     return counts_;
@@ -166,10 +186,12 @@ class GpuCounter {
         iterations(block, [&](const Loop& loop) { return !is_in_tile(block, loop); });
     double instructions = 0;
     if (intrinsic == nullptr) {
+      const bool is_fragment = counts_.is_phased && !block->iterators.empty();
+      const Expr value = is_fragment ? per_element(block->value, block->iterators.back().var) : block->value;
       const double each =
-          factors_of(*block) ? 1 : arithmetic_in(block->value) + (block->combine ? 1 : 0);
+          factors_of(*block) ? 1 : arithmetic_in(value) + (block->combine ? 1 : 0);
       instructions = issues * each / kWarpThreads;
-      phase.special_instructions += issues * special_functions_in(block->value) / kWarpThreads;
+      phase.special_instructions += issues * special_functions_in(value) / kWarpThreads;
     } else if (map_of(block) == nullptr) {
       const double share =
           share_of(block, [&](const Loop& loop) { return is_in_tile(block, loop); });

@@ -67,6 +67,8 @@ struct GpuCounts {
   /// tiles (above 1 with ping-pong).
   double steps = 0;
   double turns = 1;
+  /// Whether the mainloop holds more than one pipeline's steps, as a chain's does.
+  bool is_phased = false;
   /// Set if the mainloop is or holds an overlapped loop.
   std::optional<Overlapped> overlap;
   /// The rows of boxes that lie beyond their tensors, in all the tiles of the CTA that has most.

@@ -64,9 +64,9 @@ class KernelModel {
     limit_power();
     limit_latency();
     limit_the_rest();
-    if (is_phased()) limit_phases();
+    if (counts_.is_phased) limit_phases();
     const Limits& l = limits_;
-    const double sharpness = is_phased() ? costs_.phase_sharpness : costs_.sharpness;
+    const double sharpness = counts_.is_phased ? costs_.phase_sharpness : costs_.sharpness;
     const double joined = join_limits(sharpness, {l.matrix, l.shared, l.issue, l.l2,
                                                          l.latency, l.producer, l.starts, l.chain});
     const double main = std::max(joined, tiles_per_sm_ * counts_.main.matrix_cycles);
@@ -239,8 +239,6 @@ class KernelModel {
     }
     limits_.epilogue = each * (1 + exposed * (epilogues - 1));
   }
-
-  bool is_phased() const { return resources_.pipelines.size() > 1; }
 
   /// The units are busy only while some warpgroup is in their phase, so what counts is each unit's
   /// total, and how long one warpgroup takes for all its phases.
