@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "analysis/dataflow.h"
+#include "frontend/workload.h"
 #include "rules/contraction/chain_steps.h"
 #include "rules/rules.h"
 #include "schedule/queries.h"
@@ -39,6 +41,28 @@ void inline_sources(Schedule& schedule, const Chain& chain, NodeId reader,
 }
 
 }  // namespace
+
+std::vector<std::string> chains_lacking_rescale(const Workload& workload, const Target& target,
+                                                const std::vector<Tiling>& tilings) {
+  std::vector<std::string> lines;
+  Workload::Impl allowed = impl_of(workload);
+  if (std::exchange(allowed.program.allow.rescale, true)) return lines;
+  const Program program = allowed.program;
+  const Workload rescaled = make_workload(std::move(allowed));
+  for (const BlockSite& head : blocks_of(program)) {
+    const std::optional<Chain> chain = chain_from(program, head);
+    if (!chain || chain->is_streamable) continue;
+    const auto is_fused = [&](const Workload& variant) {
+      Schedule schedule = make_schedule(variant, target);
+      const BlockRef block = schedule.get_block(static_cast<int64_t>(head.nest));
+      return !takers_of(schedule, block, tilings).empty();
+    };
+    if (is_fused(workload) || !is_fused(rescaled)) continue;
+    lines.push_back(fmt::format("blocks {} to {} could be one kernel, but that needs allow rescale",
+                                head->name, chain->blocks.back().site->name));
+  }
+  return lines;
+}
 
 Rule fuse_chains(std::vector<Tiling> tilings) {
   return [tilings = std::move(tilings)](Schedule& schedule, BlockRef head) {

@@ -33,6 +33,9 @@ Rule product_rule(const Target& target, const std::vector<std::string>& families
 std::vector<Tiling> chain_tilings_for(const Target& target,
                                       const std::vector<std::string>& families = {});
 Rule fuse_chains(std::vector<Tiling> tilings);
+/// A line for each chain that one of the tilings would take, if the workload allowed `rescale`.
+std::vector<std::string> chains_lacking_rescale(const Workload& workload, const Target& target,
+                                                const std::vector<Tiling>& tilings);
 
 /// Folds an elementwise temporary into its readers. Where that repeats work, it is a decision.
 void auto_inline(Schedule& schedule, BlockRef block);

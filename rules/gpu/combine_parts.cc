@@ -18,7 +18,7 @@ namespace {
 
 constexpr int64_t kCombiningThreads = 64;
 /// So many parts are loaded at once.
-constexpr int64_t kPartsInFlight = 16;
+constexpr int64_t kPartsInFlight = 32;
 constexpr int64_t kWidestPartVector = 4;
 
 void spread_width(Schedule& schedule, BlockRef block, LoopRef width, std::vector<LoopRef> parts) {
@@ -33,7 +33,14 @@ void spread_width(Schedule& schedule, BlockRef block, LoopRef width, std::vector
 
 }  // namespace
 
-void combine_parts(Schedule& schedule, const std::vector<ChainBlock>& blocks) {
+void combine_parts(Schedule& schedule, std::vector<ChainBlock> blocks) {
+  // A division branches, which would hold up the loads of the reductions after it.
+  std::erase_if(blocks, [&](const ChainBlock& block) {
+    const Scope scope = program_of(schedule).buffer(block.site->target.buffer).scope;
+    if (block.site->combine || scope != Scope::kRegister) return false;
+    schedule.compute_inline(handle_of(schedule, block.site->id));
+    return true;
+  });
   const bool has_width =
       std::ranges::any_of(blocks, [](const ChainBlock& b) { return b.width.has_value(); });
   const int64_t rows = has_width ? kCombiningThreads / kWarpThreads : kCombiningThreads;

@@ -17,7 +17,7 @@ std::vector<Tiling> warp_tilings(const Target& target);
 std::vector<Tiling> warp_chain_tilings(const Target& target);
 
 /// Schedules the blocks that `split_columns` has returned.
-void combine_parts(Schedule& schedule, const std::vector<ChainBlock>& blocks);
+void combine_parts(Schedule& schedule, std::vector<ChainBlock> blocks);
 
 /// Shares each row of a long reduction among threads, in one kernel with the other blocks that
 /// work on those rows.

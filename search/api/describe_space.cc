@@ -119,6 +119,7 @@ SpaceDescription describe_space(const DesignSpace& space) {
     });
     std::ranges::move(unmatched_groups(kind.space), std::back_inserter(found.unmatched));
   }
+  std::ranges::move(missed_fusions(space), std::back_inserter(found.unmatched));
   return found;
 }
 

@@ -33,7 +33,7 @@ struct SpaceDescription {
   };
 
   std::vector<Branch> branches;
-  /// For each sum of products and each group that cannot take it, why.
+  /// For each sum of products and each group that cannot take it, why; and `missed_fusions`.
   std::vector<std::string> unmatched;
 };
 

@@ -81,6 +81,7 @@ Outcome search(const DesignSpace& space, Store& store, Measurer& measurer,
   check_limits(options);
   if (is_empty(impl_of(space.workload).program)) return {};
   const auto start = std::chrono::steady_clock::now();
+  for (const std::string& line : missed_fusions(space)) log(LogLevel::kWarning, "{}", line);
   const bool has_ranges = !impl_of(space.workload).program.sizes.empty();
   Watch watch(options, !best_pieces(space, store).empty());
   const Deadline& deadline = watch.deadline();

@@ -120,7 +120,8 @@ class GpuCounter {
     counts_.workers = std::clamp(
         counts_.tiles, 1.0,
         static_cast<double>(std::max<int64_t>(std::min(resources_.max_workers, room), 1)));
-    counts_.is_phased = resources_.pipelines.size() > 1 || (mainloop_ && mainloop_ != resources_.pipelines[0]);
+    counts_.is_phased =
+        resources_.pipelines.size() > 1 || (mainloop_ && mainloop_ != resources_.pipelines[0]);
     for (const LoopPtr& pipeline : resources_.pipelines) add_pipeline(pipeline);
     for (const BlockSite& block : blocks_in_nest(program_, nest)) add_cases(block);
     return counts_;
@@ -187,9 +188,9 @@ class GpuCounter {
     double instructions = 0;
     if (intrinsic == nullptr) {
       const bool is_fragment = counts_.is_phased && !block->iterators.empty();
-      const Expr value = is_fragment ? per_element(block->value, block->iterators.back().var) : block->value;
-      const double each =
-          factors_of(*block) ? 1 : arithmetic_in(value) + (block->combine ? 1 : 0);
+      const Expr value =
+          is_fragment ? per_element(block->value, block->iterators.back().var) : block->value;
+      const double each = factors_of(*block) ? 1 : arithmetic_in(value) + (block->combine ? 1 : 0);
       instructions = issues * each / kWarpThreads;
       phase.special_instructions += issues * special_functions_in(value) / kWarpThreads;
     } else if (map_of(block) == nullptr) {

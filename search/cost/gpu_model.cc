@@ -67,8 +67,8 @@ class KernelModel {
     if (counts_.is_phased) limit_phases();
     const Limits& l = limits_;
     const double sharpness = counts_.is_phased ? costs_.phase_sharpness : costs_.sharpness;
-    const double joined = join_limits(sharpness, {l.matrix, l.shared, l.issue, l.l2,
-                                                         l.latency, l.producer, l.starts, l.chain});
+    const double joined = join_limits(
+        sharpness, {l.matrix, l.shared, l.issue, l.l2, l.latency, l.producer, l.starts, l.chain});
     const double main = std::max(joined, tiles_per_sm_ * counts_.main.matrix_cycles);
     cycles_ = l.fixed + join_limits(costs_.card_sharpness, {main + l.epilogue, l.dram, l.power});
     if (may_spill()) cycles_ *= kSpillPenalty;

@@ -84,21 +84,21 @@ struct Costs {
 
   /// A kernel with several pipelines runs in phases: a product, the threads' work on its results,
   /// and another product. These stand in for `warpgroup_matrix` and `instruction`.
-  double phased_matrix = 1;
-  double phased_instruction = 0.25;
-  double special_instruction = 1;
-  /// For one warpgroup's phases end to end: how much longer its instructions take than at an SM's
-  /// full rate; each pipeline step; and each tile.
-  double phase_latency = 1.5;
-  double phase_step = 100;
-  double phase_tile = 1000;
+  double phased_matrix = 1.05;
+  double phased_instruction = 0.273;
+  double special_instruction = 1.93;
+  /// For one warpgroup's phases end to end: the weight of its instructions; each pipeline step;
+  /// and each tile.
+  double phase_latency = 0.542;
+  double phase_step = 253;
+  double phase_tile = 1280;
   /// The share of its products that a warpgroup still waits for, in an overlapped loop and under
   /// ping-pong.
-  double exposed_overlapped = 0.7;
-  double exposed_in_turns = 0.6;
-  double phase_sharpness = 4;
+  double exposed_overlapped = 0.398;
+  double exposed_in_turns = 0.236;
+  double phase_sharpness = 2.16;
   /// The share of the time for which such a kernel's stages are held that delays their refill.
-  double phase_hold = 0.3;
+  double phase_hold = 0.176;
 
   /// Between the starts of a grid's CTAs on an SM; and each one's own time to start and end.
   double cta_start = 186;

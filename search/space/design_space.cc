@@ -171,6 +171,11 @@ DesignSpace narrowed(DesignSpace space, size_t axis, int64_t last) {
   return space;
 }
 
+std::vector<std::string> missed_fusions(const DesignSpace& space) {
+  return chains_lacking_rescale(space.workload, space.target,
+                                chain_tilings_for(space.target, space.families));
+}
+
 std::vector<std::string> branches_of(const DesignSpace& space) {
   Rejections unused;
   const Path path = derive(space, keeping({}), unused).path;

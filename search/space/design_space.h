@@ -79,6 +79,9 @@ DesignSpace space_without_rules(const Workload& workload, const Target& target);
 /// their choices by that, and the analytical model ranks them there.
 DesignSpace narrowed(DesignSpace space, size_t axis, int64_t last);
 
+/// Says of each chain that only `allow rescale` keeps from being one kernel.
+std::vector<std::string> missed_fusions(const DesignSpace& space);
+
 /// The options of the branch decision; or, if it is not taken, one empty name.
 std::vector<std::string> branches_of(const DesignSpace& space);
 

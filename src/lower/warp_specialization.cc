@@ -8,6 +8,8 @@ namespace {
 /// A consumer may need this many registers beyond the estimate. If it could then run out, it takes
 /// the producer's spare ones with setmaxnreg.
 constexpr int64_t kRegisterMargin = 40;
+/// So many threads on an SM may each have all the registers that a thread can name.
+constexpr int64_t kFewThreads = 256;
 
 /// The nest with only the fills of the pipeline, or with only the rest.
 Nodes share_of(const Context& context, bool fills) {
@@ -52,6 +54,17 @@ void reallocate_registers(Context& context) {
   producer.insert(producer.begin(), final_node(kir::SetRegisters{budget.producer, false}));
 }
 
+/// Told nothing, ptxas saves registers for a full SM, and so awaits a thread's loads a few at a
+/// time. A grid that leaves the SMs almost empty has only those loads to hide their latency.
+void free_registers_of_small_grid(Context& context) {
+  const Resources& resources = context.resources;
+  const int64_t ctas =
+      ceil_div(resources.max_workers * resources.cluster, context.target.processors);
+  if (resources.pipelines.empty() && ctas * resources.threads.total() <= kFewThreads) {
+    context.kernel.resident_ctas = std::max<int64_t>(ctas, 1);
+  }
+}
+
 /// `team` threads run `nodes` together.
 void form_teams(Nodes& nodes, const Role& role, int64_t team) {
   for (Node& node : nodes) {
@@ -93,6 +106,7 @@ void specialize_warps(Context& context) {
   context.lane = Var::below("lane", kWarpThreads);
   if (threads.producers == 0) {
     add_role(context, {}, threads.consumers, std::move(context.body));
+    free_registers_of_small_grid(context);
     return;
   }
   if (!context.target.has_transaction_barriers()) {

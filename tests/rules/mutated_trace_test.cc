@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include "tests/support/attention_schedule.h"
 #include "tests/support/checking.h"
 
 namespace tilewright::testing {
@@ -111,6 +112,7 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Values(
         Original{"wgmma", "matmul m=70 n=40 k=520 layout=nt epilogue=bias", {"wgmma"}},
         Original{"balanced", "matmul m=1..40 n=24 k=24 layout=nt", {"wgmma"}, {21}, "balance("},
+        Original{"chain", kCausalAttention, {"wgmma"}, {}, "rolling_update("},
         Original{"mma", "matmul m=40 n=33 k=70", {"mma"}},
         Original{"plain", "matmul m=20 n=33 k=50 dtype=f32"},
         Original{"rows",

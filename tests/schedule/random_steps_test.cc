@@ -8,6 +8,7 @@
 #include "schedule/primitives.h"
 #include "tests/schedule/meaning.h"
 #include "tests/schedule/programs.h"
+#include "tests/support/attention_schedule.h"
 #include "tests/support/hopper_schedule.h"
 
 namespace tilewright::testing {
@@ -62,6 +63,7 @@ TEST(RandomSteps, EveryPrimitiveIsSavedAndReloaded) {
   const LoopRef tiles = balanced.split(balanced.get_loops(product)[0], {kRest, 16})[0];
   balanced.distribute({tiles}, 4, 1);
   balanced.balance(tiles, 2);
+  schedules.push_back(attention_schedule(parse(kCausalAttention)));
   for (int seed = 0; seed < 300; ++seed) {
     schedules.push_back(
         random_sequence(parse(kSmallPrograms.at(seed % kSmallPrograms.size())), seed));
