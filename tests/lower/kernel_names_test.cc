@@ -47,7 +47,8 @@ TEST(KernelNames, AProgramsAreTheStatementsOfEach) {
       let addmm_3: f16[i: M, j: 64] = sum(k: 64) X[i, k] * W[j, k]
       let gelu_1: f16[i: M, j: 64] = gelu(addmm_3[i, j])
       output mm: f16[i: M, j: 64] = sum(k: 64) gelu_1[i, k] * W[k, j]
-      output mm_1: f16[i: M, j: 64] = sum(k: 64) mm[i, k] * W[k, j])"),
+      output mm_1: f16[i: M, j: 64] = sum(k: 64) mm[i, k] * W[k, j])",
+                               {{"group", "apart"}, {"group#2", "apart"}}),
               ElementsAre("tw_addmm_gelu_Mx64", "tw_mm_Mx64", "tw_mm_Mx64_2"));
   EXPECT_THAT(names_of_kernels(R"(input X: f32[8, 32] let a: f32[i: 8] = sum(j: 32) X[i, j]
       let b: f32[i: 8] = a[i] + 1  let c: f32[i: 8] = b[i] + 1  let d: f32[i: 8] = c[i] + 1
