@@ -22,6 +22,8 @@ from tilewright.torch._symbols import Symbols
 
 aten = torch.ops.aten
 attend = functional.scaled_dot_product_attention
+# For cuDNN, some versions of PyTorch turn a boolean mask into finite numbers.
+MASKS_WITH_INFINITY = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
 
 
 def heads(target, queries=19, keys=37, width=16, groups=1):
@@ -76,7 +78,8 @@ def test_a_wholly_masked_row_gives_zero(database, target, launches, is_additive)
     sees[:, :, 3] = sees[:, :, 4, :-1] = False
     sees[:, :, 4, -1] = True
     mask = torch.randn(sees.shape).to(q).masked_fill(~sees, -math.inf) if is_additive else sees
-    result = compiled(attend, database)(q, k, v, mask)
+    with sdpa_kernel(MASKS_WITH_INFINITY):
+        result = compiled(attend, database)(q, k, v, mask)
     assert_near(result, exactly(attend, q, k, v, mask))
     assert not result[:, :, 3].any()
     assert launches == {"product": 1}
@@ -88,7 +91,8 @@ def test_a_nan_shows_only_in_the_rows_that_see_it(database, target):
     mask = torch.ones(19, 40, dtype=torch.bool, device=target).tril()
     exact = exactly(attend, q, k, v, mask)
     q[0, 1, 5, 2] = k[:, :, 30] = exact[0, 1, 5] = math.nan
-    assert_near(model(q, k, v, mask), exact)
+    with sdpa_kernel(MASKS_WITH_INFINITY):
+        assert_near(model(q, k, v, mask), exact)
 
 
 def test_attention_that_a_model_spells_out_keeps_its_nan(database, target, launches):
