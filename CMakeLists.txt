@@ -41,7 +41,7 @@ tilewright_layer(analysis src/analysis USES tilewright_ir)
 tilewright_layer(schedule src/schedule
   USES tilewright_analysis tilewright_frontend tilewright_intrinsics
   PRIVATE nlohmann_json::nlohmann_json)
-tilewright_layer(lower src/lower USES tilewright_analysis)
+tilewright_layer(lower src/lower USES tilewright_analysis tilewright_intrinsics)
 tilewright_layer(codegen src/codegen USES tilewright_ir)
 tilewright_layer(simulate src/simulate USES tilewright_ir)
 tilewright_layer(runtime src/runtime USES tilewright_ir

@@ -17,6 +17,7 @@ struct FamilyTable {
       {"ldmatrix_a", make_ldmatrix_a},
       {"ldmatrix_b", make_ldmatrix_b},
       {"mma", make_mma},
+      {"st_async", make_st_async},
       {"stmatrix", make_stmatrix},
       {"tma_load", make_tma_load},
       {"tma_load_im2col", make_tma_load_im2col},

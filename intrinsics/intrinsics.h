@@ -35,6 +35,9 @@ Intrinsic make_tma_load_im2col(const IntrinsicName& name);
 Intrinsic make_tma_load(const IntrinsicName& name);
 /// `tma_store<type, extents...>`: a box from shared to global memory.
 Intrinsic make_tma_store(const IntrinsicName& name);
+/// `st_async<type>`: one register of 4 bytes to the shared memory of CTAs in the cluster. Lowering
+/// issues it for a reduction across those.
+Intrinsic make_st_async(const IntrinsicName& name);
 /// `stmatrix<type, columns>`: 16 rows of 8 or 16 columns, from registers to shared memory.
 Intrinsic make_stmatrix(const IntrinsicName& name);
 

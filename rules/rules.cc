@@ -71,10 +71,12 @@ std::vector<Tiling> tilings_for(const Target& target, const std::vector<std::str
 
 std::vector<Tiling> chain_tilings_for(const Target& target,
                                       const std::vector<std::string>& families) {
-  std::vector<Tiling> tilings;
-  if (target.is_cpu()) tilings = cpu_chain_tilings(target);
-  if (!target.is_cpu()) tilings = wgmma_chain_tilings(target);
-  if (!target.is_cpu()) std::ranges::move(warp_chain_tilings(target), std::back_inserter(tilings));
+  std::vector<Tiling> tilings =
+      target.is_cpu() ? cpu_chain_tilings(target) : wgmma_row_tilings(target);
+  if (!target.is_cpu()) {
+    std::ranges::move(wgmma_chain_tilings(target), std::back_inserter(tilings));
+    std::ranges::move(warp_chain_tilings(target), std::back_inserter(tilings));
+  }
   std::erase_if(tilings,
                 [&](const Tiling& tiling) { return !is_allowed(families, tiling.family); });
   return tilings;

@@ -11,6 +11,8 @@ namespace tilewright {
 std::vector<Tiling> wgmma_tilings(const Target& target);
 /// The same for a chain (rules/contraction/chain.h).
 std::vector<Tiling> wgmma_chain_tilings(const Target& target);
+/// The same for a chain with one product, whose epilogue reduces the rows of ordinary tiles.
+std::vector<Tiling> wgmma_row_tilings(const Target& target);
 /// mma.sync, WMMA, dp4a and plain tiling, for each pair of types that the target can multiply.
 std::vector<Tiling> warp_tilings(const Target& target);
 /// mma.sync for a chain.

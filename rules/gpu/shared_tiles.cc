@@ -48,7 +48,10 @@ SharedBytes shared_bytes_of(const MatmulForm& form, LoopRef mainloop) {
     const Buffer& buffer = program.buffer(allocation.buffer);
     if (!is_shared_memory(buffer.scope)) continue;
     const bool is_in_stage = allocation.loops.back()->id == state_of(form.schedule).node(mainloop);
-    (is_in_stage ? bytes.per_stage : bytes.other) += footprint_of(buffer, allocation).bytes();
+    const SharedFootprint footprint = footprint_of(buffer, allocation);
+    // The warpgroups of a ping-pong will share the stages.
+    is_in_stage ? bytes.per_stage += footprint.bytes() / footprint.instances
+                : bytes.other += footprint.bytes();
   }
   return bytes;
 }

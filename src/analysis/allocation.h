@@ -1,6 +1,7 @@
 // Where the shared and register buffers of a kernel are declared, and how large they are.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "analysis/region.h"
@@ -15,7 +16,11 @@ struct Allocation {
   Region region;
   /// If a pipeline fills the buffer: that pipeline, which is the mode of the last of `loops`.
   const Pipelined* pipeline = nullptr;
+  /// If set, it takes no shared memory of its own, but that of this buffer, which is dead by then.
+  std::optional<BufferId> host;
 };
+
+int64_t volume_of(const Region& region);
 
 /// The allocations of a top-level nest, in the order of their first writes. Throws ScheduleError if
 /// another nest uses one of them, or if a global temporary is private to a loop.
@@ -41,7 +46,12 @@ struct SharedFootprint {
   int64_t copy_bytes = 0;
   int64_t alignment = 0;
 
-  int64_t bytes() const { return instances * stages * copy_bytes; }
+  /// Whether it lies in its allocation's host.
+  bool is_hosted = false;
+
+  int64_t extent_bytes() const { return instances * stages * copy_bytes; }
+  /// What it adds to its kernel's shared memory.
+  int64_t bytes() const { return is_hosted ? 0 : extent_bytes(); }
 };
 SharedFootprint footprint_of(const Buffer& buffer, const Allocation& allocation);
 

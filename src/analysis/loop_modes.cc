@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/balancing.h"
+#include "analysis/cluster_reduction.h"
 #include "analysis/dataflow.h"
 #include "support/overloaded.h"
 
@@ -31,8 +32,11 @@ void check_fixed(const LoopSite& loop) {
 }
 
 void check_bound(const Program& program, const LoopSite& loop, Unit unit) {
-  // Threads can combine their terms of a reduction, if that is all that they do in the loop.
-  if (unit != Unit::kThread || !holds_one_block(*loop)) check_independent(program, loop);
+  // Threads, and a cluster's CTAs, can combine their terms of a reduction, if that is all that they
+  // do in the loop.
+  const bool combines = (unit == Unit::kThread && holds_one_block(*loop)) ||
+                        (!loop.loops.empty() && reduction_across_ctas(program, *loop));
+  if (!combines) check_independent(program, loop);
   if (unit != Unit::kGrid) check_fixed(loop);
   for (const LoopPtr& outer : loop.loops) {
     const std::optional<Unit> around = unit_within_cta(*outer);

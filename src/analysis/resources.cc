@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/cluster_reduction.h"
 #include "analysis/dataflow.h"
 #include "analysis/loop_modes.h"
 #include "analysis/register_pressure.h"
@@ -26,8 +27,11 @@ bool is_cluster_loop(const Stmt& stmt) {
 
 void add_cta_loop(const Program& program, Resources& resources, const LoopPtr& loop,
                   const Position& position) {
-  const bool is_sibling = !position.loops.empty() && position.loops.back()->body.size() > 1 &&
-                          std::ranges::all_of(position.loops.back()->body, is_cluster_loop);
+  const bool exchanges = !position.loops.empty() && unit_of(*loop) == Unit::kCluster &&
+                         !exchanging_loops(program, *position.loops.back()).empty();
+  const bool is_sibling =
+      exchanges || (!position.loops.empty() && position.loops.back()->body.size() > 1 &&
+                    std::ranges::all_of(position.loops.back()->body, is_cluster_loop));
   for (const LoopPtr& outer : position.loops) {
     const bool holds_more =
         outer->body.size() != 1 && !(is_sibling && outer == position.loops.back());
@@ -35,11 +39,13 @@ void add_cta_loop(const Program& program, Resources& resources, const LoopPtr& l
       refuse("loop {} spans CTAs, so it must hold the whole kernel", loop->var.name());
     }
   }
-  if (is_sibling && id_of(position.loops.back()->body[0]) != loop->id) {
-    if (resources.cluster_loops.size() != 1 || resources.cluster_loops[0]->extent != loop->extent) {
+  if (is_sibling &&
+      id_of(*std::ranges::find_if(position.loops.back()->body, is_cluster_loop)) != loop->id) {
+    if ((!exchanges && resources.cluster_loops.size() != 1) ||
+        resources.cluster_loops.back()->extent != loop->extent) {
       refuse("sibling loops on the cluster must each span all of it");
     }
-    resources.later_cluster_loops.push_back(loop);
+    if (!exchanges) resources.later_cluster_loops.push_back(loop);
     return;
   }
   if (unit_of(*loop) == Unit::kCluster) {
@@ -107,6 +113,27 @@ void add_block(Resources& resources, const Block& block, const Position& positio
     refuse("block {} is bound to {} threads, but the producer has {}", block.name, fillers,
            threads.producers);
   }
+}
+
+/// For the reductions across its cluster, once its threads and its allocations are known.
+int64_t exchanged_bytes(const Program& program, const Resources& resources) {
+  if (resources.cluster_loops.empty()) return 0;
+  const LoopSite first = locate<Loop>(program, resources.cluster_loops.back()->id);
+  if (first.loops.empty()) return 0;
+  std::vector<int64_t> results;
+  for (const LoopPtr& loop : exchanging_loops(program, *first.loops.back())) {
+    const BlockPtr block = reduction_across_ctas(program, *loop);
+    if (!block) continue;
+    const auto sums =
+        std::ranges::find(resources.allocations, block->target.buffer, &Allocation::buffer);
+    results.push_back(volume_of(sums->region));
+  }
+  if (results.empty()) return 0;
+  int64_t bytes = resources.threads.consumers / kWarpThreads * kExchangeBarrierBytesPerWarp;
+  for (const int64_t count : results) {
+    bytes += exchange_bytes(count, first->var.range().count(), std::ssize(results));
+  }
+  return bytes;
 }
 
 int64_t registers_at_launch(const Position& block) {
@@ -211,6 +238,7 @@ Resources resources_of(const Program& program, size_t nest) {
       resources.shared_bytes += footprint_of(buffer, allocation).bytes();
   }
   if (resources.ping_pong_loop) resources.shared_bytes += kTurnBarrierBytes;
+  resources.shared_bytes += exchanged_bytes(program, resources);
   return resources;
 }
 

@@ -47,6 +47,7 @@ class GroupCommitter {
   /// Commits each run of asynchronous instructions. The wait after a group of MMAs leaves
   /// `in_flight` groups pending.
   Nodes close(Nodes nodes, int64_t in_flight) {
+    if (context_.roles.size() > 1) gather_copies(nodes);
     Nodes closed;
     for (auto next = nodes.begin(); next != nodes.end();) {
       if (start_copies_early(next, nodes.end(), closed)) continue;
@@ -70,6 +71,26 @@ class GroupCommitter {
   }
 
  private:
+  /// Moves each cp.async that follows a pipelined loop up to that loop, unless it would pass a
+  /// statement that touches what it does.
+  static void gather_copies(Nodes& nodes) {
+    auto place = nodes.end();
+    for (auto next = nodes.begin(); next != nodes.end(); ++next) {
+      if (any_node(*next, has_mode<Pipelined>)) place = next + 1;
+      if (place > next || !is_group_of(*next, Completion::kCopyGroup)) continue;
+      const auto meets_copy = [&](const Node& passed) {
+        return std::ranges::any_of(accesses_of(passed), [&](const Access& access) {
+          return any_node(*next, [&](const Node& copy) {
+            return std::ranges::count(accesses_of(copy), access.buffer, &Access::buffer) != 0;
+          });
+        });
+      };
+      if (std::none_of(place, next, [&](const Node& n) { return any_node(n, meets_copy); })) {
+        std::rotate(place++, next, next + 1);
+      }
+    }
+  }
+
   /// Takes the run of cp.async at `next`, if it follows a producer's pipelined loop, and puts it
   /// before that loop. Its wait stays behind. What it passes needs no barrier, so the barrier that
   /// publishes the copies comes after the wait.
@@ -153,12 +174,18 @@ struct Effects {
   Buffers late_writes;
 };
 
+/// The buffer whose memory an access of this one touches.
+BufferId storage_of(const Context& context, BufferId id) {
+  const Allocation* allocation = context.allocation(id);
+  return allocation != nullptr ? allocation->host.value_or(id) : id;
+}
+
 void add_effects(const Context& context, const Node& node, Effects& effects) {
   for (const Node& child : node.body) add_effects(context, child, effects);
   const bool is_store = issues(node, Completion::kBulkGroup);
   const std::vector<Access> accesses = accesses_of(node);
   for (const Access& access : accesses) {
-    const BufferId id = access.buffer;
+    const BufferId id = storage_of(context, access.buffer);
     const Scope scope = context.buffer(id).scope;
     if (scope == Scope::kRegister || context.is_pipelined(id)) continue;
     const bool is_result = &access == accesses.data();
@@ -252,8 +279,15 @@ class HazardScan {
   /// How many groups of TMA stores may still be reading the buffer's other copies when this copy is
   /// rewritten. Zero unless every iteration commits a group.
   int64_t spare_copies(const Nodes& nodes, BufferId id) const {
+    std::vector<BufferId> declared;
+    for (const Node& node : nodes) {
+      const auto* declare = node.as<Declare>();
+      if (declare != nullptr && storage_of(context_, declare->buffer) == id) {
+        declared.push_back(declare->buffer);
+      }
+    }
     const bool commits = std::ranges::any_of(nodes, commits_stores);
-    return declares(nodes, id) && commits ? context_.buffer(id).layout.copies - 1 : 0;
+    return declared.size() == 1 && commits ? context_.buffer(declared[0]).layout.copies - 1 : 0;
   }
 
   Context& context_;

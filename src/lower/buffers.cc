@@ -52,15 +52,27 @@ SharedPlace place_copies(Context& context, const Allocation& allocation) {
   return place;
 }
 
-/// Each array's size is a multiple of its alignment, so this order leaves no gaps.
+/// Each array's size is a multiple of its alignment, so this order leaves no gaps. Guests come
+/// last.
 void place_arrays(Context& context, const std::map<BufferId, SharedPlace>& places) {
   std::vector<BufferId> ids = map_to_vector(places, [](const auto& entry) { return entry.first; });
-  std::ranges::stable_sort(ids, std::greater{},
-                           [&](BufferId id) { return places.at(id).footprint.alignment; });
-  for (const BufferId id : ids) {
+  const auto host_of = [&](BufferId id) { return context.allocation(id)->host.value_or(id); };
+  std::map<BufferId, int64_t> alignments;
+  for (const auto& [id, place] : places) {
     const Buffer& buffer = context.buffer(id);
-    context.symbols.allocate(id, buffer, places.at(id).footprint.bytes() / byte_size(buffer.type));
-    context.place_shared(context.symbols.memory(id));
+    context.symbols.allocate(id, buffer, place.footprint.extent_bytes() / byte_size(buffer.type));
+    alignments[host_of(id)] = std::max(alignments[host_of(id)], place.footprint.alignment);
+  }
+  std::ranges::stable_sort(ids, std::greater{}, [&](BufferId id) { return alignments[id]; });
+  std::map<BufferId, int64_t> offsets;
+  for (const BufferId id : ids) {
+    const kir::Memory& memory = context.symbols.memory(id);
+    if (host_of(id) != id) {
+      context.kernel.shared.push_back({memory, offsets.at(host_of(id))});
+      continue;
+    }
+    offsets[id] = context.kernel.shared_bytes;
+    context.place_shared(memory);
   }
 }
 

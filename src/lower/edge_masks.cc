@@ -111,9 +111,9 @@ class MaskConfiner {
 void confine_in_loops(const MaskConfiner& confiner, Nodes& nodes) {
   for (Node& node : nodes) {
     const bool is_multistage = has_mode<Pipelined>(node) && !node.mode<Pipelined>()->producer;
-    const bool is_stream =
-        (has_mode<Serial>(node) || has_mode<Overlapped>(node) || is_multistage) &&
-        any_node(node, is_matrix_instruction);
+    const bool is_stream = (has_mode<Serial>(node) || has_mode<Overlapped>(node) ||
+                            has_mode<Distributed>(node) || is_multistage) &&
+                           any_node(node, is_matrix_instruction);
     is_stream ? confiner.confine(node.body) : confine_in_loops(confiner, node.body);
   }
 }

@@ -21,6 +21,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 #include <vector>
 
@@ -210,7 +211,9 @@ class LayoutInference {
     }
     for_each_node(role_.body, [&](const Node& node) {
       check_opaque(node);
-      if (const auto* all_reduce = node.as<AllReduce>()) all_reduced_.insert(all_reduce->buffer);
+      const auto* all_reduce = node.as<AllReduce>();
+      if (all_reduce != nullptr && all_reduce->replicas == 0)
+        all_reduced_.insert(all_reduce->buffer);
     });
     do {
       for (Statement& statement : statements_) {
@@ -228,7 +231,10 @@ class LayoutInference {
     for (const auto& [id, layout] : layouts_) {
       context_.symbols.allocate(id, context_.buffer(id), layout.registers());
     }
-    for_each_node(role_.body, [&](Node& node) { unroll_if_it_picks_registers(node); });
+    for_each_node(role_.body, [&](Node& node) {
+      unroll_if_it_picks_registers(node);
+      count_replicas(node);
+    });
     for (Statement& statement : statements_) statement.combine_terms(context_);
   }
 
@@ -361,6 +367,15 @@ class LayoutInference {
         refuse("{} needs its part of {} in consecutive registers",
                to_string(issue->intrinsic->name), context_.buffer(operand.access.buffer).name);
       }
+    }
+  }
+
+  void count_replicas(Node& node) const {
+    auto* all_reduce = node.as<AllReduce>();
+    if (all_reduce == nullptr || all_reduce->replicas == 0) return;
+    all_reduce->replicas = kWarpThreads;
+    for (const RegisterLayout::Digit& part : layouts_.at(all_reduce->buffer).thread_digits()) {
+      all_reduce->replicas = std::gcd(all_reduce->replicas, part.step);
     }
   }
 

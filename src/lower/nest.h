@@ -80,6 +80,9 @@ struct AllReduce {
   Op combine{};
   /// The digits in which those threads differ. If there is none, they are the whole team.
   std::vector<ThreadDigit> digits;
+  /// If not zero, the CTAs along the cluster's last loop combine all its registers instead. So many
+  /// neighbouring lanes have the same values.
+  int64_t replicas = 0;
 };
 
 /// Starts the life of a shared or register buffer, which ends with the enclosing body.

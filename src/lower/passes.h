@@ -15,6 +15,7 @@ namespace tilewright::lowering {
 void balance_tiles(Context& context);              // balanced_tiles.cc
 void find_tf32_buffers(Context& context);          // blocks.cc
 void lower_blocks(Context& context);               // blocks.cc
+void join_cluster_loops(Context& context);         // cluster_reduce.cc
 void compact_buffers(Context& context);            // buffers.cc
 void specialize_warps(Context& context);           // warp_specialization.cc
 void bind_threads(Context& context);               // warp_specialization.cc
@@ -23,6 +24,7 @@ void elide_zero_init(Context& context);            // zero_init.cc
 void confine_masks(Context& context);              // edge_masks.cc
 void skip_unit_factors(Context& context);          // unit_factors.cc
 void overlap_iterations(Context& context);         // overlap.cc
+void exchange_in_cluster(Context& context);        // cluster_reduce.cc
 void lower_all_reduces(Context& context);          // all_reduce.cc
 void lower_stream_k(Context& context);             // stream_k.cc
 void build_multistage_pipeline(Context& context);  // multistage_pipeline.cc

@@ -139,7 +139,7 @@ class ContextPrinter : LoopPrinter {
       return fmt::format(", thread / {} % {}", part.lower, part.extent);
     });
     line("all_reduce({}, {}{})", context_.buffer(all_reduce.buffer).name,
-         to_string(all_reduce.combine), digits);
+         to_string(all_reduce.combine), all_reduce.replicas != 0 ? ", cluster" : digits);
   }
 
   /// A register buffer is first a region of a tensor, and later each thread's own array.

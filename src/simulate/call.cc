@@ -147,7 +147,9 @@ class PreparedCall {
     const int64_t offset = place.offsets(leader, issue.lanes)[first_lane(issue.lanes)];
     const int64_t width = byte_size(call_->intrinsic->meaning.buffers.front()->type);
     const Clock known = common_knowledge(issue);
-    DenseTile result;
+    // Registers are read at the issue, and are not lent to the instruction.
+    const bool is_store = std::holds_alternative<Fragment>(call_->intrinsic->operands.back());
+    DenseTile result = is_store ? result_of(issue) : DenseTile();
     for (Cta* target : targets(issue)) {
       Mbarrier& barrier = mbarrier_at(*target, place.array(), offset);
       const Event event = barrier.completion();

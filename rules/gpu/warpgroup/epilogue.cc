@@ -10,6 +10,7 @@
 
 #include "intrinsics/semantics.h"
 #include "rules/common/decisions.h"
+#include "rules/common/loops.h"
 #include "rules/common/vector_access.h"
 #include "rules/gpu/warpgroup/wgmma_tiling.h"
 #include "schedule/queries.h"
@@ -62,12 +63,25 @@ void store_by_stmatrix(Schedule& schedule, const TiledBlock& copy, LoopRef chunk
   schedule.annotate(schedule.blockize(m[1]), {"stmatrix", {type}, {width}});
 }
 
+/// The largest source that an earlier block has used up. Results that fit there take no more
+/// shared memory (analysis/allocation.h).
+int64_t dead_source_bytes(const State& s, const TiledBlock& finish) {
+  int64_t bytes = 0;
+  for (const Source& source : s.sources) {
+    if (source.reader != finish.block && s.tile.ping_pong == 1)
+      bytes = std::max(bytes, source.bytes);
+  }
+  return bytes;
+}
+
 void store_through_shared(const State& s, const TiledBlock& finish, LoopRef loop, bool by_tma) {
   Schedule& schedule = s.schedule;
   const DType type = site_of(schedule, finish.block)->value.type();
   // The pipeline is sized afterwards, and needs two stages at the least.
-  const int64_t spare_bytes = shared_budget(s.target(), s.tile.ctas_per_sm) -
-                              (2 * stage_bytes(s, s.tile.k)) - source_bytes(s) - s.reserved_bytes;
+  const int64_t hosted_bytes = by_tma ? dead_source_bytes(s, finish) : 0;
+  const int64_t spare_bytes = std::max(hosted_bytes, shared_budget(s.target(), s.tile.ctas_per_sm) -
+                                                         (2 * stage_bytes(s, s.tile.k)) -
+                                                         source_bytes(s) - s.reserved_bytes);
   const int64_t chunk = choose_chunk(s, finish, spare_bytes, by_tma);
   const TiledBlock store = write_through(schedule, finish, Scope::kShared);
   std::optional<TiledBlock> to_shared;
@@ -82,16 +96,28 @@ void store_through_shared(const State& s, const TiledBlock& finish, LoopRef loop
                 by_tma ? std::optional(TmaMode::kTiled) : std::nullopt);
   if (!by_tma) return;
   // With two buffers, a chunk is written while TMA still reads the one before.
-  const int64_t copies = sample_fitting(schedule, "staging_copies", {2, 1}, [&](int64_t count) {
-    return count * chunk_bytes(s, type, chunk) <= spare_bytes;
+  const int64_t copies = sample_fitting(schedule, "staging_copies", {4, 2, 1}, [&](int64_t count) {
+    return count * chunk_bytes(s, type, chunk) <= (count > 2 ? hosted_bytes : spare_bytes);
   });
   if (copies > 1) schedule.multi_buffer(store.block, 0, copies);
 }
 
 }  // namespace
 
+LoopRef spread_over_cluster(const State& s, BlockRef block, LoopRef columns) {
+  if (extent_of(s.schedule, columns) <= s.tile.n) return columns;
+  std::vector<LoopRef> outer = own_loops(s.schedule, block);
+  const auto id_of_loop = [&](LoopRef loop) { return loop_site(s.schedule, loop)->id; };
+  outer.erase(std::ranges::find(outer, id_of_loop(columns), id_of_loop), outer.end());
+  const std::vector<LoopRef> parts = s.schedule.split(columns, {kRest, s.cluster[kN], s.tile.n});
+  s.schedule.reorder(chain({{parts[1], parts[0]}, outer}));
+  s.schedule.bind(parts[1], Unit::kCluster);
+  return parts[2];
+}
+
 MN<LoopRef> spread_over_warpgroups(const State& s, const TiledBlock& block, LoopRef loop) {
-  const MN<LoopRef> loops = attach_reader(s.schedule, block, loop);
+  MN<LoopRef> loops = attach_reader(s.schedule, block, loop);
+  loops[kN] = spread_over_cluster(s, block.block, loops[kN]);
   const std::vector<LoopRef> m =
       s.schedule.split(loops[kM], {s.tile.warpgroups, s.tile.repeats, s.tile.instruction_m});
   if (s.tile.ping_pong == 1) s.schedule.bind(m[0], Unit::kWarpgroup);

@@ -12,6 +12,7 @@
 #include <bit>
 #include <numeric>
 
+#include "analysis/loop_modes.h"
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
 #include "rules/common/vector_access.h"
@@ -32,7 +33,8 @@ bool is_ever_guarded(const Block& block, const Access& load) {
 }
 
 /// How the epilogue's load can be fetched, if it can.
-std::optional<Source> as_source(const State& s, const Block& epilogue, const Access& load) {
+std::optional<Source> as_source(const State& s, const TiledBlock& reader, const Access& load) {
+  const Block epilogue = *site_of(s.schedule, reader.block);
   const Program& program = program_of(s.schedule);
   if (program.buffer(load.buffer).scope != Scope::kGlobal || is_ever_guarded(epilogue, load)) {
     return std::nullopt;
@@ -41,7 +43,7 @@ std::optional<Source> as_source(const State& s, const Block& epilogue, const Acc
   copy.target = s.site()->target;
   copy.value = program.load(load);
   for (const size_t along : {kN, kM}) {
-    const size_t position = s.epilogue.axes[along];
+    const size_t position = reader.axes[along];
     int64_t vector = longest_vector(program, copy, position);
     for (const int64_t run : {epilogue.iterators[position].extent.divisor(), s.tile.extent(along),
                               along == kN ? s.tile.granule : 0}) {
@@ -50,10 +52,10 @@ std::optional<Source> as_source(const State& s, const Block& epilogue, const Acc
     const int64_t element = byte_size(copy.value.type());
     if (vector == 1 || vector * element < kLeastFetchBytes) continue;
 
-    Source source{.load = load, .along = along, .vector = vector};
+    Source source{.reader = reader.block, .load = load, .along = along, .vector = vector};
     source.row = position_in_copy(epilogue, copy.value, position);
     int64_t rows = 1;
-    if (const size_t other = s.epilogue.axes[1 - along];
+    if (const size_t other = reader.axes[1 - along];
         mentions(copy.value, epilogue.iterators[other].var)) {
       source.across = position_in_copy(epilogue, copy.value, other);
       rows = s.tile.extent(1 - along);
@@ -97,6 +99,14 @@ LoopRef spread_fetch(const State& s, const Source& source) {
   return row[2];
 }
 
+/// `loop`, unless the reader has a loop on the cluster inside it.
+LoopRef loop_of_cta(const State& s, BlockRef reader, LoopRef loop) {
+  const std::vector<LoopPtr> inner =
+      site_of(s.schedule, reader).loops_inside(loop_site(s.schedule, loop)->id);
+  if (inner.empty() || unit_of(*inner.front()) != Unit::kCluster) return loop;
+  return s.schedule.get_loops(reader).end()[-std::ssize(inner)];
+}
+
 }  // namespace
 
 int64_t source_bytes(const State& s) {
@@ -105,36 +115,39 @@ int64_t source_bytes(const State& s) {
   return bytes;
 }
 
-void choose_sources(State& s) {
+void choose_sources(State& s) { choose_sources(s, {s.epilogue}, /*fetches_first=*/false); }
+
+void choose_sources(State& s, const std::vector<TiledBlock>& readers, bool fetches_first) {
   // With split-K, the epilogue runs where the parts are added, and its loads are coalesced there.
   if (s.split_k > 1) return;
   Schedule& schedule = s.schedule;
-  const BlockSite epilogue = site_of(schedule, s.epilogue.block);
-  for (const Access& load : loads_of(*epilogue)) {
-    if (std::ranges::count(s.sources, load, &Source::load) != 0) continue;
-    if (auto source = as_source(s, *epilogue, load)) s.sources.push_back(std::move(*source));
+  for (const TiledBlock& reader : readers) {
+    for (const Access& load : loads_of(*site_of(schedule, reader.block))) {
+      if (std::ranges::count(s.sources, load, &Source::load) != 0) continue;
+      if (auto source = as_source(s, reader, load)) s.sources.push_back(std::move(*source));
+    }
   }
   const auto is_vector = [](const Source& source) { return !source.across; };
   const auto vectors = std::ranges::count_if(s.sources, is_vector);
   std::vector<std::string> options{"none"};
   if (!s.sources.empty() && two_stages_fit(s, s.tile.k, s.tile.ctas_per_sm)) {
-    options.emplace_back("all");
+    options.emplace(fetches_first ? options.begin() : options.end(), "all");
     if (vectors != 0 && vectors != std::ssize(s.sources)) options.emplace_back("tiles");
   }
   const std::string fetched = sample_if_several(schedule, "fetched", options);
   if (fetched == "none") s.sources.clear();
   if (fetched == "tiles") std::erase_if(s.sources, is_vector);
   for (Source& source : s.sources) {
-    const std::vector<Access> loads = loads_of(*site_of(schedule, s.epilogue.block));
+    const std::vector<Access> loads = loads_of(*site_of(schedule, source.reader));
     source.block = schedule.reindex(
-        s.epilogue.block, std::ranges::find(loads, source.load) - loads.begin(), Scope::kShared);
+        source.reader, std::ranges::find(loads, source.load) - loads.begin(), Scope::kShared);
   }
 }
 
 void attach_sources(const State& s, LoopRef loop) {
   Schedule& schedule = s.schedule;
   for (const Source& source : s.sources) {
-    schedule.compute_at(source.block, loop);
+    schedule.compute_at(source.block, loop_of_cta(s, source.reader, loop));
     if (source.across) lay_out_rows(schedule, source.block, *source.across, source.row);
     if (source.padding != 0) schedule.storage_align(source.block, kResult, source.padding);
     const size_t axes = site_of(schedule, source.block)->iterators.size();

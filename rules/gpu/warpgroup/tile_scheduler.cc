@@ -39,7 +39,7 @@ void schedule_tiles(State& s) {
                           schedule.sample_branch("workers", {"all", "fewest"}) == 1;
   // Rasterization walks so many tiles along M before N steps, so that the tiles of one wave share
   // their operands in L2. In a single wave, all tiles run together anyway.
-  const int64_t along_m = extent_of(schedule, s.tile_loops.end()[-2]);
+  const int64_t along_m = s.tile_loops.size() < 2 ? 0 : extent_of(schedule, s.tile_loops.end()[-2]);
   const int64_t along_n = extent_of(schedule, s.tile_loops.back());
   const int64_t raster = sample_fitting(schedule, "band", {8, 16, 4, 2, 1}, [&](int64_t n) {
     return n == 1 || (waves > 1 && along_n > 1 && n < 2 * along_m);

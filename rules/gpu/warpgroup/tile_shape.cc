@@ -36,11 +36,12 @@ constexpr auto kClusterShapes = std::to_array<MN<int64_t>>({{2, 1},
 
 /// ptxas wants one instruction's accumulators within the registers at launch, and all of them must
 /// fit in what setmaxnreg then gives a consumer. Promotion takes a second set.
-bool accumulators_fit(const State& s, int64_t n, int64_t ctas_per_sm) {
+bool accumulators_fit(const State& s, int64_t n, int64_t ctas_per_sm, int64_t values) {
   const ThreadRoles threads{s.tile.consumers() * kWarpgroupThreads, kWarpgroupThreads};
   const RegisterBudget budget = threads.budget(ctas_per_sm);
   const int64_t sums = s.tile.instruction_m * n / kWarpgroupThreads;
-  const int64_t sets = (s.tile.promotes ? 2 : 1) * std::ssize(s.products) * s.tile.repeats;
+  const int64_t sets =
+      std::max<int64_t>(s.tile.promotes ? 2 : 1, values) * std::ssize(s.products) * s.tile.repeats;
   return sums + kInstructionRegisters <= budget.at_launch &&
          sets * sums + kWorkingRegisters + kEpilogueRegisters <= budget.consumer;
 }
@@ -80,7 +81,7 @@ bool two_stages_fit(const State& s, int64_t k, int64_t ctas_per_sm) {
          shared_budget(s.target(), ctas_per_sm);
 }
 
-void choose_tile(State& s) {
+void choose_tile(State& s, const std::optional<RowNeeds>& rows) {
   Schedule& schedule = s.schedule;
   const ProblemShape& problem = s.problem;
   const std::vector<int64_t> widths = wgmma_widths(MmaTypes{s.types[kM], s.types[kN]}.sum());
@@ -89,23 +90,48 @@ void choose_tile(State& s) {
   TileShape& tile = s.tile;
   tile.instruction_m = *a_shape[0].as_constant();
   tile.instruction_k = *a_shape[1].as_constant();
-  // wgmma's sums of FP8 are narrower than f32.
-  tile.promotes = instruction->exact_terms != 0 && !program_of(schedule).allow.fp8_sums;
+  tile.promotes = promotes(program_of(schedule), {s.types[kM], s.types[kN]});
+
+  const int64_t values = rows ? rows->values : 1;
+  const auto tiles_of = [&](int64_t n) { return ceil_div(problem.extents[kN], n); };
+  const auto fits = [&](int64_t n) {
+    // The warpgroups of a ping-pong do not wait for other CTAs.
+    return accumulators_fit(s, n, 1, values) &&
+           (!rows ||
+            tiles_of(n) <= (rows->in_cluster && tile.ping_pong > 1 ? 1 : rows->most_tiles));
+  };
+  std::vector<int64_t> useful = useful_widths(s, widths);
+  if (rows)
+    std::ranges::stable_sort(useful, {}, [&](int64_t n) { return std::pair(tiles_of(n), n); });
+  tile.repeats = 1;
+  const auto leaves_a_width = [&](int64_t& choice, int64_t value) {
+    choice = value;
+    return !rows || std::ranges::any_of(useful, fits);
+  };
 
   // No warpgroup, and no repeat, is to compute padding alone.
   const int64_t along_m = ceil_div(problem.extents[kM], tile.instruction_m);
-  tile.warpgroups =
-      sample_fitting(schedule, "warpgroups", {2, 1, 3, 4}, [&](int64_t n) { return n <= along_m; });
   // Ping-pong overlaps two tiles, so each SM needs two, if only of 64 x 64.
   const int64_t small_tiles =
       problem.batch * along_m * ceil_div(problem.extents[kN], tile.instruction_m);
-  if (tile.warpgroups == 1 && !tile.promotes && small_tiles >= 2 * s.target().processors) {
-    tile.ping_pong = schedule.sample_categorical("turns", {2, 1});
+  const bool may_take_turns =
+      !tile.promotes && small_tiles >= 2 * s.target().processors && (!rows || along_m > 1);
+  // Reducing a tile takes long, and only a ping-pong hides that.
+  const bool wants_turns = may_take_turns && rows && !rows->in_cluster;
+  const auto pick = [&](std::string_view name, const std::vector<int64_t>& options, int64_t& choice,
+                        const auto& is_filled) {
+    choice = sample_fitting(schedule, name, options,
+                            [&](int64_t n) { return is_filled(n) && leaves_a_width(choice, n); });
+  };
+  pick("warpgroups", {wants_turns ? 1 : 2, wants_turns ? 2 : 1, 3, 4}, tile.warpgroups,
+       [&](int64_t n) { return n <= along_m; });
+  if (tile.warpgroups == 1 && may_take_turns) {
+    pick("turns", {2, 1}, tile.ping_pong, [](int64_t) { return true; });
   }
-  tile.repeats = sample_fitting(schedule, "repeats", {1, 2},
-                                [&](int64_t n) { return (n - 1) * tile.warpgroups < along_m; });
-  tile.n = sample_fitting(schedule, "width", useful_widths(s, widths),
-                          [&](int64_t n) { return accumulators_fit(s, n, 1); });
+  const bool stacks = wants_turns && tile.ping_pong > 1;
+  pick("repeats", {stacks ? 2 : 1, stacks ? 1 : 2}, tile.repeats,
+       [&](int64_t n) { return (n - 1) * tile.warpgroups < along_m; });
+  tile.n = sample_fitting(schedule, "width", useful, fits);
 
   // A row of 128 bytes is one line of L2, and fills the widest swizzle.
   const int64_t row = 128 / byte_size(s.types[kM]);
@@ -120,7 +146,7 @@ void choose_tile(State& s) {
       });
   // A second CTA and ping-pong hide the same epilogue, so they are not combined.
   tile.ctas_per_sm = sample_fitting(schedule, "resident", {1, 2}, [&](int64_t ctas) {
-    return ctas * tile.ping_pong <= 2 && accumulators_fit(s, tile.n, ctas) &&
+    return ctas * tile.ping_pong <= 2 && accumulators_fit(s, tile.n, ctas, values) &&
            two_stages_fit(s, tile.k, ctas);
   });
 }

@@ -113,40 +113,8 @@ void tile_product(State& s, BlockRef product, MN<size_t> axes) {
   if (promote) spread_over_warpgroups(s, *promote, s.mainloop);
 }
 
-/// Returns the loop in which one tile is completed.
-LoopRef bind_cluster(State& s) {
-  const std::vector<LoopRef> loops = cta_loops(s);
-  for (size_t i = s.tile_loops.size(); i < loops.size(); ++i) {
-    s.schedule.bind(loops[i], Unit::kCluster);
-  }
-  if (s.ping_pong_loop) s.schedule.bind(*s.ping_pong_loop, Unit::kWarpgroup);
-  return s.ping_pong_loop.value_or(loops.back());
-}
-
-/// The stages get what the epilogue has left of shared memory, or less. A few bytes stay free, so
-/// that `stream_k` can still be added by hand.
-void pipeline_mainloop(State& s) {
-  const SharedBytes used = shared_bytes_of(s, s.mainloop);
-  const int64_t room = shared_budget(s.target(), s.tile.ctas_per_sm) - used.other -
-                       kStreamSharedBytes - (s.ping_pong_loop ? kTurnBarrierBytes : 0);
-  // A CTA cannot fill more stages than all its tiles have.
-  const int64_t useful =
-      std::max<int64_t>(extent_of(s.schedule, s.mainloop) * count_waves(s) * s.tile.ping_pong, 2);
-  const int64_t most =
-      std::min({room / (used.per_stage + kBarrierBytesPerSlot), kMostStages, useful});
-  std::vector<int64_t> options{most, most - 1, most / 2};
-  options.erase(std::ranges::unique(options).begin(), options.end());
-  // A pipeline of one stage overlaps nothing. With two, the two batches of wgmma that are in flight
-  // hold both stages, and none is free for a load.
-  const int64_t stages = sample_fitting(s.schedule, "depth", options,
-                                        [&](int64_t n) { return n == most ? n > 1 : n > 2; });
-  // Promotion reads a stage's sums, so it has to wait for them at once.
-  const int64_t lag = s.tile.promotes ? 0 : s.schedule.sample_categorical("lag", {1, 0});
-  std::vector<BlockRef> fills;
-  for (const size_t axis : {kM, kN}) {
-    for (const OperandCopy& copy : s.operands[axis]) fills.push_back(copy.block);
-  }
-  s.schedule.pipeline(s.mainloop, fills, stages, lag, Unit::kWarpgroup);
+IntrinsicPtr widest_wgmma(MmaTypes types) {
+  return find_intrinsic(types.instruction("wgmma", {wgmma_widths(types.sum()).back()}));
 }
 
 void tile_as_kernel(State s) {
@@ -162,18 +130,12 @@ void tile_as_kernel(State s) {
   choose_prefetch(s);
 }
 
-std::optional<std::string> why_not_wgmma(const Intrinsic& wgmma, const MmaTypes& types,
-                                         const Program& program, const Block& block) {
-  if (auto reason = why_no_contraction(block, types.a, types.b, types.sum())) return reason;
-  if (auto reason = why_not_allowed(wgmma, program)) return reason;
-  if (wgmma.exact_terms != 0 && !program.allow.fp8_sums &&
-      dynamic_iterators(block, /*reduces=*/true) > 1) {
-    return "its partial sums cannot follow two dynamic sizes";
-  }
-  return std::nullopt;
-}
-
 }  // namespace
+
+// wgmma's sums of FP8 are narrower than f32.
+bool promotes(const Program& program, MmaTypes types) {
+  return widest_wgmma(types)->exact_terms != 0 && !program.allow.fp8_sums;
+}
 
 State start_tiling(Schedule& schedule, const std::vector<BlockRef>& products, MN<DType> types) {
   for (const int64_t factor : {0, 1}) {
@@ -209,6 +171,52 @@ void split_loops(State& s) {
   merge_through(s, s.mainloop);
 }
 
+LoopRef bind_cluster(State& s) {
+  const std::vector<LoopRef> loops = cta_loops(s);
+  for (size_t i = s.tile_loops.size(); i < loops.size(); ++i) {
+    s.schedule.bind(loops[i], Unit::kCluster);
+  }
+  if (s.ping_pong_loop) s.schedule.bind(*s.ping_pong_loop, Unit::kWarpgroup);
+  return s.ping_pong_loop.value_or(loops.back());
+}
+
+/// The stages get what the epilogue has left of shared memory, or less. A few bytes stay free, so
+/// that `stream_k` can still be added by hand.
+void pipeline_mainloop(State& s) {
+  const SharedBytes used = shared_bytes_of(s, s.mainloop);
+  const int64_t room = shared_budget(s.target(), s.tile.ctas_per_sm) - used.other -
+                       s.reserved_bytes - kStreamSharedBytes -
+                       (s.ping_pong_loop ? kTurnBarrierBytes : 0);
+  // A CTA cannot fill more stages than all its tiles have.
+  const int64_t useful =
+      std::max<int64_t>(extent_of(s.schedule, s.mainloop) * count_waves(s) * s.tile.ping_pong, 2);
+  const int64_t most =
+      std::min({room / (used.per_stage + kBarrierBytesPerSlot), kMostStages, useful});
+  std::vector<int64_t> options{most, most - 1, most / 2};
+  options.erase(std::ranges::unique(options).begin(), options.end());
+  // A pipeline of one stage overlaps nothing. With two, the two batches of wgmma that are in flight
+  // hold both stages, and none is free for a load.
+  const int64_t stages = sample_fitting(s.schedule, "depth", options,
+                                        [&](int64_t n) { return n == most ? n > 1 : n > 2; });
+  // Promotion reads a stage's sums, so it has to wait for them at once.
+  const int64_t lag = s.tile.promotes ? 0 : s.schedule.sample_categorical("lag", {1, 0});
+  std::vector<BlockRef> fills;
+  for (const size_t axis : {kM, kN}) {
+    for (const OperandCopy& copy : s.operands[axis]) fills.push_back(copy.block);
+  }
+  s.schedule.pipeline(s.mainloop, fills, stages, lag, Unit::kWarpgroup);
+}
+
+std::optional<std::string> why_not_wgmma(MmaTypes types, const Program& program,
+                                         const Block& block) {
+  if (auto reason = why_no_contraction(block, types.a, types.b, types.sum())) return reason;
+  if (auto reason = why_not_allowed(*widest_wgmma(types), program)) return reason;
+  if (promotes(program, types) && dynamic_iterators(block, /*reduces=*/true) > 1) {
+    return "its partial sums cannot follow two dynamic sizes";
+  }
+  return std::nullopt;
+}
+
 void schedule_within_tile(State& s) {
   const LoopRef per_tile = bind_cluster(s);
   attach_operands(s);
@@ -223,11 +231,9 @@ namespace tilewright {
 std::vector<Tiling> wgmma_tilings(const Target& target) {
   std::vector<Tiling> tilings;
   for (const MmaTypes& types : kTensorCoreTypes) {
-    const IntrinsicPtr wgmma =
-        find_intrinsic(types.instruction("wgmma", {wgmma_widths(types.sum()).back()}));
-    if (!wgmma->runs_on(target)) continue;
+    if (!warpgroup::widest_wgmma(types)->runs_on(target)) continue;
     const auto why_not = [=](const Program& program, const Block& block) {
-      return warpgroup::why_not_wgmma(*wgmma, types, program, block);
+      return warpgroup::why_not_wgmma(types, program, block);
     };
     const auto apply = [=](Schedule& schedule, BlockRef block) {
       const auto accepts = [&](const Block& other) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "intrinsics/mma_types.h"
 #include "rules/contraction/tiling_steps.h"
 #include "rules/gpu/warpgroup/tma.h"
 
@@ -37,6 +38,7 @@ struct TileShape {
 
 /// A tensor that the epilogue reads, and that is fetched into shared memory during the mainloop.
 struct Source {
+  BlockRef reader{};
   Access load;
   /// The tile's axis along which it is contiguous, and the elements of one cp.async.
   size_t along = kN;
@@ -65,7 +67,7 @@ struct State : MatmulForm {
   int64_t split_k = 1;
   bool splits_in_cluster = false;
 
-  /// The shared memory that the kernel's other products need at the least.
+  /// The shared memory that the kernel's other products, or its exchanges, need at the least.
   int64_t reserved_bytes = 0;
 
   /// Computes the results from the sums.
@@ -97,6 +99,13 @@ State start_tiling(Schedule& schedule, const std::vector<BlockRef>& products, MN
 void prepare_blocks(State& s);
 void split_loops(State& s);
 void schedule_within_tile(State& s);
+/// The first and the last of its steps. This one returns the loop in which a tile is completed.
+LoopRef bind_cluster(State& s);
+void pipeline_mainloop(State& s);
+/// As TileShape::promotes.
+bool promotes(const Program& program, MmaTypes types);
+std::optional<std::string> why_not_wgmma(MmaTypes types, const Program& program,
+                                         const Block& block);
 
 // ---- operands.cc and repack.cc ----
 
@@ -128,7 +137,15 @@ IntrinsicName instruction_of(const State& s, int64_t n);
 int64_t stage_bytes(const State& s, int64_t k);
 /// Whether two such stages leave room for the sources, and for the epilogue.
 bool two_stages_fit(const State& s, int64_t k, int64_t ctas_per_sm);
-void choose_tile(State& s);
+/// What an epilogue that reduces along N asks of the tile.
+struct RowNeeds {
+  /// Whether a row's tiles are one cluster, and the most that it may have.
+  bool in_cluster = false;
+  int64_t most_tiles = 0;
+  /// How many values of each element the epilogue holds at once.
+  int64_t values = 1;
+};
+void choose_tile(State& s, const std::optional<RowNeeds>& rows = std::nullopt);
 /// These two are for a grid of its own.
 void choose_balance(State& s);
 void choose_cluster(State& s);
@@ -141,6 +158,9 @@ void reduce_in_cluster(State& s);
 
 // ---- epilogue.cc ----
 
+/// If the block's loop over `columns` spans the tiles of a cluster, gives each CTA its own. Returns
+/// the loop over one tile's.
+LoopRef spread_over_cluster(const State& s, BlockRef block, LoopRef columns);
 /// Moves a block that reads the accumulators under `loop`, and gives each warpgroup its own rows.
 /// Returns the loops over one instruction's M, and over the tile's N.
 MN<LoopRef> spread_over_warpgroups(const State& s, const TiledBlock& block, LoopRef loop);
@@ -151,6 +171,8 @@ void attach_epilogue(State& s, LoopRef loop);
 
 /// Decides which sources are fetched, and adds their copies. It comes before the padding.
 void choose_sources(State& s);
+/// The same for an epilogue of several elementwise blocks.
+void choose_sources(State& s, const std::vector<TiledBlock>& readers, bool fetches_first);
 int64_t source_bytes(const State& s);
 /// Fetches them under `loop`, where the epilogue is already.
 void attach_sources(const State& s, LoopRef loop);
