@@ -192,6 +192,9 @@ void join_cluster_loops(Context& context) {
   }
   require_nothing_read_back(context);
   for (const LoopPtr& loop : loops) {
+    for (Allocation& allocation : context.resources.allocations) {
+      for (Span& span : allocation.region) span.min = Substitution(loop->var, first->var)(span.min);
+    }
     if (const BlockPtr block = reduction_across_ctas(context.program, *loop)) {
       require_starts_afresh(context, *block, *first.loops.back());
     }
