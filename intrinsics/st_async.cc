@@ -1,5 +1,7 @@
-// One thread stores a register to the shared memory of CTAs in its cluster, and credits an mbarrier
-// in each. Unlike an ordinary remote store, it needs no fence.
+// One thread stores a register to the shared memory of a CTA in its cluster, and credits an
+// mbarrier there. Unlike an ordinary remote store, it needs no fence.
+
+#include <bit>
 
 #include "intrinsics/intrinsics.h"
 #include "intrinsics/semantics.h"
@@ -7,29 +9,33 @@
 namespace tilewright {
 namespace {
 
+/// Its mask of ranks is `1 << rank`.
+kir::Expr only_rank(const kir::Expr& mask) {
+  if (const auto bits = mask.as_int()) return std::countr_zero(static_cast<std::uint64_t>(*bits));
+  const auto* shift = mask.as<kir::Arithmetic>();
+  ensure(
+      shift != nullptr && shift->op == kir::IntOp::kShiftLeft && shift->operands[0].as_int() == 1,
+      "st_async stores to one CTA");
+  return shift->operands[1];
+}
+
 Emission emit_st_async(const kir::Call& call) {
-  ensure(static_cast<bool>(call.multicast), "st_async is told the ranks that it stores to");
   const kir::Address& from = std::get<kir::RegisterTile>(call.operands[1]).first;
   return {.function = "st_async",
           .definition = R"(template <typename Word>
-__device__ __forceinline__ void st_async(unsigned to, Word value, unsigned barrier, int ranks) {
+__device__ __forceinline__ void st_async(unsigned to, Word value, unsigned barrier, int rank) {
   unsigned bits;
   memcpy(&bits, &value, sizeof(bits));
-#pragma unroll
-  for (int rank = 0; rank < 8; ++rank) {
-    if ((ranks >> rank & 1) == 0) continue;
-    asm volatile("{\n"
-                 ".reg .b32 to, barrier;\n"
-                 "mapa.shared::cluster.u32 to, %0, %3;\n"
-                 "mapa.shared::cluster.u32 barrier, %2, %3;\n"
-                 "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32"
-                 " [to], %1, [barrier];\n"
-                 "}" :: "r"(to), "r"(bits), "r"(barrier), "r"(rank) : "memory");
-  }
+  asm volatile("{\n"
+               ".reg .b32 to, barrier;\n"
+               "mapa.shared::cluster.u32 to, %0, %3;\n"
+               "mapa.shared::cluster.u32 barrier, %2, %3;\n"
+               "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [to], %1, [barrier];\n"
+               "}" :: "r"(to), "r"(bits), "r"(barrier), "r"(rank) : "memory");
 }
 )",
           .arguments = {std::get<kir::MemoryTile>(call.operands[0]).first, kir::load(from),
-                        *call.barrier, call.multicast}};
+                        *call.barrier, only_rank(call.multicast)}};
 }
 
 }  // namespace

@@ -91,7 +91,10 @@ class Exchanger {
                                       1,
                                       /*unrolled=*/true,
                                       {{kir::MbarrierInit{{barriers_, each}, 1}}}}});
-    context.setup.push_back({kir::Fence{kir::Fence::Kind::kMbarrierInit}});
+    // A producer's pipeline is set up later, and its fence serves both.
+    if (context.roles.size() == 1) {
+      context.setup.push_back({kir::Fence{kir::Fence::Kind::kMbarrierInit}});
+    }
     context.setup_barrier = kir::Barrier{.kind = kir::Barrier::Kind::kCluster, .relaxed = true};
   }
 
@@ -112,7 +115,9 @@ class Exchanger {
     Nodes sums;
     for (int64_t reg = 0; reg < own->elements; ++reg) {
       const kir::Address result{own, reg};
-      sends.push_back(final_node(send(slot(value(rank_), reg), result, barrier)));
+      for (int64_t peer = 0; peer < ctas; ++peer) {
+        sends.push_back(final_node(send(peer, slot(value(rank_), reg), result, barrier)));
+      }
       kir::Expr total = kir::load(slot(0, reg));
       for (int64_t rank = 1; rank < ctas; ++rank) {
         total = kir::compute(all_reduce.combine, own->type, {total, kir::load(slot(rank, reg))});
@@ -144,19 +149,18 @@ class Exchanger {
                                exchange_bytes(results, rank_.range().count(), reductions_));
   }
 
-  /// To all CTAs along the last of the cluster's loops, this one included.
-  kir::Call send(const kir::Address& to, const kir::Address& from, const kir::Address& barrier) {
+  /// To the CTA at `peer` along the last of the cluster's loops, which may be this one.
+  kir::Call send(int64_t peer, const kir::Address& to, const kir::Address& from,
+                 const kir::Address& barrier) {
     Index rank;
     for (const LoopPtr& loop : context_.resources.cluster_loops) {
       rank = (rank * loop->var.range().count()) + loop->var;
     }
     const Var element = Var::below("x", 1);
-    const kir::Expr first = value(rank - rank_);
-    const int64_t all = (int64_t{1} << rank_.range().count()) - 1;
     return {.intrinsic = find_intrinsic({"st_async", {from.memory->type}, {}}),
             .operands = {kir::MemoryTile{to, {{element}, element}}, kir::RegisterTile{from}},
             .barrier = barrier,
-            .multicast = kir::arithmetic(kir::IntOp::kShiftLeft, all, first)};
+            .multicast = kir::arithmetic(kir::IntOp::kShiftLeft, 1, value(rank - rank_ + peer))};
   }
 
   Context& context_;
