@@ -1,6 +1,7 @@
 // Cuts an unscheduled reduction into parts that meet in the workspace: as a decision where it has
 // too few results for the SMs or cores, and always where its runs would be too long
-// (rules/common/reductions.h). Later rules schedule both blocks. Any other block is left alone.
+// (rules/common/reductions.h). Its twins are cut alike, so that they can share its kernels. Later
+// rules schedule all the blocks. Any other block is left alone.
 //
 //   for i, k < 65536:     ->    for i, p < 16, k < 4096: P[p, i] += X[i, 4096 p + k]
 //     S[i] += X[i, k]           for i, p < 16:           S[i] += P[p, i]
@@ -32,6 +33,13 @@ constexpr SplitLimits kSplitAcrossMemory{.results = 8192, .terms = 16};
 /// The same on a CPU, whose core is busy with one row, or with a few vectors of results.
 constexpr SplitLimits kCpuSplitAlongMemory{.results = 4, .terms = 4096};
 constexpr SplitLimits kCpuSplitAcrossMemory{.results = 256, .terms = 64};
+/// Teams take a reduction across memory only if it is small. If there are this many, they are done
+/// before a second kernel could start.
+constexpr int64_t kEnoughTeams = 64;
+/// Columns of this length, with so many terms in all, have at least this share of the wanted parts.
+constexpr int64_t kLongColumn = 1024;
+constexpr int64_t kManyTerms = int64_t{1} << 20;
+constexpr int64_t kLeastShareOfWanted = 8;
 /// Parts start at multiples of this, so that they are as well aligned as the whole.
 constexpr int64_t kPartMultiple = 16;
 
@@ -71,22 +79,59 @@ int64_t most_terms(const Schedule& schedule, BlockRef block) {
   return *run * (is_cpu ? most_row_lanes : most_row_threads)(schedule, block);
 }
 
+/// The unscheduled twins of a reduction, with itself, in the order in which they run.
+std::vector<NodeId> twins_of(const Program& program, const Block& block) {
+  std::vector<NodeId> twins;
+  for (const BlockSite& other : blocks_of(program)) {
+    if (other->id == block.id ||
+        (are_twins(program, block, *other) && is_unscheduled(program, other)))
+      twins.push_back(other->id);
+  }
+  return twins;
+}
+
+/// A thread takes a whole part of a column, so few long columns need many parts to keep enough
+/// loads in flight. The estimate counts a round trip alike however few bytes it fetches.
+void offer_many_parts(SplitOptions& options, const Block& block, int64_t wanted) {
+  if (terms_of(block) < kLongColumn || results_of(block) * terms_of(block) < kManyTerms) return;
+  options.counts.insert(options.counts.end(), {2048, 4096});
+  options.least = std::max(options.least, std::min(wanted / kLeastShareOfWanted, options.most / 2));
+}
+
+/// A little longer than it need be, if the parts are then all whole.
+int64_t part_length(int64_t length, int64_t parts) {
+  const int64_t least = ceil_div(length, parts);
+  if (least <= kPartMultiple) return least;
+  const int64_t aligned = round_up(least, kPartMultiple);
+  const int64_t next = aligned + kPartMultiple;
+  const bool is_near = 8 * kPartMultiple <= aligned;
+  return is_near && length % aligned != 0 && length % next == 0 ? next : aligned;
+}
+
 void offer_parts(Schedule& schedule, BlockRef block) {
   const BlockSite site = site_of(schedule, block);
+  const std::vector<NodeId> twins = twins_of(program_of(schedule), *site);
+  if (twins.back() != site->id) return;  // The last has decided for all.
   const int64_t length = longest_extent(*site);
   const Target& target = state_of(schedule).target;
-  const SplitLimits limits =
-      split_limits(target, reduces_along_memory(program_of(schedule), *site));
-  const int64_t wanted =
-      limits.results * target.processors / std::max<int64_t>(results_of(*site), 1);
+  const bool is_along_memory = reduces_along_memory(program_of(schedule), *site);
+  if (!target.is_cpu() && !is_along_memory && results_of(*site) >= kEnoughTeams &&
+      most_row_threads(schedule, block) > 1) {
+    return;
+  }
+  const SplitLimits limits = split_limits(target, is_along_memory);
+  const int64_t wanted = limits.results * target.processors /
+                         std::max<int64_t>(results_of(*site) * std::ssize(twins), 1);
   SplitOptions options{.least = ceil_div(terms_of(*site), most_terms(schedule, block)),
                        .most = std::min({length, terms_of(*site) / limits.terms, wanted})};
   // Two parts do not pay for the second kernel.
   std::erase(options.counts, 2);
+  if (!target.is_cpu() && !is_along_memory) offer_many_parts(options, *site, wanted);
   const int64_t parts = choose_parts(schedule, "parts", options);
   if (parts == 1) return;
-  const int64_t part = ceil_div(length, parts);
-  cut_into_parts(schedule, block, part > kPartMultiple ? round_up(part, kPartMultiple) : part);
+  for (const NodeId twin : twins) {
+    cut_into_parts(schedule, handle_of(schedule, twin), part_length(length, parts));
+  }
 }
 
 }  // namespace

@@ -43,8 +43,9 @@ std::optional<std::vector<size_t>> rows_like(const FusedBlock& known, const Acce
   return rows;
 }
 
-/// `site` with the rows of the fusion, if a buffer that they share shows which those are.
-std::optional<FusedBlock> lined_up(const Fusion& fusion, const BlockSite& site) {
+/// `site` with the rows of the fusion, if a shared buffer or a twin shows which those are.
+std::optional<FusedBlock> lined_up(const Program& program, const Fusion& fusion,
+                                   const BlockSite& site) {
   const std::vector<Access> accesses = loads_and_target(*site);
   for (const FusedBlock& known : fusion) {
     for (const Access& model : loads_and_target(*known.site)) {
@@ -52,6 +53,7 @@ std::optional<FusedBlock> lined_up(const Fusion& fusion, const BlockSite& site) 
         if (auto rows = rows_like(known, model, *site, access)) return with_rows(site, *rows);
       }
     }
+    if (are_twins(program, *known.site, *site)) return with_rows(site, known.rows);
   }
   return std::nullopt;
 }
@@ -97,6 +99,26 @@ bool can_be_one_kernel(const Fusion& fusion, const std::vector<BlockSite>& block
     const auto is_in_step = [&](const FusedBlock& reader) { return reads_in_step(reader, writer); };
     return std::ranges::none_of(blocks, comes_too_soon) && std::ranges::all_of(fusion, is_in_step);
   });
+}
+
+void insert_in_order(Fusion& fusion, const FusedBlock& block) {
+  const auto nest = [](const FusedBlock& own) { return own.site.nest; };
+  fusion.insert(std::ranges::lower_bound(fusion, block.site.nest, {}, nest), block);
+}
+
+/// The blocks that finish one twin's results stand before the next twin, so they must join at once.
+void add_early_readers(const Program& program, Fusion& fusion,
+                       const std::vector<BlockSite>& blocks) {
+  for (const BlockSite& site : blocks) {
+    const auto feeds_it = [&](const FusedBlock& own) {
+      return reads(*site, own.site->target.buffer);
+    };
+    if (site.nest > fusion.back().site.nest || holds(fusion, site) ||
+        !is_unscheduled(program, site) || std::ranges::none_of(fusion, feeds_it)) {
+      continue;
+    }
+    if (const auto next = lined_up(program, fusion, site)) insert_in_order(fusion, *next);
+  }
 }
 
 /// A kernel's buffers are declared in a loop, so one that has a single row needs a loop for it.
@@ -150,11 +172,14 @@ Fusion fusion_around(const Program& program, const FusedBlock& anchor,
     before = fusion.size();
     for (const BlockSite& site : blocks) {
       if (holds(fusion, site) || !is_unscheduled(program, site)) continue;
-      const std::optional<FusedBlock> next = lined_up(fusion, site);
+      const std::optional<FusedBlock> next = lined_up(program, fusion, site);
       if (!next) continue;
       Fusion larger = fusion;
-      const auto nest = [](const FusedBlock& own) { return own.site.nest; };
-      larger.insert(std::ranges::lower_bound(larger, site.nest, {}, nest), *next);
+      insert_in_order(larger, *next);
+      const auto is_twin = [&](const FusedBlock& own) {
+        return are_twins(program, *own.site, *site);
+      };
+      if (std::ranges::any_of(fusion, is_twin)) add_early_readers(program, larger, blocks);
       if (admits(larger) && can_be_one_kernel(larger, blocks)) fusion = std::move(larger);
     }
   }

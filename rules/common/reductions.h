@@ -20,6 +20,10 @@ int64_t results_of(const Block& block);
 /// How many of its reducing iterators, or of its spatial ones, have a dynamic extent.
 int64_t dynamic_iterators(const Block& block, bool reduces);
 
+/// Whether two reductions of one kind and domain load an element at the same point, as a sum and a
+/// sum of squares do, or combine the partial results of two that do. They can run in one pass.
+bool are_twins(const Program& program, const Block& a, const Block& b);
+
 /// The error of such a run is at most 2^-13 of its terms' magnitudes, and seldom a quarter of that.
 inline constexpr int64_t kLongestRun = 2048;
 /// The limit for a matrix-vector product, whose tilings cannot cut their runs short.

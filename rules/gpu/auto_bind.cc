@@ -12,7 +12,9 @@
 #include <algorithm>
 #include <numeric>
 #include <ranges>
+#include <span>
 
+#include "analysis/dataflow.h"
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
 #include "rules/common/register_tile.h"
@@ -28,6 +30,10 @@ constexpr int64_t kLongestSide = 8;
 constexpr size_t kMostSides = 2;
 /// The results that keep an SM busy, even in wide vectors.
 constexpr int64_t kBusyResults = 4096;
+/// Those that give it a warp for each scheduler.
+constexpr int64_t kFewResults = 128;
+/// A warp's widest access spans so many cache lines.
+constexpr int64_t kLinesOfWidest = 4;
 
 class Binder : RegisterTile {
  public:
@@ -59,7 +65,11 @@ class Binder : RegisterTile {
     std::vector<int64_t> lanes;
     // Narrower vectors make more threads, which matters only to a reduction that has few.
     const int64_t scarce = kBusyResults * target().processors;
-    const int64_t narrowest = reduces_ && results_of(*anchor.site) < scarce ? 1 : (widest + 1) / 2;
+    const int64_t results_in_all = results_of(*anchor.site);
+    int64_t narrowest = reduces_ && results_in_all < scarce ? 1 : (widest + 1) / 2;
+    // Once every SM has some warps, each of their loads should fill a cache line.
+    if (results_in_all >= kFewResults * target().processors)
+      narrowest = std::max(narrowest, widest / kLinesOfWidest);
     for (int64_t n = widest; n >= narrowest; n /= 2) lanes.push_back(n);
     // An odd side has no wide access, but its windows still overlap.
     for (int64_t n = 3; reduces_ && widest < 4 && n <= kLongestSide; n += 2) {
@@ -130,9 +140,39 @@ class Binder : RegisterTile {
     }
     const LoopRef threads = bind_cta(nests);
     for (size_t i = 0; i < tiles.size(); ++i) tiles[i].arrange(threads, within[i]);
-    for (const KernelBlock& own : std::views::reverse(kernel.inner)) {
-      ThreadTile(schedule, own.block, box_of(own)).compute_at(threads);
+    for (std::span<const KernelBlock> left = kernel.inner; !left.empty();) {
+      const size_t count = last_twins(left);
+      compute_together(left.last(count), threads);
+      left = left.first(left.size() - count);
     }
+  }
+
+  /// How many of the last blocks are twins, of which none needs another.
+  size_t last_twins(std::span<const KernelBlock> blocks) const {
+    size_t count = 1;
+    for (; count < blocks.size(); ++count) {
+      const BlockSite next = site_of(schedule, blocks[blocks.size() - count - 1].block);
+      const auto is_twin = [&](const KernelBlock& own) {
+        return are_twins(program(), *next, *site_of(schedule, own.block));
+      };
+      const auto needs_it = [&](const KernelBlock& own) {
+        return reads(*site_of(schedule, own.block), next->target.buffer);
+      };
+      if (std::ranges::none_of(blocks.last(count), is_twin) ||
+          std::ranges::any_of(blocks.last(count), needs_it))
+        break;
+    }
+    return count;
+  }
+
+  /// Twins step through their terms together, so that each term is loaded once.
+  void compute_together(std::span<const KernelBlock> twins, LoopRef threads) {
+    ThreadTile last(schedule, twins.back().block, box_of(twins.back()));
+    std::vector<std::vector<LoopRef>> rounds{last.compute_at(threads)};
+    for (const KernelBlock& own : twins | std::views::reverse | std::views::drop(1)) {
+      rounds.push_back(ThreadTile(last, own.block).compute_at(threads));
+    }
+    merge_nests(schedule, rounds);
   }
 
   bool reduces_ = has_reduction(fusion);

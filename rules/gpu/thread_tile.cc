@@ -35,6 +35,15 @@ ThreadTile::ThreadTile(Schedule& schedule, BlockRef block, std::vector<int64_t> 
   add_feeds();
 }
 
+ThreadTile::ThreadTile(const ThreadTile& twin, BlockRef block)
+    : schedule_(twin.schedule_),
+      ref_(block),
+      block_(*site_of(schedule_, block)),
+      box_(twin.box_),
+      vector_(find_vector_iterator()) {
+  add_feeds();
+}
+
 int64_t ThreadTile::points() const { return volume_of(box_); }
 
 /// The last reducing iterators are unrolled whole, or else a part of the very last.
@@ -198,12 +207,12 @@ size_t ThreadTile::contiguous_run() const {
   return run;
 }
 
-void ThreadTile::compute_at(LoopRef loop) {
+std::vector<LoopRef> ThreadTile::compute_at(LoopRef loop) {
   schedule_.compute_at(ref_, loop);
-  arrange(loop, own_loops(schedule_, ref_));
+  return arrange(loop, own_loops(schedule_, ref_));
 }
 
-void ThreadTile::arrange(LoopRef parent, std::vector<LoopRef> loops) {
+std::vector<LoopRef> ThreadTile::arrange(LoopRef parent, std::vector<LoopRef> loops) {
   std::vector<LoopRef> rounds;
   std::vector<LoopRef> terms;
   std::vector<LoopRef> results;
@@ -233,6 +242,7 @@ void ThreadTile::arrange(LoopRef parent, std::vector<LoopRef> loops) {
   for (const Feed& feed : feeds_) {
     ThreadTile(schedule_, feed.block, feed.box).compute_at(rounds.empty() ? parent : rounds.back());
   }
+  return rounds;
 }
 
 }  // namespace tilewright

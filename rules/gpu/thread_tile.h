@@ -19,11 +19,15 @@ class ThreadTile {
   /// operands. `box` has an extent for each iterator; those of reducing ones are chosen here.
   ThreadTile(Schedule& schedule, BlockRef block, std::vector<int64_t> box);
 
-  /// Has the block compute its box in registers, within `loop`.
-  void compute_at(LoopRef loop);
+  /// For a twin of that tile's block, which takes the same box.
+  ThreadTile(const ThreadTile& twin, BlockRef block);
+
+  /// Has the block compute its box in registers, within `loop`. Returns the loops that step from
+  /// one box of terms to the next.
+  std::vector<LoopRef> compute_at(LoopRef loop);
   /// For a block that stands in `parent`: orders and unrolls its `loops`, one for each iterator,
-  /// and moves what feeds it there too.
-  void arrange(LoopRef parent, std::vector<LoopRef> loops);
+  /// and moves what feeds it there too. Returns what `compute_at` does.
+  std::vector<LoopRef> arrange(LoopRef parent, std::vector<LoopRef> loops);
 
  private:
   /// A block that writes an operand, and the box of it that one box of ours reads.

@@ -44,7 +44,8 @@ void require_same_iteration(const BlockSite& writer, const BlockSite& later, con
   }
 }
 
-/// The merged loop is `first`, in the place of `second`.
+/// The merged loop is `first`, in the place of `second`. It stays in its own if a block between
+/// them needs it, and `second` needs none of those.
 void merge_pair(Program& program, const LoopSite& first, const LoopSite& second) {
   require_serial(*first);
   require_serial(*second);
@@ -57,18 +58,25 @@ void merge_pair(Program& program, const LoopSite& first, const LoopSite& second)
   }
   const std::vector<BlockSite> earlier = blocks_under(program, first->id);
   const std::vector<BlockSite> later = blocks_under(program, second->id);
-  for (const BlockSite& passed : blocks_between(program, first, second)) {
+  const std::vector<BlockSite> between = blocks_between(program, first, second);
+  const auto waits = [&](const BlockSite& block) {
+    return std::ranges::any_of(
+        between, [&](const BlockSite& passed) { return depends_on(*block, *passed); });
+  };
+  bool stays = false;
+  for (const BlockSite& passed : between) {
     for (const BlockSite& block : earlier) {
-      if (depends_on(*passed, *block)) {
+      if (!depends_on(*passed, *block)) continue;
+      if (std::ranges::any_of(later, waits))
         refuse("block {} stands between the loops, and needs {}", passed->name, block->name);
-      }
+      stays = true;
     }
   }
 
   Loop merged = *first;
   for (Stmt& stmt : substitute(second->body, renamed)) merged.body.push_back(std::move(stmt));
-  replace(program, first->id, {});
-  replace(program, second->id, {make_stmt(merged)});
+  replace(program, stays ? second->id : first->id, {});
+  replace(program, stays ? first->id : second->id, {make_stmt(merged)});
   for (const BlockSite& writer : earlier) {
     for (const BlockSite& reader : later) {
       require_same_iteration(locate<Block>(program, writer->id), locate<Block>(program, reader->id),

@@ -55,6 +55,12 @@ constexpr const char* kAddAndNorm = R"(
   let Spread: f32[i: 5] = sum(j: 520) (H[i, j] - Mean[i]) * (H[i, j] - Mean[i])
   output Y: f16[i: 5, j: 520] = (H[i, j] - Mean[i]) * rsqrt(Spread[i] / 520 + 1e-5))";
 
+constexpr const char* kTwinSums = R"(
+  input X: f16[5120, 64]
+  input G: f16[5120, 64]
+  output A: f32[j: 64] = sum(i: 5120) G[i, j] * (X[i, j] - 1)
+  output B: f32[j: 64] = sum(i: 5120) G[i, j])";
+
 constexpr const char* kGroupNorm = R"(
   input X: f16[2, 3, 10, 28]
   let S: f32[n: 2, g: 3] = sum(y: 10, x: 28) X[n, g, y, x] * X[n, g, y, x]
@@ -92,6 +98,7 @@ std::vector<FusionCase> fusion_cases() {
       {long_rows, {{"inline_E", "yes"}, {"parts", "4"}, {"parts#2", "4"}}, 5},
       {parse(kAddAndNorm), {{"row", "registers"}}},
       {parse(kGroupNorm)},
+      {parse(kTwinSums), {{"parts", "64"}, {"unrolled_terms", "16"}}, 2},
       {parse("input X: i8[3000]\noutput S: i32[] = sum(i: 3000) X[i]")},
       {parse("input X: f32[200, 8]\noutput S: f32[j: 8] = amin(i: 200) X[i, j]"),
        {{"parts", "8"}},
@@ -120,6 +127,17 @@ TEST(FusionGpu, IsRight) {
   for (const FusionCase& item : fusion_cases()) {
     EXPECT_TRUE(is_right_on_device(derived_with(item.workload, item.choices), item.sizes));
   }
+}
+
+TEST(Fusion, TwinSumsStepThroughTheirTermsTogether) {
+  const Schedule schedule =
+      derived_with(parse(kTwinSums), {{"parts", "64"}, {"unrolled_terms", "16"}});
+  std::vector<BlockSite> readers = blocks_of(program_of(schedule));
+  std::erase_if(readers,
+                [&](const BlockSite& block) { return !block->combine || block.nest != 0; });
+  ASSERT_EQ(readers.size(), 2U) << summary_of(schedule);
+  const auto shared = std::ranges::mismatch(readers[0].loops, readers[1].loops).in1;
+  EXPECT_EQ(shared[-1]->extent, 5) << "80 terms, in rounds of 16";
 }
 
 TEST(Fusion, ReadsAnInputOnceAndInWholeVectors) {
