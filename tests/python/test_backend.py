@@ -1,5 +1,6 @@
 """`torch.compile`. With `race` off, every region runs our kernel."""
 
+import copy
 import gc
 import logging
 import re
@@ -227,6 +228,11 @@ def chained_vectors(x, w, v):
     return (x @ w) * scale + scale.sigmoid()
 
 
+def spread(x, filters, bias, other):
+    """Its filter is shorter than its stride."""
+    return (functional.conv_transpose2d(x, filters, bias, (2, 3), 0, 1) + other).relu()
+
+
 @pytest.mark.parametrize(
     ("model", "calls"),
     [
@@ -238,8 +244,9 @@ def chained_vectors(x, w, v):
         (flipped, [[(2, 4), (4, 4), (6, 3)]]),
         (chained_vectors, [[(5, 8), (8, 4), (4,)]]),
         (lambda x, w: (x.half() @ w.half()) < 100000, [[(5, 8), (8, 4)]]),
+        (spread, [[(2, 4, 3, 5), (4, 6, 1, 2), (6,), (2, 6, 6, 15)]]),
     ],
-    ids=["step", "two lengths", "count", "tokens", "beyond", "quotient", "vectors", "overflow"],
+    ids=["step", "lengths", "count", "tokens", "beyond", "quotient", "vectors", "range", "spread"],
 )
 def test_a_hard_case_is_right_without_the_second_guard(database, monkeypatch, caplog, model, calls):
     monkeypatch.setattr(_race.Race, "agrees", lambda _: True)
@@ -424,6 +431,70 @@ def test_a_training_step_runs_our_kernels_in_both_graphs(database, target, launc
 
     torch.testing.assert_close(gradients(compiled(model, database)), gradients(model))
     assert launches["product"] == 6
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.main, self.shortcut = (
+            nn.Sequential(*(nn.Conv2d(8, 8, 1, bias=False) for _ in range(n)), nn.BatchNorm2d(8))
+            for n in (2, 1)
+        )
+
+    def forward(self, x):
+        return functional.relu(self.main(x) + self.shortcut(x))
+
+
+def test_batch_norms_train_in_our_kernels(database, target, launches, monkeypatch):
+    """Their means are far larger than their deviations."""
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    model = Residual().to(target, memory_format=torch.channels_last)
+    wide = copy.deepcopy(model).double()
+    x = (torch.randn(4, 8, 6, 10) + 300).to(target, memory_format=torch.channels_last)
+
+    def step(forward, owner, images):
+        with torch.enable_grad():
+            y = forward(images)
+            gradients = torch.autograd.grad(y.square().mean(), [*owner.main[2].parameters()])
+        return y, gradients, [*owner.buffers()]
+
+    results, (forward, _) = run_and_get_code(step, compiled(model, database), model, x)
+    expected = step(wide, wide, x.double())
+    torch.testing.assert_close(results, expected, rtol=1e-3, atol=2e-3, check_dtype=False)
+    assert launches["product"] + launches["reduction"] >= 6
+    if target == "cuda":
+        assert forward.count(".run(") == 1, "one kernel updates all six buffers"
+
+
+def test_buffers_that_read_one_another_are_updated_from_their_old_values(database, target):
+    def update(x, a, b, c, d, e):
+        new = b + 1, a + 1, c.flip(0) + 1, d + 1, e * 2
+        for buffer, value in zip((a, b, c, d, e), new, strict=True):
+            buffer.copy_(value)
+        return x @ x
+
+    ours = [torch.randn(shape, device=target) for shape in ((8, 8), *[(40,)] * 5)]
+    theirs = [each.clone() for each in ours]
+    compiled(update, database)(*ours)
+    update(*theirs)
+    torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    "window", [(3, 2, 1), (2, 2, 0), ((3, 2), (1, 3), (0, 1)), (3, 2, 0, 1, True)], ids=str
+)
+def test_a_max_poolings_gradient_is_gathered(database, target, caplog, window):
+    x = torch.randn(2, 8, 9, 10, device=target, requires_grad=True)
+
+    def pool(images):
+        return functional.max_pool2d(images, *window)
+
+    def gradient(forward):
+        with torch.enable_grad():
+            return torch.autograd.grad(forward(x).square().sum(), x)
+
+    torch.testing.assert_close(gradient(compiled(pool, database)), gradient(pool))
+    assert re.search("taken: .*max_pool2d", caplog.text)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Chooses the axes that a program shows, and their order."""
+"""Chooses the axes that a program shows, their order, and that of its statements."""
 
 from collections import Counter, defaultdict
 from itertools import pairwise
@@ -11,7 +11,7 @@ from tilewright._models.expressions import (
 )
 from tilewright._models.factors import Factor
 from tilewright._models.lets import Lets, Tensor
-from tilewright._models.sizes import largest
+from tilewright._models.sizes import largest, product
 
 
 def order_axes(lets: Lets) -> None:
@@ -45,6 +45,20 @@ def order_axes(lets: Lets) -> None:
         else:
             keys = [*map(place_of, tensor.loops)]
         tensor.shown = sorted(range(len(keys)), key=keys.__getitem__)
+
+
+def order_statements(lets: Lets) -> None:
+    """Reductions that wait for the same ones come together, and then the smallest results first.
+
+    A kernel stands where its last statement does, so no other statement may need it before then.
+    """
+    keys: dict[Tensor, tuple[int, int]] = {}
+    for tensor in lets.tensors:
+        reads = reads_in(tensor.body or 0)
+        depth, size = max((keys[read.tensor] for read in reads), default=(0, 0))
+        own = largest(product(tensor.shape)) if tensor.body is not None else 0
+        keys[tensor] = (depth + 1, 0) if tensor.reduction else (depth, max(size, own))
+    lets.tensors.sort(key=keys.__getitem__)
 
 
 def merge_axes(lets: Lets) -> None:
@@ -82,10 +96,10 @@ def merge_axes(lets: Lets) -> None:
             for index, factor in axes:
                 if isinstance(index, Loop) and lets.factor_of[index] is factor:
                     loose[index] -= 1
-                else:
+                elif index != 0:
                     keep_apart(factor)
             for (i, outer), (j, inner) in pairwise(axes):
-                link(outer, inner, (i, j) in neighbours)
+                link(outer, inner, (i, j) in neighbours or i == j == 0)
         for loop in +loose:
             keep_apart(lets.factor_of[loop])
 
@@ -108,21 +122,27 @@ def _absorb(lets: Lets, joints: dict[Factor, Factor]) -> None:
         tensor.terms = [loop for loop in tensor.terms if lets.factor_of[loop] not in joints]
 
 
+def _reduces_columns(tensor: Tensor, body: Expr) -> bool:
+    if not tensor.terms or tensor.value.product or not reads_in(body):
+        return False
+    read = max(reads_in(body), key=lambda each: len(each.tensor.shown))
+    inner = {read.indices[place] for place in read.tensor.shown[-len(tensor.terms) :]}
+    return not inner.issuperset(tensor.terms) and inner <= {*tensor.terms, *tensor.loops}
+
+
+def reduces_columns(lets: Lets) -> bool:
+    """Whether a reduction runs across the rows of memory."""
+    return any(_reduces_columns(*statement) for statement in lets.statements())
+
+
 def rereads_columns(lets: Lets) -> bool:
-    """Whether a reduction across the rows of memory is applied to what it has reduced."""
-
-    def is_across(tensor: Tensor, body: Expr) -> bool:
-        read = max(reads_in(body), key=lambda each: len(each.tensor.shown))
-        inner = {read.indices[place] for place in read.tensor.shown[-len(tensor.terms) :]}
-        return not inner.issuperset(tensor.terms) and inner <= {*tensor.terms, *tensor.loops}
-
+    """Whether such a reduction is applied to what it has reduced."""
     after: set[Tensor] = set()
     for tensor, body in lets.statements():
         reads = [read for read in reads_in(body) if read.tensor in after]
         rank = len(tensor.shown) + len(tensor.terms)
         if any(len(read.tensor.shown) < rank for read in reads):
             return True
-        is_source = tensor.terms and not tensor.value.product and reads_in(body)
-        if reads or (is_source and is_across(tensor, body)):
+        if reads or _reduces_columns(tensor, body):
             after.add(tensor)
     return False

@@ -28,9 +28,10 @@ _MOST_NODES = 48
 
 def fold(lets: Lets) -> None:
     uses = Counter(read.tensor for _, body in lets.statements() for read in reads_in(body))
-    # Whoever reads a view reads what it shows.
+    # Whoever reads a view or a copy reads what it shows.
     for tensor, body in reversed(lets.statements()):
-        if tensor.value.is_view:
+        is_folded = tensor.dtype == "f32" and is_copy(body) and tensor not in lets.outputs
+        if tensor.value.is_view or is_folded:
             for read in reads_in(body):
                 uses[read.tensor] += uses[tensor] - 1
     for tensor, body in lets.statements():
@@ -151,7 +152,9 @@ def _converted(body: Expr, dtype: str) -> Expr:
 def _padded(view: Tensor, inner: Expr, fill: float | None) -> Expr | None:
     """None unless the view's bounds are those of what it shows."""
     if fill is None:
-        return inner if isinstance(inner, Read) else call(view.dtype + "({0})", inner)
+        form = view.dtype + "({0})"
+        is_exact = isinstance(inner, Read) or getattr(inner, "form", None) == form
+        return inner if is_exact else call(form, inner)
     body = view.body
     if not isinstance(body, Read) or not isinstance(inner, Read) or body.fill is not None:
         return None

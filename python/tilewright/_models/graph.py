@@ -94,6 +94,8 @@ class Product:
     # A convolution takes its operands in any order, but some best in these.
     has_window: bool = False
     operand_orders: dict["Value", Order] = field(default_factory=dict)
+    # Whether the framework generates its code, where for others it calls a library.
+    is_generated: bool = False
 
 
 class Linear(NamedTuple):

@@ -210,7 +210,12 @@ class _Spread:
         self.taps = -(-slide.taps // self._residues)
         count = -(-largest(result) // self._residues) if splits else result
         self.extents = (count, self._residues)
-        self.lacks_taps = slide.taps % self._residues != 0
+        # A filter that is shorter than its stride never reaches the last residues.
+        is_short = slide.before == 0 and slide.taps < self._residues
+        self.reached = (count, slide.taps if is_short else self._residues)
+        self.lacks_taps = not is_short and slide.taps % self._residues != 0
+        is_one_to_one = is_short or slide == Slide(1)
+        self.stays_inside = is_one_to_one and count == source
 
     def indices(self, position: Index, residue: Index, step: Index) -> tuple[Index, Index]:
         """Of the image and of the filter. Rising steps go forwards in the image, as TMA does."""
@@ -219,6 +224,8 @@ class _Spread:
         if self._residues == 1:
             shifted = position + step * slide.dilation + (slide.before - slide.span + 1)
             return shifted // slide.stride + shifted % slide.stride * outside, back
+        if self.reached != self.extents:
+            return position, residue
         tap = (residue + slide.before) % slide.stride + back * slide.stride
         pixel = position + (residue + slide.before) // slide.stride + step - (self.taps - 1)
         if self.lacks_taps:
@@ -244,14 +251,14 @@ def transposed_convolution(
         (n, g, o, *digits), (*backs, c) = at, steps
         pairs = map(_Spread.indices, spreads, digits[::2], digits[1::2], backs)
         pixel, taps = zip(*pairs, strict=True)
-        is_inside = x.extents[2:] == shape[2:] and all(slide == Slide(1) for slide in window)
+        is_inside = all(spread.stays_inside for spread in spreads)
         lacks_taps = any(spread.lacks_taps for spread in spreads)
         return (
             images.at(n, g, c, *pixel, fill=None if is_inside else 0),
             weights.at(g, c, o, *taps, fill=0 if lacks_taps else None),
         )
 
-    digits = list(itertools.chain.from_iterable(spread.extents for spread in spreads))
+    digits = list(itertools.chain.from_iterable(spread.reached for spread in spreads))
     sums = _sum_of_products(
         "conv_transposed",
         [x, filters],
@@ -260,6 +267,9 @@ def transposed_convolution(
         factors,
         _on_images([x], groups, allow, _channels_last(3 + len(digits), [1, 2])),
     )
+    cells = (*sums.extents[:3], *(extent for spread in spreads for extent in spread.extents))
+    if cells != sums.extents:
+        sums = views.pad(sums, [0] * sums.rank, cells, 0.0)
     result = views.reshape(sums, [*shape[:2], *(s.extents[0] * s.extents[1] for s in spreads)])
     for axis in range(2, len(shape)):
         if result.extents[axis] != shape[axis]:

@@ -7,7 +7,13 @@ from typing import Any
 
 from tilewright._errors import InputError
 from tilewright._kernel import Kernel
-from tilewright._models.axes import merge_axes, order_axes, rereads_columns
+from tilewright._models.axes import (
+    merge_axes,
+    order_axes,
+    order_statements,
+    reduces_columns,
+    rereads_columns,
+)
 from tilewright._models.expressions import Call, Expr, Loop, Read, Size, literal, reads_in
 from tilewright._models.folding import fold
 from tilewright._models.graph import Derived, Graph, Miss, Preset, Untranslatable, Value, in_order
@@ -127,7 +133,7 @@ class Program:
         definition = region.outputs[0].definition
         self.preset = definition if isinstance(definition, Preset) else None
         self._text: _Text | None = None
-        self.rereads_columns = False
+        self.reduces_columns = self.rereads_columns = False
         # In the kernel's order.
         self.inputs: list[Value] = []
         self.outputs = region.outputs
@@ -166,7 +172,10 @@ class Program:
             move_masks(lets)
         order_axes(lets)
         merge_axes(lets)
+        if not products:
+            order_statements(lets)
         text = self._text = _Text(lets, allow)
+        self.reduces_columns = not products and reduces_columns(lets)
         self.rereads_columns = not products and rereads_columns(lets)
         self.inputs = [tensor.value for tensor in text.inputs]
         self.outputs = [tensor.value for tensor in text.outputs]

@@ -3,11 +3,25 @@
 import math
 from collections.abc import Sequence
 
+from tilewright._models import views
 from tilewright._models.elementwise import Operand, apply, cast
 from tilewright._models.expressions import Expr, Index, call, size
-from tilewright._models.graph import FLOATS, Value, check_type, define, define_reduction
-from tilewright._models.sizes import Dim, Shape, product
+from tilewright._models.graph import (
+    FLOATS,
+    Product,
+    Untranslatable,
+    Value,
+    check_type,
+    define,
+    define_reduction,
+)
+from tilewright._models.sizes import Dim, Shape, dense_strides, largest, order_of, product
 from tilewright._models.windows import Slide
+
+# A chunk has so many elements of a column. Rounding in its variance grows with their number.
+_LEAST_IN_CHUNK, _MOST_IN_CHUNK = 8, 256
+# This many chunks in all keep a GPU's loads going, and their moments stay in its cache.
+_FAIR_CHUNKS = 100_000
 
 
 def _axes(x: Value, axes: Sequence[int] | None) -> list[int]:
@@ -46,26 +60,87 @@ def mean(x: Value, axes: Sequence[int] | None) -> Value:
     return x.shared[key]
 
 
-def _variance(centred: Value, axes: Sequence[int] | None, correction: float) -> Value:
-    squares, count = reduce("sum", _wide("pow", centred, 2), axes), size(_count(centred, axes))
+def _variance(squares: Value, count: Dim, correction: float) -> Value:
     form = "({0} / max({1} - {2}, 0.0))" if correction else "({0} / {1})"
     return define(
         "f32",
         squares.extents,
-        lambda at: call(form, squares.at(*at), count, float(correction)),
+        lambda at: call(form, squares.at(*at), size(count), float(correction)),
         name="variance",
     )
 
 
-def variance(x: Value, axes: Sequence[int] | None, correction: float) -> Value:
-    """In two passes, so that a large mean costs no precision."""
-    return _variance(_wide("sub", x, mean(x, axes)), axes, correction)
+def _chunks(x: Value, axes: Sequence[int] | None) -> Value | None:
+    """As [element, chunk, *kept axes]. None unless the axes run down static columns of memory."""
+    if x.strides is None or not isinstance(x.elements, int):
+        return None
+    steps = [*map(largest, x.strides)]
+    over = sorted(_axes(x, axes), key=lambda axis: -steps[axis] * (x.extents[axis] > 1))
+    kept = [axis for axis in range(x.rank) if axis not in over]
+    if not any(x.extents[axis] > 1 and steps[axis] < steps[over[0]] for axis in kept):
+        return None
+    # A chunk spans whole outer axes and a divisor of the next, so that no index is divided.
+    lengths, outer = [], 1
+    for extent in (largest(x.extents[axis]) for axis in over):
+        lengths += [outer * n for n in range(1, _MOST_IN_CHUNK // outer + 1) if extent % n == 0]
+        outer *= extent
+    wanted = x.elements / _FAIR_CHUNKS
+    fitting = (n for n in lengths if _LEAST_IN_CHUNK <= n < outer)
+    if (length := min(fitting, key=lambda n: abs(math.log(n / wanted)), default=None)) is None:
+        return None
+    shape = [length, outer // length, *(x.extents[axis] for axis in kept)]
+    return views.reshape(views.permute(x, [*over, *kept]), shape)
+
+
+def moments(x: Value, axes: Sequence[int] | None, correction: float) -> tuple[Value, Value]:
+    """The variance and the mean. A large mean costs no precision.
+
+    A row is centred in a second pass, which a kernel makes in registers. A column is too long for
+    that, so each of its chunks is centred on its own first element, and the chunks are combined.
+    """
+    keys = [(name, correction, *_axes(x, axes)) for name in ("variance", "centre")]
+    if keys[0] not in x.shared:
+        if (chunks := _chunks(x, axes)) is None:
+            centre = mean(x, axes)
+            squares = reduce("sum", _wide("pow", _wide("sub", x, centre), 2), axes)
+        else:
+            squares, centre = _combined(chunks)
+        x.shared |= {keys[0]: _variance(squares, _count(x, axes), correction), keys[1]: centre}
+    return x.shared[keys[0]], x.shared[keys[1]]
+
+
+def _combined(chunks: Value) -> tuple[Value, Value]:
+    """The sum of the squared deviations, and the mean (Chan, Golub and LeVeque, 1983)."""
+    length = largest(chunks.extents[0])
+    shifted = _wide("sub", chunks, views.narrow(chunks, 0, 0, 1))
+    total, drift, squares = (
+        reduce("sum", each, [0]) for each in (chunks, shifted, _wide("pow", shifted, 2))
+    )
+    centre = _wide("div", reduce("sum", total, [1]), length * chunks.extents[1])
+
+    # Squares that have overflowed stay infinite.
+    form = "select({0} < inf, max({0} - {1} * ({1} * {2}), 0.0), {0})"
+    within = define(
+        "f32",
+        total.extents,
+        lambda at: call(form, squares.at(*at), drift.at(*at), 1 / length),
+        name="deviations",
+    )
+
+    def term(at: list[Index], steps: list[Index]) -> Expr:
+        chunk = 0, *steps, *at[2:]
+        gap = call("({0} * {1} - {2})", total.at(*chunk), 1 / length, centre.at(*at))
+        return call("({0} + {1} * {2} * {2})", within.at(*chunk), float(length), gap)
+
+    return define_reduction(
+        "sum", "f32", centre.extents, total.extents[1:2], term, name="sum"
+    ), centre
 
 
 def normalise(x: Value, axes: Sequence[int], epsilon: float, *, centres: bool = True) -> Value:
     """A layer norm, or an RMS norm, before its gain. It is in f32."""
     centred = _wide("sub", x, mean(x, axes)) if centres else x
-    variance = _variance(centred, axes, 0)
+    variance = _variance(reduce("sum", _wide("pow", centred, 2), axes), _count(x, axes), 0)
     return _wide("mul", centred, _wide("rsqrt", _wide("add", variance, epsilon)))
 
 
@@ -121,6 +196,49 @@ def _pool(reduction: str, x: Value, window: Sequence[Slide], shape: Shape, fill:
 def max_pool(x: Value, window: Sequence[Slide], shape: Shape) -> Value:
     """Over the last axes."""
     return cast(_pool("amax", x, window, shape, -math.inf), x.dtype)
+
+
+def max_pool_gradient(slopes: Value, taps: Value, window: Sequence[Slide], shape: Shape) -> Value:
+    """`taps` numbers each window's maximum, in row-major order.
+
+    Each pixel gathers from the windows that cover it. It is split into a quotient and a residue of
+    the stride, so that the pixels of one quotient read the same windows. It is a product with a
+    one-hot mask, and like any other has a region of its own.
+    """
+    check_type("an operand", slopes.dtype, FLOATS)
+    lead = len(shape) - len(window)
+    if any(slide.dilation != 1 for slide in window) or not isinstance(product(shape[lead:]), int):
+        raise Untranslatable("its window is dilated, or its pixels are dynamic")
+    firsts = [-((slide.taps - 1 - slide.before) // slide.stride) for slide in window]
+    ends = [(slide.before + slide.stride - 1) // slide.stride + 1 for slide in window]
+    digits = [
+        (-(-largest(n) // s.stride), s.stride) for n, s in zip(shape[lead:], window, strict=True)
+    ]
+
+    def term(at: list[Index], steps: list[Index]) -> Expr:
+        place, tests = at[:lead], []
+        number: Index = 0
+        for axis, slide in enumerate(window):
+            shift = steps[axis] + firsts[axis]
+            place.append(at[lead + 2 * axis] + shift)
+            tap = at[lead + 2 * axis + 1] + slide.before - shift * slide.stride
+            tests.append(call("{0} >= 0 and {0} < {1}", tap, slide.taps))
+            number = number * slide.taps + tap
+        tests.append(call("{0} == {1}", taps.at(*place, fill=0), number))
+        is_chosen = call(" and ".join(f"{{{n}}}" for n in range(len(tests))), *tests)
+        return call("select({0}, {1}, 0.0)", is_chosen, slopes.at(*place, fill=0))
+
+    cells = [*shape[:lead], *(extent for pair in digits for extent in pair)]
+    counts = [end - first for first, end in zip(firsts, ends, strict=True)]
+    places = [[a] if a < lead else [2 * a - lead, 2 * a - lead + 1] for a in range(len(shape))]
+    order = [each for a in order_of(slopes.strides or dense_strides(shape)) for each in places[a]]
+    gather = Product(order=tuple(order), has_window=True, is_generated=True)
+    sums = define_reduction("sum", "f32", cells, counts, term, name="pool_gradient", product=gather)
+    result = views.reshape(sums, [*shape[:lead], *map(math.prod, digits)])
+    for axis in range(lead, len(shape)):
+        if result.extents[axis] != shape[axis]:
+            result = views.narrow(result, axis, 0, shape[axis])
+    return cast(result, slopes.dtype)
 
 
 def average_pool(

@@ -229,8 +229,14 @@ class _Cutter:
         siblings = [other for other in nearest if not met.isdisjoint(self._steps_after([other]))]
         if 1 < len(siblings) <= _MOST_SIBLINGS and (gated := next(self._ends(siblings), None)):
             return gated
-        # An operator whose result is only a part of its sums has no elementwise step.
-        return next(self._ends([sums]), None) or self._alone(sums)
+        if whole := next(self._ends([sums]), None):
+            return whole
+        # An operator whose result is only a part of its sums has no elementwise step. One that
+        # spreads them among zeros needs a second kernel, which may as well take the next steps.
+        alone = self._alone(sums)
+        is_spread = largest(alone.outputs[0].elements) > largest(sums.elements)
+        longer = next(self._ends(alone.outputs), None) if is_spread else None
+        return Region(alone.members | longer.members, longer.outputs) if longer else alone
 
     def _alone(self, sums: Value) -> Region:
         end = sums
@@ -307,6 +313,9 @@ class _Cutter:
                         waiting += [*each.operands, *self._readers[each]]
                 seen |= group
                 groups.append(group)
+        grouped = set().union(*groups)
+        for group in groups:
+            group -= self._left_to_readers(group, grouped)
         # The reductions, and what follows from them within their group.
         results: set[Value] = set()
         for group in groups:
@@ -317,6 +326,20 @@ class _Cutter:
         regions = [self._around_reductions(group, results) for group in groups]
         for region in filter(None, regions):
             self._add(region)
+
+    def _left_to_readers(self, group: set[Value], grouped: set[Value]) -> set[Value]:
+        """Its last steps that only other groups need, as one norm does that is added to another.
+
+        Those compute them from the reductions' results, so that they are never stored.
+        """
+        most = max(largest(v.elements) for value in group for v in value.operands)
+        left: set[Value] = set()
+        for value in reversed(in_order(group)):
+            readers = self._readers[value]
+            is_needed = any(r not in grouped or (r in group and r not in left) for r in readers)
+            if value.is_map and largest(value.elements) == most and not is_needed:
+                left.add(value)
+        return left
 
     def _around_reductions(self, group: set[Value], results: set[Value]) -> Region | None:
         """None if it is far from any product, or the framework would fuse it with more."""

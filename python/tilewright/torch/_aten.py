@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
+import torch._inductor.inductor_prims
 
 from tilewright._frameworks import TYPE_NAMES
 from tilewright._models import elementwise, indexed, products, reductions, views
@@ -17,6 +18,8 @@ from tilewright._models.sizes import Shape, dense_strides, largest, quotient
 from tilewright._models.windows import Slide, slides
 
 aten, prims = torch.ops.aten, torch.ops.prims
+
+TAPS_TO_INDICES = prims._low_memory_max_pool_offsets_to_indices.default
 
 OUR_TYPES = {getattr(torch, theirs): ours for ours, theirs in TYPE_NAMES.items()}
 
@@ -249,9 +252,7 @@ def _log_sum_exp(out: Out, x: Value, axes: Sequence[int], _: bool) -> Value:
 @_entry("var.correction", "var_mean.correction")
 def _variance(out: Out, x: Value, axes: Any, correction: Any, _: bool) -> Value:
     _constant("correction", correction := 1 if correction is None else correction)
-    if out.place:
-        return _finished(out, reductions.mean(x, axes or None))
-    return _finished(out, reductions.variance(x, axes or None, correction))
+    return _finished(out, reductions.moments(x, axes or None, correction)[out.place])
 
 
 def _each_axis(numbers: Sequence[Any], count: int) -> list[Any]:
@@ -270,6 +271,20 @@ def _max_pool(
     if out.place:
         raise Untranslatable("it gives the place of its result")
     return reductions.max_pool(x, _window(taps, stride or taps, padding, dilation), out.shape)
+
+
+@_entry("max_pool2d_with_indices_backward.default")
+def _max_pool_gradient(
+    out: Out, slopes: Value, _: Value, taps: Any, stride: Any, *rest: Any
+) -> Value:
+    """Inductor keeps each maximum's tap, from which the indices are computed."""
+    padding, dilation, _, indices = rest
+    if indices.source.target is not TAPS_TO_INDICES:
+        raise Untranslatable("its indices are data")
+    chosen = views.reshape(indices.inputs[0], indices.extents)
+    chosen.source = indices.source
+    window = _window(_each_axis(taps, 2), stride or taps, padding, dilation)
+    return reductions.max_pool_gradient(slopes, chosen, window, out.shape)
 
 
 def _average_pool(

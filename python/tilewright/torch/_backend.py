@@ -72,6 +72,9 @@ def _take_over(policy: Policy, translation: Translation) -> None:
     that lose, if a chain was written to read their results in place."""
     for miss in translation.misses:
         _log.info("left to PyTorch: %s: %s", *miss)
+    given = translation.original.find_nodes(op="placeholder")
+    if any(node.name.startswith("tangents") for node in given):  # This is the backward graph.
+        policy = replace(policy, trains=False)
     graph, programs = translation.graph, translation.programs
     choices: dict[object, Choice | None] = {}
     parted: set[Value] = set()

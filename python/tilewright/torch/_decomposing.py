@@ -1,4 +1,4 @@
-"""Keeps whole the activations that the language has, whose own code is quicker and more exact."""
+"""Keeps whole the operators for which our own code is quicker or more exact than their parts."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,13 +15,16 @@ _KEPT = (
     torch.ops.aten.logsumexp.default,
     torch.ops.aten._safe_softmax.default,
 )
+# Inductor also has a lowering of this, so it need not be decomposed if it is left.
+_LOWERED = (torch.ops.aten.max_pool2d_with_indices_backward.default,)
 
 
 class Decompositions(dict[Any, Callable[..., Any]]):
     """Inductor's, but for those."""
 
     def __init__(self) -> None:
-        super().__init__(item for item in select_decomp_table().items() if item[0] not in _KEPT)
+        rules = select_decomp_table().items()
+        super().__init__(item for item in rules if item[0] not in (*_KEPT, *_LOWERED))
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """The graph cache's key pickles it, and the rules themselves have no pickle."""

@@ -17,6 +17,12 @@ from tilewright.torch._symbols import AS_CALLED
 
 aten = torch.ops.aten
 
+# On an H100, Inductor's reductions down the columns take 1.1 to 1.6 times as long as an ideal pass.
+_COLUMN_COST = 1.4
+_BYTES_OF_PARTS = 1 << 20
+# Results that are so many times smaller than what is reduced need no second pass.
+_LEAST_REDUCTION = 16
+
 
 def bytes_of(values: Iterable[Value]) -> int:
     return sum(value_at(v.elements, AS_CALLED) * BYTES_OF[v.dtype] for v in values)
@@ -52,8 +58,20 @@ def passes_for(program: Program, graph: Graph, epilogues: Container[Value]) -> P
         return Passes()
     if region.is_chain:
         return Passes(_passes_around_calls(region, graph))
+    whole = bytes_of([*program.inputs, *program.outputs])
+    if program.rereads_columns:
+        # One kernel reduces parts of the columns, and another combines the parts.
+        terms = ancestors(
+            (v for v in region.members if v.is_reduction), region.members.__contains__
+        )
+        read = {each for value in terms for each in value.operands} - region.members
+        rereads = bytes_of(program.outputs) * _LEAST_REDUCTION > bytes_of(read)
+        return Passes((int(bytes_of(read) * _COLUMN_COST), _BYTES_OF_PARTS, *[whole] * rereads))
     if not region.products:
-        return Passes((bytes_of([*program.inputs, *program.outputs]),))
+        return Passes((int(whole * _COLUMN_COST) if program.reduces_columns else whole,))
+    if (first := region.products[0]).product and first.product.is_generated:
+        # It gathers element by element, anew for each term.
+        return Passes((whole, *[bytes_of(program.outputs)] * (largest(first.term_count) - 1)))
     if len(region.results) > 1:  # Bare products.
         return Passes()
 

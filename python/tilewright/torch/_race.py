@@ -11,6 +11,7 @@ from tilewright._kernel import Kernel
 from tilewright._models.graph import Value
 from tilewright._models.program import Program
 from tilewright._models.sizes import Shape, value_at
+from tilewright.torch._aten import TAPS_TO_INDICES
 from tilewright.torch._launch import launcher
 from tilewright.torch._originals import Originals
 from tilewright.torch._passes import Passes, bytes_of
@@ -78,6 +79,8 @@ class Race:
         if preset and preset.name == "scatter" and value is preset.inputs[1]:
             extent = as_called(preset.inputs[0].extents)[preset.keys["axis"]]
             return tensor.random_(extent, generator=self._random)
+        if pooling := next((n for n in value.source.users if n.target is TAPS_TO_INDICES), None):
+            return tensor.copy_(self._taps(tensor.shape, *pooling.args[1:]))
         normal = torch.randn(tensor.shape, generator=self._random, device=self._device)
         factors = [
             product for product in self._program.region.products if value in product.operands
@@ -91,6 +94,13 @@ class Race:
         # A small tensor may be a variance or a scale.
         is_small = bytes_of([value]) * 4 < bytes_of(self._program.outputs)
         return tensor.copy_(normal.abs() / 2 + 0.5 if is_small else normal)
+
+    def _taps(self, shape: Sequence[int], taps: Any, pixels: Any, *window: Any) -> Tensor:
+        """Those of a pooling's maxima, which never lie in the padding."""
+        lead = len(shape) - len(taps)
+        images = torch.randn([*shape[:lead], *pixels], generator=self._random, device=self._device)
+        _, chosen = torch.ops.prims._low_memory_max_pool_with_offsets(images, taps, *window, True)
+        return torch.as_tensor(chosen[tuple(map(slice, shape))])
 
     def agrees(self) -> bool:
         if self._program.preset:  # PyTorch's scatter has no one result where indices repeat.

@@ -13,7 +13,7 @@ from tilewright._models.program import Program
 from tilewright._models.sizes import Shape
 from tilewright.torch._aten import TF32_IN_CONV, TF32_IN_MATMUL
 from tilewright.torch._attention import drop_replaced
-from tilewright.torch._hoisting import hoist
+from tilewright.torch._hoisting import hoist, join_updates
 from tilewright.torch._launch import Launch, Output, emit_launch, library
 from tilewright.torch._originals import drop_unread_gradients
 from tilewright.torch._selection import Choice
@@ -133,4 +133,5 @@ def rewrite(graph: fx.Graph, symbols: Symbols, choices: Iterable[Choice]) -> Non
     drop_replaced(graph, rewriter.replaced)
     drop_unread_gradients(graph)
     hoist(graph, [*rewriter.vectors])
+    join_updates(graph)
     graph.lint()

@@ -116,8 +116,6 @@ class Selection:
         spellings: dict[Workload, Workload] = {}
         epilogues = {v for one in programs if one.region.products for v in one.region.replaces}
         for program in programs:
-            if policy.races and program.rereads_columns:
-                continue
             workload = spellings.setdefault(own := program.workload(WANTED), own)
             passes = passes_for(program, graph, epilogues)
             originals = self._originals[program] = Originals(program)
@@ -209,7 +207,8 @@ class Selection:
             count = len(programs) + (tasks[case.workload].count if case.workload in tasks else 0)
             tasks[case.workload] = Task(case.workload, count, as_called(tuple(programs[0].sizes)))
         policy, listed = self._policy, [*tasks.values()]
-        with reserve_of(self._path).spent_on(listed, policy.trains) as seconds:
+        norms = {case.workload for case in cases if self._cases[case][0].rereads_columns}
+        with reserve_of(self._path).spent_on(listed, policy.trains, len(norms)) as seconds:
             time = seconds if policy.time is None else policy.time
             results = tune_model(listed, policy.database, time=time, target=self._target)
         for workload, result in zip(tasks, results, strict=True):
