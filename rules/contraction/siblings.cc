@@ -35,8 +35,7 @@ std::vector<BlockRef> choose_siblings(Schedule& schedule, BlockRef product,
   std::vector<NodeId> siblings;
   size_t others = 0;
   for (const BlockSite& block : blocks_of(program)) {
-    const bool joins = block->id != own->id && others + 1 < kMostSiblings &&
-                       (share_factor(*own, *block, 0) || share_factor(*own, *block, 1)) &&
+    const bool joins = block->id != own->id && others + 1 < kMostSiblings && factors_of(*block) &&
                        is_unscheduled(program, block) && accepts(*block) &&
                        tile_alike(program, *own, *block);
     if (joins) ++others;

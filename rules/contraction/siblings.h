@@ -1,5 +1,5 @@
-// Sums of products over one domain, which share a factor and a consumer, can be tiled as one. The
-// factor is then loaded once, and the consumer takes all the sums from registers:
+// Sums of products over one domain, which share a consumer, can be tiled as one. A common factor is
+// then loaded once, and the consumer takes all the sums from registers:
 //
 //   for i, j, k: G[i, j] += X[i, k] * A[j, k]        for tiles, k:
 //   for i, j, k: U[i, j] += X[i, k] * B[j, k]   ->     load X, A, B; G += ...; U += ...

@@ -110,6 +110,16 @@ def test_products_that_meet_in_a_gate_are_one_program(find):
     assert "gelu(" in workload.text
 
 
+@pytest.mark.parametrize(("terms", "sums"), [(64, [2, 1]), (256, [1, 1, 1])])
+def test_short_products_that_meet_are_one_program_unless_one_waits(find, terms, sums):
+    def blocks(x, y, a, b, c):
+        z = (x @ a + y @ b).relu()
+        return z + z @ c
+
+    found = find(blocks, (40, terms), (40, terms), *[(terms, terms)] * 3).workloads
+    assert sorted((workload.text.count("sum(") for workload in found), reverse=True) == sums
+
+
 def test_the_halves_of_a_gated_layer_are_two_products(find):
     def gated(a, b):
         both = a @ b

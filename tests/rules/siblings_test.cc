@@ -1,4 +1,4 @@
-// Sums of products that share a factor and a consumer.
+// Sums of products that share a consumer, and perhaps a factor.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -69,6 +69,20 @@ TEST(Siblings, ThreeMayShareARepackedSecondFactorAndLieDifferently) {
     let R: f32[i: 40, j: 24] = sum(k: 35) C[i, k] * W[j, k]
     output Y: f32[i: 40, j: 24] = max(f32(P[i, j]), Q[i, j]) - R[i, j])");
   EXPECT_EQ(readers_of_input(schedule, 3), 1);
+  EXPECT_TRUE(is_right_in_simulator(schedule));
+}
+
+TEST(Siblings, TheyNeedShareNoFactor) {
+  const Schedule schedule = with_siblings(R"(
+    input A: f16[130, 64]
+    input B: f16[130, 64]
+    input V: f16[72, 64]
+    input W: f16[72, 64]
+    input Scale: f32[72]
+    let P: f32[i: 130, j: 72] = sum(k: 64) A[i, k] * V[j, k]
+    let Q: f32[i: 130, j: 72] = sum(k: 64) B[i, k] * W[j, k]
+    output Y: f16[i: 130, j: 72] = relu(P[i, j] * Scale[j] + Q[i, j]))");
+  EXPECT_EQ(plan_of(schedule).kernels.size(), 1);
   EXPECT_TRUE(is_right_in_simulator(schedule));
 }
 

@@ -2,7 +2,7 @@
 
 0. A product that starts a chain (see `chains`) takes all of it.
 1. Each product takes the longest run of elementwise steps after it that leaves one result. Products
-   that share an operand and meet in that run, as a gated layer's do, are one region.
+   that meet in that run are one region, if they share an operand, as in a gate, or are short.
 2. It takes the elementwise steps before it, and before the other operands of that run, if they
    start from tensors that are stored anyway and would not be repeated at a cost.
 3. Bare products that share their first operand become one, of their concatenated second ones.
@@ -39,6 +39,9 @@ from tilewright._models.sizes import largest
 _MOST_STEPS, _MOST_VALUES = 64, 160
 # As many as the rules tile as one.
 _MOST_SIBLINGS = 4
+# Storing a result takes longer than summing so many terms, so such products gain by meeting in one
+# kernel even if they share no operand.
+_MOST_TERMS_OF_SHORT = 128
 # A tile must lie within one part of a concatenated operand.
 _COLUMNS_IN_TILE = 64
 
@@ -215,20 +218,31 @@ class _Cutter:
             if not (is_widened and any(map(is_fusible, self._readers[end]))):
                 yield Region(members, [end])
 
+    def _products_meeting(self, steps: set[Value]) -> list[Value]:
+        """Those whose results reach the steps elementwise, and which do not wait for them."""
+        maps = ancestors(
+            (v for step in steps if step.is_map for v in step.operands), self._is_free_map
+        )
+        sources = {each for value in maps for each in value.operands}
+        return in_order(v for v in sources - steps if v.product and steps.isdisjoint(v.operands))
+
     def _with_epilogue(self, sums: Value) -> Region:
         met = self._steps_after([sums])
+        others = [other for shared in sums.operands[:1] for other in self._readers[shared]]
+        if largest(sums.term_count) <= _MOST_TERMS_OF_SHORT:
+            others += self._products_meeting(met)
         alike = (
             other
-            for shared in sums.operands[:1]
-            for other in self._readers[shared]
+            for other in dict.fromkeys(others)
             if other.product and other not in self._owners
             if (other.shape, other.term_count) == (sums.shape, sums.term_count)
             if other.position >= sums.position
         )
         nearest = islice(alike, 2 * _MOST_SIBLINGS)
         siblings = [other for other in nearest if not met.isdisjoint(self._steps_after([other]))]
-        if 1 < len(siblings) <= _MOST_SIBLINGS and (gated := next(self._ends(siblings), None)):
-            return gated
+        for count in range(min(len(siblings), _MOST_SIBLINGS), 1, -1):
+            if gated := next(self._ends(siblings[:count]), None):
+                return gated
         if whole := next(self._ends([sums]), None):
             return whole
         # An operator whose result is only a part of its sums has no elementwise step. One that
