@@ -75,9 +75,9 @@ def _chunks(x: Value, axes: Sequence[int] | None) -> Value | None:
     if x.strides is None or not isinstance(x.elements, int):
         return None
     steps = [*map(largest, x.strides)]
-    over = sorted(_axes(x, axes), key=lambda axis: -steps[axis] * (x.extents[axis] > 1))
+    over = sorted(_axes(x, axes), key=lambda axis: -steps[axis] * (x.extents[axis] != 1))
     kept = [axis for axis in range(x.rank) if axis not in over]
-    if not any(x.extents[axis] > 1 and steps[axis] < steps[over[0]] for axis in kept):
+    if not any(x.extents[axis] != 1 and steps[axis] < steps[over[0]] for axis in kept):
         return None
     # A chunk spans whole outer axes and a divisor of the next, so that no index is divided.
     lengths, outer = [], 1

@@ -61,12 +61,11 @@ def passes_for(program: Program, graph: Graph, epilogues: Container[Value]) -> P
     whole = bytes_of([*program.inputs, *program.outputs])
     if program.rereads_columns:
         # One kernel reduces parts of the columns, and another combines the parts.
-        terms = ancestors(
-            (v for v in region.members if v.is_reduction), region.members.__contains__
-        )
-        read = {each for value in terms for each in value.operands} - region.members
-        rereads = bytes_of(program.outputs) * _LEAST_REDUCTION > bytes_of(read)
-        return Passes((int(bytes_of(read) * _COLUMN_COST), _BYTES_OF_PARTS, *[whole] * rereads))
+        reductions = (value for value in region.members if value.is_reduction)
+        terms = ancestors(reductions, region.members.__contains__)
+        reduced = bytes_of({each for value in terms for each in value.operands} - region.members)
+        rereads = bytes_of(program.outputs) * _LEAST_REDUCTION > reduced
+        return Passes((int(reduced * _COLUMN_COST), _BYTES_OF_PARTS, *[whole] * rereads))
     if not region.products:
         return Passes((int(whole * _COLUMN_COST) if program.reduces_columns else whole,))
     if (first := region.products[0]).product and first.product.is_generated:
