@@ -67,6 +67,8 @@ constexpr std::array kParameters{
     Parameter{"phase_latency", &Costs::phase_latency},
     Parameter{"phase_step", &Costs::phase_step},
     Parameter{"phase_tile", &Costs::phase_tile},
+    Parameter{"phase_reload", &Costs::phase_reload},
+    Parameter{"prefetch_gain", &Costs::prefetch_gain},
     Parameter{"exposed_overlapped", &Costs::exposed_overlapped},
     Parameter{"exposed_in_turns", &Costs::exposed_in_turns},
     Parameter{"phase_sharpness", &Costs::phase_sharpness},

@@ -92,6 +92,9 @@ struct Costs {
   double phase_latency = 0.542;
   double phase_step = 253;
   double phase_tile = 1280;
+  double phase_reload = 1000;
+  /// What it saves by prefetching its first tiles.
+  double prefetch_gain = 200;
   /// The share of its products that a warpgroup still waits for, in an overlapped loop and under
   /// ping-pong.
   double exposed_overlapped = 0.398;
