@@ -209,6 +209,16 @@ std::optional<std::string> why_no_rows(const Chain& chain) {
   return std::nullopt;
 }
 
+int64_t rows_sharing_operands(const Chain& chain) {
+  int64_t count = 1;
+  for (size_t row = 0; row < chain.head().rows.size(); ++row) {
+    const int64_t shared = sharing_rows(chain, row);
+    const int64_t extent = chain.head().extent(chain.head().rows[row]).range().max;
+    count = checked_mul(count, shared == 0 ? extent : shared);
+  }
+  return count;
+}
+
 ChainForm to_chain_form(Schedule& schedule, BlockRef head) {
   ChainForm form{schedule, head};
   keep_chain_in_registers(form);

@@ -33,6 +33,9 @@ struct ChainForm {
 /// Why no row of the chain can be the M of its products; nothing if one can.
 std::optional<std::string> why_no_rows(const Chain& chain);
 
+/// How many rows, at most, read the same B in both products.
+int64_t rows_sharing_operands(const Chain& chain);
+
 /// Takes a chain that `simplify_chain` has left. Each result that is needed outside it gets a block
 /// that stores it. It may decide `fused_rows`.
 ChainForm to_chain_form(Schedule& schedule, BlockRef head);

@@ -24,6 +24,7 @@
 #include "rules/common/fusion.h"
 #include "rules/common/loops.h"
 #include "rules/common/reductions.h"
+#include "rules/common/vector_access.h"
 #include "rules/contraction/chain_steps.h"
 #include "rules/cpu/cpu_tiling.h"
 #include "rules/cpu/rules.h"
@@ -72,6 +73,10 @@ class CpuChainTiler {
     run_tasks_in_parallel();
     attach_packings(*first_);
     if (second_) attach_packings(*second_);
+    for (State& operand : transposed_) {
+      operand.levels.block = panels_;
+      attach_packings(operand);
+    }
   }
 
  private:
@@ -167,6 +172,7 @@ class CpuChainTiler {
       const BlockRef handle = form_.handle(block);
       const Var row = block.site->iterators[block.rows[form_.m]].var;
       is_uneven_ |= is_streamed_ && block.column && tests_index(block.site->value, row);
+      if (is_streamed_ && block.column && !block.site->combine) transpose_operands(block);
       if (&block == chain.second_product()) {
         order_iterators(*second_);
       } else {
@@ -182,6 +188,36 @@ class CpuChainTiler {
     first_->epilogue = tiled_reader(schedule_, first_->epilogue.block, first_->product());
   }
 
+  /// A tensor that runs along the column would be gathered lane by lane. Where it has whole squares
+  /// of words, it is packed as a B is, which transposes those in registers.
+  void transpose_operands(const ChainBlock& block) {
+    const Iterator& row = block.site->iterators[block.rows[form_.m]];
+    const Iterator& column = block.site->iterators[*block.column];
+    if (row.extent.divisor() % tile_.n != 0 ||
+        std::gcd(column.extent.divisor(), width_) % target().lanes() != 0) {
+      return;
+    }
+    const std::vector<Access> loads = loads_of(*block.site);
+    for_each_load(block.site->value, [&](const Access& load, const Guard& guard) {
+      const Program& program = program_of(schedule_);
+      const Expr value = program.load(load);
+      if (program.buffer(load.buffer).role != BufferRole::kInput || byte_size(value.type()) != 4 ||
+          !guard.empty() || !block.site->guard.empty() || std::ranges::count(loads, load) != 1 ||
+          !mentions(value, row.var) || !runs_along_memory(program, load, column)) {
+        return;
+      }
+      const BlockRef copy = schedule_.reindex(
+          form_.handle(block), std::ranges::find(loads, load) - loads.begin(), Scope::kShared);
+      const size_t rank = site_of(schedule_, copy)->iterators.size();
+      permute_iterators(
+          schedule_, copy,
+          order_ending_in(rank, {position_in_copy(*block.site, value, block.rows[form_.m]),
+                                 position_in_copy(*block.site, value, *block.column)}));
+      transposed_.push_back(*first_);
+      transposed_.back().packings[kN] = {{copy, {rank - 2, rank - 1}}, &PackingLevels::block};
+    });
+  }
+
   void prepare_operands() {
     add_packing_of_b(*first_);
     add_block_packing_of_a(*first_);
@@ -193,6 +229,7 @@ class CpuChainTiler {
     // The column needs no padding: a register tile at the edge skips what it lacks.
     pad_to_tiles(*first_, {1, tile_.n}, 1);
     lay_out_panels(*first_);
+    for (State& operand : transposed_) lay_out_panels(operand);
   }
 
   /// Each core takes one run of tasks. Where a mask makes later rows longer or shorter, so many
@@ -304,6 +341,8 @@ class CpuChainTiler {
 
   std::optional<State> first_;
   std::optional<State> second_;
+  /// Each packs, as its B, a tensor that an elementwise block reads.
+  std::vector<State> transposed_;
   /// The blocks that run for each tile of the column, and those that run after the last.
   std::vector<BlockRef> streamed_;
   std::vector<BlockRef> finishing_;
@@ -331,6 +370,9 @@ std::vector<Tiling> cpu_chain_tilings(const Target& target) {
     if (!chain->is_streamable &&
         !cpu::holds_rows(target, target.lanes(), chain->length().range().max)) {
       return "it needs whole rows, and a vector of them does not fit L2";
+    }
+    if (2 * rows_sharing_operands(*chain) < target.lanes()) {
+      return "its rows leave most lanes of a vector idle";
     }
     return why_no_rows(*chain);
   };

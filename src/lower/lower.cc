@@ -56,7 +56,7 @@ constexpr std::array kCpuPasses{
     Pass{"unswitch_loops", lowering::unswitch_loops},
     Pass{"split_vectors", lowering::split_vectors},
     Pass{"place_cpu_buffers", lowering::place_cpu_buffers},
-    Pass{"promote_accumulators", lowering::promote_accumulators},
+    Pass{"promote_to_registers", lowering::promote_to_registers},
     Pass{"unroll_register_loops", lowering::unroll_register_loops},
     Pass{"emit_cpu_kernel", lowering::emit_cpu_kernel},
 };

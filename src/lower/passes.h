@@ -44,7 +44,7 @@ void emit_kernel(Context& context);                // emit.cc
 
 void split_vectors(Context& context);          // cpu_loops.cc
 void place_cpu_buffers(Context& context);      // cpu_buffers.cc
-void promote_accumulators(Context& context);   // cpu_accumulators.cc
+void promote_to_registers(Context& context);   // cpu_promotion.cc
 void unroll_register_loops(Context& context);  // cpu_loops.cc
 void emit_cpu_kernel(Context& context);        // cpu_emit.cc
 

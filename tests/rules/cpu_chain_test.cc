@@ -6,6 +6,7 @@
 
 #include "search/cost/analytical_model.h"
 #include "tests/support/cpu_checking.h"
+#include "tests/support/random_chain.h"
 
 namespace tilewright::testing {
 namespace {
@@ -50,6 +51,22 @@ TEST(CpuChain, IsRightOnEachVariant) {
   });
 }
 
+TEST(CpuChain, IsRightInTheSimulatorForEachWidthOfVector) {
+  for_each_seed(6, [](Random& random) {
+    const RandomProgram chain = random_chain(random);
+    Target target = *architecture(random.pick(std::array{"portable", "avx2", "avx512"}));
+    target.processors = random.between(1, 16);
+    const auto fusing = [&](std::string_view name, std::span<const std::string> options) {
+      return name == "group" ? 0 : at_random(random)(name, options);
+    };
+    try {
+      EXPECT_TRUE(is_right_in_simulator(derived(parse(chain.text), fusing, target), chain.sizes));
+    } catch (const Error& error) {
+      ADD_FAILURE() << error.what() << "\n" << chain.text;
+    }
+  });
+}
+
 TEST(CpuChain, NeedsNoMoreWorkspaceForLongerRows) {
   const auto workspace = [](int64_t length) {
     const kir::Plan plan =
@@ -71,7 +88,7 @@ TEST(CpuChain, InterleavesTheTasksThatAMaskShortens) {
 
 TEST(CpuChain, SplitsTheColumnWhereRowsAreFew) {
   const Schedule schedule =
-      derived(f32_heads("attention", 1, 2, 601), choosing({{"split", "2"}}), avx2_with(2));
+      derived(f32_heads("attention", 1, 4, 601), choosing({{"split", "2"}}), avx2_with(2));
   EXPECT_THAT(schedule.ir(), HasSubstr("< 2  parallel"));
   EXPECT_TRUE(is_right_in_simulator(schedule));
 }
@@ -86,9 +103,22 @@ TEST(CpuChain, IsRankedAgainstSeparateKernels) {
   EXPECT_LT(seconds(full, "cpu_chain"), seconds(full, "apart"));
   EXPECT_LT(seconds(f32_heads("attention_causal", 12, 1024, 1024), "cpu_chain"),
             0.75 * seconds(full, "cpu_chain"));
-  // One row leaves all lanes but one idle.
-  const Workload one_row = cpu_sample("linear_logsumexp", {"M=1", "N=512", "K=128"});
-  EXPECT_GT(seconds(one_row, "cpu_chain"), seconds(one_row, "apart"));
+  // Half of the lanes are idle.
+  const Workload few_rows = f32_heads("attention", 12, 4, 4096);
+  EXPECT_GT(seconds(few_rows, "cpu_chain"), seconds(few_rows, "apart"));
+}
+
+TEST(CpuChain, LeavesOneRowToSeparateKernels) {
+  const Schedule schedule =
+      derived(f32_heads("attention", 12, 1, 4096), choosing({}), avx2_with(2));
+  EXPECT_GT(plan_of(schedule).kernels.size(), 1);
+}
+
+TEST(CpuChain, TransposesABiasInRegisters) {
+  const Schedule schedule =
+      derived(f32_heads("attention_bias", 1, 32, 104), choosing({}), avx2_with(1));
+  EXPECT_THAT(schedule.ir(), HasSubstr("transpose<f32, 8>"));
+  EXPECT_TRUE(is_right_in_simulator(schedule));
 }
 
 }  // namespace
