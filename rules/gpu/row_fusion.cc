@@ -20,6 +20,7 @@
 #include "rules/common/loops.h"
 #include "rules/common/rows.h"
 #include "rules/common/vector_access.h"
+#include "rules/gpu/row_team.h"
 #include "rules/gpu/rules.h"
 #include "schedule/queries.h"
 
@@ -215,36 +216,19 @@ class RowScheduler {
     if (columns.empty()) return;
     const std::vector<LoopRef> parts =
         fuse_and_split(schedule_, columns, {unrolled_, threads_, lanes_});
-    bind_steps(block, parts[2], parts[0], parts[1], parts[3]);
+    bind_steps(schedule_, block, {parts[2], parts[0], parts[1], parts[3]}, team());
   }
 
   void attach_reduction(BlockRef partial) {
-    const int64_t last = std::ssize(site_of(schedule_, partial)->iterators) - 1;
-    schedule_.split_iterator(partial, last, lanes_);
-    schedule_.split_iterator(partial, last, threads_);
-    const BlockRef total = schedule_.rfactor(schedule_.get_loops(partial).end()[-2]);
-    schedule_.set_scope(partial, kResult, Scope::kRegister);
-
+    const BlockRef total = factor_by_thread(schedule_, partial, team());
     schedule_.compute_at(total, per_row_);
     const LoopsByKind across = loops_by_kind(schedule_, total);
     put_in_order(schedule_, {across.spatial, across.reducing});
     schedule_.bind(across.reducing.at(0), Unit::kThread);
-
-    schedule_.compute_at(partial, per_row_);
-    LoopsByKind own = loops_by_kind(schedule_, partial);
-    std::ranges::stable_sort(own.spatial, {},
-                             [&](LoopRef loop) { return extent_of(schedule_, loop); });
-    put_in_order(schedule_, {own.spatial, own.reducing});
-    const std::vector<LoopRef> steps = schedule_.split(own.reducing.at(0), {kRest, unrolled_});
-    bind_steps(partial, own.spatial.back(), steps[0], steps[1], own.reducing.at(1));
+    attach_partial_results(schedule_, partial, per_row_, team());
   }
 
-  void bind_steps(BlockRef block, LoopRef threads, LoopRef rounds, LoopRef steps, LoopRef lanes) {
-    put_in_order(schedule_, {{threads, rounds, steps, lanes}});
-    schedule_.bind(threads, Unit::kThread);
-    if (unrolled_ > 1) schedule_.unroll(steps);
-    if (lanes_ > 1) vectorize_aligned(schedule_, block, lanes);
-  }
+  RowTeam team() const { return {threads_, unrolled_, lanes_}; }
 
   Schedule& schedule_;
   FusedBlock anchor_;

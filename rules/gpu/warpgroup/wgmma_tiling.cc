@@ -130,6 +130,15 @@ void tile_as_kernel(State s) {
   choose_prefetch(s);
 }
 
+void tile_siblings(Schedule& schedule, const std::vector<BlockRef>& products, MN<DType> types) {
+  const std::optional<Prologue> prologue = find_prologue(schedule, products, types);
+  if (prologue && schedule.sample_branch("prologue", {"fused", "apart"}) == 0) {
+    tile_with_prologue(schedule, products, types, *prologue);
+  } else {
+    tile_as_kernel(start_tiling(schedule, products, types));
+  }
+}
+
 }  // namespace
 
 // wgmma's sums of FP8 are narrower than f32.
@@ -239,8 +248,8 @@ std::vector<Tiling> wgmma_tilings(const Target& target) {
       const auto accepts = [&](const Block& other) {
         return !why_not(program_of(schedule), other);
       };
-      warpgroup::tile_as_kernel(warpgroup::start_tiling(
-          schedule, choose_siblings(schedule, block, accepts), {types.a, types.b}));
+      warpgroup::tile_siblings(schedule, choose_siblings(schedule, block, accepts),
+                               {types.a, types.b});
     };
     tilings.push_back({"wgmma", "wgmma", why_not, apply});
   }

@@ -150,6 +150,19 @@ void choose_tile(State& s, const std::optional<RowNeeds>& rows = std::nullopt);
 void choose_balance(State& s);
 void choose_cluster(State& s);
 
+// ---- prologue.cc ----
+
+/// The blocks that compute a factor with few rows, from the last to the first. One of them reduces.
+struct Prologue {
+  int64_t factor = 0;
+  std::vector<NodeId> blocks;
+};
+std::optional<Prologue> find_prologue(const Schedule& schedule,
+                                      const std::vector<BlockRef>& products, MN<DType> types);
+/// Takes the place of all other steps.
+void tile_with_prologue(Schedule& schedule, const std::vector<BlockRef>& products, MN<DType> types,
+                        const Prologue& prologue);
+
 // ---- split_k.cc ----
 
 void choose_split_k(State& s);
