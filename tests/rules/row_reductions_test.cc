@@ -154,7 +154,7 @@ TEST(RowReductions, RefuseToReadAnotherCtasRegisters) {
       "output Y: f32[i: 4, j: 64] = E[i, j] / T[i]");
   const auto lowered = [&](bool is_interleaved) {
     Schedule s(workload, "sm_90");
-    const std::vector<BlockRef> blocks{s.get_block("E"), s.get_block("T"), s.get_block("Y")};
+    const std::vector<BlockRef> blocks{s.get_block(0), s.get_block(1), s.get_block(2)};
     const LoopRef rows = s.get_loops(blocks[2])[0];
     for (const BlockRef block : {blocks[1], blocks[0]}) {
       s.set_scope(block, kResult, Scope::kRegister);

@@ -2,7 +2,7 @@
 // compute all of that operand for itself, reductions included, while its producer fills the stages:
 //
 //   for i, k: T[i] += f(X[i, k])            for CTAs
-//   for i, k: H[i, k] = g(X[i, k], T[i])      for warp: T[i] += ...          to shared memory
+//   for i, k: H[i, k] = g(X[i, k], T[i])      for team: T[i] += ...          to shared memory
 //   for i, j, k:                        ->    for thread: H = g(X, T)        wgmma's B, for all of
 //   K
 //     Y[i, j] += H[i, k] * W[j, k]            for tiles of j
@@ -57,7 +57,7 @@ std::optional<int64_t> own_rows_of(const Block& product, int64_t factor) {
   return rows;
 }
 
-/// Whether a warp can take each result of the block, if it is a reduction.
+/// Whether a team can take each result of the block, if it is a reduction.
 bool fits_prologue(const Block& block) {
   if (!block.combine) return true;
   const auto reducing = std::ranges::count_if(block.iterators, &Iterator::reduces);
@@ -203,7 +203,9 @@ class PrologueTiler {
   void attach_reduction(BlockRef partial, LoopRef per_cta) {
     const BlockSite site = site_of(schedule_, partial);
     const Iterator& column = *std::ranges::find_if(site->iterators, &Iterator::reduces);
-    RowTeam team{.threads = kWarpThreads};
+    // All threads share a lone row, so that all its loads are in flight at once.
+    const int64_t threads = s_.tile.warpgroups * kWarpgroupThreads;
+    RowTeam team{.threads = results_of(*site) == 1 ? threads : kWarpThreads};
     team.lanes =
         std::gcd(widest_vector(program_of(schedule_), *site, column), column.extent.divisor());
     team.unrolled = std::min(ceil_div(terms_of(*site), team.threads * team.lanes), kPrologueLoads);
@@ -214,10 +216,9 @@ class PrologueTiler {
     schedule_.compute_at(total, per_cta);
     const LoopsByKind own = loops_by_kind(schedule_, total);
     put_in_order(schedule_, {own.spatial, own.reducing});
-    const int64_t warps = s_.tile.warpgroups * kWarpgroupThreads / kWarpThreads;
-    const LoopRef per_row =
-        fuse_and_split(schedule_, own.spatial, {std::min(warps, results_of(*site))}).back();
-    schedule_.bind(per_row, Unit::kWarp);
+    const int64_t teams = std::min(threads / team.threads, results_of(*site));
+    const LoopRef per_row = fuse_and_split(schedule_, own.spatial, {teams}).back();
+    if (teams > 1) schedule_.bind(per_row, Unit::kWarp);
     schedule_.bind(own.reducing.at(0), Unit::kThread);
     attach_partial_results(schedule_, partial, per_row, team);
   }
