@@ -84,24 +84,24 @@ struct Costs {
 
   /// A kernel with several pipelines runs in phases: a product, the threads' work on its results,
   /// and another product. These stand in for `warpgroup_matrix` and `instruction`.
-  double phased_matrix = 1.05;
-  double phased_instruction = 0.273;
-  double special_instruction = 1.93;
+  double phased_matrix = 0.954;
+  double phased_instruction = 0.227;
+  double special_instruction = 2.28;
   /// For one warpgroup's phases end to end: the weight of its instructions; each pipeline step;
   /// and each tile.
-  double phase_latency = 0.542;
-  double phase_step = 253;
-  double phase_tile = 1280;
-  double phase_reload = 1000;
+  double phase_latency = 0.533;
+  double phase_step = 277;
+  double phase_tile = 1140;
+  double phase_reload = 1150;
   /// What it saves by prefetching its first tiles.
-  double prefetch_gain = 200;
+  double prefetch_gain = 222;
   /// The share of its products that a warpgroup still waits for, in an overlapped loop and under
   /// ping-pong.
-  double exposed_overlapped = 0.398;
-  double exposed_in_turns = 0.236;
+  double exposed_overlapped = 0.28;
+  double exposed_in_turns = 0.158;
   double phase_sharpness = 2.16;
   /// The share of the time for which such a kernel's stages are held that delays their refill.
-  double phase_hold = 0.176;
+  double phase_hold = 0.104;
 
   /// Between the starts of a grid's CTAs on an SM; and each one's own time to start and end.
   double cta_start = 186;

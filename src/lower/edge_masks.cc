@@ -52,10 +52,15 @@ class MaskConfiner {
   }
 
   bool is_always_inside(const Access& load) const {
-    const Scope scope = context_.buffer(load.buffer).scope;
-    if (scope != Scope::kRegister && scope != Scope::kShared) return false;
+    const Buffer& buffer = context_.buffer(load.buffer);
+    if (load.indices.size() != 1) return false;
+    int64_t elements = context_.symbols.memory(load.buffer)->elements;
+    if (buffer.scope == Scope::kGlobal) {
+      elements = 1;
+      for (const Index& extent : buffer.shape) elements *= extent.range().min;
+    }
     const Interval offsets = load.indices[0].range();
-    return offsets.min >= 0 && offsets.max < context_.symbols.memory(load.buffer)->elements;
+    return offsets.min >= 0 && offsets.max < elements;
   }
 
   /// Nothing if the value has no mask, or one that keeps a load within its tensor.
