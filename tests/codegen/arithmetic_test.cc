@@ -160,6 +160,7 @@ bool agrees(Op op, Scalar got, Scalar wanted) {
   if (!is_approximated(op)) return false;
   if (op == Op::kTanh || op == Op::kErf)
     return std::abs(x - y) <= (1e-5 * std::abs(y)) + kLeastNormal;
+  if (op == Op::kQuickExp2) return (x == 0 && y < kLeastNormal) || agrees(Op::kExp2, got, wanted);
   // Their exact zeros and their values near zero are what these functions are for.
   const bool is_relative = op == Op::kPow || op == Op::kExp2 || op == Op::kExpm1 ||
                            op == Op::kLog1p || op == Op::kSin || op == Op::kCos;
