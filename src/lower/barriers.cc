@@ -2,6 +2,7 @@
 // asynchronous instructions, the cluster, and conflicting accesses within a CTA.
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "analysis/loop_modes.h"
@@ -104,11 +105,47 @@ class GroupCommitter {
       --place;
     }
     const auto is_mainloop = [](const Node& node) { return any_node(node, has_mode<Pipelined>); };
-    if (std::none_of(place, closed.end(), is_mainloop)) return false;
-    place = closed.insert(place, final_node(kir::Commit{kir::Queue::kCopy}));
-    closed.insert(place, std::make_move_iterator(next), std::make_move_iterator(last));
+    const auto mainloop = std::find_if(place, closed.end(), is_mainloop);
+    if (mainloop == closed.end()) return false;
+    Nodes early;
+    for (Node& copy : std::ranges::subrange(next, last)) {
+      if (!spread_over_steps(copy, *mainloop)) early.push_back(std::move(copy));
+    }
+    const bool are_all_early = std::ssize(early) == last - next;
+    if (are_all_early) early.push_back(final_node(kir::Commit{kir::Queue::kCopy}));
+    closed.insert(place, std::make_move_iterator(early.begin()),
+                  std::make_move_iterator(early.end()));
+    if (!are_all_early) closed.push_back(final_node(kir::Commit{kir::Queue::kCopy}));
     closed.push_back(final_node(kir::Wait{kir::Queue::kCopy, 0}));
     next = last;
+    return true;
+  }
+
+  /// Where each CTA has one tile, nothing hides the wait for its first stages, and a large copy
+  /// would queue before them. So this moves such a copy into the first two thirds of the mainloop,
+  /// a few of its rounds to each step. Returns whether it has.
+  bool spread_over_steps(Node& copy, Node& mainloop) const {
+    constexpr int64_t kFewestRounds = 8;
+    constexpr int64_t kFewestSteps = 6;
+    const Resources& resources = context_.resources;
+    if (resources.max_tiles > resources.max_workers || resources.streamed || resources.balance ||
+        !has_mode<Pipelined>(mainloop) || copy.as<Team>() == nullptr || copy.body.size() != 1 ||
+        !has_mode<Unrolled>(copy.body[0])) {
+      return false;
+    }
+    const For& steps = *mainloop.as<For>();
+    For& rounds = *copy.body[0].as<For>();
+    const int64_t count = rounds.var.range().count();
+    if (count < kFewestRounds || steps.extent.range().min < kFewestSteps) return false;
+
+    const int64_t in_step = ceil_div(count, 2 * steps.extent.range().min / 3);
+    const Var own = Var::below(rounds.var.name(), in_step);
+    const Index round = (steps.var * in_step) + own;
+    Nodes& body = copy.body[0].body;
+    substitute(body, {rounds.var, round});
+    body = when(Guard().require_less(round, count), std::move(body));
+    rounds = {own, in_step, Unrolled{}};
+    mainloop.body.push_back(std::move(copy));
     return true;
   }
 
@@ -172,6 +209,8 @@ struct Effects {
   Buffers lasting_reads;
   /// The writes by TMA stores, which land at some time before the kernel ends.
   Buffers late_writes;
+  /// For a wait: what cp.async has written since the last. Only a later barrier publishes that.
+  Buffers landed;
 };
 
 /// The buffer whose memory an access of this one touches.
@@ -241,7 +280,15 @@ class HazardScan {
   std::vector<Precautions> scan(const Nodes& nodes, bool repeats) const {
     const size_t count = nodes.size();
     std::vector<Effects> effects(count);
-    for (size_t i = 0; i < count; ++i) add_effects(context_, nodes[i], effects[i]);
+    Buffers copied;
+    for (size_t i = 0; i < count; ++i) {
+      add_effects(context_, nodes[i], effects[i]);
+      if (issues_any(nodes[i], Completion::kCopyGroup)) {
+        copied.insert(effects[i].writes.begin(), effects[i].writes.end());
+      }
+      const auto* wait = nodes[i].statement<kir::Wait>();
+      if (wait != nullptr && wait->queue == kir::Queue::kCopy) effects[i].landed.swap(copied);
+    }
     std::vector<Precautions> precautions(count);
 
     for (size_t position = 0; position < count * (repeats ? 2 : 1); ++position) {
@@ -265,8 +312,9 @@ class HazardScan {
         if (!fenced && overlap(earlier.writes, later.proxy_reads)) {
           needed.proxy_fence = needed.barrier = true;
         }
-        if (!met && (overlap(earlier.writes, later.reads) || overlap(earlier.reads, later.writes) ||
-                     overlap(earlier.writes, later.writes))) {
+        if (!met &&
+            (overlap(earlier.writes, later.reads) || overlap(earlier.reads, later.writes) ||
+             overlap(earlier.writes, later.writes) || overlap(earlier.landed, later.reads))) {
           needed.barrier = true;
         }
         met = met || precautions[i].barrier || is_cluster_barrier(nodes[i]);
@@ -299,8 +347,9 @@ class HazardScan {
 // Takes bare asynchronous instructions, and commits each run of them as a group. A group of wgmmas
 // gets a fence before it and a wait after it, which leaves `lag` groups in flight in a pipelined
 // loop. A group of cp.async is awaited at once, unless a multistage pipeline does that; but one
-// that follows a producer's pipelined loop is started before that loop. TMA stores are awaited only
-// at the end of the role, and where insert_barriers finds a need. It refuses nothing.
+// that follows a producer's pipelined loop is started before that loop, or within it. TMA stores
+// are awaited only at the end of the role, and where insert_barriers finds a need. It refuses
+// nothing.
 //
 //   for k0 < 4  pipeline(lag 1, ...)        for k0 < 4  pipeline(lag 1, ...)
 //                                             fence mma for Sum;

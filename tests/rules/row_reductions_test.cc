@@ -69,6 +69,7 @@ struct RowCase {
 
 std::vector<RowCase> row_cases() {
   return {{with_epilogue(kLayerNormRows, "= 200", "= 328", 40)},
+          {with_epilogue(kLayerNormRows, "= 70", "= 500", 384)},
           {with_epilogue(kRmsNormRows, "= 300", "= 264", 32)},
           {with_epilogue(kSoftmaxRows, "in 1..300", "in 1..600", 32, "f16"), {70, 333}},
           {with_epilogue(kSoftmaxRows, "= 64", "= 300", 32, "e4m3")},

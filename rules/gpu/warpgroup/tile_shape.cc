@@ -140,7 +140,9 @@ void choose_tile(State& s, const std::optional<RowNeeds>& rows) {
         const bool is_half_filled = k == tile.instruction_k || k < 2 * problem.k;
         // Shorter rows mean more TMA requests and barriers for the same bytes. They make up for it
         // only by the padding that they save, where all of K is a few stages.
-        const bool is_worthwhile = k >= row || problem.k <= 5 * k;
+        // Beside a cluster's fetched rows, they also keep more of the few stages in flight.
+        const bool is_worthwhile =
+            k >= row || problem.k <= 5 * k || (rows && rows->in_cluster && 2 * k == row);
         const bool is_exact = !tile.promotes || k <= instruction->exact_terms;
         return is_half_filled && is_worthwhile && is_exact && two_stages_fit(s, k, 1);
       });
