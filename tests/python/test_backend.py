@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import itertools
 import logging
 import re
 import runpy
@@ -21,7 +22,7 @@ from torch.nn import functional
 import tilewright as tw
 import tilewright.torch
 from tilewright._models import elementwise
-from tilewright.torch import _launch, _race
+from tilewright.torch import _launch, _race, _timing
 
 
 @pytest.fixture(autouse=True)
@@ -528,6 +529,14 @@ def test_one_kernel_serves_all_the_normalisations(database, gpu):
     result, (code,) = run_and_get_code(compiled(model, database), x)
     torch.testing.assert_close(result, expected, rtol=5e-3, atol=5e-3)
     assert (code.count("_launch.launcher("), code.count(".run(")) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("rival", "expected"), [([10, 11, 12, 40, 11], 11), ([30, 40, 20, 35, 30, 25, 10], 10)]
+)
+def test_a_race_outlasts_another_process_on_the_device(rival, expected):
+    times = itertools.chain(rival, itertools.repeat(33))
+    assert _timing.in_turn([lambda: 15, times.__next__]) == [15, expected]
 
 
 def test_a_race_on_a_gpu_gives_two_times(database, gpu, caplog):

@@ -9,6 +9,9 @@ import torch
 from torch import Tensor
 
 _ROUNDS = 5
+# A median this far above the least time shows that another process has the device too. That can
+# only add time, so more rounds are then run, and the least counts.
+_DISTURBED, _MORE_ROUNDS = 1.25, 20
 # A round is so many launches in a CUDA graph, or else calls for about that long.
 LAUNCHES_IN_GRAPH = 8
 _SECONDS_IN_ROUND = 0.002
@@ -75,8 +78,17 @@ def microseconds(
         timers = [_captured(run, device, ballast) for run in runs]
     else:
         timers = [_repeated(run, device) for run in runs]
-    rounds = [[seconds() for seconds in timers] for _ in range(_ROUNDS)]
-    return [1e6 * statistics.median(each) for each in zip(*rounds, strict=True)]
+    return [1e6 * seconds for seconds in in_turn(timers)]
+
+
+def in_turn(timers: Sequence[Callable[[], float]]) -> list[float]:
+    def times(rounds: int) -> list[tuple[float, ...]]:
+        return [*zip(*([seconds() for seconds in timers] for _ in range(rounds)), strict=True)]
+
+    first = times(_ROUNDS)
+    if all(statistics.median(each) < _DISTURBED * min(each) for each in first):
+        return [*map(statistics.median, first)]
+    return [min(*some, *more) for some, more in zip(first, times(_MORE_ROUNDS), strict=True)]
 
 
 @cache
