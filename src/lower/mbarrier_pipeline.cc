@@ -148,7 +148,8 @@ class MbarrierPipeline {
     Role& producer = context_.roles.back();
     Role& consumers = context_.roles.front();
     const auto is_own = [&](const Node& node) {
-      return has_mode<Pipelined>(node) && node.as<For>()->var == index_;
+      // Stream-K has given its kernel's one pipeline another index.
+      return has_mode<Pipelined>(node) && (context_.pieces || node.as<For>()->var == index_);
     };
     replace_nodes(producer.body, is_own,
                   [&](Node loop) { return produce(producer, std::move(loop)); });

@@ -90,7 +90,7 @@ TEST(Prefetches, ComeBeforeTheProducerWaitsAndShareTheMapsOfTheLoads) {
                                   {{"cluster", "2x2"}, {"prefetch", steps}}));
   };
   EXPECT_THAT(kir::to_string(plan_with("4")),
-              ContainsRegex("ahead < 4.*prefetch A_map_2\\[.*prefetch B_map\\[.*await previous "
+              ContainsRegex("k0 < 4.*prefetch A_map_2\\[.*prefetch B_map\\[.*await previous "
                             "kernel.*tma_load"));
   EXPECT_EQ(plan_with("4").kernels.at(0).maps.size(), plan_with("0").kernels.at(0).maps.size());
 }
