@@ -5,6 +5,7 @@
 #include <atomic>
 #include <set>
 
+#include "rules/contraction/chain.h"
 #include "rules/statement_groups.h"
 #include "search/evolve/default_schedule.h"
 #include "search/evolve/proposer.h"
@@ -19,10 +20,11 @@ namespace {
 
 using ::testing::ElementsAre;
 
-/// Each is followed by an epilogue. Their widths are all 64, or else all different.
+/// Each is followed by an epilogue. Their widths are equal, or else all different, and too great
+/// for two to share a kernel.
 std::string chained_products(int count, bool differ = false) {
-  std::string text = "input T0: f16[64, 64]\n";
-  const auto width = [&](int i) { return differ ? 64 + (8 * i) : 64; };
+  const auto width = [&](int i) { return kWidestChain + 16 + (differ ? 8 * i : 0); };
+  std::string text = fmt::format("input T0: f16[64, {}]\n", width(0));
   for (int i = 1; i <= count; ++i) {
     text += fmt::format(
         "input W{0}: f16[{2}, {3}]\n"

@@ -32,6 +32,17 @@ bool is_ever_guarded(const Block& block, const Access& load) {
   return is_guarded;
 }
 
+/// What divides the length of each run of the iterator in which only its lowest digit moves.
+int64_t run_divisor(const Access& load, const Iterator& iterator) {
+  int64_t run = iterator.extent.divisor();
+  for (const Index& index : load.indices) {
+    for (const Term& term : index.terms()) {
+      if (term.var() == iterator.var && term.lower != 1) run = std::gcd(run, term.lower);
+    }
+  }
+  return run;
+}
+
 /// How the epilogue's load can be fetched, if it can.
 std::optional<Source> as_source(const State& s, const TiledBlock& reader, const Access& load) {
   const Block epilogue = *site_of(s.schedule, reader.block);
@@ -45,7 +56,7 @@ std::optional<Source> as_source(const State& s, const TiledBlock& reader, const 
   for (const size_t along : {kN, kM}) {
     const size_t position = reader.axes[along];
     int64_t vector = longest_vector(program, copy, position);
-    for (const int64_t run : {epilogue.iterators[position].extent.divisor(), s.tile.extent(along),
+    for (const int64_t run : {run_divisor(load, epilogue.iterators[position]), s.tile.extent(along),
                               along == kN ? s.tile.granule : 0}) {
       vector = std::gcd(vector, run);
     }
