@@ -1,4 +1,4 @@
-// The pairs of types that tensor cores multiply.
+// The pairs of types that tensor cores multiply, and the shape of wgmma.
 #pragma once
 
 #include <array>
@@ -7,6 +7,11 @@
 #include "ir/intrinsic.h"
 
 namespace tilewright {
+
+/// wgmma's M, the bytes in its K, and its greatest N.
+inline constexpr int64_t kWgmmaRows = 64;
+inline constexpr int64_t kWgmmaDepthBytes = 32;
+inline constexpr int64_t kWgmmaMaxWidth = 256;
 
 struct MmaTypes {
   DType a{};

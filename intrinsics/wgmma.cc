@@ -12,9 +12,6 @@
 namespace tilewright {
 namespace {
 
-constexpr int64_t kWgmmaRows = 64;
-constexpr int64_t kWgmmaDepthBytes = 32;
-constexpr int64_t kWgmmaMaxWidth = 256;
 /// The 32-bit registers in which a thread holds its part of A.
 constexpr int64_t kWgmmaOperandWords = 4;
 

@@ -7,7 +7,7 @@
 
 #include "analysis/dataflow.h"
 #include "frontend/workload.h"
-#include "rules/contraction/chain_steps.h"
+#include "rules/contraction/simplify_chain.h"
 #include "rules/rules.h"
 #include "schedule/queries.h"
 
@@ -74,16 +74,18 @@ Rule fuse_chains(std::vector<Tiling> tilings) {
     std::vector<std::string> names;
     names.reserve(takers.size() + 1);
     for (const Tiling* tiling : takers) names.push_back(tiling->name);
-    names.emplace_back("apart");
-    const size_t chosen = schedule.sample_branch("group", names);
-    if (chosen == takers.size()) return;
+    const bool yields = is_end_of_longer_chain(program_of(schedule), *chain);
+    names.emplace(yields ? names.begin() : names.end(), "apart");
+    const auto chosen =
+        std::ranges::find(takers, names[schedule.sample_branch("group", names)], &Tiling::name);
+    if (chosen == takers.end()) return;
 
     std::vector<NodeId> seen;
     for (const ChainBlock& block : std::views::reverse(chain->blocks)) {
       inline_sources(schedule, *chain, block.site->id, seen);
     }
     simplify_chain(schedule, head);
-    takers[chosen]->apply(schedule, head);
+    (*chosen)->apply(schedule, head);
   };
 }
 

@@ -138,6 +138,7 @@ class Partitioner {
     for (size_t head = end; head-- > 0;) {
       const std::optional<Chain> chain = chain_from(program_, statements_[head]);
       if (!chain || chain->blocks.back().site.nest >= end) continue;
+      if (is_end_of_longer_chain(program_, *chain)) continue;
       const bool has_short_rows = chain->length().range().max <= kLongestHeldRow;
       if (!chain->is_streamable && !program_.allow.rescale && !has_short_rows) continue;
       add_tie(head, chain->blocks.back().site.nest, Tie::kFusion);

@@ -1,6 +1,7 @@
 #include "rules/contraction/chain.h"
 
 #include <algorithm>
+#include <iterator>
 #include <set>
 
 #include "analysis/contraction.h"
@@ -173,6 +174,52 @@ std::optional<Chain> chain_from(const Program& program, const BlockSite& head) {
     if (std::ranges::count_if(chain.blocks, reduces) > 1) return chain;
   }
   return std::nullopt;
+}
+
+bool is_end_of_longer_chain(const Program& program, const Chain& chain) {
+  std::vector<BlockSite> sources = producers_of(program, *chain.head().site);
+  std::set<NodeId> seen;
+  while (!sources.empty()) {
+    const BlockSite source = sources.back();
+    sources.pop_back();
+    if (!seen.insert(source->id).second || !is_unscheduled(program, source)) continue;
+    if (product_rank(*source) == 0) {
+      std::ranges::move(producers_of(program, *source), std::back_inserter(sources));
+      continue;
+    }
+    const std::optional<Chain> earlier = chain_from(program, source);
+    if (earlier && earlier->contains(chain.head().site->id) &&
+        earlier->length().range().max > chain.length().range().max) {
+      return true;
+    }
+  }
+  return false;
+}
+
+std::vector<ChainBlock> in_kernel_order(const Chain& chain) {
+  std::vector<ChainBlock> blocks = chain.blocks;
+  if (!chain.is_streamable) return blocks;
+  const auto finishing = std::ranges::stable_partition(
+      blocks, [](const ChainBlock& b) { return b.column.has_value(); });
+  std::stable_partition(blocks.begin(), finishing.begin(),
+                        [](const ChainBlock& block) { return !block.width; });
+  return blocks;
+}
+
+int64_t live_values(const Chain& chain) {
+  const std::vector<ChainBlock> blocks = in_kernel_order(chain);
+  int64_t most = 1;
+  for (auto next = blocks.begin(); next != blocks.end(); ++next) {
+    const auto is_live = [&](const ChainBlock& block) {
+      const auto reads_it = [&](const ChainBlock& later) {
+        return reads(*later.site, block.site->target.buffer);
+      };
+      const bool is_wide = &block == &blocks.front() || (block.column && !block.site->combine);
+      return is_wide && std::any_of(next, blocks.end(), reads_it);
+    };
+    most = std::max<int64_t>(most, std::count_if(blocks.begin(), next, is_live));
+  }
+  return most;
 }
 
 }  // namespace tilewright

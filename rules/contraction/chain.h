@@ -10,6 +10,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "ir/tree.h"
@@ -39,6 +40,7 @@ struct Chain {
   bool is_streamable = true;
 
   const ChainBlock& head() const { return blocks.front(); }
+  std::span<const ChainBlock> later_blocks() const { return std::span(blocks).subspan(1); }
   const Index& length() const { return head().extent(*head().column); }
   /// Null if it has none.
   const ChainBlock* second_product() const;
@@ -51,5 +53,15 @@ struct Chain {
 /// The chain that a sum of products heads, with all the unscheduled blocks that can join it.
 /// Nothing unless one of them reduces along the column.
 std::optional<Chain> chain_from(const Program& program, const BlockSite& head);
+
+/// Whether the chain's head is also the second product of a chain with longer rows, which then has
+/// more to gain from it.
+bool is_end_of_longer_chain(const Program& program, const Chain& chain);
+
+/// The blocks in the order of a kernel. One that streams takes the second product last of those
+/// with the column, so that it can run on into the next tile.
+std::vector<ChainBlock> in_kernel_order(const Chain& chain);
+/// The most values of each of the first product's elements that a kernel needs at once.
+int64_t live_values(const Chain& chain);
 
 }  // namespace tilewright

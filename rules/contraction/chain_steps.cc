@@ -9,66 +9,12 @@
 #include "analysis/weights.h"
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
+#include "rules/contraction/simplify_chain.h"
 #include "schedule/queries.h"
 #include "support/map_to_vector.h"
 
 namespace tilewright {
 namespace {
-
-/// A chain of values that each read the last twice doubles with every link.
-constexpr int64_t kLargestChainValue = 400;
-
-Chain chain_of(const Schedule& schedule, BlockRef head) {
-  std::optional<Chain> chain = chain_from(program_of(schedule), site_of(schedule, head));
-  if (!chain) refuse("block {} heads no chain", site_of(schedule, head)->name);
-  return std::move(*chain);
-}
-
-auto later_blocks(const Chain& chain) { return chain.blocks | std::views::drop(1); }
-
-/// Whether a primitive applies. If it does not, the schedule is as it was.
-bool applies(const std::function<void()>& step) {
-  try {
-    step();
-    return true;
-  } catch (const ScheduleError&) {
-    return false;
-  }
-}
-
-/// With `is_eager`, a value of the column is inlined even into several readers.
-void inline_values(Schedule& schedule, BlockRef head, bool is_eager) {
-  const Chain chain = chain_of(schedule, head);
-  for (const ChainBlock& block : later_blocks(chain)) {
-    const Program& program = program_of(schedule);
-    const BlockSite site = locate<Block>(program, block.site->id);
-    const BufferId buffer = site->target.buffer;
-    if (site->combine || program.buffer(buffer).role != BufferRole::kTemporary) continue;
-    const std::vector<BlockSite> readers = readers_of(program, buffer);
-    const auto takes_it = [&](const BlockSite& reader) {
-      const int64_t uses = std::ranges::count(loads_of(*reader), buffer, &Access::buffer);
-      // A row's value is not computed again for each of the row's elements.
-      return chain.contains(reader->id) &&
-             (block.column || reads_each_once(program, *reader, buffer)) &&
-             reader->value.size() + (uses * site->value.size()) <= kLargestChainValue;
-    };
-    const bool is_wanted = is_eager ? block.column.has_value() || readers.size() <= 1
-                                    : readers.size() <= 1 && !as_weight(site->value);
-    if (is_wanted && std::ranges::all_of(readers, takes_it)) {
-      schedule.compute_inline(handle_of(schedule, site->id));
-    }
-  }
-}
-
-bool is_maximum(const ChainBlock& block) { return block.site->combine == Op::kMax; }
-
-void rebase_maxima(Schedule& schedule, BlockRef head) {
-  const Chain chain = chain_of(schedule, head);
-  for (const ChainBlock& block : chain.blocks | std::views::filter(is_maximum)) {
-    const BlockRef maximum = handle_of(schedule, block.site->id);
-    applies([&] { schedule.rebase(maximum); });
-  }
-}
 
 void keep_chain_in_registers(const ChainForm& form) {
   const Chain chain = form.chain();
@@ -180,22 +126,6 @@ BlockRef ChainForm::handle(const ChainBlock& block) const {
   return handle_of(schedule, block.site->id);
 }
 
-void simplify_chain(Schedule& schedule, BlockRef head) {
-  const bool rescales = program_of(schedule).allow.rescale;
-  const bool is_eager =
-      rescales && std::ranges::any_of(chain_of(schedule, head).blocks, is_maximum);
-  inline_values(schedule, head, is_eager);
-  if (!rescales) return;
-  const Chain chain = chain_of(schedule, head);
-  for (const ChainBlock& block : later_blocks(chain)) {
-    if (block.site->combine != Op::kAdd || !block.awaits_row) continue;
-    const BlockRef sum = handle_of(schedule, block.site->id);
-    applies([&] { schedule.hoist_factors(sum); });
-  }
-  rebase_maxima(schedule, head);
-  inline_values(schedule, head, /*is_eager=*/false);
-}
-
 std::optional<std::string> why_no_rows(const Chain& chain) {
   if (std::ranges::count_if(chain.head().site->iterators, &Iterator::reduces) != 1) {
     return "its first product sums over several iterators";
@@ -260,7 +190,7 @@ std::vector<ChainBlock> split_columns(ChainForm& form, int64_t length) {
       combining.push_back(factor_parts(form, block, length));
     }
   }
-  for (const ChainBlock& block : later_blocks(whole)) {
+  for (const ChainBlock& block : whole.later_blocks()) {
     if (as_weight(block.site->value) && block.column) schedule.compute_inline(form.handle(block));
   }
   rebase_maxima(schedule, form.head);
@@ -305,12 +235,12 @@ std::optional<TiledBlock> tile_store(const ChainForm& form, bool has_whole_rows)
 
 void attach_chain(const ChainForm& form, LoopRef columns, LoopRef rows,
                   std::optional<BlockRef> kept) {
-  const Chain chain = form.chain();
   std::vector<BlockRef> streamed;
   std::vector<BlockRef> finishing;
-  for (const ChainBlock& block : later_blocks(chain)) {
+  for (const ChainBlock& block : in_kernel_order(form.chain())) {
     const BlockRef handle = form.handle(block);
-    if (handle != kept) (block.column && columns != rows ? streamed : finishing).push_back(handle);
+    if (handle == form.head || handle == kept) continue;
+    (block.column && columns != rows ? streamed : finishing).push_back(handle);
   }
   if (!streamed.empty()) form.schedule.rolling_update(streamed, columns);
   if (!finishing.empty()) form.schedule.rolling_update(finishing, rows);

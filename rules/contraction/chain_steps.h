@@ -15,10 +15,6 @@
 
 namespace tilewright {
 
-/// Inlines a chain's elementwise values where that repeats no work. Under `allow rescale`, it also
-/// frees the terms of its sums from the row's other reductions. It takes no decision.
-void simplify_chain(Schedule& schedule, BlockRef head);
-
 struct ChainForm {
   Schedule& schedule;
   BlockRef head{};

@@ -34,7 +34,8 @@ void spread_width(Schedule& schedule, BlockRef block, LoopRef width, std::vector
 }  // namespace
 
 void combine_parts(Schedule& schedule, std::vector<ChainBlock> blocks) {
-  // A division branches, which would hold up the loads of the reductions after it.
+  // Values are computed where they are read. Between two reductions, the branch of a division would
+  // hold up the second's loads.
   std::erase_if(blocks, [&](const ChainBlock& block) {
     const Scope scope = program_of(schedule).buffer(block.site->target.buffer).scope;
     if (block.site->combine || scope != Scope::kRegister) return false;

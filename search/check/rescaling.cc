@@ -1,6 +1,8 @@
 #include "search/check/rescaling.h"
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 #include "search/check/products.h"
 
@@ -20,6 +22,24 @@ bool has_exponential(const Expr& expr) {
     has = has || (apply != nullptr && (apply->op == Op::kExp || apply->op == Op::kExp2));
   });
   return has;
+}
+
+/// Whether the value is computed from an exponential, and from a maximum.
+bool may_be_weighted(const Statements& statements, const Expr& value) {
+  std::set<BufferId> sources;
+  bool is_exponential = false;
+  const auto visit = [&](const Expr& expr) {
+    is_exponential = is_exponential || has_exponential(expr);
+    for_each_load(expr, [&](const Access& load, const Guard&) { sources.insert(load.buffer); });
+  };
+  visit(value);
+  bool has_maximum = false;
+  for (const BlockPtr& block : std::views::reverse(statements.all())) {
+    if (!sources.contains(block->target.buffer)) continue;
+    has_maximum = has_maximum || block->combine == Op::kMax;
+    if (!block->combine) visit(block->value);
+  }
+  return is_exponential && has_maximum;
 }
 
 class TermSplitter {
@@ -58,6 +78,8 @@ class TermSplitter {
     }
     // An 8-bit float saturates, so nothing moves through it.
     if (!is_float(expr.type()) || byte_size(expr.type()) == 1) return {whole};
+    // Only an exponential against a maximum is sure to stay in the range of f16.
+    if (expr.type() == f16 && !may_be_weighted(statements_, expr)) return {whole};
     const size_t before = changes();
     const Part part = within(expr);
     // A let that stays whole is read, and so is computed only once.

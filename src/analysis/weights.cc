@@ -39,7 +39,7 @@ std::optional<Expr> as_base(const Expr& value) {
 
 Expr rewrite_factors(const Expr& term,
                      const std::function<std::optional<Expr>(const Expr&)>& rewrite) {
-  if (!is_float(term.type())) return term;
+  if (!is_float(term.type()) || byte_size(term.type()) == 1) return term;
   if (std::optional<Expr> rewritten = rewrite(term)) return *rewritten;
   const auto* apply = term.as<Apply>();
   if (apply == nullptr) return term;

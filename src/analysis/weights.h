@@ -28,7 +28,8 @@ Expr base_of(const Expr& maximum);
 std::optional<Expr> as_base(const Expr& value);
 
 /// Rebuilds a term with what `rewrite` makes of each factor that it accepts. It is asked for the
-/// term itself, and then for the parts of products, of roundings and of dividends.
+/// term itself, and then for the parts of products, of roundings and of dividends. An 8-bit float
+/// saturates, so its parts stay as they are.
 Expr rewrite_factors(const Expr& term,
                      const std::function<std::optional<Expr>(const Expr& factor)>& rewrite);
 

@@ -224,8 +224,7 @@ void join_cluster_loops(Context& context) {
 //                                    if lane < 1
 //                                      arrive received[...] expecting 96 bytes;
 //                                    wait received[...] parity exchange / 2;
-//                                    T[0] = T_of_rank[thread / 4] + T_of_rank[64 + thread / 4] +
-//                                    ...
+//                                    T[0] = T_of_rank[thread / 4] + ...
 void exchange_in_cluster(Context& context) {
   Nodes& body = context.roles.front().body;
   int64_t reductions = 0;

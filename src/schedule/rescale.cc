@@ -72,49 +72,6 @@ Expr finish_later(Program& program, NodeId id, std::string_view suffix, const Ex
   return program.load(cache.access);
 }
 
-// ---- hoist_factors ----
-
-/// The term without the factors and divisors that `is_steady` accepts, which join `scale`.
-Expr without_factors(const Expr& term, const std::function<bool(const Expr&)>& is_steady,
-                     Expr& scale) {
-  return rewrite_factors(term, [&](const Expr& part) -> std::optional<Expr> {
-    const auto* apply = part.as<Apply>();
-    if (apply == nullptr || (apply->op != Op::kMul && apply->op != Op::kDiv)) return std::nullopt;
-    for (size_t i = apply->op == Op::kDiv ? 1 : 0; i < 2; ++i) {
-      if (!is_steady(apply->operands[i])) continue;
-      scale = Expr::apply(apply->op, {scale, apply->operands[i]});
-      return without_factors(apply->operands[1 - i], is_steady, scale);
-    }
-    return std::nullopt;
-  });
-}
-
-/// hoist_factors of Y:
-///   for i, j: Y[i] += bf16(E[i, j] / T[i]) * V[j]
-/// becomes
-///   for i: Y_scale[i] = 1.0 / T[i]
-///   for i, j: Y_unscaled[i] += bf16(E[i, j]) * V[j]
-///   for i: Y[i] = Y_unscaled[i] * Y_scale[i]
-void hoist_steady_factors(Program& program, const BlockSite& sum) {
-  require_rescalable(program, sum, Op::kAdd);
-  const auto is_steady = [&](const Expr& factor) {
-    bool is_computed = false;
-    for_each_load(factor, [&](const Access& load, const Guard&) {
-      is_computed = is_computed || program.buffer(load.buffer).role != BufferRole::kInput;
-    });
-    return is_computed && !varies_along_terms(factor, *sum);
-  };
-  Expr scale = real(1);
-  const Expr term = without_factors(sum->value, is_steady, scale);
-  if (term == sum->value)
-    refuse("no computed factor of block {} is the same in all its terms", sum->name);
-  std::vector<Iterator> axes = result_axes(*sum);
-  std::erase_if(axes, [&](const Iterator& axis) { return !mentions(scale, axis.var); });
-  const Expr factor = add_block(program, sum.nest, sum->name + "_scale", axes, folded(scale));
-  finish_later(program, sum->id, "unscaled", term,
-               [&](const Expr& result) { return times(result, factor); });
-}
-
 // ---- rebase ----
 
 /// A maximum's term as `value`, times or over a positive constant. Rounding keeps the order of
@@ -213,6 +170,16 @@ bool is_maximum_of(const Program& program, const Expr& value, const Block& maxim
                              });
 }
 
+/// The load of the original, if the value is an element of a plain copy, as an output is.
+Expr original_of(const Program& program, const Expr& value) {
+  const auto* load = value.as<Access>();
+  if (load == nullptr) return value;
+  const std::vector<BlockSite> writers = writers_of(program, load->buffer);
+  const bool is_copy = writers.size() == 1 && !writers[0]->combine &&
+                       writers[0]->value.as<Access>() != nullptr && has_plain_target(*writers[0]);
+  return is_copy ? substitute(writers[0]->value, iterators_at(*writers[0], *load)) : value;
+}
+
 std::optional<Use> as_use(const Program& program, const Block& maximum, const BlockSite& sum,
                           const Expr& factor) {
   if (const std::optional<Weight> weight = as_weight(factor)) {
@@ -226,7 +193,8 @@ std::optional<Use> as_use(const Program& program, const Block& maximum, const Bl
   const auto* below = exponential->operands[0].as<Apply>();
   if (below == nullptr || below->op != Op::kSub) return std::nullopt;
   const auto renamed = unify_terms(maximum, *sum, below->operands[0]);
-  if (!renamed || below->operands[1] != substitute(program.load(maximum.target), *renamed)) {
+  if (!renamed || original_of(program, below->operands[1]) !=
+                      substitute(program.load(maximum.target), *renamed)) {
     return std::nullopt;
   }
   return Use{sum, factor, *renamed};
@@ -299,6 +267,92 @@ NodeId rebase_sums(Program& program, const BlockSite& maximum) {
                  [&](const Expr& result) { return times(result, repair); });
   }
   return added;
+}
+
+// ---- hoist_factors ----
+
+class Hoister {
+ public:
+  Hoister(const Program& program, const BlockSite& sum) : program_(program), sum_(sum) {}
+
+  /// The term without its steady factors and divisors, which join `scale`.
+  Expr without_factors(const Expr& term, Expr& scale) const {
+    return rewrite_factors(term, [&](const Expr& part) -> std::optional<Expr> {
+      const auto* apply = part.as<Apply>();
+      if (apply == nullptr) return std::nullopt;
+      if (apply->op == Op::kCast && part.type() == f16) {
+        Expr wider = scale;
+        const Expr rest = without_factors(apply->operands[0], wider);
+        if (!fits_f16(rest)) return part;
+        scale = wider;
+        return with_operands(part, {rest});
+      }
+      if (apply->op != Op::kMul && apply->op != Op::kDiv) return std::nullopt;
+      for (size_t i = apply->op == Op::kDiv ? 1 : 0; i < 2; ++i) {
+        if (!is_steady(apply->operands[i])) continue;
+        scale = Expr::apply(apply->op, {scale, apply->operands[i]});
+        return without_factors(apply->operands[1 - i], scale);
+      }
+      return std::nullopt;
+    });
+  }
+
+ private:
+  bool is_steady(const Expr& factor) const {
+    bool is_computed = false;
+    for_each_load(factor, [&](const Access& load, const Guard&) {
+      is_computed = is_computed || program_.buffer(load.buffer).role != BufferRole::kInput;
+    });
+    return is_computed && !varies_along_terms(factor, *sum_);
+  }
+
+  /// Such a value is at most 1, and is 1 somewhere in its row.
+  bool is_weight(const Expr& value) const {
+    if (const auto* load = value.as<Access>()) {
+      const std::vector<BlockSite> writers = writers_of(program_, load->buffer);
+      return writers.size() == 1 && !writers[0]->combine && as_weight(writers[0]->value);
+    }
+    return std::ranges::any_of(blocks_of(program_), [&](const BlockSite& maximum) {
+      return maximum->combine == Op::kMax && as_use(program_, *maximum, sum_, value);
+    });
+  }
+
+  /// The range of f16 is narrow. It surely holds a weight, and a weight times an f16.
+  bool fits_f16(const Expr& value) const {
+    const auto* apply = value.as<Apply>();
+    if (apply == nullptr || apply->op != Op::kMul) return is_weight(value);
+    const auto is_f16 = [](const Expr& factor) {
+      const auto* cast = factor.as<Apply>();
+      return cast != nullptr && cast->op == Op::kCast && cast->operands[0].type() == f16;
+    };
+    const std::vector<Expr>& factors = apply->operands;
+    return (is_weight(factors[0]) && is_f16(factors[1])) ||
+           (is_f16(factors[0]) && is_weight(factors[1]));
+  }
+
+  const Program& program_;
+  const BlockSite& sum_;
+};
+
+/// hoist_factors of Y:
+///   for i, j: Y[i] += bf16(E[i, j] / T[i]) * V[j]
+/// becomes
+///   for i: Y_scale[i] = 1.0 / T[i]
+///   for i, j: Y_unscaled[i] += bf16(E[i, j]) * V[j]
+///   for i: Y[i] = Y_unscaled[i] * Y_scale[i]
+void hoist_steady_factors(Program& program, const BlockSite& sum) {
+  require_rescalable(program, sum, Op::kAdd);
+  Expr scale = real(1);
+  const Expr term = Hoister(program, sum).without_factors(sum->value, scale);
+  if (term == sum->value) {
+    refuse("no computed factor of block {} is the same in all its terms, and free to move",
+           sum->name);
+  }
+  std::vector<Iterator> axes = result_axes(*sum);
+  std::erase_if(axes, [&](const Iterator& axis) { return !mentions(scale, axis.var); });
+  const Expr factor = add_block(program, sum.nest, sum->name + "_scale", axes, folded(scale));
+  finish_later(program, sum->id, "unscaled", term,
+               [&](const Expr& result) { return times(result, factor); });
 }
 
 }  // namespace

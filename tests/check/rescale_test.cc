@@ -204,7 +204,9 @@ output Y: f32[i: 6, j: 10] = S[i, j] * {2})",
     const Workload workload = norm_linear("R[i]", "1");
     SCOPED_TRACE(type);
     EXPECT_EQ(check_on_host(workload, evaluated(workload), {}, 1), std::nullopt);
-    EXPECT_EQ(check_on_host(workload, evaluated(norm_linear("1", "R[i]")), {}, 1), std::nullopt);
+    // Without its factor, an f16 could overflow.
+    EXPECT_EQ(check_on_host(workload, evaluated(norm_linear("1", "R[i]")), {}, 1).has_value(),
+              type == "f16");
     EXPECT_NE(check_on_host(workload, evaluated(norm_linear("1", "R[i] * 1.05")), {}, 1),
               std::nullopt);
   }

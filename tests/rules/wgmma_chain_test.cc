@@ -72,6 +72,33 @@ TEST(WgmmaChains, KeepTheScoresOutOfMemory) {
   }
 }
 
+TEST(WgmmaChains, KeepThemOutWhateverElseIsAskedOfTheirRows) {
+  constexpr std::string_view kProgram = R"(allow rescale
+    input A: bf16[130, 32]
+    input K: bf16[300, 32]
+    input V: bf16[300, 32]
+    let Dot: f32[i: 130, j: 300] = sum(d: 32) A[i, d] * K[j, d]
+    {} Top: f32[i: 130] = amax(j: 300) Dot[i, j]
+    let E: f32[i: 130, j: 300] = exp(Dot[i, j] - Top[i])
+    let Total: f32[i: 130] = sum(j: 300) E[i, j]
+    let P: bf16[i: 130, j: 300] = E[i, j] / Total[i]
+    {} Out: bf16[i: 130, d: 32] = sum(j: 300) P[i, j] * V[j, d]
+    {})";
+  const std::vector<std::array<std::string_view, 3>> variants{
+      {"output", "output", ""},
+      {"let", "output", "output Entropy: f32[i: 130] = sum(j: 300) E[i, j] * Dot[i, j]"},
+      {"let", "output", "output Least: f32[i: 130] = amin(j: 300) Dot[i, j]"},
+      {"let", "let", "output Y: bf16[i: 130, e: 32] = sum(d: 32) Out[i, d] * K[e, d]"}};
+  for (const auto& [top, out, more] : variants) {
+    const Workload workload = parse(fmt::format(kProgram, top, out, more));
+    for (const Target& target : {hopper(), *architecture("sm_80")}) {
+      const Schedule schedule = derived(workload, choosing({}), target);
+      EXPECT_THAT(schedule.ir(), ::testing::Not(::testing::HasSubstr("f32[130, 300]"))) << more;
+      EXPECT_TRUE(is_right_in_simulator(schedule));
+    }
+  }
+}
+
 TEST(WgmmaChains, SkipTheTilesThatAWindowHides) {
   const Schedule schedule = derived(streamed_sample("attention_window", {}), choosing({}));
   EXPECT_THAT(schedule.ir(), ::testing::ContainsRegex("overlapped[^\n]*  if [^\n]* and "));

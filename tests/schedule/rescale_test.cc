@@ -131,6 +131,28 @@ TEST(Rescale, IsRefusedWhereItWouldChangeMoreThanIsAllowed) {
   expect_refusal([&] { s.hoist_factors(block_named(s, "Empty")); }, "may have no terms");
 }
 
+TEST(Rescale, MovesNothingThroughARoundingThatCouldOverflow) {
+  const auto hoist = [](std::string_view type, std::string_view numerator) {
+    Schedule s(parse(fmt::format(R"(allow rescale
+      input X: f32[4, 12]
+      input Keep: f16[12]
+      let Top: f32[i: 4] = amax(j: 12) X[i, j]
+      let Total: f32[i: 4] = sum(j: 12) {1}
+      let Mean: f32[i: 4] = sum(j: 12) {0}({1} / Total[i]) * X[i, j]
+      output Y: f32[i: 4] = Mean[i] + Top[i])",
+                                 type, numerator)),
+               "sm_90");
+    s.hoist_factors(block_named(s, "Mean"));
+  };
+  EXPECT_NO_THROW(hoist("bf16", "X[i, j]"));
+  EXPECT_NO_THROW(hoist("f16", "exp(X[i, j] - Top[i])"));
+  EXPECT_NO_THROW(hoist("f16", "exp(X[i, j] - Top[i]) * Keep[j]"));
+  expect_refusal([&] { hoist("f16", "X[i, j]"); }, "free to move");
+  expect_refusal([&] { hoist("f16", "exp(X[i, j])"); }, "free to move");
+  expect_refusal([&] { hoist("f16", "exp(X[i, j] - Top[i]) * X[i, j]"); }, "free to move");
+  expect_refusal([&] { hoist("e4m3", "exp(X[i, j] - Top[i])"); }, "free to move");
+}
+
 TEST(RollingUpdate, IsRefusedWhereAValueNeedsTheWholeRow) {
   Schedule s(parse(weighted_mean("Raw[i, j]")), "sm_90");
   const BlockRef weights = s.rebase(block_named(s, "Top"));

@@ -29,8 +29,8 @@ std::string chained_products(int count, bool differ = false) {
     text += fmt::format(
         "input W{0}: f16[{2}, {3}]\n"
         "let P{0}: f32[i: 64, j: {2}] = sum(k: {3}) T{1}[i, k] * W{0}[j, k]\n"
-        "{4} T{0}: f16[i: 64, j: {2}] = relu(P{0}[i, j])\n",
-        i, i - 1, width(i), width(i - 1), i == count ? "output" : "let");
+        "{4}: f16[i: 64, j: {2}] = relu(P{0}[i, j])\n",
+        i, i - 1, width(i), width(i - 1), i == count ? "output Y" : fmt::format("let T{}", i));
   }
   return text;
 }
@@ -84,7 +84,7 @@ TEST(Groups, EndWhereNoRuleCouldJoinTwoStatements) {
       let Down: f32[i: 64, j: 64] = sum(k: 64) H[i, k] * W[2, j, k]
       output Top: f32[i: 64] = amax(j: 64) Down[i, j]
       output Total: f32[i: 64] = sum(j: 64) Down[i, j])"),
-              ElementsAre(3, 1, 4));
+              ElementsAre(3, 5));
 }
 
 TEST(Groups, AreBoundedWhereEverythingCouldBeOneKernel) {
@@ -128,7 +128,7 @@ TEST(Groups, TakeTheDecisionsThatNameNoGroup) {
   const Decisions taken = decisions_of(
       derive(counting.space, keeping({{"group", "mma"}, {"T1/group", "wmma"}}), rejections).path);
   EXPECT_THAT(taken,
-              ::testing::IsSupersetOf({Decision{"T2/group", "mma"}, Decision{"T1/group", "wmma"}}));
+              ::testing::IsSupersetOf({Decision{"Y/group", "mma"}, Decision{"T1/group", "wmma"}}));
 }
 
 TEST(Groups, AreNotHiddenFromAUsersRule) {

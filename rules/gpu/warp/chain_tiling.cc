@@ -87,7 +87,8 @@ class WarpChainTiler {
   /// A thread holds one in 32 of a warp's values, and two 16-bit ones in a register. It has one
   /// fragment of B at a time, and so many terms of A.
   bool registers_fit(int64_t repeats, int64_t n, int64_t terms_of_a = kChainSquare) const {
-    const int64_t of_rows = ((n + width_) / 2) + (terms_of_a / 4) + kChainRowRegisters;
+    const int64_t of_rows =
+        (((live_values_ * n) + width_) / 2) + (terms_of_a / 4) + kChainRowRegisters;
     return kWorkingRegisters + (kChainSquare / 4) + (repeats * of_rows) <=
            Target::kRegistersPerThread;
   }
@@ -118,6 +119,7 @@ class WarpChainTiler {
   void choose_shape() {
     const Chain chain = form_.chain();
     problem_ = problem_shape(first_product(form_));
+    live_values_ = live_values(chain);
     if (const ChainBlock* product = chain.second_product()) {
       width_ = round_up(product->extent(*product->width).range().max, kChainSquare);
     }
@@ -281,6 +283,7 @@ class WarpChainTiler {
   TileShape tile_;
   /// The second product's N, or 0.
   int64_t width_ = 0;
+  int64_t live_values_ = 1;
   /// Whether one tile has all the columns.
   bool has_whole_rows_ = false;
 

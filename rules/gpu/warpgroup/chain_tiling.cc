@@ -29,10 +29,8 @@
 namespace tilewright::warpgroup {
 namespace {
 
-/// wgmma's M, its K for 16-bit types, and its greatest N.
-constexpr int64_t kChainRows = 64;
-constexpr int64_t kChainStep = 16;
-constexpr int64_t kWidestTile = 256;
+/// wgmma's K for 16-bit types.
+constexpr int64_t kChainStep = kWgmmaDepthBytes / 2;
 /// The elements in a row of the widest swizzle.
 constexpr int64_t kSwizzledRow = 64;
 /// For a row's maxima, sums and repairs.
@@ -85,7 +83,8 @@ class ChainTiler {
                               .is_lean = width_ != 0 || source_element_bytes_ != 0};
     const RegisterBudget budget = threads.budget(ctas_per_sm);
     // A thread holds one in 128 of a warpgroup's 64 rows; and two 16-bit values in a register.
-    const int64_t values = (n / 2) + (width_ / 2) + (overlaps ? n / 4 : 0) + kRowRegisters;
+    const int64_t values =
+        (live_values_ * n / 2) + (width_ / 2) + (overlaps ? n / 4 : 0) + kRowRegisters;
     return (std::max(n, width_) / 2) + kInstructionRegisters <= budget.at_launch &&
            (tile_.repeats * values) + kWorkingRegisters <= budget.consumer;
   }
@@ -107,32 +106,34 @@ class ChainTiler {
   std::vector<int64_t> useful_tile_widths(bool is_streamable) const {
     const int64_t length = problem_.extents[kN];
     std::vector<int64_t> widths;
-    for (int64_t n = kChainStep; n <= kWidestTile; n += kChainStep) {
+    for (int64_t n = kChainStep; n <= kWgmmaMaxWidth; n += kChainStep) {
       const bool saves_a_tile =
           n == kChainStep || ceil_div(length, n - kChainStep) > ceil_div(length, n);
       const bool is_round = n % kSwizzledRow == 0 && n < length;
       const bool is_wide_enough = n >= length || (is_streamable && n >= 2 * kChainStep);
       if ((saves_a_tile || is_round) && is_wide_enough) widths.push_back(n);
     }
-    std::ranges::stable_sort(widths, {}, [](int64_t n) { return std::abs(n - (kWidestTile / 2)); });
+    std::ranges::stable_sort(widths, {},
+                             [](int64_t n) { return std::abs(n - (kWgmmaMaxWidth / 2)); });
     return widths;
   }
 
   void choose_shape() {
     const Chain chain = form_.chain();
     problem_ = problem_shape(first_product(form_));
-    tile_.instruction_m = kChainRows;
+    live_values_ = live_values(chain);
+    tile_.instruction_m = kWgmmaRows;
     tile_.instruction_k = kChainStep;
     if (const ChainBlock* product = chain.second_product()) {
       width_ = sample_if_several(schedule_, "second_width",
                                  paddings_of(product->extent(*product->width).range().max));
     }
-    tile_.k =
-        sample_if_several(schedule_, "terms",
-                          problem_.k <= kWidestTile ? paddings_of(problem_.k)
-                                                    : std::vector{kSwizzledRow, 2 * kSwizzledRow});
+    tile_.k = sample_if_several(schedule_, "terms",
+                                problem_.k <= kWgmmaMaxWidth
+                                    ? paddings_of(problem_.k)
+                                    : std::vector{kSwizzledRow, 2 * kSwizzledRow});
     choose_column_sources(chain);
-    const int64_t along_m = ceil_div(problem_.extents[kM], kChainRows);
+    const int64_t along_m = ceil_div(problem_.extents[kM], kWgmmaRows);
     tile_.warpgroups = sample_fitting(schedule_, "warpgroups", {2, 3, 1, 4},
                                       [&](int64_t n) { return n <= along_m; });
     tile_.repeats = sample_fitting(schedule_, "repeats", {1, 2}, [&](int64_t n) {
@@ -317,6 +318,7 @@ class ChainTiler {
   TileShape tile_;
   /// The second product's N, or 0.
   int64_t width_ = 0;
+  int64_t live_values_ = 1;
   /// Whether A is loaded once for all tiles of the column; and whether there is just one of those.
   bool keeps_a_ = false;
   bool has_whole_rows_ = false;
@@ -334,7 +336,7 @@ class ChainTiler {
 };
 
 std::optional<std::string> why_no_wgmma_chain(const Program& program, const Block& head) {
-  return why_not_chained(program, head, kWidestTile,
+  return why_not_chained(program, head, kWgmmaMaxWidth,
                          [](DType type) { return type == f16 || type == bf16; });
 }
 

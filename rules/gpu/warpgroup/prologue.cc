@@ -3,8 +3,7 @@
 //
 //   for i, k: T[i] += f(X[i, k])            for CTAs
 //   for i, k: H[i, k] = g(X[i, k], T[i])      for team: T[i] += ...          to shared memory
-//   for i, j, k:                        ->    for thread: H = g(X, T)        wgmma's B, for all of
-//   K
+//   for i, j, k:                        ->    for thread: H = g(X, T)        wgmma's B, all of K
 //     Y[i, j] += H[i, k] * W[j, k]            for tiles of j
 //                                               the mainloop, whose stages hold W alone
 //                                               the epilogue
@@ -37,10 +36,8 @@ constexpr int64_t kMostPrologueRows = 16;
 constexpr int64_t kLeastRingBytes = 64 * 1024;
 /// Inlining a longer chain of values could make them huge.
 constexpr size_t kMostPrologueBlocks = 8;
-/// wgmma's M and its least N; and the bytes in its K, and in a row of the widest swizzle.
-constexpr int64_t kPrologueTileRows = 64;
+/// wgmma's least N, and the bytes in a row of the widest swizzle.
 constexpr int64_t kLeastWidth = 8;
-constexpr int64_t kStepBytes = 32;
 constexpr int64_t kPanelBytes = 128;
 /// The loads that a thread of the prologue has in flight.
 constexpr int64_t kPrologueLoads = 16;
@@ -145,8 +142,8 @@ class PrologueTiler {
 
   void choose_shape() {
     TileShape& tile = s_.tile;
-    tile.instruction_m = kPrologueTileRows;
-    tile.instruction_k = kStepBytes / element_bytes();
+    tile.instruction_m = kWgmmaRows;
+    tile.instruction_k = kWgmmaDepthBytes / element_bytes();
     tile.n = round_up(s_.problem.extents[kN], kLeastWidth);
     tile.repeats = tile.ctas_per_sm = 1;
     tile.promotes = promotes(program_of(schedule_), {s_.types[kM], s_.types[kN]});

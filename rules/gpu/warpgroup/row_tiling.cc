@@ -26,34 +26,17 @@
 namespace tilewright::warpgroup {
 namespace {
 
-/// wgmma's greatest N, and a step that divides its wide ones for every type.
-constexpr int64_t kWidestRowTile = 256;
+/// A step that divides wgmma's wide N for every type.
 constexpr int64_t kRowTileStep = 32;
 /// The columns of 64 rows that a warpgroup's registers hold, beside all else that it needs.
 constexpr int64_t kColumnsInRegisters = 384;
-
-/// The most values of each element that the chain needs at once.
-int64_t live_values(const Chain& chain) {
-  int64_t most = 1;
-  for (auto next = chain.blocks.begin(); next != chain.blocks.end(); ++next) {
-    const auto is_live = [&](const ChainBlock& block) {
-      const auto reads_it = [&](const ChainBlock& later) {
-        return reads(*later.site, block.site->target.buffer);
-      };
-      const bool is_wide = &block == &chain.head() || (block.column && !block.site->combine);
-      return is_wide && std::any_of(next, chain.blocks.end(), reads_it);
-    };
-    most = std::max<int64_t>(most, std::count_if(chain.blocks.begin(), next, is_live));
-  }
-  return most;
-}
 
 /// The ways in which a row's tiles can meet.
 std::vector<std::string> ways_to_meet(const Program& program, const Chain& chain, MmaTypes types,
                                       int64_t max_cluster) {
   const int64_t values = std::max<int64_t>(live_values(chain), promotes(program, types) ? 2 : 1);
   const int64_t widest =
-      std::min(kWidestRowTile, kColumnsInRegisters / values / kRowTileStep * kRowTileStep);
+      std::min(kWgmmaMaxWidth, kColumnsInRegisters / values / kRowTileStep * kRowTileStep);
   const int64_t length = chain.length().range().max;
   std::vector<std::string> ways;
   if (length <= widest * max_cluster) ways.emplace_back("cluster");
@@ -111,8 +94,8 @@ class RowTiler {
     const Target& target = s_.target();
     const int64_t ctas = s_.cluster[kN];
     const int64_t tiles = ceil_div(s_.tiles_along(kM), s_.tile.ping_pong);
-    if (4 * tiles < 3 * round_up(tiles, 2) || 2 * ctas > target.max_cluster ||
-        !is_loaded_by_tma(s_, kN) || !can_multicast(s_, kN, 2)) {
+    if (!fill_clusters(tiles, 2) || 2 * ctas > target.max_cluster || !is_loaded_by_tma(s_, kN) ||
+        !can_multicast(s_, kN, 2)) {
       return;
     }
     // Larger clusters leave more SMs idle.

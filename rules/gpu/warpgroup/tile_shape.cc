@@ -167,15 +167,15 @@ void choose_balance(State& s) {
   if (s.schedule.sample_branch("tiles", {"whole", "balanced"}) == 1) tile.granule = granule;
 }
 
+bool fill_clusters(int64_t tiles, int64_t ctas) { return 4 * tiles >= 3 * round_up(tiles, ctas); }
+
 /// CTAs whose tiles lie along M need the same tile of B, and those along N the same of A. In a
 /// cluster, each loads a part of that tile and multicasts it.
 void choose_cluster(State& s) {
   const MN<bool> shares{s.tiles_along(kM) > 1 && is_loaded_by_tma(s, kN),
                         s.tiles_along(kN) > 1 && is_loaded_by_tma(s, kM)};
   const auto fits = [&](size_t axis, int64_t ctas) {
-    // At most a quarter of the CTAs may be left with a tile of padding.
-    const int64_t tiles = s.tiles_along(axis);
-    return ctas == 1 || (shares[axis] && 4 * tiles >= 3 * round_up(tiles, ctas) &&
+    return ctas == 1 || (shares[axis] && fill_clusters(s.tiles_along(axis), ctas) &&
                          can_multicast(s, 1 - axis, ctas));
   };
   std::vector<MN<int64_t>> shapes;

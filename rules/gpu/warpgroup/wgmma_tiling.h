@@ -146,6 +146,8 @@ struct RowNeeds {
   int64_t values = 1;
 };
 void choose_tile(State& s, const std::optional<RowNeeds>& rows = std::nullopt);
+/// Whether so many tiles along a side leave at most a quarter of its CTAs with a tile of padding.
+bool fill_clusters(int64_t tiles, int64_t ctas);
 /// These two are for a grid of its own.
 void choose_balance(State& s);
 void choose_cluster(State& s);
