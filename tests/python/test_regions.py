@@ -152,6 +152,26 @@ def test_onnx_has_attention_as_one_program_only_with_the_allowance(tmp_path, com
     command.refuses("tasks model.onnx allow=tf32", "no allowance but rescale")
 
 
+def test_a_mask_of_positions_is_no_input_of_an_onnx_program(tmp_path):
+    def model(a, b):
+        i = torch.arange(a.shape[0])
+        return torch.where(i[:, None] - i < 5, a @ b, 0.0)
+
+    path = tmp_path / "model.onnx"
+    axes = {"input_names": ["a", "b"], "dynamic_axes": {"a": {0: "n"}, "b": {1: "n"}}}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        tensors = torch.ones(8, 4), torch.ones(4, 8)
+        torch.onnx.export(Function(model), tensors, path, dynamo=False, **axes)
+    assert _read_model(path, {"n": (2, 64)})[0] == [
+        tw.parse(
+            "size N in 2..64 input A: f32[N, 4] input B: f32[4, N] "
+            "let P: f32[i: N, j: N] = sum(k: 4) A[i, k] * B[k, j] "
+            "output Y: f32[i: N, j: N] = select(i - j < 5, P[i, j], 0.0)"
+        )
+    ]
+
+
 def test_of_two_products_in_one_sum_the_first_takes_it(find):
     first, second = find(lambda a, b, c, d: (a @ b + c @ d).relu(), A, B, A, B).workloads[::-1]
     assert "relu(" in first.text

@@ -12,7 +12,7 @@ from tilewright._models.expressions import Loop, is_copy, reads_in
 from tilewright._models.graph import BYTES_OF, Reshape, Statement, Value, ancestors, in_order
 from tilewright._models.sizes import largest, product
 
-_MOST_STEPS = 64
+_MOST_STEPS, _MOST_SPREAD_STEPS = 64, 8
 # A tile keeps a row of the first operand and one of the second product's sums, whole.
 _WIDEST_HEAD = 256
 # A result that is as wide as the first product keeps its rows in the registers of one cluster.
@@ -154,7 +154,8 @@ class ChainFinder:
 
     def steps_before(self, members: set[Value]) -> set[Value]:
         """Those that the chain does better to repeat than to read: copies, such as of keys for each
-        of their heads, and cheap steps from a narrower tensor, as from a mask's bits to its -inf.
+        of their heads, and cheap steps from narrower or smaller tensors, as from a mask's bits to
+        its -inf, or from a slope for each head to a bias.
         """
         factors = {each for value in members if value.product for each in value.operands}
         found: set[Value] = set()
@@ -170,13 +171,27 @@ class ChainFinder:
         return found
 
     def _is_repeated(self, step: Value, only_if_copy: bool) -> bool:
-        if not (step.is_map and self._is_free(step) and len(step.operands) == 1):
+        if not self._is_cheap(step):
             return False
         assert isinstance(step.definition, Statement)
-        (operand,), body = step.operands, step.definition.body
-        if operand.source is None or any(read.fill is not None for read in reads_in(body)):
+        if len(step.operands) == 1:
+            (operand,) = step.operands
+            if is_copy(step.definition.body) and operand.dtype == step.dtype:
+                return True
+            if BYTES_OF[operand.dtype] < BYTES_OF[step.dtype] or operand.dtype == "bool":
+                return not only_if_copy
+        return not only_if_copy and self._is_spread(step, _MOST_SPREAD_STEPS)
+
+    def _is_cheap(self, step: Value) -> bool:
+        if not (step.is_map and self._is_free(step)) or step.is_costly:
             return False
-        if is_copy(body) and operand.dtype == step.dtype:
-            return True
-        is_narrower = BYTES_OF[operand.dtype] < BYTES_OF[step.dtype] or operand.dtype == "bool"
-        return not only_if_copy and not step.is_costly and is_narrower
+        assert isinstance(step.definition, Statement)
+        is_padded = any(read.fill is not None for read in reads_in(step.definition.body))
+        return not is_padded and all(each.source is not None for each in step.operands)
+
+    def _is_spread(self, step: Value, depth: int) -> bool:
+        """Whether it follows from smaller tensors, by at most so many cheap steps in a row."""
+        if depth == 0 or not self._is_cheap(step):
+            return False
+        large = (v for v in step.operands if largest(v.elements) >= largest(step.elements))
+        return all(self._is_spread(each, depth - 1) for each in large)

@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Sequence
 
+from tilewright._models import positions
 from tilewright._models.expressions import Expr, Index, call, size
 from tilewright._models.graph import FLOATS, Untranslatable, Value, check_type, define
 from tilewright._models.sizes import Shape, Varying
@@ -82,6 +83,8 @@ _POWERS = {
     -2: "(1.0 / ({0} * {0}))",
 }
 _EXACT_IN_I32 = ("i32", "i8", "u8", "bool")
+# Of a formula. A larger one is a step like any other.
+_MOST_NODES = 56
 
 NAMES = frozenset({*_ARITHMETIC, *_ON_FLOATS, *_STEPS, *_COMPARISONS, "where"})
 
@@ -118,14 +121,14 @@ def _term(
     """An operand of an operation in `dtype`, which works in f32 on any float."""
     is_float = dtype in FLOATS
     if isinstance(operand, Varying):
-        return call("f32({0})", size(operand)) if is_float else size(operand)
+        return call("f32({0})", size(operand)) if is_float else positions.integer(operand)
     if not isinstance(operand, Value):
         if is_exact or not is_float:
             return number_in(dtype, operand)
         rounded = number_in("f32", operand)
         return float(operand) if math.isfinite(rounded) and rounded else rounded
     read = operand.broadcast_at(indices, shape)
-    if not is_float:
+    if not is_float and not (operand.span and dtype in ("i32", "i64")):
         check_type("an operand of integer arithmetic", operand.dtype, _EXACT_IN_I32)
     if is_exact:
         keep_rounding(operand)
@@ -133,30 +136,47 @@ def _term(
     return read if fits or not is_float else call(dtype + "({0})", read)
 
 
+def _as_formula(step: Value) -> Value:
+    """A cheap step on formulas is one too, and so becomes a part of whatever reads it."""
+    is_free = not step.is_costly and all(each.is_formula for each in step.inputs)
+    if is_free and step.spelled_nodes <= _MOST_NODES:
+        step.is_view = True
+        step.view_depth = max((each.view_depth for each in step.inputs), default=0)
+    elif step.span:
+        raise Untranslatable("it computes in i64, and not from positions alone")
+    return step
+
+
 def apply(name: str, operands: Sequence[Operand], dtype: str, shape: Shape) -> Value:
     """`dtype` is the type that the operands are promoted to. A comparison gives a bool."""
     if name == "where":
         return _where(operands, dtype, shape)
+    span = None
     if name in _COMPARISONS:
-        check_type("an operand", dtype, (*FLOATS, *_EXACT_IN_I32))
+        check_type("an operand", dtype, (*FLOATS, *_EXACT_IN_I32, "i64"))
+    elif dtype == "i64":
+        span = positions.span_after(name, operands)
     else:
         check_type("its result", dtype, (*FLOATS, "i32") if name in _ARITHMETIC else FLOATS)
     form = (_ARITHMETIC | _ON_FLOATS | _STEPS | _COMPARISONS)[name]
     if name == "pow" and isinstance(operands[1], int | float):
         form = _POWERS.get(operands[1], form)
     is_exact = name in _STEPS or name in _COMPARISONS
-    return define(
+    step = define(
         "bool" if name in _COMPARISONS else dtype,
         shape,
         lambda at: call(form, *(_term(each, dtype, is_exact, at, shape) for each in operands)),
         name=name,
         is_costly=name in _ON_FLOATS,
         may_widen=True,
+        span=span,
     )
+    return _as_formula(step)
 
 
 def _where(operands: Sequence[Operand], dtype: str, shape: Shape) -> Value:
-    check_type("its result", dtype, (*FLOATS, *_EXACT_IN_I32))
+    check_type("its result", dtype, (*FLOATS, *_EXACT_IN_I32, "i64"))
+    span = positions.span_after("where", operands) if dtype == "i64" else None
 
     def body(at: list[Index]) -> Expr:
         condition, *choices = operands
@@ -166,14 +186,15 @@ def _where(operands: Sequence[Operand], dtype: str, shape: Shape) -> Value:
             *(_term(each, dtype, not isinstance(each, Value), at, shape) for each in choices),
         )
 
-    return define(dtype, shape, body, name="where", may_widen=True)
+    return _as_formula(define(dtype, shape, body, name="where", may_widen=True, span=span))
 
 
 def cast(x: Value, dtype: str) -> Value:
     """Refuses where the language saturates and the frameworks do not. To its own type, a copy."""
-    if dtype == x.dtype or dtype in FLOATS or (dtype == "i32" and x.dtype in _EXACT_IN_I32):
+    span = x.span if dtype in ("i32", "i64") else None
+    if dtype in (x.dtype, *FLOATS) or span or (dtype == "i32" and x.dtype in _EXACT_IN_I32):
         form = "{0}"
-    elif dtype == "bool" and x.dtype != "i64":
+    elif dtype == "bool" and (x.dtype != "i64" or x.span):
         form = "({0} != 0)"
     elif dtype in _EXACT_IN_I32 and x.dtype == "bool":
         form = "{0}"
@@ -181,8 +202,11 @@ def cast(x: Value, dtype: str) -> Value:
         raise Untranslatable(f"a cast from {x.dtype} to {dtype} may not wrap or round as ours")
     if dtype == "bool":
         keep_rounding(x)
-    return define(dtype, x.extents, lambda at: call(form, x.at(*at)), name="cast")
+    step = define(dtype, x.extents, lambda at: call(form, x.at(*at)), name="cast", span=span)
+    return _as_formula(step)
 
 
 def full(number: float, dtype: str, shape: Shape) -> Value:
-    return define(dtype, shape, lambda _: number_in(dtype, number), name="full", is_view=True)
+    number = number_in(dtype, number)
+    span = (int(number), int(number)) if dtype == "i64" else None
+    return define(dtype, shape, lambda _: number, name="full", is_view=True, span=span)

@@ -58,7 +58,13 @@ def _folded(lets: Lets, reader: Tensor, body: Expr, uses: Counter[Tensor]) -> Ex
             return None
         indices = dict(zip(source.loops, read.indices, strict=True))
         inner: Expr = rewritten(source.body, indices.get)
+        # An index's quotient rounds down, and a value's does not.
+        is_positional = _has_loose_loops(source.body)
+        would_divide = is_positional and any(map(_has_quotient, read.indices))
         if source.value.is_view:
+            # A product's factors stay reads, which is how the rules know one.
+            if would_divide or (is_positional and reader.value.product):
+                return None
             shown: Expr | None = rewritten(_padded(source, inner, read.fill), substitute)
             return shown
         if source.dtype == "f32" and is_copy(inner) and read.fill is None:
@@ -69,8 +75,6 @@ def _folded(lets: Lets, reader: Tensor, body: Expr, uses: Counter[Tensor]) -> Ex
                 return copied
         is_small = sum(1 for _ in nodes_in(inner)) <= _MOST_NODES
         is_read_once = uses[source] == 1 and not reader.reduction and not reader.value.is_view
-        # An index's quotient rounds down, and a value's does not.
-        would_divide = _has_loose_loops(source.body) and None in map(shifted_loop, read.indices)
         if not (is_small and is_read_once) or would_divide or read.fill is not None:
             return None
         return _converted(inner, source.dtype)
@@ -134,6 +138,10 @@ def _has_loose_loops(body: Expr) -> bool:
     """Whether an iterator is used as a value."""
     bare = rewritten(body, lambda node: 0 if isinstance(node, Read) else None)
     return any(isinstance(node, Loop) for node in nodes_in(bare))
+
+
+def _has_quotient(index: Index) -> bool:
+    return any(getattr(node, "form", None) == "({0} / {1})" for node in nodes_in(index))
 
 
 def _converted(body: Expr, dtype: str) -> Expr:

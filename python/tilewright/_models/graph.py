@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tilewright._models.expressions import Expr, Index, Loop, Read, reads_in
+from tilewright._models.expressions import Call, Expr, Index, Loop, Read, nodes_in, reads_in
 from tilewright._models.sizes import Dim, Order, Shape, Varying, largest, pairs, product
 
 FLOATS = ("f16", "bf16", "f32")
 BYTES_OF = {"i64": 8, "f32": 4, "i32": 4, "f16": 2, "bf16": 2}
 BYTES_OF |= dict.fromkeys(("e4m3", "e5m2", "i8", "u8", "bool"), 1)
+# The least and the largest value.
+Span = tuple[int, int]
 
 
 class Untranslatable(Exception):  # noqa: N818
@@ -123,9 +125,11 @@ class Value:
     # The framework's, in elements, and whether we have to keep them.
     strides: Shape | None = None
     is_pinned: bool = False
-    # A view or a constant is spelled out by each reader, and never stored.
+    # A view or a formula is spelled out by each reader, and never stored.
     is_view: bool = False
     view_depth: int = 0
+    # Of a formula of integers, if it is known and i32 holds it.
+    span: Span | None = None
     # Whether a float may stay in f32 while it is not stored.
     may_widen: bool = False
     # Whether an element takes a division or a special function.
@@ -173,6 +177,20 @@ class Value:
     def is_map(self) -> bool:
         """Whether each element is an expression of a few elements of other tensors."""
         return isinstance(self.definition, Statement) and not (self.is_reduction or self.product)
+
+    @property
+    def is_formula(self) -> bool:
+        """Whether it is spelled out from numbers, sizes and iterators alone, as a constant is."""
+        return self.is_view and not self.operands
+
+    @cached_property
+    def spelled_nodes(self) -> int:
+        """About how large a formula is, once it is spelled out."""
+        if not isinstance(self.definition, Statement):
+            return sum(each.spelled_nodes for each in self.inputs)
+        body = self.definition.body
+        calls = sum(isinstance(node, Call) for node in nodes_in(body))
+        return max(1, calls + sum(read.tensor.spelled_nodes for read in reads_in(body)))
 
     @cached_property
     def inputs(self) -> list["Value"]:

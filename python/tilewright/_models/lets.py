@@ -149,8 +149,11 @@ class Lets:
 
     def _tensor(self, value: Value) -> Tensor:
         axes = [leaves(axis) for axis in self._axes[value]]
-        is_wide = value.may_widen and value.dtype in FLOATS and value not in self._stored
-        tensor = Tensor(value, "f32" if is_wide else value.dtype, _joined(axes))
+        tensor = Tensor(value, value.dtype, _joined(axes))
+        if value.span:
+            tensor.dtype = "i32"
+        elif value.may_widen and value.dtype in FLOATS and not value.is_view:
+            tensor.dtype = value.dtype if value in self._stored else "f32"
         if value in self._stored:
             tensor.strides = _strides_of(axes, self._stored[value])
         if self._is_input(value):

@@ -45,7 +45,9 @@ def _as_choice(node: Node) -> Expr | None:
 
 def _zero_rows_afterwards(lets: Lets, product: Tensor, uses: Counter[Tensor]) -> None:
     """`sum select(c, 0, P) * V`, for c of a whole row, becomes `select(c, 0, sum P * V)`."""
-    read = reads_in(product.body or 0)[0]
+    if not (reads := reads_in(product.body or 0)):
+        return
+    read = reads[0]
     weights, choice = read.tensor, _bare(read.tensor.body or 0)
     if not isinstance(choice, Call) or choice.form != _SELECT or uses[weights] != 1:
         return

@@ -14,6 +14,7 @@ from tilewright._models.axes import (
     reduces_columns,
     rereads_columns,
 )
+from tilewright._models.conditions import reduce_conditions
 from tilewright._models.expressions import Call, Expr, Loop, Read, Size, literal, reads_in
 from tilewright._models.folding import fold
 from tilewright._models.graph import Derived, Graph, Miss, Preset, Untranslatable, Value, in_order
@@ -168,6 +169,7 @@ class Program:
         allow += ["rescale"] if region.rescales else []
         lets = Lets(region.outputs, self.strides, is_chain=region.is_chain)
         fold(lets)
+        reduce_conditions(lets)
         if region.rescales:
             move_masks(lets)
         order_axes(lets)

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from tilewright._models import products, views
 from tilewright._models.chains import ChainFinder, operator_of
-from tilewright._models.expressions import Loop, reads_in, shifted_loop
+from tilewright._models.expressions import Loop, Read, reads_in, shifted_loop
 from tilewright._models.graph import (
     BYTES_OF,
     Graph,
@@ -113,6 +113,12 @@ def _follows(value: Value, base: Value) -> bool:
     )
 
 
+def _follows_from_given(step: Value) -> bool:
+    """Whether only elementwise steps lead to it from what the framework computes."""
+    steps = ancestors([step], lambda value: value.is_map)
+    return all(isinstance(each.definition, Opaque) for each in Region(steps, []).inputs)
+
+
 def _most_boxes(members: set[Value]) -> int:
     """How many slices of the members the members read."""
     views = {each for value in members for each in value.inputs if each.is_view}
@@ -179,8 +185,8 @@ class _Cutter:
                 own, before = set(chain.members), finder.steps_before(chain.members)
                 for step in reversed(in_order(before)):
                     own |= {step} if own.issuperset(self._readers[step]) else set()
-                # A step that others read too is repeated, if no region can hide its operand.
-                members = own | {v for v in before if isinstance(v.operands[0].definition, Opaque)}
+                # A step that others read too is repeated, if no region can hide its operands.
+                members = own | {v for v in before if _follows_from_given(v)}
                 members = ancestors(chain.outputs, members.__contains__)
                 region = Region(members, chain.outputs, own, is_chain=True, rescales=chain.rescales)
                 self._owners |= dict.fromkeys(own, region)
@@ -346,7 +352,7 @@ class _Cutter:
 
         Those compute them from the reductions' results, so that they are never stored.
         """
-        most = max(largest(v.elements) for value in group for v in value.operands)
+        most = max(largest(v.elements) for value in group for v in value.operands or [value])
         left: set[Value] = set()
         for value in reversed(in_order(group)):
             readers = self._readers[value]
@@ -394,12 +400,12 @@ def _spelling(value: Value) -> object:
     match value.definition:
         case Reshape(of=of):
             return value.shape, _spelling(of)
-        case Statement(axes=axes, body=body) if value.is_view and (reads := reads_in(body)):
+        case Statement(axes=axes, body=Read() as read) if value.is_view:
             places = tuple(
                 ("axis", axes.index(index)) if isinstance(index, Loop) and index in axes else index
-                for index in reads[0].indices
+                for index in read.indices
             )
-            return value.shape, places, _spelling(reads[0].tensor)
+            return value.shape, places, _spelling(read.tensor)
     return value
 
 

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -18,6 +18,8 @@ class Varying:
     values: tuple[int, ...]
     # A SymPy expression of the symbols, where the framework has one.
     formula: Any = None
+    # If that is a sum or a multiple, its sizes, each after its factor.
+    summands: tuple[tuple[int, "Dim"], ...] = field(default=(), compare=False)
 
     def __mul__(self, other: "Dim") -> "Dim":
         return _combine(operator.mul, operator.mul, self, other)

@@ -15,7 +15,7 @@ _MOST_LINKS = 32
 def _one_deeper(x: Value) -> dict[str, Any]:
     if x.view_depth >= _MOST_LINKS:
         raise Untranslatable(f"it ends a chain of over {_MOST_LINKS} views")
-    return {"name": "view", "is_view": True, "view_depth": x.view_depth + 1}
+    return {"name": "view", "is_view": True, "view_depth": x.view_depth + 1, "span": x.span}
 
 
 def _view(

@@ -39,7 +39,9 @@ class _Importer:
     def _operand(self, name: str) -> Value:
         """A single number is written into the program."""
         value, numbers = self._values[name], self._values.numbers(name) or []
-        if len(numbers) != 1 or value.dtype not in FLOATS or value.shape is None:
+        if len(numbers) != 1 or value.shape is None:
+            return value
+        if value.dtype not in FLOATS and (value.dtype != "i64" or abs(numbers[0]) >= 2**31):
             return value
         constant = elementwise.full(float(numbers[0]), value.dtype, value.shape)
         constant.source = name

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
-from tilewright._models import elementwise, indexed, products, reductions, views
+from tilewright._models import elementwise, indexed, positions, products, reductions, views
 from tilewright._models.elementwise import Operand
 from tilewright._models.graph import Linear, Untranslatable, Value
 from tilewright._models.sizes import Dim, Shape, largest, pairs
@@ -114,6 +114,12 @@ TABLE |= {
     "Mish": lambda n: n.apply("mul", n[0], n.apply("tanh", n.apply("softplus", n[0]))),
     **dict.fromkeys(("Cast", "CastLike"), lambda n: elementwise.cast(n[0], n.dtype)),
 }
+
+
+@_entry("Range")
+def _range(node: Node) -> Value:
+    (start,), (step,) = node.constants("start", 0), node.constants("delta", 2)
+    return positions.iota(start, step, node.dtype, node.shape)
 
 
 @_entry("Pow")

@@ -12,7 +12,7 @@ import torch
 import torch._inductor.inductor_prims
 
 from tilewright._frameworks import TYPE_NAMES
-from tilewright._models import elementwise, indexed, products, reductions, views
+from tilewright._models import elementwise, indexed, positions, products, reductions, views
 from tilewright._models.graph import Linear, Untranslatable, Value
 from tilewright._models.sizes import Shape, dense_strides, largest, quotient
 from tilewright._models.windows import Slide, slides
@@ -72,7 +72,7 @@ def _apply(name: str, out: Out, *operands: Any) -> Value:
     is_comparison = out.dtype == "bool" and name != "where" and not name.startswith("logical")
     dtype = out.promoted() if is_comparison else out.dtype
     if name.startswith("logical") and all(isinstance(each, Value) for each in operands):
-        operands = tuple(elementwise.cast(each, "bool") for each in operands)
+        operands = tuple(x if x.dtype == "bool" else elementwise.cast(x, "bool") for x in operands)
     return elementwise.apply(name, operands, dtype, out.shape)
 
 
@@ -133,6 +133,13 @@ def _full(out: Out, _: Any, number: Any, *__: Any) -> Value:
 
 
 _serve(lambda out, number, *_: _full(out, (), number), "scalar_tensor")
+
+
+@_entry("iota", space=prims)
+def _iota(out: Out, _: Any, start: Any, step: Any, *__: Any) -> Value:
+    """What `arange`, `tril` and `triu` are made of."""
+    _constant("step", step)
+    return positions.iota(start, step, out.dtype, out.shape)
 
 
 @_entry("glu")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import sympy
@@ -110,12 +111,17 @@ class Symbols:
             return None
 
     def _dim_of(self, size: int | torch.SymInt) -> Dim:
-        if isinstance(size, int):
-            return size
-        formula = size.node.expr
+        return size if isinstance(size, int) else self._dim_for(size.node.expr)
+
+    def _dim_for(self, formula: sympy.Expr) -> Dim:
         if formula not in self._dims:
             values = [int(formula.xreplace(setting)) for setting in self._settings]
-            self._dims[formula] = dim_of(values, formula)
+            dim, terms = dim_of(values, formula), formula.as_coefficients_dict()
+            is_sum = formula not in terms and all(n.is_Integer for n in terms.values())
+            if isinstance(dim, Varying) and is_sum:
+                parts = sorted(terms, key=str)
+                dim = replace(dim, summands=tuple((int(terms[p]), self._dim_for(p)) for p in parts))
+            self._dims[formula] = dim
         return self._dims[formula]
 
     def size_of(self, dim: Dim) -> Any:
