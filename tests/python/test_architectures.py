@@ -52,9 +52,13 @@ def launches(counts, *parts):
 
 
 def check_resnet(counts):
-    """53 convolutions, of which 4 shortcuts have no activation; two poolings; a classifier."""
-    assert sum(counts.values()) == 53 + 2 + 1
-    assert launches(counts, "conv: f32") == 53
+    """53 convolutions, of which 4 shortcuts have no activation; two poolings; a classifier.
+
+    The first shortcut is short, and so joins the convolution that it is added to.
+    """
+    assert sum(counts.values()) == 52 + 2 + 1
+    assert launches(counts, "conv: f32") == 52
+    assert [n for each, n in counts.items() if each.text.count("= sum(") == 2] == [1]
     assert launches(counts, "conv: f32", "relu(") == 49
     assert launches(counts, "amax(") == 1
 
@@ -70,7 +74,7 @@ def test_resnet_from_pytorch(resnet):
 def test_resnet_from_onnx(command, resnet):
     counts = tasks_in_onnx(command, resnet, torch.zeros(2, 3, 224, 224), "batch=1..32")
     check_resnet(counts)
-    assert launches(counts, "size S0 in ") == 56
+    assert launches(counts, "size S0 in ") == 55
 
 
 def test_bert_from_pytorch(bert, command):

@@ -172,10 +172,15 @@ def test_a_mask_of_positions_is_no_input_of_an_onnx_program(tmp_path):
     ]
 
 
-def test_of_two_products_in_one_sum_the_first_takes_it(find):
-    first, second = find(lambda a, b, c, d: (a @ b + c @ d).relu(), A, B, A, B).workloads[::-1]
+def test_of_two_products_in_one_sum_the_first_takes_it_unless_both_are_short(find):
+    def model(a, b, c, d):
+        return (a @ b + c @ d).relu()
+
+    second, first = find(model, *[(40, 160), (160, 24)] * 2).workloads
     assert "relu(" in first.text
-    assert second == tw.parse(MATMUL)
+    assert second == tw.parse("matmul m=40 n=24 k=160 dtype=f32")
+    (both,) = find(model, A, B, A, B).workloads
+    assert both.text.count("= sum(") == 2
 
 
 def test_steps_before_a_product_are_taken_if_they_would_be_a_kernel_of_their_own(find):
