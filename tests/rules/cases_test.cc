@@ -108,7 +108,7 @@ TEST(MatmulCases, AShallowRingDoesNotLaunchWithFewerRegistersThanAnMmaNeeds) {
                                         {"width", "128"},
                                         {"cluster", "4x1"},
                                         {"store", "direct"},
-                                        {"depth", "3"}},
+                                        {"depth", "4"}},
                                        /*processors=*/2);
   const kir::Plan plan = plan_of(schedule);
   EXPECT_EQ(plan.kernels.back().resident_ctas, 1);
