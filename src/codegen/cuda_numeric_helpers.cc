@@ -211,7 +211,9 @@ __device__ __forceinline__ float f32_from_f16(unsigned short bits) {
 })cuda"},
     {.name = "f32_from_bf16", .definition = R"cuda(
 __device__ __forceinline__ float f32_from_bf16(unsigned short bits) {
-  return __uint_as_float(unsigned(bits) << 16);
+  float x;  // A shift would take two instructions for the upper half of a register.
+  asm("mov.b32 %0, {0, %1};" : "=f"(x) : "h"(bits));
+  return x;
 })cuda"},
     {.name = "f32_from_e5m2", .uses = "f32_from_f16", .definition = R"cuda(
 __device__ __forceinline__ float f32_from_e5m2(unsigned char bits) { return f32_from_f16(bits << 8); })cuda"},

@@ -50,10 +50,14 @@ class ChainGenerator {
                                : random_.pick(std::array{8, 16, 16, 24, 32, 40, 64, 72});
   }
 
-  void declare_length(const char* name, int64_t most) {
-    if (most < 2 || !random_.chance(0.15)) return say("size {} = {}", name, most);
+  /// Gives its value in the call.
+  int64_t declare_length(const char* name, int64_t most) {
+    if (most < 2 || !random_.chance(0.15)) {
+      say("size {} = {}", name, most);
+      return most;
+    }
     say("size {} in 1..{}", name, most);
-    program_.sizes.push_back(random_.between(1, most));
+    return program_.sizes.emplace_back(random_.between(1, most));
   }
 
   void declare_sizes(bool has_heads) {
@@ -68,7 +72,7 @@ class ChainGenerator {
         random_.pick(std::array{200'000, 800'000}) / (batch * heads * (terms + values));
     const int64_t columns = length_up_to(std::min<int64_t>(300, room / 2));
     const bool is_square = columns * columns <= room && random_.chance(0.4);
-    declare_length("S", columns);
+    columns_ = declare_length("S", columns);
     if (is_square) {
       say("size Q = S");
     } else {
@@ -230,7 +234,8 @@ class ChainGenerator {
 
   void norm() {
     std::string value = each_score("Hidden", score_, "f32", seldom_output());
-    if (random_.chance(0.6)) {
+    // One column less its mean is 0, which no check could tell from a wrong result.
+    if (random_.chance(0.6) && columns_ > 1) {
       const std::string total = each_row("Total", "sum(j: S) " + value, seldom_output());
       value = each_score("Centred", fmt::format("{} - {} / S", value, total));
     }
@@ -243,6 +248,7 @@ class ChainGenerator {
   Random& random_;
   std::string type_;
   RandomProgram program_;
+  int64_t columns_ = 0;
   bool has_heads_ = false;
   /// [batch, tokens, heads, width], where the usual is [batch, heads, tokens, width].
   bool is_by_tokens_ = false;
