@@ -35,7 +35,8 @@ constexpr int64_t kChainStep = kWgmmaDepthBytes / 2;
 constexpr int64_t kSwizzledRow = 64;
 /// For a row's maxima, sums and repairs.
 constexpr int64_t kRowRegisters = 6;
-constexpr int64_t kLeastStagingBytes = 4096;
+/// For the narrowest chunk of a warpgroup's 16-bit results.
+constexpr int64_t kLeastStagingBytes = 1024;
 /// For the mbarriers of all its pipelines, and of ping-pong.
 constexpr int64_t kChainBarrierBytes = 256;
 constexpr int64_t kMostChainStages = 8;
