@@ -260,8 +260,8 @@ class KernelModel {
     const bool is_single = std::get<Pipelined>(resources_.pipelines.front()->mode).depth == 1;
     const double per_tile = costs_.phase_tile + (is_single ? costs_.phase_reload : 0);
     if (resources_.prefetched_steps() != 0) limits_.fixed -= costs_.prefetch_gain;
-    limits_.chain = waves_ * ((own / warpgroups_) + (counts_.steps * costs_.phase_step) +
-                              per_tile + (main.round_trips * costs_.round_trip));
+    limits_.chain = waves_ * ((own / warpgroups_) + (counts_.steps * costs_.phase_step) + per_tile +
+                              (main.round_trips * costs_.round_trip));
     limits_.latency *= costs_.phase_hold;
     // One warpgroup's epilogue hides behind the others' phases, but for the last.
     limits_.epilogue /= std::max(tiles_per_sm_, 1.0);

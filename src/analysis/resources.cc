@@ -174,10 +174,12 @@ RegisterBudget ThreadRoles::budget(int64_t resident) const {
     return {even, even, even};
   }
   const int64_t rest = (even * total() - kept * producers) / consumers;
-  const int64_t consumer = std::min(rest, Target::kRegistersPerThread) / kRegisterStep * kRegisterStep;
+  const int64_t consumer =
+      std::min(rest, Target::kRegistersPerThread) / kRegisterStep * kRegisterStep;
   // A lean producer takes back what the consumers cannot use.
   const int64_t left = (even * total() - consumer * consumers) / producers;
-  return {even, is_lean ? std::clamp(left, kept, std::max(kept, kIssuingProducerRegisters)) : kept, consumer};
+  return {even, is_lean ? std::clamp(left, kept, std::max(kept, kIssuingProducerRegisters)) : kept,
+          consumer};
 }
 
 int64_t Resources::resident_ctas(const Target& target) const {
