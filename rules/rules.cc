@@ -101,10 +101,10 @@ Rule product_rule(const Target& target, const std::vector<std::string>& families
 std::vector<Rule> default_rules(const Target& target, const std::vector<std::string>& families) {
   const Rule chains = fuse_chains(chain_tilings_for(target, families));
   if (target.is_cpu()) {
-    return {chains,          auto_inline,    tile_or_leave(target, families),
+    return {chains,          auto_inline,    split_residues,   tile_or_leave(target, families),
             split_reduction, vectorize_rows, vectorize_results};
   }
-  return {choose_launch,   chains,    auto_inline, tile_or_leave(target, families),
+  return {choose_launch,   chains,    auto_inline, split_residues, tile_or_leave(target, families),
           split_reduction, fuse_rows, auto_bind};
 }
 

@@ -40,6 +40,9 @@ std::vector<std::string> chains_lacking_rescale(const Workload& workload, const 
 /// Folds an elementwise temporary into its readers. Where that repeats work, it is a decision.
 void auto_inline(Schedule& schedule, BlockRef block);
 
+/// Has a reduction skip the terms that a remainder of its indices rules out.
+void split_residues(Schedule& schedule, BlockRef block);
+
 /// Cuts a reduction that has few results, or a very long sum, into parts, which a second block
 /// combines.
 void split_reduction(Schedule& schedule, BlockRef block);

@@ -183,6 +183,9 @@ class Schedule {
   /// Likewise turns the iterator i at `position` into two, a and b, with i = `inner` a + b.
   /// `inner` must divide its extent.
   void split_iterator(BlockRef block, std::int64_t position, std::int64_t inner);
+  /// For an unscheduled reduction of `select(e % m == c, x, identity)`, where the index e has the
+  /// reducing iterator at `position`: visits only those of its values at which that holds.
+  void skip_terms(BlockRef block, std::int64_t position);
   /// In a sum of products, `f32(A[i, k])` becomes `f32(f16(A[i, k]))`, so that `reindex` converts
   /// on the way in. The factor must have 8 bits and `type` be f16 or bf16, which is exact.
   void convert_factor(BlockRef block, std::int64_t factor, DType type);

@@ -80,9 +80,13 @@ void bind_loop_steps(nb::class_<Schedule>& steps) {
       .def("distribute", &Schedule::distribute, "loops"_a, "workers"_a, "band"_a)
       .def("stream_k", &Schedule::stream_k, "loop"_a, "waves"_a, "least"_a)
       .def("balance", &Schedule::balance, "loop"_a, "granule"_a)
+      .def("pair_tiles", &Schedule::pair_tiles, "loop"_a)
       .def("multicast", &Schedule::multicast, "loop"_a, "rank"_a)
       .def("pipeline", &Schedule::pipeline, "loop"_a, "fills"_a, "depth"_a, "lag"_a = 0,
            "producer"_a = nb::none())
+      .def("overlap", &Schedule::overlap, "loop"_a)
+      .def("ping_pong", &Schedule::ping_pong, "loop"_a)
+      .def("trim", &Schedule::trim, "loop"_a)
       .def("dependent_launch", &Schedule::dependent_launch)
       .def("prefetch", &Schedule::prefetch, "loop"_a, "steps"_a);
 }
@@ -105,8 +109,12 @@ void bind_block_steps(nb::class_<Schedule>& steps) {
       .def("pad", &Schedule::pad, "block"_a, "multiples"_a)
       .def("decompose_reduction", &Schedule::decompose_reduction, "block"_a, "loop"_a)
       .def("rfactor", &Schedule::rfactor, "loop"_a)
+      .def("hoist_factors", &Schedule::hoist_factors, "block"_a)
+      .def("rebase", &Schedule::rebase, "maximum"_a)
+      .def("rolling_update", &Schedule::rolling_update, "blocks"_a, "loop"_a)
       .def("transform_block_layout", &Schedule::transform_block_layout, "block"_a, "groups"_a)
       .def("split_iterator", &Schedule::split_iterator, "block"_a, "position"_a, "inner"_a)
+      .def("skip_terms", &Schedule::skip_terms, "block"_a, "position"_a)
       .def(
           "convert_factor",
           [](Schedule& self, BlockRef block, int64_t factor, nb::handle type) {

@@ -21,7 +21,8 @@ constexpr int64_t kCombiningThreads = 64;
 constexpr int64_t kPartsInFlight = 32;
 constexpr int64_t kWidestPartVector = 4;
 
-void spread_width(Schedule& schedule, BlockRef block, LoopRef width, std::vector<LoopRef> parts) {
+void spread_width(Schedule& schedule, BlockRef block, LoopRef width,
+                  const std::vector<LoopRef>& parts) {
   const int64_t extent = extent_of(schedule, width);
   const int64_t vector = std::gcd(extent, extent > 2 * kWarpThreads ? kWidestPartVector : 2);
   const std::vector<LoopRef> loops = schedule.split(width, {kRest, kWarpThreads, vector});

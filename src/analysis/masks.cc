@@ -13,8 +13,6 @@ namespace {
 
 constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
 
-std::optional<Index> as_index(const Expr& value);
-
 std::optional<Index> as_index_arithmetic(const Apply& apply) {
   const std::optional<Index> a = as_index(apply.operands.front());
   const std::optional<Index> b = as_index(apply.operands.back());
@@ -25,18 +23,6 @@ std::optional<Index> as_index_arithmetic(const Apply& apply) {
   if (apply.op == Op::kMul && a->as_constant()) return *b * a->constant();
   if (apply.op == Op::kMul && b->as_constant()) return *a * b->constant();
   return std::nullopt;
-}
-
-/// Nothing if the value could wrap.
-std::optional<Index> as_index(const Expr& value) {
-  if (value.type() != DType::kI32) return std::nullopt;
-  std::optional<Index> index;
-  if (const auto* constant = value.as<Scalar>()) index = constant->as_int();
-  if (const auto* plain = value.as<Index>()) index = *plain;
-  if (const auto* apply = value.as<Apply>()) index = as_index_arithmetic(*apply);
-  const bool is_exact = index && std::in_range<std::int32_t>(index->range().min) &&
-                        std::in_range<std::int32_t>(index->range().max);
-  return is_exact ? index : std::nullopt;
 }
 
 /// Adds to `guard` what follows for the indices where `condition` has the value `holds`. Returns
@@ -75,6 +61,17 @@ std::optional<Expr> decided(Op op, const Expr& a, const Expr& b, Absorption abso
 }
 
 }  // namespace
+
+std::optional<Index> as_index(const Expr& value) {
+  if (value.type() != DType::kI32) return std::nullopt;
+  std::optional<Index> index;
+  if (const auto* constant = value.as<Scalar>()) index = constant->as_int();
+  if (const auto* plain = value.as<Index>()) index = *plain;
+  if (const auto* apply = value.as<Apply>()) index = as_index_arithmetic(*apply);
+  const bool is_exact = index && std::in_range<std::int32_t>(index->range().min) &&
+                        std::in_range<std::int32_t>(index->range().max);
+  return is_exact ? index : std::nullopt;
+}
 
 std::optional<Guard> as_guard(const Expr& condition) {
   Guard guard;

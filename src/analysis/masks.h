@@ -9,6 +9,9 @@
 
 namespace tilewright {
 
+/// The index that an integer is, if it only adds and scales indices, and cannot wrap.
+std::optional<Index> as_index(const Expr& value);
+
 /// The guard that a condition is, if it only compares indices.
 std::optional<Guard> as_guard(const Expr& condition);
 

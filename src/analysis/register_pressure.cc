@@ -1,6 +1,7 @@
 #include "analysis/register_pressure.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/loop_modes.h"
 
@@ -32,7 +33,8 @@ Lifetime lifetime_of(const Program& program, const std::vector<BlockSite>& block
     return block->target.buffer == allocation.buffer || reads(*block, allocation.buffer);
   };
   const auto first = std::ranges::find_if(blocks, uses);
-  const auto last = std::find_if(blocks.rbegin(), blocks.rend(), uses);
+  const auto backwards = std::views::reverse(blocks);
+  const auto last = std::ranges::find_if(backwards, uses);
   const LoopPtr& home = allocation.loops.back();
   const bool is_carried = std::holds_alternative<Overlapped>(home->mode) && last->tile;
   const std::vector<LoopPtr> inner = last->loops_inside(home->id);
@@ -43,8 +45,7 @@ Lifetime lifetime_of(const Program& program, const std::vector<BlockSite>& block
                 static_cast<size_t>(blocks.rend() - last - 1)};
   const size_t own = life.last;
   if (is_carried) life.first = std::ranges::find_if(blocks, is_within) - blocks.begin();
-  if (!inner.empty())
-    life.last = blocks.rend() - std::find_if(blocks.rbegin(), blocks.rend(), is_within) - 1;
+  if (!inner.empty()) life.last = blocks.rend() - std::ranges::find_if(backwards, is_within) - 1;
   life.is_replaced = life.last == own && !(*last)->combine && !last->tile &&
                      program.buffer((*last)->target.buffer).scope == Scope::kRegister &&
                      (*last)->target.buffer != allocation.buffer;

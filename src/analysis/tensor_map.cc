@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "analysis/cases.h"
 #include "ir/kernel.h"
 #include "ir/target.h"
 
@@ -11,6 +12,17 @@ namespace tilewright {
 namespace {
 
 using Obstacle = std::optional<std::string_view>;
+
+/// Whether a condition holds within the bounds. It may be on what one of their indices divides.
+bool is_within(const Guard& bounds, const Index& condition) {
+  const Guard wanted = Guard().require(condition);
+  if (bounds.implies(wanted) || bounds.implies(coarsened(wanted))) return true;
+  return std::ranges::any_of(bounds.conditions(), [&](const Index& bound) {
+    return std::ranges::any_of(bound.terms(), [&](const Term& term) {
+      return Guard().require(without_division(bound, term)).implies(wanted);
+    });
+  });
+}
 
 class Mapper {
  public:
@@ -24,8 +36,12 @@ class Mapper {
     if (const Obstacle obstacle = check_view()) return obstacle;
     if (const Obstacle obstacle = im2col ? walk_pixels() : check_box()) return obstacle;
     indices_ = tile_.bindings(indices_);
-    if (!bounds_.substituted(tile_.bindings).implies(tile_.guard))
-      return "its guard is tighter than its bounds";
+    const Guard bounds = bounds_.substituted(tile_.bindings);
+    for (const Index& condition : tile_.guard.conditions()) {
+      if (!is_within(bounds, condition) && !leave_tensor_unless(condition)) {
+        return "its guard is tighter than its bounds";
+      }
+    }
     return std::nullopt;
   }
 
@@ -84,6 +100,22 @@ class Mapper {
       view_.strides.erase(view_.strides.begin() + at - 1);
     }
     add_bounds();
+  }
+
+  /// A load gives zeros beyond its tensor, so a box can go there if a condition fails in all of it.
+  bool leave_tensor_unless(const Index& condition) {
+    const bool is_uniform = !condition.mentions([&](const Var& var) { return is_coordinate(var); });
+    if (tile_.writes || !is_uniform || view_.extents.size() < 2) return false;
+    const int64_t most = std::max<int64_t>(condition.range().max, 0);
+    // Zero where the condition holds, and positive elsewhere.
+    const Index failure = (Index(most) - condition) / (most + 1);
+    Index& outermost = indices_.front();
+    const int64_t beyond =
+        view_.extents.front().range().max - std::min<int64_t>(outermost.range().min, 0);
+    if (!std::in_range<std::int32_t>(failure.range().max) || !std::in_range<std::int32_t>(beyond))
+      return false;
+    outermost += failure * beyond;
+    return std::in_range<std::int32_t>(outermost.range().max);
   }
 
   Obstacle check_view() {

@@ -11,18 +11,25 @@ bool follows_from(const Index& looser, const Index& tighter) {
   return (looser - tighter).range().min >= 0;
 }
 
-/// `s / d <= r` as `s < (r + 1) d`, which needs no division and shows where in s the bound lies.
-Index without_division(const Index& condition) {
+/// Where the quotient is all that is bounded, this needs no division and shows where the bound
+/// lies.
+Index simplest_form(const Index& condition) {
   const auto is_negative = [](const Term& term) { return term.scale < 0; };
   const std::vector<Term>& terms = condition.terms();
   if (std::ranges::count_if(terms, is_negative) != 1) return condition;
-  const Term& term = *std::ranges::find_if(terms, is_negative);
-  if (term.scale != -1 || term.lower == 1 || term.extent != Term::kUnbounded) return condition;
-  const Index rest = condition - Index({term});
-  return (rest + 1) * term.lower - 1 - (term.var() ? Index(*term.var()) : *term.sum());
+  return without_division(condition, *std::ranges::find_if(terms, is_negative));
 }
 
 }  // namespace
+
+Index without_division(const Index& condition, const Term& quotient) {
+  if (quotient.scale != -1 || quotient.lower == 1 || quotient.extent != Term::kUnbounded) {
+    return condition;
+  }
+  const Index rest = condition - Index({quotient});
+  return (rest + 1) * quotient.lower - 1 -
+         (quotient.var() ? Index(*quotient.var()) : *quotient.sum());
+}
 
 bool Guard::implies(const Index& condition) const {
   return condition.range().min >= 0 || std::ranges::any_of(conditions_, [&](const Index& held) {
@@ -31,7 +38,7 @@ bool Guard::implies(const Index& condition) const {
 }
 
 Guard& Guard::require(const Index& condition) {
-  const Index index = without_division(condition);
+  const Index index = simplest_form(condition);
   if (implies(index)) return *this;
   std::erase_if(conditions_, [&](const Index& held) { return follows_from(held, index); });
   conditions_.push_back(index);

@@ -33,6 +33,9 @@ class Guard {
   std::vector<Index> conditions_;
 };
 
+/// `s / d <= r` as `s < (r + 1) d`, if that term of the condition is such a quotient.
+Index without_division(const Index& condition, const Term& quotient);
+
 /// A condition as `left < right`, with no negative term on either side.
 struct Inequality {
   Index left;

@@ -119,7 +119,7 @@ void promote_to_registers(Context& context) {
     for (; core->body.size() == 1 && core->as<For>() != nullptr; core = core->body.data()) {
       if (core != &loop) tile.push_back(*core->as<For>());
     }
-    Assign* assign = core->as<Assign>();
+    auto* assign = core->as<Assign>();
     if (assign == nullptr || !fits_registers(tile, *assign, context.target)) return {loop};
     Promoter promoter(context, loop.as<For>()->var, std::move(tile), *assign);
     promoter.before.push_back(std::move(loop));

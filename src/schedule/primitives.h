@@ -16,6 +16,7 @@ extern const Primitive kReindex, kCacheRead, kCacheWrite;                     //
 extern const Primitive kComputeAt, kReverseComputeAt;                         // compute_at.cc
 extern const Primitive kComputeInline, kReverseComputeInline;                 // inline.cc
 extern const Primitive kTransformBlockLayout, kSplitIterator;                 // iterators.cc
+extern const Primitive kSkipTerms;                                            // skip_terms.cc
 extern const Primitive kPad;                                                  // pad.cc
 extern const Primitive kDecomposeReduction;                                   // reduction.cc
 extern const Primitive kRfactor;                                              // rfactor.cc
@@ -60,6 +61,7 @@ inline constexpr std::array kPrimitives{
     &kReverseComputeInline,
     &kTransformBlockLayout,
     &kSplitIterator,
+    &kSkipTerms,
     &kPad,
     &kDecomposeReduction,
     &kRfactor,

@@ -12,6 +12,7 @@
 #include "tests/support/golden.h"
 #include "tests/support/random_chain.h"
 #include "tests/support/random_conv.h"
+#include "tests/support/random_conv_program.h"
 #include "tests/support/random_matmul.h"
 #include "tests/support/random_program.h"
 
@@ -68,6 +69,13 @@ TEST(CpuRules, AreRightOnRandomChains) {
   for_each_seed(4, [](Random& random) {
     const RandomProgram chain = random_chain(random);
     expect_right_on_cpu(parse(chain.text), chain.sizes, random);
+  });
+}
+
+TEST(CpuRules, AreRightOnRandomConvolutionsOfAnyKind) {
+  for_each_seed(10, [](Random& random) {
+    const RandomProgram conv = random_conv_program(random);
+    expect_right_on_cpu(parse(conv.text), conv.sizes, random);
   });
 }
 

@@ -8,6 +8,7 @@
 #include "runtime/device.h"
 #include "tests/support/checking.h"
 #include "tests/support/random_chain.h"
+#include "tests/support/random_conv_program.h"
 #include "tests/support/random_matmul.h"
 
 namespace tilewright::testing {
@@ -98,6 +99,10 @@ TEST(RandomPrograms, HaveARightReference) {
   }
 }
 
+TEST(RandomConvolutions, AreRightInTheSimulator) {
+  expect_right_in_simulator(random_conv_program, Seeds(40));
+}
+
 TEST(RandomPrograms, ReplayToTheSameSource) {
   const Seeds seeds(40);
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
@@ -141,6 +146,11 @@ void expect_right_on_gpu(Generator generate, const Seeds& seeds) {
 TEST(RandomProgramsGpu, AreRight) {
   if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
   expect_right_on_gpu(random_program, Seeds(40));
+}
+
+TEST(RandomConvolutionsGpu, AreRight) {
+  if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
+  expect_right_on_gpu(random_conv_program, Seeds(30));
 }
 
 TEST(RandomChainsGpu, AreRight) {

@@ -40,8 +40,8 @@ LoopRef roll_mean(Schedule& s) {
 }
 
 void expect_same_mean(const Schedule& s, const std::function<double(int, int)>& score) {
-  std::vector<double> scores;
-  for (int at = 0; at < 48; ++at) scores.push_back(score(at / 12, at % 12));
+  std::vector<double> scores(48);
+  for (int at = 0; at < 48; ++at) scores[at] = score(at / 12, at % 12);
   const std::vector<Tensor> inputs{tensor_of(f32, {4, 12}, scores),
                                    tensor_of(f32, {12}, {3, -1, 4, 1, -5, 9, 2, -6, 5, 3, -5, 8})};
   verify(program_of(s));

@@ -183,7 +183,8 @@ class ChainTiler {
     }
     if (source_element_bytes_ != 0) sources_ = copy_column_sources(form_);
     choose_row_cluster();
-    if ((store_ = tile_store(form_, has_whole_rows_))) {
+    store_ = tile_store(form_, has_whole_rows_);
+    if (store_) {
       storing().epilogue = *store_;
       storing().reserved_bytes =
           kChainBarrierBytes + (keeps_a_ ? resident_bytes(tile_.n) : 0) +
