@@ -50,6 +50,24 @@ ProblemShape problem_shape(const MatmulForm& form) {
           terms_of(*block) / length(form.k)};
 }
 
+bool has_idle_steps(const MatmulForm& form) {
+  const BlockSite block = form.site();
+  const std::array<Expr, 2> factors = *factors_of(*block);
+  const auto* first = factors[0].as<Where>();
+  const auto* second = factors[1].as<Where>();
+  if (first == nullptr || second == nullptr) return false;
+  return std::ranges::any_of(first->guard.conditions(), [&](const Index& condition) {
+    const auto has = [&](const Iterator& iterator) { return condition.mentions(iterator.var); };
+    const auto is_step = [&](const Iterator& iterator) {
+      return iterator.reduces && has(iterator);
+    };
+    const auto has_axis = [&](size_t position) { return has(block->iterators[position]); };
+    return second->guard.implies(Guard().require(condition)) &&
+           std::ranges::any_of(block->iterators, is_step) &&
+           std::ranges::none_of(std::array{form.axes[kM], form.axes[kN], form.k}, has_axis);
+  });
+}
+
 size_t position_in_copy(const Block& block, const Expr& factor, size_t iterator) {
   return std::count_if(block.iterators.begin(),
                        block.iterators.begin() + static_cast<ptrdiff_t>(iterator),

@@ -37,6 +37,9 @@ struct ProblemShape {
 };
 ProblemShape problem_shape(const MatmulForm& form);
 
+/// Whether both factors are zero in some steps of the window, whatever M, N and K are.
+bool has_idle_steps(const MatmulForm& form);
+
 /// The block that copies an operand to a faster memory.
 struct OperandCopy {
   BlockRef block{};

@@ -167,7 +167,7 @@ class GpuCounter {
             resources_, *loop, counts_.workers, [this](const Var& size) { return size_of(size); },
             program_.sizes);
         mean_trips_[loop->id] = trips.mean;
-        counts_.imbalance = trips.imbalance;
+        counts_.imbalance = std::max(counts_.imbalance, trips.imbalance);
       }
       if (unit_of(*loop) == Unit::kWarpgroup) counts_.turns = value_of(loop->extent);
       if (!spans_ctas(*loop)) steps *= trips_of(*loop);

@@ -32,6 +32,13 @@ inline constexpr const char* kGroupedConvolution = R"(
   let S: f32[n: 1, x: 3, o: 4] = sum(r: 3, c: 2) pad(X[n, 2 * x + r - 1, o / 2 * 2 + c], 0) * W[o, r, c]
   output Y: f32[n: 1, x: 3, o: 4] = S[n, x, o] + x)";
 
+/// Blocks: S, Y. Its results take two taps and one in turn.
+inline constexpr const char* kTransposedConvolution = R"(
+  input X: f16[3, 2]
+  input W: f16[3, 2]
+  let S: f32[x: 6] = sum(r: 3, c: 2) select((x + 1 - r) % 2 == 0, pad(X[(x + 1 - r) / 2, c], 0) * W[r, c], 0)
+  output Y: f32[x: 6] = S[x] + x)";
+
 /// Blocks: Top, E, Total, Y, as in a softmax.
 inline constexpr const char* kRowStatistics = R"(
   input X: f32[3, 10]
@@ -57,8 +64,9 @@ inline constexpr const char* kStencil = R"(
   output R: f32[j: 4, i: 4] = 2 * Q[i, j]
   output Least: f32[] = amin(a: 4, b: 4) R[a, b])";
 
-inline constexpr std::array kSmallPrograms{kBiasedProduct, kRangedProduct, kGroupedConvolution,
-                                           kRowStatistics, kGatedProducts, kStencil};
+inline constexpr std::array kSmallPrograms{
+    kBiasedProduct, kRangedProduct, kGroupedConvolution, kTransposedConvolution, kRowStatistics,
+    kGatedProducts, kStencil};
 
 inline Schedule unscheduled(const char* program) { return {parse(program), "sm_90"}; }
 

@@ -44,6 +44,7 @@ class RandomSteps {
         [&] { s_.pad(b, numbers(iterators, 2)); },
         [&] { s_.transform_block_layout(b, groups(iterators)); },
         [&] { s_.split_iterator(b, random_.below(iterators + 1), 1 + which); },
+        [&] { s_.skip_terms(b, random_.below(iterators + 1)); },
         [&] { s_.convert_factor(b, which, f16); },
         [&] { s_.narrow_sums(b); },
         [&] { s_.hoist_cast(b, which); },

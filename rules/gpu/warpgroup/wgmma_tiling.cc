@@ -73,7 +73,8 @@ std::vector<LoopRef> split_levels(State& s, BlockRef product) {
   std::vector<LoopRef> outer = cta_loops(s);
   if (s.ping_pong_loop) outer.push_back(*s.ping_pong_loop);
   schedule.reorder(chain({outer, stages, in_stage}));
-  s.mainloop = fuse_mainloop(schedule, stages);
+  if (s.trims_window) s.window_loops = loops.window;
+  s.mainloop = s.trims_window ? k[0] : fuse_mainloop(schedule, stages);
   if (s.split_k == 1) return in_stage;
 
   const std::vector<LoopRef> parts = schedule.split(s.mainloop, {s.split_k, kRest});
@@ -117,11 +118,25 @@ IntrinsicPtr widest_wgmma(MmaTypes types) {
   return find_intrinsic(types.instruction("wgmma", {wgmma_widths(types.sum()).back()}));
 }
 
+/// The window's loops are then no part of the mainloop, which drains at the end of each of their
+/// steps. A ping-pong's turn is one run of the mainloop, so it cannot have such loops.
+void choose_trimming(State& s) {
+  s.trims_window = s.has_idle_steps && s.split_k == 1 && s.tile.ping_pong == 1 &&
+                   !s.tile.promotes && s.products.size() == 1 &&
+                   s.schedule.sample_branch("window", {"trimmed", "whole"}) == 0;
+}
+
+void trim_window(const State& s) {
+  s.schedule.decompose_reduction(s.products[0], s.window_loops.front());
+  for (const LoopRef loop : s.window_loops) s.schedule.trim(loop);
+}
+
 void tile_as_kernel(State s) {
   choose_tile(s);
   choose_balance(s);
   choose_split_k(s);
   if (!s.splits_in_cluster) choose_cluster(s);
+  choose_trimming(s);
   prepare_blocks(s);
   split_loops(s);
   schedule_within_tile(s);
@@ -153,6 +168,7 @@ State start_tiling(Schedule& schedule, const std::vector<BlockRef>& products, MN
     }
   }
   State s{to_matmul_form(schedule, products, types)};
+  s.has_idle_steps = has_idle_steps(s);
   add_operands(s);
   return s;
 }
@@ -197,8 +213,8 @@ void pipeline_mainloop(State& s) {
                        s.reserved_bytes - kStreamSharedBytes -
                        (s.ping_pong_loop ? kTurnBarrierBytes : 0);
   // A CTA cannot fill more stages than all its tiles have.
-  const int64_t useful =
-      std::max<int64_t>(extent_of(s.schedule, s.mainloop) * count_waves(s) * s.tile.ping_pong, 2);
+  const int64_t steps = extent_of(s.schedule, s.mainloop) * (s.trims_window ? s.problem.window : 1);
+  const int64_t useful = std::max<int64_t>(steps * count_waves(s) * s.tile.ping_pong, 2);
   const int64_t most =
       std::min({room / (used.per_stage + kBarrierBytesPerSlot), kMostStages, useful});
   std::vector<int64_t> options{most, most - 1, most / 2};
@@ -230,6 +246,7 @@ void schedule_within_tile(State& s) {
   const LoopRef per_tile = bind_cluster(s);
   attach_operands(s);
   s.splits_in_cluster ? reduce_in_cluster(s) : attach_epilogue(s, per_tile);
+  if (s.trims_window) trim_window(s);
   pipeline_mainloop(s);
 }
 

@@ -84,6 +84,11 @@ struct State : MatmulForm {
   std::optional<LoopRef> ping_pong_loop;
   /// The pipelined loop over K and the window.
   LoopRef mainloop{};
+  /// Whether some tiles need only a part of the window; whether they skip the rest; and if so, its
+  /// loops, which then lie around the mainloop.
+  bool has_idle_steps = false;
+  bool trims_window = false;
+  std::vector<LoopRef> window_loops;
 
   int64_t tiles_along(size_t axis) const {
     return ceil_div(problem.extents[axis], tile.extent(axis));
