@@ -13,6 +13,7 @@
 #include <numeric>
 
 #include "analysis/loop_modes.h"
+#include "analysis/padding.h"
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
 #include "rules/common/vector_access.h"
@@ -55,7 +56,13 @@ std::optional<Source> as_source(const State& s, const TiledBlock& reader, const 
   copy.value = program.load(load);
   for (const size_t along : {kN, kM}) {
     const size_t position = reader.axes[along];
-    int64_t vector = longest_vector(program, copy, position);
+    const size_t other = reader.axes[1 - along];
+    // Padding adds rows to a lone one, and those must be aligned too.
+    int64_t vector = longest_vector(program,
+                                    epilogue.iterators[other].extent == 1
+                                        ? with_larger_extents(program, copy, {{other, 2}})
+                                        : copy,
+                                    position);
     for (const int64_t run : {run_divisor(load, epilogue.iterators[position]), s.tile.extent(along),
                               along == kN ? s.tile.granule : 0}) {
       vector = std::gcd(vector, run);
@@ -66,8 +73,7 @@ std::optional<Source> as_source(const State& s, const TiledBlock& reader, const 
     Source source{.reader = reader.block, .load = load, .along = along, .vector = vector};
     source.row = position_in_copy(epilogue, copy.value, position);
     int64_t rows = 1;
-    if (const size_t other = reader.axes[1 - along];
-        mentions(copy.value, epilogue.iterators[other].var)) {
+    if (mentions(copy.value, epilogue.iterators[other].var)) {
       source.across = position_in_copy(epilogue, copy.value, other);
       rows = s.tile.extent(1 - along);
       // A warp reads a piece of each of several rows. These lie in different banks if a row is an
