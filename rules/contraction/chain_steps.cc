@@ -81,12 +81,7 @@ size_t fuse_rows_into_m(const ChainForm& form, const std::vector<size_t>& fused)
     std::vector<int64_t> together;
     together.reserve(fused.size());
     for (const size_t row : fused) together.push_back(static_cast<int64_t>(block.rows[row]));
-    std::vector<std::vector<int64_t>> groups;
-    for (int64_t i = 0; i < std::ssize(block.site->iterators); ++i) {
-      if (i == together.back()) groups.push_back(together);
-      if (std::ranges::count(together, i) == 0) groups.push_back({i});
-    }
-    form.schedule.transform_block_layout(form.handle(block), groups);
+    fuse_iterators(form.schedule, form.handle(block), together);
   }
   return fused.back() + 1 - fused.size();
 }
@@ -127,9 +122,6 @@ BlockRef ChainForm::handle(const ChainBlock& block) const {
 }
 
 std::optional<std::string> why_no_rows(const Chain& chain) {
-  if (std::ranges::count_if(chain.head().site->iterators, &Iterator::reduces) != 1) {
-    return "its first product sums over several iterators";
-  }
   const auto is_shared = [&](size_t row) { return sharing_rows(chain, row) > 1; };
   if (own_rows(chain).empty() &&
       std::ranges::none_of(std::views::iota(size_t{0}, chain.head().rows.size()), is_shared)) {
@@ -137,6 +129,13 @@ std::optional<std::string> why_no_rows(const Chain& chain) {
   }
   if (chain.length().range().min < 1) return "its rows may be empty";
   return std::nullopt;
+}
+
+std::optional<std::string> why_no_plain_rows(const Chain& chain) {
+  if (std::ranges::count_if(chain.head().site->iterators, &Iterator::reduces) != 1) {
+    return "its first product sums over several iterators";
+  }
+  return why_no_rows(chain);
 }
 
 int64_t rows_sharing_operands(const Chain& chain) {

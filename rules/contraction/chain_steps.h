@@ -28,6 +28,8 @@ struct ChainForm {
 
 /// Why no row of the chain can be the M of its products; nothing if one can.
 std::optional<std::string> why_no_rows(const Chain& chain);
+/// The same for a tiling whose first product has no window.
+std::optional<std::string> why_no_plain_rows(const Chain& chain);
 
 /// How many rows, at most, read the same B in both products.
 int64_t rows_sharing_operands(const Chain& chain);

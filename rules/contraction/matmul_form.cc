@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <span>
 
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
@@ -69,6 +70,40 @@ int64_t slides_along(const Block& block, const Var& var) {
   return longest;
 }
 
+/// The reducing iterators that become K.
+Positions reduced_group(Schedule& schedule, const BlockSite& block) {
+  const auto best = static_cast<int64_t>(best_k(*block));
+  const Positions all = fusable_tail(*block, positions_of(*block, IteratorClass::kReduced));
+  const int64_t length = block->iterators[best].extent.range().max;
+  const bool fills_instructions = length >= kShortK && length % (kShortK / 2) == 0;
+  // A filter's taps make good steps of a pipeline. An image's pixels, over which the filter's
+  // gradient is summed, may make a better K.
+  const bool has_taps = std::ranges::any_of(all, [&](int64_t i) {
+    const Iterator& iterator = block->iterators[i];
+    return iterator.extent.range().max <= slides_along(*block, iterator.var);
+  });
+  if (all.size() == 1 || (fills_instructions && has_taps) || std::ranges::count(all, best) == 0) {
+    return {best};
+  }
+  return schedule.sample_branch("fused_terms", {"all", "one"}) == 0 ? all : Positions{best};
+}
+
+/// The groups of `transform_block_layout` in which each fused iterator takes the place of its last
+/// part.
+std::vector<Positions> groups_with(const Block& block, std::span<const Positions> fused) {
+  std::vector<Positions> groups;
+  for (int64_t i = 0; i < std::ssize(block.iterators); ++i) {
+    const auto owner = std::ranges::find_if(
+        fused, [&](const Positions& group) { return std::ranges::count(group, i) != 0; });
+    if (owner == fused.end()) {
+      groups.push_back({i});
+    } else if (owner->back() == i) {
+      groups.push_back(*owner);
+    }
+  }
+  return groups;
+}
+
 class ContractionMapper {
  public:
   ContractionMapper(Schedule& schedule, const std::vector<BlockRef>& blocks)
@@ -94,22 +129,13 @@ class ContractionMapper {
   std::array<size_t, 3> fuse_classes() {
     const std::array<Positions, 3> fused{spatial_group(IteratorClass::kFirst, "fused_first"),
                                          spatial_group(IteratorClass::kSecond, "fused_second"),
-                                         reduced_group()};
-    // Each fused iterator takes the place of its last part.
-    std::vector<Positions> groups;
+                                         reduced_group(schedule_, site())};
+    const std::vector<Positions> groups = groups_with(*site(), fused);
     std::array<size_t, 3> places{};
-    const auto count = std::ssize(site()->iterators);
-    for (int64_t i = 0; i < count; ++i) {
-      const auto* owner = std::ranges::find_if(
-          fused, [&](const Positions& group) { return std::ranges::count(group, i) != 0; });
-      if (owner == fused.end()) {
-        groups.push_back({i});
-      } else if (owner->back() == i) {
-        places.at(owner - fused.begin()) = groups.size();
-        groups.push_back(*owner);
-      }
+    for (size_t i = 0; i < places.size(); ++i) {
+      places.at(i) = std::ranges::find(groups, fused.at(i)) - groups.begin();
     }
-    if (std::ssize(groups) != count) regroup(groups);
+    if (groups.size() != site()->iterators.size()) regroup(groups);
     return places;
   }
 
@@ -147,24 +173,6 @@ class ContractionMapper {
       return all;
     }
     return {first, all.end()};
-  }
-
-  Positions reduced_group() {
-    const BlockSite block = site();
-    const auto best = static_cast<int64_t>(best_k(*block));
-    const Positions all = fusable_tail(*block, positions_of(*block, IteratorClass::kReduced));
-    const int64_t length = block->iterators[best].extent.range().max;
-    const bool fills_instructions = length >= kShortK && length % (kShortK / 2) == 0;
-    // A filter's taps make good steps of a pipeline. An image's pixels, over which the filter's
-    // gradient is summed, may make a better K.
-    const bool has_taps = std::ranges::any_of(all, [&](int64_t i) {
-      const Iterator& iterator = block->iterators[i];
-      return iterator.extent.range().max <= slides_along(*block, iterator.var);
-    });
-    if (all.size() == 1 || (fills_instructions && has_taps) || std::ranges::count(all, best) == 0) {
-      return {best};
-    }
-    return schedule_.sample_branch("fused_terms", {"all", "one"}) == 0 ? all : Positions{best};
   }
 
   void regroup(std::vector<Positions> groups) {
@@ -264,6 +272,15 @@ std::optional<BlockSite> sole_consumer(const Program& program, const Block& prod
   }
   const bool follows = reads_each_once(program, *readers[0], result);
   return follows && is_unscheduled(program, readers[0]) ? std::optional(readers[0]) : std::nullopt;
+}
+
+void fuse_iterators(Schedule& schedule, BlockRef block, const std::vector<int64_t>& positions) {
+  if (positions.size() < 2) return;
+  schedule.transform_block_layout(block, groups_with(*site_of(schedule, block), {&positions, 1}));
+}
+
+void offer_fused_terms(Schedule& schedule, BlockRef product) {
+  fuse_iterators(schedule, product, reduced_group(schedule, site_of(schedule, product)));
 }
 
 MatmulForm to_matmul_form(Schedule& schedule, const std::vector<BlockRef>& products,

@@ -73,6 +73,11 @@ size_t best_k(const Block& block);
 /// once.
 std::optional<BlockSite> sole_consumer(const Program& program, const Block& producer);
 
+/// Makes one iterator of those at the positions, in the place of the last.
+void fuse_iterators(Schedule& schedule, BlockRef block, const std::vector<int64_t>& positions);
+/// Of the steps of `to_matmul_form`, only that which may fuse a window into K.
+void offer_fused_terms(Schedule& schedule, BlockRef product);
+
 /// Converts the factors of unscheduled `products`, which `why_no_contraction` accepts, to `types`,
 /// and regroups their iterators and those of their sole consumer. It may decide how much to fuse.
 MatmulForm to_matmul_form(Schedule& schedule, const std::vector<BlockRef>& products,

@@ -374,7 +374,7 @@ std::vector<Tiling> cpu_chain_tilings(const Target& target) {
     if (2 * rows_sharing_operands(*chain) < target.lanes()) {
       return "its rows leave most lanes of a vector idle";
     }
-    return why_no_rows(*chain);
+    return why_no_plain_rows(*chain);
   };
   return {{"none", "cpu_chain", why_not,
            [](Schedule& schedule, BlockRef head) { cpu::CpuChainTiler(schedule, head).run(); }}};

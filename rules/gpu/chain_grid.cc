@@ -25,7 +25,7 @@ std::optional<std::string> why_not_chained(const Program& program, const Block& 
   if (!chain->is_streamable && chain->length().range().max > widest) {
     return "it needs whole rows, which no tile holds";
   }
-  return why_no_rows(*chain);
+  return why_no_plain_rows(*chain);
 }
 
 // The counts that are offered fill one wave, or a few.

@@ -61,6 +61,18 @@ Workload with_prologue(std::string_view operand, std::string_view m, std::string
       product_inputs(m, n, k, "bf16"), operand));
 }
 
+/// A convolution with a softmax over its channels.
+Workload softmax_of_channels() {
+  return parse(R"(
+    input X: f16[2, 7, 7, 32]
+    input W: f16[40, 3, 3, 32]
+    let P: f32[n: 2, y: 7, x: 7, k: 40] = sum(r: 3, s: 3, c: 32)
+      pad(X[n, y + r - 1, x + s - 1, c], 0) * W[k, r, s, c]
+    let Top: f32[n: 2, y: 7, x: 7] = amax(k: 40) P[n, y, x, k]
+    let Total: f32[n: 2, y: 7, x: 7] = sum(k: 40) exp(P[n, y, x, k] - Top[n, y, x])
+    output Y: f16[n: 2, y: 7, x: 7, k: 40] = exp(P[n, y, x, k] - Top[n, y, x]) / Total[n, y, x])");
+}
+
 struct RowCase {
   Workload workload;
   std::vector<int64_t> sizes;
@@ -74,6 +86,7 @@ std::vector<RowCase> row_cases() {
           {with_epilogue(kSoftmaxRows, "in 1..300", "in 1..600", 32, "f16"), {70, 333}},
           {with_epilogue(kSoftmaxRows, "= 64", "= 300", 32, "e4m3")},
           {with_epilogue(kLogSumExpRows, "= 130", "= 2100", 16), {}, 2},
+          {softmax_of_channels()},
           {with_prologue(kRmsNormOperand, "= 1", "= 700", 328)},
           {with_prologue(kLayerNormOperand, "in 1..13", "= 130", 200), {9}}};
 }

@@ -86,7 +86,11 @@ class RowTiler {
     s_.axes = parts.axes;
     s_.k = parts.k;
     const size_t position = *chain.head().column;
-    part_ = position - (s_.axes[kM] < position ? 1 : 0) - (s_.k < position ? 1 : 0);
+    const std::vector<Iterator>& iterators = chain.head().site->iterators;
+    const auto terms =
+        std::count_if(iterators.begin(), iterators.begin() + static_cast<ptrdiff_t>(position),
+                      std::mem_fn(&Iterator::reduces));
+    part_ = position - (s_.axes[kM] < position ? 1 : 0) - terms;
   }
 
   /// Two CTAs along M need the same B, so each can load half and multicast it.
@@ -214,7 +218,9 @@ void tile_by_rows(Schedule& schedule, BlockRef head) {
   for (const int64_t i : {0, 1}) {
     const DType type = i == 0 ? types.a : types.b;
     if (factors_of(*product)->at(i).type() != type) schedule.convert_factor(head, i, type);
+    offer_repacked_image(schedule, {head}, i);
   }
+  offer_fused_terms(schedule, head);
   RowTiler(schedule, head).run();
 }
 
