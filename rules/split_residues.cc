@@ -11,8 +11,6 @@
 #include <numeric>
 
 #include "analysis/congruences.h"
-#include "analysis/dataflow.h"
-#include "rules/common/loops.h"
 #include "rules/contraction/matmul_form.h"
 #include "rules/rules.h"
 #include "schedule/queries.h"
@@ -35,22 +33,6 @@ std::optional<size_t> solvable_iterator(const Block& block, const Congruence& co
   return longest;
 }
 
-/// The same in the block's epilogue, which then still reads it element by element.
-void split_by_residue(Schedule& schedule, BlockRef ref, size_t position, int64_t residues) {
-  const BlockSite block = site_of(schedule, ref);
-  std::vector<std::pair<BlockRef, size_t>> splits{{ref, position}};
-  if (const auto consumer = sole_consumer(program_of(schedule), *block)) {
-    const auto axes = *elementwise_read(program_of(schedule), **consumer, block->target.buffer);
-    const std::vector<Index>& result = block->target.indices;
-    const auto axis = std::ranges::find(result, Index(block->iterators[position].var));
-    splits.emplace_back(handle_of(schedule, (*consumer)->id), axes[axis - result.begin()]);
-  }
-  for (const auto& [each, at] : splits) {
-    pad_iterator(schedule, each, at, residues);
-    schedule.split_iterator(each, static_cast<int64_t>(at), residues);
-  }
-}
-
 /// Returns false if the block has no congruence left to solve.
 bool solve_one_congruence(Schedule& schedule, BlockRef ref) {
   const BlockSite block = site_of(schedule, ref);
@@ -64,7 +46,7 @@ bool solve_one_congruence(Schedule& schedule, BlockRef ref) {
       const int64_t scale = plain_scale(congruence->multiple, iterator.var).value_or(0);
       const int64_t residues = congruence->modulus / std::gcd(scale, congruence->modulus);
       if (iterator.reduces || residues == 1 || iterator.extent.range().max < residues) continue;
-      split_by_residue(schedule, ref, i, residues);
+      split_with_epilogue(schedule, ref, i, residues);
       if (i < *solved) ++*solved;
     }
     schedule.skip_terms(ref, static_cast<int64_t>(*solved));

@@ -6,6 +6,7 @@
 
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
+#include "rules/common/loops.h"
 #include "schedule/queries.h"
 
 namespace tilewright {
@@ -139,6 +140,21 @@ class ContractionMapper {
     return places;
   }
 
+  void regroup(std::vector<Positions> groups) {
+    const auto consumer = follow();
+    for (const BlockRef block : blocks_) schedule_.transform_block_layout(block, groups);
+    if (!consumer) return;
+    std::erase_if(groups,
+                  [&](const Positions& group) { return consumer->positions[group[0]] < 0; });
+    if (std::ranges::all_of(groups, [](const Positions& group) { return group.size() == 1; })) {
+      return;
+    }
+    for (Positions& group : groups) {
+      for (int64_t& position : group) position = consumer->positions[position];
+    }
+    schedule_.transform_block_layout(consumer->block, groups);
+  }
+
  private:
   struct Consumer {
     BlockRef block{};
@@ -173,21 +189,6 @@ class ContractionMapper {
       return all;
     }
     return {first, all.end()};
-  }
-
-  void regroup(std::vector<Positions> groups) {
-    const auto consumer = follow();
-    for (const BlockRef block : blocks_) schedule_.transform_block_layout(block, groups);
-    if (!consumer) return;
-    std::erase_if(groups,
-                  [&](const Positions& group) { return consumer->positions[group[0]] < 0; });
-    if (std::ranges::all_of(groups, [](const Positions& group) { return group.size() == 1; })) {
-      return;
-    }
-    for (Positions& group : groups) {
-      for (int64_t& position : group) position = consumer->positions[position];
-    }
-    schedule_.transform_block_layout(consumer->block, groups);
   }
 
   Schedule& schedule_;
@@ -253,6 +254,18 @@ int64_t divisor_in(const Expr& factor, const Iterator& iterator) {
   return divides && !iterator.reduces ? divisor : 1;
 }
 
+bool has_windows(const Expr& factor) {
+  bool found = false;
+  for_each_load(factor, [&](const Access& load, const Guard&) {
+    for (const Index& index : load.indices) {
+      int64_t points = 1;
+      for (const Term& term : index.terms()) points *= term.digit_range().count();
+      found = found || points > index.range().count();
+    }
+  });
+  return found;
+}
+
 size_t best_k(const Block& block) {
   return std::ranges::max(positions_of(block, IteratorClass::kReduced), {}, [&](int64_t i) {
     const Iterator& iterator = block.iterators[i];
@@ -277,6 +290,27 @@ std::optional<BlockSite> sole_consumer(const Program& program, const Block& prod
 void fuse_iterators(Schedule& schedule, BlockRef block, const std::vector<int64_t>& positions) {
   if (positions.size() < 2) return;
   schedule.transform_block_layout(block, groups_with(*site_of(schedule, block), {&positions, 1}));
+}
+
+void split_with_epilogue(Schedule& schedule, BlockRef ref, size_t position, int64_t inner) {
+  const BlockSite block = site_of(schedule, ref);
+  std::vector<std::pair<BlockRef, size_t>> splits{{ref, position}};
+  if (const auto consumer = sole_consumer(program_of(schedule), *block)) {
+    const auto axes = *elementwise_read(program_of(schedule), **consumer, block->target.buffer);
+    const std::vector<Index>& result = block->target.indices;
+    const auto axis = std::ranges::find(result, Index(block->iterators[position].var));
+    splits.emplace_back(handle_of(schedule, (*consumer)->id), axes[axis - result.begin()]);
+  }
+  for (const auto& [each, at] : splits) {
+    pad_iterator(schedule, each, at, inner);
+    schedule.split_iterator(each, static_cast<int64_t>(at), inner);
+  }
+}
+
+void fuse_with_epilogue(Schedule& schedule, BlockRef product,
+                        const std::vector<int64_t>& positions) {
+  ContractionMapper(schedule, {product})
+      .regroup(groups_with(*site_of(schedule, product), {&positions, 1}));
 }
 
 void offer_fused_terms(Schedule& schedule, BlockRef product) {

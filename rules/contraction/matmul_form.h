@@ -66,6 +66,8 @@ std::optional<std::string> why_not_allowed(const Intrinsic& instruction, const P
 /// output channel; else 1.
 int64_t divisor_in(const Expr& factor, const Iterator& iterator);
 
+/// Whether the factor reads some element for more than one value of its iterators.
+bool has_windows(const Expr& factor);
 /// The reducing iterator that makes the best K: the longest of those that slide no window.
 size_t best_k(const Block& block);
 
@@ -75,6 +77,11 @@ std::optional<BlockSite> sole_consumer(const Program& program, const Block& prod
 
 /// Makes one iterator of those at the positions, in the place of the last.
 void fuse_iterators(Schedule& schedule, BlockRef block, const std::vector<int64_t>& positions);
+/// These two also change the block's sole consumer, which then still reads it element by element.
+/// The first pads the iterator to a multiple of `inner`.
+void split_with_epilogue(Schedule& schedule, BlockRef ref, size_t position, int64_t inner);
+void fuse_with_epilogue(Schedule& schedule, BlockRef product,
+                        const std::vector<int64_t>& positions);
 /// Of the steps of `to_matmul_form`, only that which may fuse a window into K.
 void offer_fused_terms(Schedule& schedule, BlockRef product);
 

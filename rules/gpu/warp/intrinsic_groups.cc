@@ -1,5 +1,8 @@
 // The built-in groups of warp-level and thread-level instructions, and the tiling of each family.
 
+#include <algorithm>
+#include <iterator>
+
 #include "intrinsics/intrinsics.h"
 #include "intrinsics/mma_types.h"
 #include "rules/gpu/rules.h"
@@ -12,13 +15,14 @@ namespace {
 constexpr std::array<std::pair<bool, bool>, 4> kLayouts{
     {{false, true}, {false, false}, {true, true}, {true, false}}};
 
-std::vector<IntrinsicGroup> mma_groups(const Target& target) {
+/// Whose instruction has so many bytes of K. The longest has 32, or 16 on sm_75.
+std::vector<IntrinsicGroup> mma_groups(const Target& target, int64_t depth_bytes = 32) {
   constexpr int64_t kWidth = 16;
   std::vector<IntrinsicGroup> groups;
   for (const MmaTypes& types : kTensorCoreTypes) {
     if (target.arch < 80 && types.a != f16 && types.sum() != i32) continue;
-    // The longest mma has 32 bytes of K, or 16 on sm_75.
-    const int64_t k = (target.arch < 80 ? 16 : 32) / types.bytes();
+    if (depth_bytes < 32 && types.are_8_bit_floats()) continue;
+    const int64_t k = (target.arch < 80 ? 16 : depth_bytes) / types.bytes();
     // ldmatrix transposes 16-bit elements only.
     for (const auto& [trans_a, trans_b] : std::span(kLayouts).first(types.bytes() == 2 ? 4 : 1)) {
       groups.push_back({.name = "mma",
@@ -29,6 +33,15 @@ std::vector<IntrinsicGroup> mma_groups(const Target& target) {
                         .trans_b = trans_b});
     }
   }
+  return groups;
+}
+
+/// A few channels fill only the short instruction.
+std::vector<IntrinsicGroup> halo_groups(const Target& target) {
+  std::vector<IntrinsicGroup> groups = mma_groups(target);
+  std::ranges::move(mma_groups(target, 16), std::back_inserter(groups));
+  std::erase_if(groups,
+                [](const IntrinsicGroup& group) { return group.trans_a || !group.trans_b; });
   return groups;
 }
 
@@ -96,6 +109,7 @@ std::vector<Tiling> warp_tilings(const Target& target) {
                                                variants_on(target, groups, structure), structure));
   };
   add("mma", "mma", staged, mma_groups(target));
+  tilings.push_back(warp::halo_tiling(variants_on(target, halo_groups(target), staged), staged));
   add("wmma", "wmma", staged, wmma_groups({{f16, f32}, {bf16, f32}, {i8, i32}, {u8, i32}}));
   add("wmma", "wmma_f16_sums", staged, wmma_groups({{f16, f16}}));
   add("dp4a", "dp4a", direct, dp4a_groups());

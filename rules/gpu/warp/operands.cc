@@ -26,7 +26,22 @@ CopyTile stage_tile(const State& s, size_t axis, bool is_k_major) {
   return copy_tile(s.fetches[axis].axes, {s.tile.extent(axis), s.tile.k}, is_k_major ? 1 : 0);
 }
 
-/// The cp.async that fetches vectors of up to `length`, if there is one.
+int64_t longest_fetch(const State& s, size_t axis) {
+  return longest_access(s.schedule, s.fetches[axis].block,
+                        stage_tile(s, axis, s.fetches[axis].is_k_major));
+}
+
+/// Whether fragments can be double-buffered, to load the next step's while this one computes. The
+/// steps must be all that a warp does in a stage, and alternate between the two copies. A thread's
+/// own instructions are so many that the compiler hides the loads among them by itself.
+bool can_load_ahead(const State& s) {
+  return !s.group.is_per_thread() && s.steps_fill_stage &&
+         s.tile.k / s.group.instruction_k % 2 == 0 &&
+         registers_of(s.group, s.tile, 2) <= Target::kRegistersPerThread;
+}
+
+}  // namespace
+
 std::optional<IntrinsicName> cp_async_for(const State& s, size_t axis, int64_t length) {
   const OperandCopy& fetch = s.fetches[axis];
   // Where the shared tile lies the other way, or in narrow panels, a vector is not contiguous.
@@ -54,11 +69,6 @@ std::optional<IntrinsicName> cp_async_for(const State& s, size_t axis, int64_t l
   return name;
 }
 
-int64_t longest_fetch(const State& s, size_t axis) {
-  return longest_access(s.schedule, s.fetches[axis].block,
-                        stage_tile(s, axis, s.fetches[axis].is_k_major));
-}
-
 /// Plain loads wait in registers, so they gain nothing from more than two stages. cp.async gains
 /// nothing from one.
 int64_t choose_stages(const State& s) {
@@ -72,17 +82,6 @@ int64_t choose_stages(const State& s) {
   return sample_fitting(s.schedule, "depth", {3, 4, 2, 1},
                         [&](int64_t n) { return least <= n && n <= most; });
 }
-
-/// Whether fragments can be double-buffered, to load the next step's while this one computes. The
-/// steps must be all that a warp does in a stage, and alternate between the two copies. A thread's
-/// own instructions are so many that the compiler hides the loads among them by itself.
-bool can_load_ahead(const State& s) {
-  return !s.group.is_per_thread() && s.steps_fill_stage &&
-         s.tile.k / s.group.instruction_k % 2 == 0 &&
-         registers_of(s.group, s.tile, 2) <= Target::kRegistersPerThread;
-}
-
-}  // namespace
 
 bool is_stored_k_major(const Program& program, const Block& product, size_t factor) {
   // The longest iterator that steps through memory one element at a time decides.

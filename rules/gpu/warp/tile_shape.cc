@@ -88,12 +88,16 @@ int64_t registers_of(const MmaTraits& group, const TileShape& tile, int64_t step
          steps * (fragments(kM) + fragments(kN));
 }
 
-void choose_tile(State& s) {
+void choose_warp_tile(State& s) {
   for (const size_t axis : {kM, kN}) {
     s.tile.step[axis] = s.group.instruction[axis] * s.group.lanes[axis];
     choose_repeats(s, axis);
   }
   for (const size_t axis : {kM, kN}) choose_warps(s, axis);
+}
+
+void choose_tile(State& s) {
+  choose_warp_tile(s);
   choose_k(s);
 }
 

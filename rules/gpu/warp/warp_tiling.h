@@ -66,6 +66,11 @@ Tiling multi_level_tiling(std::string family, std::string name, std::vector<MmaT
 const TileStructure& chain_structure();
 Tiling chain_tiling(std::vector<MmaTraits> variants);
 
+// ---- halo_tiling.cc ----
+
+/// The `variants` have both operands along K. Of those for one type, the longest come first.
+Tiling halo_tiling(std::vector<MmaTraits> variants, const TileStructure& structure);
+
 // ---- warp_tiling.cc: see rules/contraction/tiling_steps.h ----
 
 /// For an unscheduled sum of products that the group can compute.
@@ -83,6 +88,8 @@ void bind_pair(Schedule& schedule, LoopRef m, LoopRef n, Unit unit);
 
 // ---- tile_shape.cc ----
 
+/// All of the tile but its K; and all of it.
+void choose_warp_tile(State& s);
 void choose_tile(State& s);
 /// The registers of a thread: its accumulators, and its operands for so many steps along K.
 int64_t registers_of(const MmaTraits& group, const TileShape& tile, int64_t steps = 1);
@@ -91,6 +98,10 @@ int64_t registers_of(const MmaTraits& group, const TileShape& tile, int64_t step
 
 /// Whether a factor of a sum of products is contiguous along K, rather than along M or N.
 bool is_stored_k_major(const Program& program, const Block& product, size_t factor);
+/// The cp.async that fetches vectors of up to `length`, if there is one.
+std::optional<IntrinsicName> cp_async_for(const State& s, size_t axis, int64_t length);
+/// Once the fetches are attached.
+int64_t choose_stages(const State& s);
 /// Has the product read A or B from a new copy in registers. A copy that is added after padding has
 /// no guards, as the intrinsics need.
 void add_fragment(State& s, size_t axis);

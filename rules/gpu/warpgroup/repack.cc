@@ -23,19 +23,6 @@ bool is_wanted(Schedule& schedule, int64_t factor) {
   return schedule.sample_branch(factor == 0 ? "repack_first" : "repack_second", {"yes", "no"}) == 0;
 }
 
-/// Whether the factor reads some element for more than one value of its iterators.
-bool has_windows(const Expr& factor) {
-  bool found = false;
-  for_each_load(factor, [&](const Access& load, const Guard&) {
-    for (const Index& index : load.indices) {
-      int64_t points = 1;
-      for (const Term& term : index.terms()) points *= term.digit_range().count();
-      found = found || points > index.range().count();
-    }
-  });
-  return found;
-}
-
 /// Orders the copy's result with the axes at `last` innermost, and starts each row on a boundary.
 void arrange(Schedule& schedule, BlockRef copy, const std::vector<size_t>& last) {
   const std::vector<int64_t> order =
