@@ -275,7 +275,8 @@ TEST(Tilings, CompeteWhereTheyMatchAndElseSayWhy) {
               {product_rule(*architecture("sm_80"), {"mma", "dp4a"})});
       },
       ThrowsMessage<ScheduleError>(
-          HasSubstr("mma: it needs allow=tf32; dp4a: it does not multiply f32 by f32")));
+          HasSubstr("mma: it needs allow=tf32; mma_halo: it slides no window over an image; "
+                    "dp4a: it does not multiply f32 by f32")));
 }
 
 TEST(Tilings, GiveOneReasonForEachBranchThatIsMissing) {
