@@ -99,7 +99,8 @@ void read_list(TextLines& lines, TaskList& list) {
     const int64_t first_line = lines.number() + 1;
     std::string text = at_latest_line(lines, [&] { return text_of_program(lines); });
     const Workload program = parse_program(std::move(text), {}, first_line);
-    if (*count > 0) at_latest_line(lines, [&] { list.add(program, *count); });
+    const std::string detail = fmt::format(":{}", first_line - 1);
+    if (*count > 0) at_latest_line(lines, [&] { list.add_program(program, detail, *count); });
   }
 }
 

@@ -1,5 +1,7 @@
 #include "frontend/task_list.h"
 
+#include <filesystem>
+
 #include "frontend/preset.h"
 
 namespace tilewright {
@@ -41,11 +43,14 @@ void TaskList::note_at(const std::string& place, const std::string& text) {
   notes_.add({file_, place, 1, text});
 }
 
-size_t TaskList::position_of(const Workload& workload) {
+size_t TaskList::position_of(const Workload& workload, std::string_view detail) {
   const Workload::Impl& impl = impl_of(workload);
   const auto [entry, is_new] =
       by_text_.try_emplace(impl.op.empty() ? impl.canonical : impl.text, tasks_.size());
-  if (is_new) tasks_.push_back({workload.text(), 0});
+  if (is_new) {
+    const std::string name = std::filesystem::path(file_).filename();
+    tasks_.push_back({workload.text(), 0, name + std::string(detail)});
+  }
   if (tasks_.size() > kMaxEntries) {
     fail<InputError>(
         "a command takes at most {} distinct workloads; a range such as m=1..4096 stands for many",
@@ -54,8 +59,14 @@ size_t TaskList::position_of(const Workload& workload) {
   return entry->second;
 }
 
-void TaskList::add(const Workload& workload, int64_t count) {
+void TaskList::add(const Workload& workload, int64_t count, std::span<const std::string> nodes) {
   Task& task = tasks_[position_of(workload)];
+  task.count = checked_add(task.count, count);
+  task.nodes.insert(task.nodes.end(), nodes.begin(), nodes.end());
+}
+
+void TaskList::add_program(const Workload& program, std::string_view detail, int64_t count) {
+  Task& task = tasks_[position_of(program, detail)];
   task.count = checked_add(task.count, count);
 }
 

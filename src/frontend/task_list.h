@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -16,6 +17,10 @@ struct Task {
   /// The workload's own. It takes a fiftieth of the memory, and a long log has many.
   std::string text;
   int64_t count = 1;
+  /// Where it was first read, such as "gemm.tw M=16" or "list.txt:7". Empty if not from a file.
+  std::string source;
+  /// The nodes of a model that it computes, over all its calls.
+  std::vector<std::string> nodes;
 
   Workload workload() const { return parse(text); }
 };
@@ -44,9 +49,11 @@ class TaskList {
   /// What was passed over, or read in one of two possible ways.
   const std::vector<Remark>& notes() const { return notes_.all; }
 
-  /// Names the file of the remarks that follow.
+  /// Names the file of the workloads and the remarks that follow.
   void begin_file(std::string name);
-  void add(const Workload& workload, int64_t count = 1);
+  void add(const Workload& workload, int64_t count = 1, std::span<const std::string> nodes = {});
+  /// `detail` follows the file's name in the task's `source`.
+  void add_program(const Workload& program, std::string_view detail, int64_t count = 1);
   /// The words are a preset's name, then its keys. A repeat is not parsed again.
   void add_preset(std::span<const std::string> words, int64_t count = 1);
   void leave_out(int64_t line, const std::string& why);
@@ -65,7 +72,7 @@ class TaskList {
     void add(const Remark& remark);
   };
 
-  size_t position_of(const Workload& workload);
+  size_t position_of(const Workload& workload, std::string_view detail = "");
 
   std::vector<Task> tasks_;
   /// By canonical line or text, and by the words as a file spelled them.

@@ -177,7 +177,8 @@ void read_workload_file(const std::string& name, std::istream& bytes, TaskList& 
                                  : at_latest_line(lines, [&] { return read_opening(lines); });
     }
     if (opening.kind == FileKind::kProgram) {
-      list.add(read_program(std::move(opening.text), lines, parse_named_sizes(overrides)));
+      list.add_program(read_program(std::move(opening.text), lines, parse_named_sizes(overrides)),
+                       overrides.empty() ? "" : " " + join(overrides, " "));
     } else if (overrides.empty()) {
       read_shape_list(opening, lines, list);
     } else {
