@@ -3,7 +3,7 @@
 #   make          builds build/tilewright and the library
 #   make run      tunes a matmul, on the first GPU or else on the CPU
 #   make test     builds everything and runs the tests; or one half, with test-cpp or test-python
-#   make wheel    builds the Python package, as build-wheel/*.whl
+#   make wheel    builds the Python package, as a manylinux wheel in build-wheel/
 #   make sanitize runs the tests of SUITES under AddressSanitizer and UBSan
 #   make fuzz     fuzzes each parser for SECONDS; TARGETS="npy traces" narrows that
 #   make lint     runs clang-format, clang-tidy, ruff and mypy; FOLDERS="src/ir tests/ir" narrows them
@@ -61,10 +61,12 @@ test-cpp:
 
 wheel:
 	@scripts/setup.sh python
-	rm -f $(BUILD)-wheel/*.whl
+	rm -f $(BUILD)-wheel/*.whl $(BUILD)-wheel/plain/*.whl
 	CXX="$${CXX:-c++}" CMAKE_ARGS="$(CMAKE_FLAGS)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
 	  $(PYTHON) -m pip wheel --quiet --no-deps --no-build-isolation \
-	  -C build-dir=$(BUILD)-wheel --wheel-dir $(BUILD)-wheel .
+	  -C build-dir=$(BUILD)-wheel --wheel-dir $(BUILD)-wheel/plain .
+	PATH="$(abspath $(dir $(PYTHON))):$$PATH" \
+	  $(PYTHON) -m auditwheel repair --wheel-dir $(BUILD)-wheel $(BUILD)-wheel/plain/*.whl
 
 test-python: wheel
 	$(PYTHON) -m pip install --quiet --no-deps --force-reinstall $(BUILD)-wheel/*.whl
