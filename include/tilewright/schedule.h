@@ -125,7 +125,8 @@ class Schedule {
   /// Has the warpgroups take turns to issue the two products of an overlapped loop.
   void ping_pong(LoopRef loop);
   /// Has a loop skip the iterations in which a mask on indices leaves it nothing to change. To skip
-  /// terms whose weight is zero, the workload must allow `rescale`.
+  /// terms whose weight is zero, the workload must allow `rescale`. A loop of any mode also skips
+  /// those that have none of the rows that `group_rows` has sorted.
   void trim(LoopRef loop);
 
   // ---- Blocks ----
@@ -186,6 +187,11 @@ class Schedule {
   /// For an unscheduled reduction of `select(e % m == c, x, identity)`, where the index e has the
   /// reducing iterator at `position`: visits only those of its values at which that holds.
   void skip_terms(BlockRef block, std::int64_t position);
+  /// For unscheduled sums of products whose `factor` is read at one index from data, as in
+  /// `W[E[i], j, k]`: sorts the rows i by that index into tiles of `rows`, over each of which it is
+  /// constant. Returns the blocks that sort, in order.
+  std::vector<BlockRef> group_rows(const std::vector<BlockRef>& products, std::int64_t factor,
+                                   std::int64_t rows);
   /// In a sum of products, `f32(A[i, k])` becomes `f32(f16(A[i, k]))`, so that `reindex` converts
   /// on the way in. The factor must have 8 bits and `type` be f16 or bf16, which is exact.
   void convert_factor(BlockRef block, std::int64_t factor, DType type);
