@@ -2,6 +2,6 @@
 
     importer ─► graph of statements ─► regions ─► layouts ─► a program for each region
 
-An importer spells each node with the functions of `elementwise`, `views`, `reductions`, `products`
-and `indexed`. Together they are the one table that all frameworks share.
+An importer spells each node with the functions of `elementwise`, `views`, `reductions`, `products`,
+`gathers` and `indexed`. Together they are the one table that all frameworks share.
 """

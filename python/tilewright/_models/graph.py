@@ -125,6 +125,8 @@ class Value:
     # The framework's, in elements, and whether we have to keep them.
     strides: Shape | None = None
     is_pinned: bool = False
+    # Whether it is an input that is the same at every call, and that we may lay out as we like.
+    is_constant: bool = False
     # A view or a formula is spelled out by each reader, and never stored.
     is_view: bool = False
     view_depth: int = 0
@@ -207,6 +209,13 @@ class Value:
     def operands(self) -> list["Value"]:
         """Its inputs, with each view replaced by what it shows."""
         return list(dict.fromkeys(base for each in self.inputs for base in each.bases))
+
+    @cached_property
+    def tables(self) -> set["Value"]:
+        """The operands whose elements it takes as indices."""
+        body = self.definition.body if isinstance(self.definition, Statement) else 0
+        indices = (index for read in reads_in(body) for index in read.indices)
+        return {base for index in indices for read in reads_in(index) for base in read.tensor.bases}
 
     @property
     def bases(self) -> list["Value"]:
@@ -293,11 +302,16 @@ def ancestors(values: Iterable[Value], enters: Callable[[Value], bool]) -> set[V
 class Graph:
     """What the `sinks` need: the model's outputs, and the nodes that have other effects."""
 
-    def __init__(self, sinks: Iterable[Value], misses: Sequence[Miss]) -> None:
+    def __init__(
+        self, sinks: Iterable[Value], misses: Sequence[Miss], *, has_framework: bool = True
+    ) -> None:
         self.misses = list(misses)
+        # With none, every statement needs a region, and the ranges of the sizes are exact.
+        self.has_framework = has_framework
         # No view is among them.
         self.values = in_order(ancestors(sinks, lambda _: True))
         self.readers: dict[Value, list[Value]] = {value: [] for value in self.values}
         for value in self.values:
             for operand in value.operands:
                 self.readers[operand].append(value)
+        self.tables = {table for value in self.values for table in value.tables}

@@ -9,6 +9,8 @@
 4. The reductions next to a product are grouped with their elementwise neighbours, as a norm, a
    softmax or a pooling. They are kernels of their own, so they are tuned and judged apart.
 
+A graph with no framework skips 3 and 4; `remainder` takes all that is left of it.
+
 No path leaves a region and returns to it, so each can run as one call.
 """
 
@@ -104,7 +106,7 @@ def _follows(value: Value, base: Value) -> bool:
         return _follows(value.definition.of, base)
     assert isinstance(value.definition, Statement)
     reads = [read for read in reads_in(value.definition.body) if base in read.tensor.bases]
-    return all(
+    return base not in value.tables and all(
         read.fill is None
         and None not in (loops := [*map(shifted_loop, read.indices)])
         and {*loops, 0} == {*value.definition.axes, 0}
@@ -147,9 +149,11 @@ class _Cutter:
                 self._add(self._with_epilogue(value))
         for region in self.regions:
             self._take_prologues(region)
-        self._join_products()
+        if graph.has_framework:
+            self._join_products()
         self.regions += chains
-        self._group_reductions()
+        if graph.has_framework:
+            self._group_reductions()
         for value in graph.values:
             if isinstance(value.definition, Preset):
                 self._add(Region({value}, [value]))
@@ -158,12 +162,16 @@ class _Cutter:
         self.regions.append(region)
         self._owners |= dict.fromkeys(region.replaces, region)
 
+    def _is_free(self, value: Value) -> bool:
+        """A table of indices is left out, since its reader takes it only from memory."""
+        return value not in self._owners and value not in self._graph.tables
+
     def _is_free_map(self, value: Value) -> bool:
-        return value.is_map and value not in self._owners
+        return value.is_map and self._is_free(value)
 
     def _is_apart(self, value: Value) -> bool:
         """Whether it is in no kernel that the framework generates."""
-        return value in self._owners or not is_fusible(value)
+        return not self._is_free(value) or not is_fusible(value)
 
     def _is_stored(self, value: Value) -> bool:
         """Whether it is in memory, however the graph is cut."""
@@ -173,7 +181,7 @@ class _Cutter:
 
     def _take_chains(self, may_rescale: bool) -> list[Region]:
         """A parted attention operator stays with the framework, and its values in no region."""
-        finder = ChainFinder(self._readers, lambda value: value not in self._owners, may_rescale)
+        finder = ChainFinder(self._readers, self._is_free, may_rescale)
         regions = []
         for sums in self._graph.values:
             if not sums.product or sums in self._owners:
@@ -313,7 +321,7 @@ class _Cutter:
 
     def _group_reductions(self) -> None:
         def is_free(value: Value) -> bool:
-            return isinstance(value.definition, Statement) and value not in self._owners
+            return isinstance(value.definition, Statement) and self._is_free(value)
 
         # A path between two values of one stage passes through no other kind of value.
         stage: dict[Value, int] = {}
