@@ -35,6 +35,8 @@ struct LaunchOptions {
   void* workspace = nullptr;
   /// A CUstream or a cudaStream_t. A kernel for the CPU has no use for it.
   void* stream = nullptr;
+  /// The memory that `Kernel::prepare` has filled, if the workload has constants.
+  const void* prepared = nullptr;
 };
 
 /// A compiled workload. A tuned range holds a few schedules, of which each launch picks one by its
@@ -50,13 +52,25 @@ class Kernel {
   /// Enough for any sizes.
   std::size_t workspace_bytes() const;
 
+  /// What `prepare` needs. One prepared form serves all sizes.
+  std::size_t prepared_bytes() const;
+
+  /// Reads the `constant` tensors, given in declared order, into `prepared_bytes()` of device
+  /// memory at a multiple of 256 bytes, in the form that this kernel wants. On a GPU it queues that
+  /// work on the stream. Once it is done, they may be freed. Throws InputError as a launch does.
+  void prepare(std::span<const Argument> constants, void* memory, void* stream = nullptr) const;
+  void prepare(std::initializer_list<Argument> constants, void* memory,
+               void* stream = nullptr) const {
+    prepare(std::span(constants.begin(), constants.size()), memory, stream);
+  }
+
   /// On a GPU, queues the kernels on the stream, in the calling thread's current context, and does
   /// not wait. On the CPU, runs them. It allocates nothing.
   ///
-  /// `tensors` are the inputs as declared, then the outputs. An output may be the very memory of an
-  /// input that is read only at the element being written. Throws InputError, having launched
-  /// nothing, for any other overlap, a wrong count, a size outside its range, an address that is
-  /// not aligned as the kernel needs, or a DLPack tensor that is not as declared.
+  /// `tensors` are the inputs as declared but for the constants, then the outputs. An output may be
+  /// the very memory of an input that is read only at the element being written. Throws InputError,
+  /// having launched nothing, for any other overlap, a wrong count, a size outside its range, an
+  /// address that is not aligned as the kernel needs, or a DLPack tensor that is not as declared.
   void operator()(std::span<const Argument> tensors, const LaunchOptions& options = {}) const;
   void operator()(std::initializer_list<Argument> tensors,
                   const LaunchOptions& options = {}) const {

@@ -201,6 +201,20 @@ class Schedule {
   /// `C[i, j] += As[i, k] * ...`, so that each element is converted once.
   void hoist_cast(BlockRef block, std::int64_t factor);
 
+  // ---- Constants ----
+
+  /// Has a new, unattached block compute a part of a block's value into global memory, once for
+  /// each value that it can take: `S[k / 128] + 1` gets an element for each 128 of k. An integer
+  /// that fits a byte is stored in one. The parts are the value, then those of each of its operands
+  /// in turn.
+  BlockRef extract(BlockRef block, std::int64_t part);
+  /// Packs the last axis of an unscheduled block's result into one i32, its first element lowest.
+  /// The values must be integers that are known to fit their share of the bits.
+  void pack_bits(BlockRef block);
+  /// Moves a block that depends only on constants into the preparation, which runs once for many
+  /// launches. Its result must be a global temporary, and it must keep a nest to itself.
+  void prepare(BlockRef block);
+
   // ---- Buffers, each named by an operand of a block ----
 
   /// Moves a temporary to another kind of memory.

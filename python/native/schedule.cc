@@ -115,6 +115,9 @@ void bind_block_steps(nb::class_<Schedule>& steps) {
       .def("transform_block_layout", &Schedule::transform_block_layout, "block"_a, "groups"_a)
       .def("split_iterator", &Schedule::split_iterator, "block"_a, "position"_a, "inner"_a)
       .def("skip_terms", &Schedule::skip_terms, "block"_a, "position"_a)
+      .def("extract", &Schedule::extract, "block"_a, "part"_a)
+      .def("pack_bits", &Schedule::pack_bits, "block"_a)
+      .def("prepare", &Schedule::prepare, "block"_a)
       .def(
           "convert_factor",
           [](Schedule& self, BlockRef block, int64_t factor, nb::handle type) {

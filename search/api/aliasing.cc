@@ -6,22 +6,6 @@
 #include "search/measure/candidate.h"
 
 namespace tilewright {
-namespace {
-
-struct ByteRange {
-  std::uintptr_t begin = 0;
-  std::uintptr_t end = 0;
-
-  static ByteRange at(const void* address, int64_t bytes) {
-    const auto begin = reinterpret_cast<std::uintptr_t>(address);
-    return {begin, begin + bytes};
-  }
-  bool meets(const ByteRange& other) const {
-    return std::max(begin, other.begin) < std::min(end, other.end);
-  }
-};
-
-}  // namespace
 
 AliasingRule::AliasingRule(const Workload& workload) {
   const std::shared_ptr<const Computation> computation = computation_of(workload);
@@ -41,17 +25,20 @@ AliasingRule::AliasingRule(const Workload& workload) {
 }
 
 void AliasingRule::check(const kir::Plan& plan, std::span<void* const> tensors,
-                         std::span<const int64_t> sizes, const void* workspace,
-                         int64_t workspace_bytes) const {
+                         std::span<const int64_t> sizes, ByteRange workspace,
+                         ByteRange prepared) const {
+  if (workspace.meets(prepared)) fail<InputError>("the workspace overlaps the prepared memory");
   const auto bytes_of = [&](size_t position) {
     const kir::Global& global = plan.globals[position];
+    if (global.is_constant) return ByteRange{};
     return ByteRange::at(tensors[position],
                          plan.span(global, sizes) * byte_size(global.memory->type));
   };
   for (size_t second = 0; second < tensors.size(); ++second) {
     const ByteRange bytes = bytes_of(second);
-    if (bytes.meets(ByteRange::at(workspace, workspace_bytes))) {
-      fail<InputError>("{} overlaps the workspace", names_[second]);
+    if (bytes.meets(workspace)) fail<InputError>("{} overlaps the workspace", names_[second]);
+    if (second >= inputs_ && bytes.meets(prepared)) {
+      fail<InputError>("the output {} overlaps the prepared memory", names_[second]);
     }
     for (size_t first = 0; second >= inputs_ && first < second; ++first) {
       if (!bytes.meets(bytes_of(first))) continue;

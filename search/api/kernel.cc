@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <memory_resource>
 #include <utility>
 
@@ -9,12 +10,15 @@
 #include "runtime/device.h"
 #include "runtime/dlpack.h"
 #include "runtime/executable.h"
+#include "runtime/preparation.h"
 #include "search/api/aliasing.h"
 #include "search/api/load.h"
 #include "search/evolve/builder_pool.h"
 #include "search/evolve/default_schedule.h"
 #include "search/measure/verify.h"
+#include "support/map_to_vector.h"
 #include "support/parallel.h"
+#include "support/text.h"
 
 namespace tilewright {
 
@@ -22,9 +26,14 @@ struct Kernel::Impl {
   explicit Impl(Loaded compiled)
       : loaded(std::move(compiled)),
         overlaps(loaded.largest().schedule.workload()),
-        device(find_device(state_of(loaded.largest().schedule).target)) {
+        device(find_device(state_of(loaded.largest().schedule).target)),
+        prepared(map_to_vector(loaded.parts,
+                               [](const Loaded::Part& part) { return &part.candidate.plan; })) {
+    const std::span<const kir::Global> tensors = tensors_of(loaded.largest().plan);
+    for (size_t i = 0; i < tensors.size(); ++i)
+      (tensors[i].is_constant ? constants : passed).push_back(i);
     for (const auto& [candidate, serves] : loaded.parts) {
-      workspace_bytes = std::max(workspace_bytes, tilewright::workspace_bytes(candidate.plan));
+      workspace_bytes = std::max(workspace_bytes, launch_workspace_bytes(candidate.plan));
       // Now rather than at the first launch, which may be under a graph's capture.
       if (device) executables.push_back(load_executable(*device, candidate.plan, candidate.binary));
     }
@@ -52,10 +61,63 @@ struct Kernel::Impl {
                      state_of(loaded.largest().schedule).target.arch_name());
   }
 
+  /// Throws InputError, listing them, unless there is one for each of these positions.
+  void check_count(std::span<const size_t> positions, size_t count, std::string_view what) const {
+    if (count == positions.size()) return;
+    const auto name = [&](size_t i) { return loaded.largest().plan.globals[i].memory->name; };
+    fail<InputError>("expected {} {} ({}), but got {}", positions.size(), what,
+                     join(positions, ", ", name), count);
+  }
+
+  void check_prepared(const void* memory) const {
+    if (prepared.bytes == 0) return;
+    if (memory == nullptr) {
+      fail<InputError>("this kernel has constants, which `prepare` must put in {} bytes of memory",
+                       prepared.bytes);
+    }
+    if (std::bit_cast<std::uintptr_t>(memory) % kWorkspaceAlignment != 0) {
+      fail<InputError>("the prepared memory must be at a multiple of {} bytes, but it is at {}",
+                       kWorkspaceAlignment, memory);
+    }
+  }
+
+  /// Points the constants among all the `tensors` to their copies, and returns the part's launch.
+  Arguments launch_of(size_t part, std::span<void*> tensors, Arguments given) const {
+    check_prepared(given.prepared);
+    auto* memory = static_cast<std::byte*>(given.prepared);
+    for (const size_t i : constants) {
+      if (prepared.copies[i]) tensors[i] = memory + prepared.copies[i]->offset;
+    }
+    given.tensors = tensors;
+    given.phase = Phase::kLaunch;
+    given.prepared = memory + prepared.regions[part].offset;
+    return given;
+  }
+
   void launch(size_t part, Arguments arguments) const {
     if (!device) fail_for_want_of_device();
     arguments.shares_with_capture = true;
     executables[part]->launch(arguments);
+  }
+
+  /// The address and the description of each of the plan's tensors. Null for those not given.
+  struct Placed {
+    std::pmr::vector<void*> addresses;
+    std::pmr::vector<const detail::Described*> descriptions;
+    bool is_described = false;
+  };
+  Placed place(std::span<const Argument> given, std::span<const size_t> positions,
+               std::pmr::memory_resource* arena) const {
+    const size_t count = prepared.copies.size();
+    Placed placed{std::pmr::vector<void*>(count, arena),
+                  std::pmr::vector<const detail::Described*>(count, arena)};
+    for (size_t i = 0; i < given.size(); ++i) {
+      placed.addresses[positions[i]] = const_cast<void*>(given[i].address_);
+      if (!given[i].described_) continue;
+      placed.descriptions[positions[i]] = &*given[i].described_;
+      placed.is_described = true;
+    }
+    return placed;
   }
 
   Loaded loaded;
@@ -63,6 +125,10 @@ struct Kernel::Impl {
   int64_t workspace_bytes = 0;
   /// Unset, and there are no executables, if no device here has the kernel's architecture.
   std::optional<Target> device;
+  PreparedLayout prepared;
+  /// The positions among the plan's tensors of the constants, and of the others.
+  std::vector<size_t> constants;
+  std::vector<size_t> passed;
   /// One for each part.
   std::vector<std::unique_ptr<Executable>> executables;
 };
@@ -78,6 +144,8 @@ Kernel make_kernel(Loaded loaded) {
 Origin Kernel::origin() const { return impl_->loaded.origin; }
 std::size_t Kernel::workspace_bytes() const { return impl_->workspace_bytes; }
 
+std::size_t Kernel::prepared_bytes() const { return impl_->prepared.bytes; }
+
 const Schedule& Kernel::schedule(const std::vector<std::int64_t>& sizes) const {
   return impl_->serving(sizes).schedule;
 }
@@ -86,24 +154,53 @@ const std::string& Kernel::source(const std::vector<std::int64_t>& sizes) const 
   return impl_->serving(sizes).source;
 }
 
+void Kernel::prepare(std::span<const Argument> constants, void* memory, void* stream) const {
+  const Impl& self = *impl_;
+  self.check_count(self.constants, constants.size(), "constants");
+  self.check_prepared(memory);
+  const Impl::Placed placed =
+      self.place(constants, self.constants, std::pmr::get_default_resource());
+  const kir::Plan& whole = self.loaded.largest().plan;
+  const std::vector<int64_t> sizes =
+      map_to_vector(whole.sizes, [](const kir::Size& size) { return size.range.min; });
+  if (placed.is_described)
+    check_descriptions(whole, placed.descriptions, sizes, self.launching_gpu());
+  Arguments arguments{.tensors = placed.addresses,
+                      .sizes = sizes,
+                      .stream = static_cast<CUstream_st*>(stream),
+                      .phase = Phase::kPrepare};
+  check_arguments(whole, arguments);
+  for (const size_t i : self.constants) {
+    const auto bytes = ByteRange::at(placed.addresses[i], largest_bytes(whole, whole.globals[i]));
+    if (!bytes.meets(ByteRange::at(memory, self.prepared.bytes))) continue;
+    fail<InputError>("{} overlaps the prepared memory", whole.globals[i].memory->name);
+  }
+  if (!self.device) self.fail_for_want_of_device();
+
+  auto* first = static_cast<std::byte*>(memory);
+  for (const size_t i : self.constants) {
+    const std::optional<PreparedLayout::Copy>& copy = self.prepared.copies[i];
+    if (!copy || copy->bytes == 0) continue;
+    self.executables.back()->copy(first + copy->offset, placed.addresses[i], copy->bytes,
+                                  arguments.stream);
+  }
+  for (size_t part = 0; part < self.executables.size(); ++part) {
+    if (!self.prepared.regions[part].is_own) continue;
+    arguments.prepared = first + self.prepared.regions[part].offset;
+    self.launch(part, arguments);
+  }
+}
+
 void Kernel::operator()(std::span<const Argument> tensors, const LaunchOptions& options) const {
   const Impl& self = *impl_;
   // Every part has the same tensors and sizes.
   const kir::Plan& whole = self.loaded.largest().plan;
-  check_tensor_count(whole, tensors.size());
+  self.check_count(self.passed, tensors.size(), "tensors");
 
   std::array<std::byte, 1024> stack;
   std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
-  std::pmr::vector<void*> addresses(tensors.size(), &arena);
-  std::pmr::vector<const detail::Described*> descriptions(tensors.size(), &arena);
+  auto [addresses, descriptions, is_described] = self.place(tensors, self.passed, &arena);
   std::pmr::vector<int64_t> sizes(options.sizes.begin(), options.sizes.end(), &arena);
-  bool is_described = false;
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    addresses[i] = const_cast<void*>(tensors[i].address_);
-    if (!tensors[i].described_) continue;
-    descriptions[i] = &*tensors[i].described_;
-    is_described = true;
-  }
   if (is_described && sizes.empty()) {
     sizes.resize(whole.sizes.size());
     read_sizes(whole, descriptions, sizes);
@@ -112,16 +209,31 @@ void Kernel::operator()(std::span<const Argument> tensors, const LaunchOptions& 
   const size_t part = self.part_for(sizes);
   const kir::Plan& plan = self.loaded.parts[part].candidate.plan;
   if (is_described) check_descriptions(plan, descriptions, sizes, self.launching_gpu());
-  const Arguments arguments{addresses, sizes, options.workspace,
-                            static_cast<CUstream_st*>(options.stream)};
+  const Arguments arguments = self.launch_of(part, addresses,
+                                             {.sizes = sizes,
+                                              .workspace = options.workspace,
+                                              .stream = static_cast<CUstream_st*>(options.stream),
+                                              .prepared = const_cast<void*>(options.prepared)});
   check_arguments(plan, arguments);
-  self.overlaps.check(plan, addresses, sizes, options.workspace, self.workspace_bytes);
+  self.overlaps.check(plan, addresses, sizes,
+                      ByteRange::at(options.workspace, self.workspace_bytes),
+                      ByteRange::at(options.prepared, self.prepared.bytes));
   self.launch(part, arguments);
 }
 
 void launch_disjoint(const Kernel& kernel, const Arguments& arguments) {
   const Kernel::Impl& impl = detail::Internals::impl(kernel);
-  impl.launch(impl.part_for(arguments.sizes), arguments);
+  const size_t part = impl.part_for(arguments.sizes);
+  if (impl.constants.empty() && impl.prepared.bytes == 0) {
+    impl.launch(part, arguments);
+    return;
+  }
+  impl.check_count(impl.passed, arguments.tensors.size(), "tensors");
+  std::array<std::byte, 512> stack;
+  std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
+  std::pmr::vector<void*> tensors(impl.prepared.copies.size(), &arena);
+  for (size_t i = 0; i < impl.passed.size(); ++i) tensors[impl.passed[i]] = arguments.tensors[i];
+  impl.launch(part, impl.launch_of(part, tensors, arguments));
 }
 
 SavedKernel save_kernel(const Kernel& kernel) {

@@ -10,7 +10,8 @@
 namespace tilewright {
 
 /// A launch on addresses, by a caller who knows that no output overlaps another tensor or the
-/// workspace. It checks all else.
+/// workspace. It checks all else. As in a public launch, the tensors leave out the constants, and
+/// `prepared` is what `Kernel::prepare` has filled.
 void launch_disjoint(const Kernel& kernel, const Arguments& arguments);
 
 /// All that is needed to build a Kernel again, on any machine. It holds no machine code.

@@ -167,6 +167,33 @@ Enclosure function_of(Op op, const Enclosure& x) {
   return result;
 }
 
+Enclosure bits_of(Op op, const Enclosure& a, const Enclosure& b) {
+  const auto at = [&](double x) {
+    return apply(op, i32, std::array{Scalar::of(i32, x), Scalar::of(i32, b.low)}).as_double();
+  };
+  if (!b.is_point()) return kAnyInteger;
+  if (a.is_point() || op == Op::kShiftRight) return {at(a.low), at(a.high)};
+  return b.low >= 0 ? Enclosure{0, b.low} : kAnyInteger;
+}
+
+Enclosure decoded(Coding coding, const Enclosure& codes) {
+  const auto at = [&](int code) { return Enclosure::of(decode(coding, code)); };
+  if (codes.low < 0 || codes.high > 255) return Enclosure::anything();
+  Enclosure values = at(static_cast<int>(codes.low));
+  for (int code = static_cast<int>(codes.low) + 1; code <= codes.high; ++code) {
+    values = hull(values, at(code));
+  }
+  return values;
+}
+
+/// Codes rise with the value, or for e2m1 with its magnitude on each side of zero.
+Enclosure encoded(Coding coding, const Enclosure& value) {
+  const auto at = [&](double x) { return Enclosure::of(encode(coding, static_cast<float>(x))); };
+  if (value.is_anything()) return {0, coding == Coding::kE2M1 ? 15.0 : 255.0};
+  const Enclosure ends = hull(at(value.low), at(value.high));
+  return holds_zero(value) ? hull(ends, at(0)) : ends;
+}
+
 Enclosure comparison(Op op, const Enclosure& a, const Enclosure& b) {
   if (a.is_nan() || b.is_nan()) return Enclosure::of(op == Op::kNotEqual ? 1 : 0);
   if (a.is_anything() || b.is_anything()) return kEitherTruth;
@@ -208,6 +235,9 @@ Enclosure enclose(Op op, DType operand, const Enclosure& a, const Enclosure& b) 
   if (op == Op::kOr) return {std::max(a.low, b.low), std::max(a.high, b.high)};
   if (op == Op::kNot) return {1 - a.high, 1 - a.low};
   if (op >= Op::kLess) return comparison(op, a, b);
+  if (op == Op::kShiftRight || op == Op::kBitAnd) return bits_of(op, a, b);
+  if (is_decoding(op)) return decoded(arithmetic::coding_of(op), a);
+  if (is_encoding(op)) return encoded(arithmetic::coding_of(op), a);
   if (operand == i32) return integer_arithmetic(op, a, b);
   if (op == Op::kPow) return outward(power_of(a, b));
   if (a.is_nan() || b.is_nan()) return not_a_number();

@@ -6,9 +6,12 @@
 #include <map>
 #include <mutex>
 #include <numbers>
+#include <ranges>
 #include <set>
+#include <tuple>
 
 #include "ir/arithmetic.h"
+#include "ir/tree.h"
 #include "search/check/products.h"
 #include "support/random.h"
 
@@ -53,6 +56,7 @@ class Weights {
     if (apply == nullptr || expr.type() == DType::kBool) return {};
     const Op op = apply->op;
     if (is_unary_function(op) && arithmetic::elementary(op, 0) != 0) return {};
+    if (op == Op::kShiftRight || op == Op::kBitAnd || is_decoding(op)) return {};
     if (op == Op::kPow) {
       const auto* exponent = apply->operands[1].as<Scalar>();
       return exponent != nullptr && exponent->as_double() > 0 ? of(apply->operands[0]) : Set();
@@ -109,13 +113,44 @@ double draw_near(DType type, std::span<const double> constants, Random& random) 
   return constant + (step * static_cast<double>(random.between(-1, 1)));
 }
 
+/// For contents that are no numbers. Exponents lie within `spread` of `middle`.
+Scalar draw_code(DType type, Contents contents, int middle, int64_t spread, Random& random) {
+  if (contents == Contents::kBitFields)
+    return {type, random.next() >> (64 - (8 * byte_size(type)))};
+  const int64_t exponent = middle + random.between(-spread, spread);
+  return {type, encode(Coding::kE8M0, std::ldexp(1.0F, static_cast<int>(exponent)))};
+}
+
 }  // namespace
+
+Contents contents_of(const Program& program, BufferId input) {
+  if (program.buffer(input).coding == Coding::kE8M0) return Contents::kExponents;
+  if (is_float(program.buffer(input).type) || program.buffer(input).type == DType::kBool) {
+    return Contents::kNumbers;
+  }
+  std::set<BufferId> taken_apart;
+  const auto note = [&](const Access& load, const Guard&) { taken_apart.insert(load.buffer); };
+  const std::vector<BlockSite> blocks = blocks_of(program);
+  for (const BlockSite& block : std::views::reverse(blocks)) {
+    const bool is_packing = program.buffer(block->target.buffer).role == BufferRole::kOutput &&
+                            is_packed(program.buffer(block->target.buffer).coding);
+    if (is_packing) continue;
+    if (!block->combine && taken_apart.contains(block->target.buffer))
+      for_each_load(block->value, note);
+    for_each_part(block->value, [&](const Expr& part) {
+      if (part.as<Apply>() != nullptr && part.as<Apply>()->op == Op::kBitAnd)
+        for_each_load(part, note);
+    });
+  }
+  return taken_apart.contains(input) ? Contents::kBitFields : Contents::kNumbers;
+}
 
 InputSource::InputSource(const Statements& statements, std::uint64_t seed, int64_t period)
     : seed_(seed), period_(period) {
   const std::vector<BufferId> ids = statements.program().with_role(BufferRole::kInput);
   for (const BufferId id : ids) {
-    inputs_.push_back({statements.program().buffer(id).type, statements.elements(id)});
+    inputs_.push_back({statements.program().buffer(id).type, statements.elements(id), 1,
+                       contents_of(statements.program(), id)});
   }
   const auto has_equal_rows = [&](const Input& input) {
     return input.elements > period_ && input.elements % period_ == 0;
@@ -168,6 +203,11 @@ Tensor InputSource::draw(size_t input, const InputStyle& style) const {
     // A kernel is likeliest to lose the first term or the last.
     const bool is_end = position == 0 || position == (elements - 1) % period_;
     if (style.density < 1 && !is_end && !random.chance(style.density)) continue;
+    if (const Contents contents = inputs_[input].contents; contents != Contents::kNumbers) {
+      const int64_t spread = style.values == Values::kWide ? 12 : 1;
+      pattern.set(position, draw_code(type, contents, style.scale, spread, random));
+      continue;
+    }
     double value = 0;
     if (type == DType::kBool) {
       value = random.chance(0.5) ? 1 : 0;
@@ -190,12 +230,13 @@ Patterns InputSource::draw(const InputStyles& styles) const {
   return patterns;
 }
 
-Tensor timing_pattern(DType type, std::uint64_t seed) {
+Tensor timing_pattern(DType type, std::uint64_t seed, Contents contents) {
   // Drawing one takes as long as timing a kernel does.
   static std::mutex mutex;
-  static std::map<std::pair<DType, std::uint64_t>, Tensor> drawn;
+  static std::map<std::tuple<DType, std::uint64_t, Contents>, Tensor> drawn;
   const std::scoped_lock lock(mutex);
-  if (const auto known = drawn.find({type, seed}); known != drawn.end()) return known->second;
+  if (const auto known = drawn.find({type, seed, contents}); known != drawn.end())
+    return known->second;
 
   // Integers get a spread that fills a byte.
   const double deviation = is_float(type) ? 1 : 32;
@@ -203,9 +244,11 @@ Tensor timing_pattern(DType type, std::uint64_t seed) {
   Random random(seed);
   Tensor pattern = Tensor::zeros(type, {InputSource::kLongestPeriod});
   for (int64_t position = 0; position < pattern.elements(); ++position) {
-    pattern.set(position, Scalar::of(type, mean + (deviation * draw_normal(random))));
+    pattern.set(position, contents == Contents::kNumbers
+                              ? Scalar::of(type, mean + (deviation * draw_normal(random)))
+                              : draw_code(type, contents, 0, 2, random));
   }
-  return drawn[{type, seed}] = std::move(pattern);
+  return drawn[{type, seed, contents}] = std::move(pattern);
 }
 
 }  // namespace tilewright

@@ -37,6 +37,11 @@ struct InputStyle {
 /// One for each input.
 using InputStyles = std::vector<InputStyle>;
 
+/// What an input's integers stand for. Small numbers would leave most of a packed word zero, and be
+/// the exponents of scales near 2^-127.
+enum class Contents : std::uint8_t { kNumbers, kBitFields, kExponents };
+Contents contents_of(const Program& program, BufferId input);
+
 /// Draws inputs for one program, as flat patterns whose repetition gives their elements in
 /// row-major order.
 class InputSource {
@@ -62,6 +67,7 @@ class InputSource {
     int64_t elements = 0;
     /// The terms of the longest sum that is zero where this input is.
     int64_t terms = 1;
+    Contents contents{};
   };
 
   std::uint64_t seed_;
@@ -72,6 +78,6 @@ class InputSource {
 
 /// A block of normally distributed values, to be repeated likewise. A card draws more power, and so
 /// runs slower, on these than on zeros or small integers.
-Tensor timing_pattern(DType type, std::uint64_t seed);
+Tensor timing_pattern(DType type, std::uint64_t seed, Contents contents = Contents::kNumbers);
 
 }  // namespace tilewright

@@ -39,7 +39,8 @@ class LoopNests final : public Computation {
   Patterns timing_case(std::span<const int64_t> /*sizes*/) const override {
     Patterns patterns;
     for (const BufferId input : program().with_role(BufferRole::kInput)) {
-      patterns.push_back(timing_pattern(program().buffer(input).type, patterns.size()));
+      patterns.push_back(timing_pattern(program().buffer(input).type, patterns.size(),
+                                        contents_of(program(), input)));
     }
     return patterns;
   }

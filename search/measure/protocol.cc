@@ -59,7 +59,8 @@ struct MessageWriter : cereal::BinaryOutputArchive {
 namespace kir {
 
 TILEWRIGHT_FIELDS(MemoryInfo, name, type, scope, elements)
-TILEWRIGHT_FIELDS(Global, memory, role, shape, strides, alignment, may_alias, row_count)
+TILEWRIGHT_FIELDS(Global, memory, role, shape, strides, alignment, may_alias, row_count,
+                  is_constant, coding)
 TILEWRIGHT_FIELDS(Im2col, lower, upper, steps, pixels)
 TILEWRIGHT_FIELDS(TensorMapInfo, name, memory, extents, strides, box, swizzle, im2col, eviction,
                   rounds_to_tf32)
@@ -67,7 +68,7 @@ TILEWRIGHT_FIELDS(TensorMapInfo, name, memory, extents, strides, box, swizzle, i
 template <typename Archive>
 void serialize(Archive& archive, Kernel& kernel) {
   archive(kernel.name, kernel.maps, kernel.globals, kernel.ctas, kernel.cluster, kernel.threads,
-          kernel.shared_bytes, kernel.dependent_launch);
+          kernel.shared_bytes, kernel.dependent_launch, kernel.prepares);
 }
 
 template <typename Archive>

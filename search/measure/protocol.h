@@ -30,7 +30,7 @@
 namespace tilewright::protocol {
 
 /// Raised with every change to these messages, since a worker of another build may be found.
-inline constexpr int kVersion = 4;
+inline constexpr int kVersion = 5;
 
 /// The limit for work on the host, such as starting the driver or loading a library from disk.
 inline constexpr Seconds kPatience{60};

@@ -36,7 +36,8 @@ bool is_at_most(const std::optional<std::set<BufferId>>& fed, BufferId output) {
 }
 
 bool are_laid_out_alike(const Buffer& a, const Buffer& b) {
-  return byte_size(a.type) == byte_size(b.type) && a.shape == b.shape && a.strides == b.strides;
+  return !a.is_constant && byte_size(a.type) == byte_size(b.type) && a.shape == b.shape &&
+         a.strides == b.strides;
 }
 
 }  // namespace

@@ -128,13 +128,20 @@ std::string kernel_call(const kir::Plan& plan, const kir::Kernel& kernel) {
 std::string print_c_functions(const kir::Plan& plan, std::string_view entry, bool is_static,
                               CLibrary& library) {
   std::string text;
-  std::string calls;
   for (const kir::Kernel& kernel : plan.kernels) {
     text += CKernelPrinter(plan, kernel, library).print_kernel() + "\n";
-    calls += kernel_call(plan, kernel);
   }
-  text += fmt::format("{}void {}(void* const* arrays, const i64* sizes) {{\n{}}}\n",
-                      is_static ? "static " : "", entry, wrap_statements(calls));
+  for (const bool prepares : {true, false}) {
+    std::string calls;
+    for (const kir::Kernel& kernel : plan.kernels) {
+      if (kernel.prepares == prepares) calls += kernel_call(plan, kernel);
+    }
+    if (prepares && calls.empty()) continue;
+    text +=
+        fmt::format("{}void {}{}(void* const* arrays, const i64* sizes) {{\n{}}}\n{}",
+                    is_static ? "static " : "", entry, prepares ? kir::kCpuPreparationSuffix : "",
+                    wrap_statements(calls), prepares ? "\n" : "");
+  }
   library.require_for(text);
   return text;
 }

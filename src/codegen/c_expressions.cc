@@ -20,7 +20,8 @@ constexpr std::string_view kReservedInC =
 /// The library's function for an operation that C's operator would not do; else empty.
 std::string_view c_function(Op op, DType type) {
   if (op == Op::kQuickExp2) return "quick_exp2";
-  if (is_unary_function(op) || op == Op::kPow) return to_string(op);
+  if (is_unary_function(op) || op == Op::kPow || is_decoding(op) || is_encoding(op))
+    return to_string(op);
   if (op == Op::kMin || op == Op::kMax || op == Op::kAbs) return to_string(op);
   if (op == Op::kMod) return "mod";
   if (type != DType::kI32) return {};

@@ -361,6 +361,38 @@ INLINE u16 bf16_from_i64(i64 x) {
   return bf16_from_f32(x < 0 ? -kept : kept);
 })c"},
 
+    // Codes.
+    {.name = "from_e2m1_i32$", .lanes = 8, .if_defined = "__AVX2__", .definition = R"c(
+INLINE f32$ from_e2m1_i32$(i32$ code) {
+  const f32$ size = __builtin_ia32_permvarsf256((f32$){0, 0.5f, 1, 1.5f, 2, 3, 4, 6}, code);
+  return (f32$)((u32$)size | (u32$)code >> 3 << 31);
+})c"},
+    {.name = "from_e2m1_i32$", .lanes = 16, .if_defined = "__AVX512F__", .definition = R"c(
+INLINE f32$ from_e2m1_i32$(i32$ code) {
+  f32$ values = {0, 0.5f, 1, 1.5f, 2, 3, 4, 6, -0.0f, -0.5f, -1, -1.5f, -2, -3, -4, -6};
+  __asm__("vpermps %0, %1, %0" : "+v"(values) : "v"(code));
+  return values;
+})c"},
+    {.name = "from_e2m1_i32$", .definition = R"c(
+INLINE f32$ from_e2m1_i32$(i32$ code) {
+  return with_sign_of_$(f32_of_bits_$((i32$)((u32$)code << 28)), widen_finite_$(code & 7, 1, 1));
+})c"},
+    {.name = "from_e8m0_i32$", .definition = R"c(
+INLINE f32$ from_e8m0_i32$(i32$ code) {
+  const i32$ bits = code << 23;
+  return f32_of_bits_$(select_i32$((code == 0) | (code == 255), bits | 0x400000, bits));
+})c"},
+    {.name = "to_e2m1_f32$", .definition = R"c(
+INLINE i32$ to_e2m1_f32$(f32$ x) {
+  return select_i32$(abs_f32$(x) > 0.25f, round_to_format_$(x, 1, 1, 3, 7), splat_i32$(0));
+})c"},
+    {.name = "to_e8m0_f32$", .definition = R"c(
+INLINE i32$ to_e8m0_f32$(f32$ x) {
+  const i32$ bits = bits_of_f32$(x), held = max_i32$(min_i32$(bits, splat_i32$(254 << 23)), splat_i32$(0));
+  const i32$ code = select_i32$(held <= 0x600000, splat_i32$(0), (held + 0x3FFFFF + (held >> 23 & 1)) >> 23);
+  return select_i32$(x != x, splat_i32$(255), code);
+})c"},
+
     // Casts to integers, which saturate and take NaN to 0.
     {.name = "i32_from_f32$", .definition = R"c(
 INLINE i32$ i32_from_f32$(f32$ x) {

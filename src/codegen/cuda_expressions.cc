@@ -52,6 +52,10 @@ std::string_view integer_function(Op op) {
       return "min";
     case Op::kMax:
       return "max";
+    case Op::kFromE2M1:
+      return "from_e2m1_i32";
+    case Op::kFromE8M0:
+      return "from_e8m0_i32";
     default:
       return {};
   }
@@ -108,6 +112,10 @@ std::string_view float_function(Op op) {
       return "sigmoid_f32";
     case Op::kRoundTf32:
       return "round_tf32";
+    case Op::kToE2M1:
+      return "to_e2m1_f32";
+    case Op::kToE8M0:
+      return "to_e8m0_f32";
     default:
       return {};
   }

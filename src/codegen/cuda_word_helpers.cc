@@ -18,6 +18,50 @@ __device__ __forceinline__ int bits_of_f32(float x) { return __float_as_int(x); 
     {.name = "f32_of_bits", .definition = R"cuda(
 __device__ __forceinline__ float f32_of_bits(int x) { return __int_as_float(x); })cuda"},
 
+    // Codes.
+    {.name = "from_e2m1_i32", .definition = R"cuda(
+__device__ __forceinline__ float from_e2m1_i32(int code) {
+  return __uint_as_float((code & 8u) << 28 | (code & 7u) << 22) * 8.50705917e37f;  // 2^126
+})cuda"},
+    {.name = "from_e8m0_i32", .definition = R"cuda(
+__device__ __forceinline__ float from_e8m0_i32(int code) {
+  return __int_as_float(code << 23 | (code == 0 || code == 255 ? 0x400000 : 0));
+})cuda"},
+    {.name = "to_e2m1_f32", .definition = R"cuda(
+__device__ __forceinline__ int to_e2m1_f32(float x) {
+  const float size = fabsf(x);
+  return (size > 0.25f) + (size >= 0.75f) + (size > 1.25f) + (size >= 1.75f) + (size > 2.5f) +
+         (size >= 3.5f) + (size > 5.0f) + (x < -0.25f ? 8 : 0);
+})cuda"},
+    {.name = "to_e8m0_f32", .definition = R"cuda(
+__device__ __forceinline__ int to_e8m0_f32(float x) {
+  const int bits = __float_as_int(x);
+  if (x != x) return 255;
+  return bits <= 0x600000 ? 0 : min((bits + 0x3FFFFF + (bits >> 23 & 1)) >> 23, 254);
+})cuda"},
+
+    // Pairs of 16-bit floats. Before sm_90, bf16 has only the fused multiply-add.
+    {.name = "add_f16x2", .definition = R"cuda(
+__device__ __forceinline__ int add_f16x2(int a, int b) {
+  asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+})cuda"},
+    {.name = "mul_f16x2", .definition = R"cuda(
+__device__ __forceinline__ int mul_f16x2(int a, int b) {
+  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+})cuda"},
+    {.name = "add_bf16x2", .definition = R"cuda(
+__device__ __forceinline__ int add_bf16x2(int a, int b) {
+  asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(0x3F803F80u), "r"(b));
+  return a;
+})cuda"},
+    {.name = "mul_bf16x2", .definition = R"cuda(
+__device__ __forceinline__ int mul_bf16x2(int a, int b) {
+  asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(0x80008000u));
+  return a;
+})cuda"},
+
     // Lanes.
     {.name = "shuffle", .definition = R"cuda(
 template <typename Value>

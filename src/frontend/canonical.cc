@@ -48,8 +48,9 @@ class CanonicalWriter {
     for (const BufferId id : program.with_role(role)) {
       const Buffer& buffer = program.buffer(id);
       buffers_[id] = fmt::format("{}{}", prefix, position++);
-      all += fmt::format("{} {} [{}] [{}]\n", buffers_[id], to_string(buffer.type),
-                         list(buffer.shape), join(buffer.strides, " "));
+      all += fmt::format("{} {} [{}] [{}]{}\n", buffers_[id], buffer.declared_type(),
+                         list(buffer.shape), join(buffer.strides, " "),
+                         buffer.is_constant ? " constant" : "");
     }
     return all;
   }
@@ -74,8 +75,13 @@ class CanonicalWriter {
   }
 
   std::string text(const Term& term) const {
-    const std::optional<Var> var = term.var();
-    std::string source = var ? vars_.at(var->id()) : text(*term.sum());
+    std::string source;
+    if (const Lookup* lookup = term.lookup()) {
+      source = fmt::format("(lookup {}[{}] {} {})", buffers_.at(table_of(*lookup)),
+                           list(lookup->indices), term.source->range.min, term.source->range.max);
+    } else {
+      source = term.var() ? vars_.at(term.var()->id()) : text(*term.sum());
+    }
     if (term.lower != 1) source = fmt::format("(div {} {})", source, term.lower);
     if (term.extent != Term::kUnbounded) source = fmt::format("(mod {} {})", source, term.extent);
     return term.scale == 1 ? source : fmt::format("(mul {} {})", source, term.scale);

@@ -61,7 +61,9 @@ Index placed(syntax::Position at, Compute compute) {
       fail_at(at, "an index or extent has at most {} terms, once its sizes are written out",
               syntax::kMaxIndexWeight);
     }
-    if (lies_within(index, syntax::kMaxElements)) return index;
+    // A lookup is any i32 until its read has narrowed it.
+    const int64_t limit = has_lookup(index) ? syntax::kMaxIterations : syntax::kMaxElements;
+    if (lies_within(index, limit)) return index;
   } catch (const syntax::SourceError&) {
     throw;
   } catch (const InputError& overflow) {
@@ -98,7 +100,7 @@ const Index* Domain::find(std::string_view name) const {
   return found == names_.end() ? nullptr : &found->second;
 }
 
-Index Domain::combine(const Node& node) const {
+Index Domain::combine(const Node& node, const Elements& elements) const {
   const auto& [text, at] = node.word;
   const bool is_arithmetic = text.size() == 1 && text.find_first_of("+-*/%") == 0;
   return placed(at, [&]() -> Index {
@@ -107,19 +109,21 @@ Index Domain::combine(const Node& node) const {
       if (const Index* value = find(text)) return *value;
       fail_at(at, "there is no size{} named {}", iterators_.empty() ? "" : " or iterator", text);
     }
+    if (node.kind == Node::Kind::kElement && elements) return elements(node);
     if (!is_arithmetic) {
       fail_at(at,
               "an index or extent is made of integers, sizes, iterators and + - * / %, not '{}'",
               text);
     }
-    const Index left = node.kind == Node::Kind::kUnary ? 0 : combine(node.operands.front());
-    return apply_to_indices(node.word, left, combine(node.operands.back()));
+    const Index left =
+        node.kind == Node::Kind::kUnary ? 0 : combine(node.operands.front(), elements);
+    return apply_to_indices(node.word, left, combine(node.operands.back(), elements));
   });
 }
 
-Index Domain::index(const Node& node) const {
-  Index value = combine(node);
-  if (!lies_within(value, syntax::kMaxExtent)) {
+Index Domain::index(const Node& node, const Elements& elements) const {
+  Index value = combine(node, elements);
+  if (!has_lookup(value) && !lies_within(value, syntax::kMaxExtent)) {
     fail_at(node.word.at, "{} is too large: sizes, extents and indices stay within {}",
             to_string(value), syntax::kMaxExtent);
   }

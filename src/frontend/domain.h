@@ -1,6 +1,7 @@
 // The integer side of the language: sizes, iterators, extents and indices.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string_view>
 #include <vector>
@@ -20,7 +21,9 @@ class Domain {
   /// What a size or an iterator stands for; else null.
   const Index* find(std::string_view name) const;
 
-  Index index(const syntax::Node& node) const;
+  /// Makes an index of a tensor's element. Where there is none, an index cannot have elements.
+  using Elements = std::function<Index(const syntax::Node&)>;
+  Index index(const syntax::Node& node, const Elements& elements = {}) const;
   /// An index that is never negative.
   Index extent(const syntax::Node& node, std::string_view what) const;
   /// An index that is a number, and not negative.
@@ -30,7 +33,7 @@ class Domain {
   bool proves(const Index& index) const;
 
  private:
-  Index combine(const syntax::Node& node) const;
+  Index combine(const syntax::Node& node, const Elements& elements = {}) const;
   /// A bound that mentions no iterator.
   Index extreme(const Index& index, bool upper) const;
 

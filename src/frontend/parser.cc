@@ -107,7 +107,7 @@ class Parser {
   }
 
   Statement statement() {
-    if (!starts_statement(peek().text)) expected("size, input, let, output or allow");
+    if (!starts_statement(peek().text)) expected("size, input, constant, let, output or allow");
     const Word keyword = take();
     if (keyword.text == "size") return size_statement();
     if (keyword.text == "allow") return allow_statement();
@@ -140,13 +140,16 @@ class Parser {
   }
 
   TensorStatement tensor_statement(Word keyword) {
-    const bool is_input = keyword.text == "input";
+    const bool is_input = keyword.text == "input" || keyword.text == "constant";
     TensorStatement tensor{keyword, name("a tensor's name")};
     expect(":");
     const std::optional<DType> type = parse_dtype(peek().text);
-    if (!type) expected("a type (f16, bf16, f32, e4m3, e5m2, i8, u8, i32, i64 or bool)");
+    tensor.coding = parse_coding(peek().text);
+    if (!type && !tensor.coding) {
+      expected("a type (f16, bf16, f32, e4m3, e5m2, e2m1, e8m0, i4, u4, i8, u8, i32, i64 or bool)");
+    }
     take();
-    tensor.type = *type;
+    tensor.type = type.value_or(u8);
     tensor.axes = list("[", is_input ? &Parser::plain_axis : &Parser::named_axis, "]");
     if (accept("strides")) tensor.strides = list("[", &Parser::expression, "]");
     if (is_input) return tensor;
@@ -240,7 +243,8 @@ class Parser {
 }  // namespace
 
 bool starts_statement(std::string_view word) {
-  return word == "size" || word == "input" || word == "let" || word == "output" || word == "allow";
+  return word == "size" || word == "input" || word == "constant" || word == "let" ||
+         word == "output" || word == "allow";
 }
 
 std::vector<Statement> parse_statements(std::string_view text) { return Parser(text).statements(); }

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "ir/coding.h"
 #include "ir/dtype.h"
 
 namespace tilewright::syntax {
@@ -88,7 +89,7 @@ struct Reduction {
   std::vector<Axis> axes;
 };
 
-/// `input`, `let` or `output`.
+/// `input`, `constant`, `let` or `output`.
 struct TensorStatement {
   Word keyword;
   Word name;
@@ -97,6 +98,8 @@ struct TensorStatement {
   std::optional<std::vector<Node>> strides;
   std::optional<Reduction> reduction;
   std::optional<Node> value;
+  /// If set, it takes the place of `type`.
+  std::optional<Coding> coding;
 };
 
 struct AllowStatement {

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "frontend/allowances.h"
+#include "frontend/codes.h"
 #include "frontend/values.h"
 #include "support/map_to_vector.h"
 
@@ -55,6 +57,24 @@ void check_strides(const Word& name, const std::vector<Index>& shape,
   }
 }
 
+/// Restates the shape and the strides of a packed tensor.
+void count_in_bytes(const Word& name, Buffer& buffer) {
+  if (buffer.shape.empty() || buffer.shape.back() % 2 != 0) {
+    fail_at(name.at, "{} has two elements in a byte, so its last extent must be even", name.text);
+  }
+  buffer.shape.back() = buffer.shape.back() / 2;
+  for (size_t axis = 0; axis < buffer.strides.size(); ++axis) {
+    int64_t& stride = buffer.strides[axis];
+    const bool is_last = axis + 1 == buffer.strides.size();
+    if (is_last ? stride != 1 : stride % 2 != 0) {
+      fail_at(name.at,
+              "{} has two elements in a byte, so its last stride must be 1 and the others even",
+              name.text);
+    }
+    if (!is_last) stride /= 2;
+  }
+}
+
 Op combiner_of(const syntax::Reduction& reduction, const Node& term) {
   if (reduction.axes.empty()) fail_at(reduction.name.at, "a reduction needs an iterator");
   if (reduction.name.text != "sum") return reduction.name.text == "amax" ? Op::kMax : Op::kMin;
@@ -94,6 +114,11 @@ class Translator {
       block.value = replace_loads(block.value, [&](const Expr& load) {
         return result.load({renamed.at(load.as<Access>()->buffer), load.as<Access>()->indices});
       });
+      block.value = replace_indices(block.value, [&](const Index& index) {
+        return with_tables(index, [&](int table) {
+          return static_cast<int>(renamed.at(static_cast<BufferId>(table)));
+        });
+      });
       result.body.push_back(make_nest(std::move(block)));
     }
     return result;
@@ -102,13 +127,15 @@ class Translator {
  private:
   std::set<BufferId> needed_buffers() const {
     std::set<BufferId> needed;
-    for (const auto& [name, id] : tensors_) {
-      if (program_.buffer(id).role != BufferRole::kTemporary) needed.insert(id);
+    for (const BufferRole role : {BufferRole::kInput, BufferRole::kOutput}) {
+      for (const BufferId id : program_.with_role(role)) needed.insert(id);
     }
     for (size_t i = blocks_.size(); i-- > 0;) {
       if (!needed.contains(blocks_[i].target.buffer)) continue;
       for_each_load(blocks_[i].value,
                     [&](const Access& access, const Guard&) { needed.insert(access.buffer); });
+      for_each_lookup(blocks_[i].value,
+                      [&](const Lookup& lookup) { needed.insert(table_of(lookup)); });
     }
     return needed;
   }
@@ -148,13 +175,44 @@ class Translator {
     BufferId id{};
     if (!tensor.value) {
       id = program_.add(std::move(buffer));
-    } else if (tensor.reduction) {
-      id = reduce(tensor, std::move(buffer));
+    } else if (buffer.role == BufferRole::kOutput && is_packed(buffer.coding)) {
+      id = define_packed(tensor, std::move(buffer));
     } else {
-      const Domain domain = domain_of(tensor, false);
-      id = assign(std::move(buffer), domain.iterators(), value_of(tensor, domain));
+      id = define(tensor, std::move(buffer));
     }
     tensors_.emplace(tensor.name.text, id);
+  }
+
+  BufferId define(const TensorStatement& tensor, Buffer buffer) {
+    if (tensor.reduction) return reduce(tensor, std::move(buffer));
+    const Domain domain = domain_of(tensor, false);
+    return assign(std::move(buffer), domain.iterators(), value_of(tensor, domain));
+  }
+
+  /// Returns a let with the output's elements, which a second statement packs.
+  BufferId define_packed(const TensorStatement& tensor, Buffer output) {
+    const Coding coding = *std::exchange(output.coding, std::nullopt);
+    Buffer codes{unused_name(output.name + "_codes"), holder_of(coding),
+                 extents(tensor.axes, tensor.name)};
+    codes.coding = coding;
+    const BufferId id = define(tensor, std::move(codes));
+    std::vector<Iterator> iterators = domain_of(tensor, false).iterators();
+    Iterator& pair = iterators.back();
+    pair = {Var::below(pair.var.name(), output.shape.back()), output.shape.back()};
+    const auto half = [&](int64_t which) {
+      Access element = element_of(id, iterators);
+      element.indices.back() = (pair.var * 2) + which;
+      return program_.load(element);
+    };
+    const BufferId whole = assign(output, iterators, packed(half(0), half(1)));
+    output.coding = coding;
+    program_.replace(whole, std::move(output));
+    return id;
+  }
+
+  std::string unused_name(std::string name) {
+    while (!taken_.insert(name).second) name += '_';
+    return name;
   }
 
   std::vector<Index> extents(const std::vector<syntax::Axis>& axes, const Word& owner) const {
@@ -171,10 +229,21 @@ class Translator {
       fail_at(tensor.name.at, "{} is too large: a tensor has at most {} elements", buffer.name,
               syntax::kMaxElements);
     }
-    if (tensor.keyword.text == "input") buffer.role = BufferRole::kInput;
+    if (!tensor.value) buffer.role = BufferRole::kInput;
     if (tensor.keyword.text == "output") buffer.role = BufferRole::kOutput;
     if (tensor.strides) buffer.strides = strides_of(tensor, buffer);
     buffer.alignment = byte_size(buffer.type);
+    buffer.is_constant = tensor.keyword.text == "constant";
+    const auto is_fixed = [](const Index& extent) { return extent.as_constant().has_value(); };
+    if (buffer.is_constant && !std::ranges::all_of(buffer.shape, is_fixed)) {
+      fail_at(tensor.name.at, "{} is constant, so its shape cannot have a range", buffer.name);
+    }
+    buffer.coding = tensor.coding;
+    if (tensor.coding && buffer.role == BufferRole::kTemporary) {
+      buffer.type = holder_of(*tensor.coding);
+    } else if (is_packed(tensor.coding)) {
+      count_in_bytes(tensor.name, buffer);
+    }
     return buffer;
   }
 
@@ -224,9 +293,8 @@ class Translator {
     if (result.role == BufferRole::kTemporary && result.type == term.type()) {
       return accumulate(std::move(result), domain.iterators(), term, combine);
     }
-    Buffer total{fmt::format("{}_{}", result.name, tensor.reduction->name.text), term.type(),
-                 result.shape};
-    while (!taken_.insert(total.name).second) total.name += '_';
+    Buffer total{unused_name(fmt::format("{}_{}", result.name, tensor.reduction->name.text)),
+                 term.type(), result.shape};
     total.alignment = byte_size(total.type);
     const BufferId id = accumulate(std::move(total), domain.iterators(), term, combine);
     const std::vector<Iterator> iterators = domain_of(tensor, false).iterators();
@@ -245,7 +313,8 @@ class Translator {
 
   BufferId assign(Buffer buffer, const std::vector<Iterator>& iterators, const Expr& value,
                   std::optional<Op> combine = {}, std::optional<Scalar> init = {}) {
-    Block block{fresh_node_id(), buffer.name, iterators, {}, {}, converted(buffer.type, value),
+    const Expr held = buffer.coding ? held_as(*buffer.coding, value) : value;
+    Block block{fresh_node_id(), buffer.name, iterators, {}, {}, converted(buffer.type, held),
                 combine,         init};
     block.target = element_of(program_.add(std::move(buffer)), iterators);
     return blocks_.emplace_back(std::move(block)).target.buffer;

@@ -5,6 +5,9 @@
 #include <charconv>
 #include <limits>
 
+#include "frontend/codes.h"
+#include "frontend/reads.h"
+
 namespace tilewright {
 namespace {
 
@@ -108,39 +111,21 @@ Expr negated(const Expr& value, const Word& word) {
   return integer_constant(checked_mul(constant->as_int(), -1));
 }
 
-/// An element, and the conditions for it to exist that could not be proved.
-struct Read {
-  Expr load;
-  Guard bounds;
-};
-
-Read translate_read(const Node& node, const Names& names, bool is_padded) {
-  const auto& [name, at] = node.word;
-  const auto tensor = names.tensors.find(name);
-  if (tensor == names.tensors.end()) fail_at(at, "there is no tensor named {} so far", name);
-  const std::vector<Index>& shape = names.program.buffer(tensor->second).shape;
-  if (node.operands.size() != shape.size()) {
-    fail_at(at, "{} takes {} {}, not {}", name, shape.size(),
-            shape.size() == 1 ? "index" : "indices", node.operands.size());
+Expr translate_bits(const Node& node, const Names& names) {
+  require_arity(node, 3);
+  const Expr word = translate_value(node.operands[0], names);
+  if (word.type() != i32 && word.type() != i8 && word.type() != u8) {
+    fail_at(node.word.at, "bits takes an i8, a u8 or an i32, not {}", to_string(word.type()));
   }
-  Access access{tensor->second};
-  Guard bounds;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const Index& index = access.indices.emplace_back(names.domain.index(node.operands[axis]));
-    for (const auto& [condition, fault] :
-         {std::pair{index, std::string("be negative")},
-          std::pair{shape[axis] - index - 1, "reach the extent " + to_string(shape[axis])}}) {
-      if (names.domain.proves(condition)) continue;
-      if (!is_padded) {
-        fail_at(at,
-                "{0} is read out of bounds: on axis {1}, {2} can {3}; if that is meant, write "
-                "pad({0}[...], value)",
-                name, axis, to_string(index), fault);
-      }
-      bounds.require(condition);
-    }
+  const Index first = names.domain.index(node.operands[1]);
+  const int64_t count = names.domain.count(node.operands[2], "a count of bits");
+  if (count < 1 || count > 31) fail_at(node.word.at, "bits takes 1 to 31 bits, not {}", count);
+  const int64_t width = 8 * byte_size(word.type());
+  if (!names.domain.proves(first) || !names.domain.proves(Index(width - count) - first)) {
+    fail_at(node.word.at, "the {} bits from {} on do not always lie within the {} of an {}", count,
+            to_string(first), width, to_string(word.type()));
   }
-  return {names.program.load(std::move(access)), std::move(bounds)};
+  return bit_field(word, first, count);
 }
 
 Expr translate_pad(const Node& node, const Names& names) {
@@ -173,6 +158,7 @@ Expr translate_name(const Word& word, const Names& names) {
 Expr translate_operation(const Node& node, const Names& names) {
   std::string name(node.word.text);
   if (name == "pad") return translate_pad(node, names);
+  if (name == "bits") return translate_bits(node, names);
   std::vector<Expr> operands;
   operands.reserve(node.operands.size());
   for (const Node& operand : node.operands) operands.push_back(translate_value(operand, names));
@@ -181,6 +167,10 @@ Expr translate_operation(const Node& node, const Names& names) {
   if (const std::optional<DType> type = parse_dtype(name)) {
     require_arity(node, 1);
     return converted(*type, operands[0]);
+  }
+  if (const std::optional<Coding> coding = parse_coding(name)) {
+    require_arity(node, 1);
+    return value_held(*coding, held_as(*coding, operands[0]));
   }
   if (name == "select") {
     require_arity(node, 3);
@@ -226,7 +216,7 @@ Expr translate_value(const Node& node, const Names& names) {
     case Node::Kind::kName:
       return translate_name(node.word, names);
     case Node::Kind::kElement:
-      return translate_read(node, names, false).load;
+      return translate_read(node, names, false).value;
     default:
       return translate_operation(node, names);
   }

@@ -27,8 +27,7 @@ Index without_division(const Index& condition, const Term& quotient) {
     return condition;
   }
   const Index rest = condition - Index({quotient});
-  return (rest + 1) * quotient.lower - 1 -
-         (quotient.var() ? Index(*quotient.var()) : *quotient.sum());
+  return (rest + 1) * quotient.lower - 1 - quotient.whole();
 }
 
 bool Guard::implies(const Index& condition) const {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <numeric>
+#include <tuple>
 
 namespace tilewright {
 namespace {
@@ -11,7 +12,10 @@ namespace {
 std::strong_ordering compare_sources(const Source& a, const Source& b) {
   if (&a == &b) return std::strong_ordering::equal;
   if (a.id != 0 || b.id != 0) return a.id <=> b.id;
-  return a.sum <=> b.sum;
+  if (!a.lookup && !b.lookup) return a.sum <=> b.sum;
+  if (!a.lookup || !b.lookup) return a.lookup.has_value() <=> b.lookup.has_value();
+  return std::tie(a.lookup->table, a.range.min, a.range.max, a.lookup->indices) <=>
+         std::tie(b.lookup->table, b.range.min, b.range.max, b.lookup->indices);
 }
 
 std::strong_ordering compare_digits(const Term& a, const Term& b) {
@@ -101,14 +105,23 @@ std::optional<Var> Term::var() const {
   return Var(source);
 }
 
-const Index* Term::sum() const { return source->id == 0 ? &source->sum : nullptr; }
+const Index* Term::sum() const {
+  return source->id == 0 && !source->lookup ? &source->sum : nullptr;
+}
+
+const Lookup* Term::lookup() const { return source->lookup ? &*source->lookup : nullptr; }
+
+Index Term::whole() const { return sum() != nullptr ? *sum() : Index({Term{source}}); }
 
 Interval Term::digit_range() const {
   return extent == kUnbounded ? quotient_range(*this) : Interval{0, extent - 1};
 }
 
 bool Term::mentions(const std::function<bool(const Var&)>& wanted) const {
-  return source->id == 0 ? source->sum.mentions(wanted) : wanted(Var(source));
+  if (source->id != 0) return wanted(Var(source));
+  if (!source->lookup) return source->sum.mentions(wanted);
+  return std::ranges::any_of(source->lookup->indices,
+                             [&](const Index& index) { return index.mentions(wanted); });
 }
 
 Index::Index(const Var& var) : terms_{Term{var.source_}} {}
@@ -170,7 +183,10 @@ bool Index::mentions(const std::function<bool(const Var&)>& wanted) const {
 
 bool Index::mentions(const Var& var) const {
   return std::ranges::any_of(terms_, [&](const Term& term) {
-    return term.source == var.source_ || term.source->sum.mentions(var);
+    if (term.source->id != 0) return term.source == var.source_;
+    if (!term.source->lookup) return term.source->sum.mentions(var);
+    return std::ranges::any_of(term.source->lookup->indices,
+                               [&](const Index& index) { return index.mentions(var); });
   });
 }
 
@@ -246,7 +262,10 @@ Index Substitution::operator()(const Index& index) const {
       }
       constant = checked_add(constant, checked_mul(value.constant(), term.scale));
     };
-    if (!var) {
+    if (const Lookup* lookup = term.lookup()) {
+      const Lookup moved{lookup->table, lookup->name, (*this)(lookup->indices)};
+      add(digit(look_up(moved, term.source->range), term.lower, term.extent));
+    } else if (!var) {
       add(digit((*this)(*term.sum()), term.lower, term.extent));
     } else if (is_whole(term)) {
       add(*find(*var));
@@ -275,7 +294,9 @@ int64_t evaluate(const Index& index, const std::function<int64_t(const Var&)>& v
   int64_t total = index.constant();
   for (const Term& term : index.terms()) {
     const std::optional<Var> var = term.var();
-    int64_t value = floor_div(var ? value_of(*var) : evaluate(*term.sum(), value_of), term.lower);
+    int64_t value = std::midpoint(term.source->range.min, term.source->range.max);
+    if (term.lookup() == nullptr) value = var ? value_of(*var) : evaluate(*term.sum(), value_of);
+    value = floor_div(value, term.lower);
     if (term.extent != Term::kUnbounded) value = floor_mod(value, term.extent);
     total += value * term.scale;
   }

@@ -25,6 +25,7 @@ struct Interval {
 int64_t fresh_id();
 
 class Index;
+struct Lookup;
 struct Source;
 
 /// An integer variable with a known range: a loop index, a block iterator or a dynamic size.
@@ -62,6 +63,10 @@ struct Term {
   std::optional<Var> var() const;
   /// The source, if it is a sum; else null.
   const Index* sum() const;
+  /// The source, if it is a lookup; else null.
+  const Lookup* lookup() const;
+  /// The source, of any kind.
+  Index whole() const;
   Interval digit_range() const;
   bool mentions(const std::function<bool(const Var&)>& wanted) const;
 };
@@ -102,13 +107,34 @@ class Index {
   int64_t constant_ = 0;
 };
 
-/// What a term takes a digit of: a variable, or a sum that could not be taken apart.
+/// An index from data: an element of a table, which is a global buffer of integers. It saturates to
+/// its source's range, and is that range's least value where the indices lie outside the table. So
+/// it may be evaluated anywhere, and no data can take it beyond what the analyses assume.
+struct Lookup {
+  /// The number of the table's buffer, and its name for people.
+  int table = 0;
+  std::string name;
+  std::vector<Index> indices;
+};
+
+/// What a term takes a digit of: a variable, a lookup, or a sum that could not be taken apart.
 struct Source {
-  int64_t id = 0;  ///< Zero for a sum.
+  int64_t id = 0;  ///< Zero unless it is a variable.
   std::string name;
   Interval range;
   Index sum;
+  std::optional<Lookup> lookup;
 };
+
+Index look_up(Lookup lookup, Interval range);
+bool has_lookup(const Index& index);
+/// Visits those within a lookup's own indices too, before it.
+void for_each_lookup(const Index& index, const std::function<void(const Lookup&)>& visit);
+using LookupRewriter = std::function<Index(const Lookup&, Interval range)>;
+/// Replaces the outermost lookups.
+Index replace_lookups(const Index& index, const LookupRewriter& replace);
+/// Gives every lookup the table that `renumber` makes of its own.
+Index with_tables(const Index& index, const std::function<int(int)>& renumber);
 
 Index operator+(Index a, const Index& b);
 Index operator-(Index a, const Index& b);
@@ -142,6 +168,7 @@ struct Separated {
 };
 Separated separate(const Index& index, const std::function<bool(const Var&)>& inner);
 
+/// With no data at hand, a lookup counts as the middle of its range.
 int64_t evaluate(const Index& index, const std::function<int64_t(const Var&)>& value_of);
 
 /// Gives a variable its printed name. An empty one takes the variable's own.

@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "index/index.h"
+#include "support/text.h"
 
 namespace tilewright {
 namespace {
@@ -11,6 +12,9 @@ std::string magnitude_text(const Term& term, const VarNamer& namer) {
   std::string text;
   if (const std::optional<Var> var = term.var()) {
     text = namer ? namer(*var) : var->name();
+  } else if (const Lookup* lookup = term.lookup()) {
+    const auto inner = [&](const Index& index) { return to_string(index, namer); };
+    text = fmt::format("{}[{}]", lookup->name, join(lookup->indices, ", ", inner));
   } else {
     text = "(" + to_string(*term.sum(), namer) + ")";
   }

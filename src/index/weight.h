@@ -11,6 +11,9 @@ inline int64_t weight_of(const Index& index) {
   int64_t weight = std::ssize(index.terms());
   for (const Term& term : index.terms()) {
     if (const Index* sum = term.sum()) weight += weight_of(*sum);
+    if (const Lookup* lookup = term.lookup()) {
+      for (const Index& inner : lookup->indices) weight += weight_of(inner);
+    }
   }
   return weight;
 }

@@ -8,6 +8,7 @@
 #include <functional>
 #include <type_traits>
 
+#include "ir/coding.h"
 #include "ir/scalar.h"
 
 namespace tilewright::arithmetic {
@@ -34,6 +35,11 @@ Bits convert(DType from, DType to, Bits bits);
 enum class Rounding : std::uint8_t { kTowardZero, kNearestEven, kNearestAway };
 /// An f32 with the 10 fraction bits of TF32. The other 13 become zero, unless it is NaN.
 Bits to_tf32(Bits bits, Rounding rounding);
+
+/// For an operation that decodes or encodes.
+constexpr Coding coding_of(Op op) {
+  return op == Op::kFromE2M1 || op == Op::kToE2M1 ? Coding::kE2M1 : Coding::kE8M0;
+}
 
 /// -0 counts as less than +0, as it does on the GPU.
 template <typename T>
@@ -113,6 +119,7 @@ template <typename Use>
 auto with_operation(Op op, DType operand, DType result, Use use) {
   switch (op) {
     case Op::kAnd:
+    case Op::kBitAnd:
       return use([](Bits a, Bits b, Bits) { return a & b; });
     case Op::kOr:
       return use([](Bits a, Bits b, Bits) { return a | b; });
@@ -120,6 +127,16 @@ auto with_operation(Op op, DType operand, DType result, Use use) {
       return use([](Bits a, Bits, Bits) { return a ^ 1; });
     case Op::kSelect:
       return use([](Bits a, Bits b, Bits c) { return a != 0 ? b : c; });
+    case Op::kShiftRight:
+      return use(
+          binary<std::int32_t>([](std::int32_t a, std::int32_t b) { return a >> (b & 31); }));
+    case Op::kFromE2M1:
+    case Op::kFromE8M0:
+      return use(
+          unary<std::uint32_t>([=](std::uint32_t code) { return decode(coding_of(op), code); }));
+    case Op::kToE2M1:
+    case Op::kToE8M0:
+      return use(unary<float>([=](float x) { return encode(coding_of(op), x); }));
     case Op::kCast:
       if (const float* values = result == f32 ? values_of(operand) : nullptr) {
         return use([=](Bits a, Bits, Bits) { return to_bits(values[a]); });

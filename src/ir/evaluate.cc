@@ -59,7 +59,9 @@ bool reads_own_target(const Block& block) {
 class Preparer {
  public:
   Preparer(Bindings bindings, std::span<Storage> memory)
-      : bindings_(std::move(bindings)), memory_(memory) {}
+      : bindings_(std::move(bindings)), memory_(memory) {
+    for (const Storage& storage : memory) bindings_.add_table(storage.tensor);
+  }
 
   void run(const Body& body) { prepare(body).run(); }
 

@@ -5,6 +5,8 @@
 #include <limits>
 #include <numeric>
 
+#include "support/map_to_vector.h"
+
 namespace tilewright::evaluator {
 namespace {
 
@@ -38,8 +40,11 @@ Interval LaneIndex::Digit::range() const {
 LaneIndex::LaneIndex(int64_t constant) : constant_(constant) {}
 LaneIndex::LaneIndex(const Counter* counter) : multiples_{{counter, 1}} {}
 
+LaneIndex::LaneIndex(const Tensor* table, std::vector<LaneIndex> indices, Interval range)
+    : table_(table), indices_(std::move(indices)), limits_(range) {}
+
 void LaneIndex::add(const LaneIndex& other, int64_t scale, int64_t lower, int64_t extent) {
-  if (lower != 1 || extent != Term::kUnbounded) {
+  if (lower != 1 || extent != Term::kUnbounded || other.table_ != nullptr) {
     digits_.push_back({other, scale, lower, extent});
     return;
   }
@@ -53,6 +58,7 @@ void LaneIndex::add(const LaneIndex& other, int64_t scale, int64_t lower, int64_
 }
 
 Interval LaneIndex::range() const {
+  if (table_ != nullptr) return limits_;
   Interval total{constant_, constant_};
   for (const Multiple& part : multiples_) add_scaled(total, part.counter->values, part.scale);
   for (const Digit& part : digits_) add_scaled(total, part.range(), part.scale);
@@ -71,7 +77,32 @@ void LaneIndex::tabulate(int64_t lanes) {
   }
 }
 
+LaneValues LaneIndex::looked_up(Lanes lanes) {
+  constexpr int64_t kOutside = -1;
+  offsets_.assign(kMaxLanes, 0);
+  for (size_t axis = 0; axis < indices_.size(); ++axis) {
+    const LaneValues at = indices_[axis].values(lanes);
+    const int64_t extent = table_->shape[axis];
+    for (const Lane lane : lanes) {
+      const bool is_inside = offsets_[lane] != kOutside && at[lane] >= 0 && at[lane] < extent;
+      offsets_[lane] = is_inside ? (offsets_[lane] * extent) + at[lane] : kOutside;
+    }
+  }
+  for (const Lane lane : lanes) {
+    int64_t& value = offsets_[lane];
+    if (value == kOutside) {
+      value = limits_.min;
+      continue;
+    }
+    const int64_t held = table_->get(value).as_int();
+    value = std::clamp(table_->type == DType::kBool ? std::min<int64_t>(held, 1) : held,
+                       limits_.min, limits_.max);
+  }
+  return {0, offsets_.data()};
+}
+
 LaneValues LaneIndex::values(Lanes lanes) {
+  if (table_ != nullptr) return looked_up(lanes);
   if (lanes.back() >= steps_.size()) tabulate(lanes.back() + 1);
   LaneValues result{constant_, steps_.data()};
   for (const Multiple& part : multiples_) result.base += part.scale * part.counter->values.min;
@@ -102,6 +133,10 @@ LaneIndex Bindings::operator()(const Index& index) const {
   for (const Term& term : index.terms()) {
     if (const std::optional<Var> var = term.var()) {
       total.add(find(*var), term.scale, term.lower, term.extent);
+    } else if (const Lookup* lookup = term.lookup()) {
+      const LaneIndex element(tables_.at(lookup->table),
+                              map_to_vector(lookup->indices, std::cref(*this)), term.source->range);
+      total.add(element, term.scale, term.lower, term.extent);
     } else {
       total.add((*this)(*term.sum()), term.scale, term.lower, term.extent);
     }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "index/guard.h"
+#include "ir/tensor.h"
 
 namespace tilewright::evaluator {
 
@@ -43,11 +44,15 @@ class LaneIndex {
   explicit LaneIndex(int64_t constant = 0);
   explicit LaneIndex(const Counter* counter);
 
+  /// The element of `table` at `indices`, as a Lookup with that range has it.
+  LaneIndex(const Tensor* table, std::vector<LaneIndex> indices, Interval range);
+
   /// Adds `scale * (other / lower % extent)`.
   void add(const LaneIndex& other, int64_t scale, int64_t lower = 1,
            int64_t extent = Term::kUnbounded);
 
-  /// Holds the value at every lane of the current run. Exact for a run of one lane.
+  /// Holds the value at every lane of the current run. Exact for a run of one lane, but for
+  /// lookups.
   Interval range() const;
   /// Valid at `lanes`, until the next call.
   LaneValues values(Lanes lanes);
@@ -60,6 +65,12 @@ class LaneIndex {
   struct Digit;
 
   void tabulate(int64_t lanes);
+  LaneValues looked_up(Lanes lanes);
+
+  /// If set, this is a lookup and nothing more.
+  const Tensor* table_ = nullptr;
+  std::vector<LaneIndex> indices_;
+  Interval limits_;
 
   int64_t constant_ = 0;
   std::vector<Multiple> multiples_;
@@ -83,6 +94,8 @@ struct LaneIndex::Digit {
 class Bindings {
  public:
   void push(const Var& var, LaneIndex value) { entries_.emplace_back(var, std::move(value)); }
+  /// The tensors of the buffers, in their order, for lookups.
+  void add_table(const Tensor* table) { tables_.push_back(table); }
   void pop(size_t count) { entries_.resize(entries_.size() - count); }
   LaneIndex operator()(const Index& index) const;
   /// The value of an index that depends on dynamic sizes alone.
@@ -92,6 +105,7 @@ class Bindings {
   const LaneIndex& find(const Var& var) const;
 
   std::vector<std::pair<Var, LaneIndex>> entries_;
+  std::vector<const Tensor*> tables_;
 };
 
 /// A conjunction of conditions `0 <= index < extent`.

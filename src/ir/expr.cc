@@ -2,20 +2,23 @@
 
 #include <algorithm>
 
+#include "support/map_to_vector.h"
 #include "support/overloaded.h"
 
 namespace tilewright {
 namespace {
 
-bool is_comparison(Op op) {
-  return op == Op::kLess || op == Op::kLessEqual || op == Op::kEqual || op == Op::kNotEqual;
+DType result_type(Op op, DType operand) {
+  if (op >= Op::kLess && op <= Op::kNotEqual) return DType::kBool;
+  if (is_decoding(op)) return f32;
+  return is_encoding(op) ? i32 : operand;
 }
 
 /// Rebuilds an expression from its rewritten leaves and guards.
 Expr rebuild(const Expr& expr, const std::function<Expr(const Expr&)>& leaf,
-             const Substitution& in_guards) {
+             const std::function<Guard(const Guard&)>& in_guards) {
   if (const auto* where = expr.as<Where>()) {
-    return Expr::where(where->guard.substituted(in_guards), rebuild(where->inside, leaf, in_guards),
+    return Expr::where(in_guards(where->guard), rebuild(where->inside, leaf, in_guards),
                        rebuild(where->outside, leaf, in_guards));
   }
   const auto* apply = expr.as<Apply>();
@@ -55,7 +58,7 @@ Expr Expr::apply(Op op, std::vector<Expr> operands) {
     ensure(operand.type() == (is_condition ? DType::kBool : type), "operands have one type");
     size += operand.size();
   }
-  return Expr({is_comparison(op) ? DType::kBool : type, Apply{op, std::move(operands)}, size});
+  return Expr({result_type(op, type), Apply{op, std::move(operands)}, size});
 }
 
 Expr Expr::cast(DType type, Expr value) {
@@ -97,17 +100,54 @@ void for_each_load(const Expr& expr,
 Expr replace_loads(const Expr& expr, const std::function<Expr(const Expr& load)>& replace) {
   return rebuild(
       expr, [&](const Expr& leaf) { return leaf.as<Access>() != nullptr ? replace(leaf) : leaf; },
-      {});
+      [](const Guard& guard) { return guard.substituted({}); });
+}
+
+Expr bit_field(const Expr& word, const Index& first, int64_t count) {
+  const auto whole = [](int64_t value) { return Expr::constant(Scalar::of_int(i32, value)); };
+  Expr field = Expr::cast(i32, word);
+  if (first != 0) {
+    field = Expr::apply(Op::kShiftRight, {field, first.as_constant() ? whole(first.constant())
+                                                                     : Expr::index(first)});
+  }
+  return Expr::apply(Op::kBitAnd, {field, whole((int64_t{1} << count) - 1)});
+}
+
+void for_each_index(const Expr& expr, const std::function<void(const Index&)>& visit) {
+  match(
+      expr.node().kind, [](const Scalar&) {}, [&](const Index& index) { visit(index); },
+      [&](const Access& access) { std::ranges::for_each(access.indices, std::cref(visit)); },
+      [&](const Apply& apply) {
+        for (const Expr& operand : apply.operands) for_each_index(operand, visit);
+      },
+      [&](const Where& where) {
+        std::ranges::for_each(where.guard.conditions(), std::cref(visit));
+        for_each_index(where.inside, visit);
+        for_each_index(where.outside, visit);
+      });
+}
+
+Expr replace_indices(const Expr& expr, const std::function<Index(const Index&)>& replace) {
+  const auto in_leaf = [&](const Expr& leaf) {
+    if (const auto* index = leaf.as<Index>()) return Expr::index(replace(*index));
+    const auto* access = leaf.as<Access>();
+    if (access == nullptr) return leaf;
+    return Expr::load(leaf.type(),
+                      {access->buffer, map_to_vector(access->indices, std::cref(replace))});
+  };
+  return rebuild(expr, in_leaf, [&](const Guard& guard) {
+    Guard result;
+    for (const Index& condition : guard.conditions()) result.require(replace(condition));
+    return result;
+  });
+}
+
+void for_each_lookup(const Expr& expr, const std::function<void(const Lookup&)>& visit) {
+  for_each_index(expr, [&](const Index& index) { for_each_lookup(index, visit); });
 }
 
 Expr substitute(const Expr& expr, const Substitution& substitution) {
-  const auto rewrite = [&](const Expr& leaf) {
-    if (const auto* index = leaf.as<Index>()) return Expr::index(substitution(*index));
-    const auto* access = leaf.as<Access>();
-    if (access == nullptr) return leaf;
-    return Expr::load(leaf.type(), {access->buffer, substitution(access->indices)});
-  };
-  return rebuild(expr, rewrite, substitution);
+  return replace_indices(expr, [&](const Index& index) { return substitution(index); });
 }
 
 bool mentions(const Expr& expr, const std::function<bool(const Var&)>& wanted) {

@@ -90,6 +90,17 @@ Expr with_operands(const Expr& expr, std::vector<Expr> operands);
 void for_each_load(const Expr& expr, const std::function<void(const Access&, const Guard&)>& visit);
 /// Rebuilds `expr` with each load replaced by what `replace` makes of it.
 Expr replace_loads(const Expr& expr, const std::function<Expr(const Expr& load)>& replace);
+/// `bits(word, first, count)` of an integer, as i32.
+Expr bit_field(const Expr& word, const Index& first, int64_t count);
+
+/// Visits the indices of loads, those that are values, and the conditions of guards.
+void for_each_index(const Expr& expr, const std::function<void(const Index&)>& visit);
+/// Rebuilds `expr` with each of those replaced.
+Expr replace_indices(const Expr& expr, const std::function<Index(const Index&)>& replace);
+/// The elements that indices take from data are no loads, and only this visits them.
+void for_each_lookup(const Expr& expr, const std::function<void(const Lookup&)>& visit);
+inline BufferId table_of(const Lookup& lookup) { return static_cast<BufferId>(lookup.table); }
+
 Expr substitute(const Expr& expr, const Substitution& substitution);
 bool mentions(const Expr& expr, const std::function<bool(const Var&)>& wanted);
 bool mentions(const Expr& expr, const Var& var);

@@ -72,7 +72,13 @@ enum class BitOp : std::uint8_t {
   kMul,
   /// One operand: how many bits of an i32 are set.
   kCount,
-  /// One operand: the same bits, from i32 to f32 or back.
+  /// On both halves of two i32, as f16 or as bf16. They round to nearest, ties to even.
+  kAddF16Pair,
+  kMulF16Pair,
+  kAddBf16Pair,
+  kMulBf16Pair,
+  /// One operand: the same bits, from i32 to a float or back. Those that a narrow float lacks are
+  /// zero.
   kReinterpret,
 };
 

@@ -12,6 +12,8 @@ namespace tilewright::kir {
 DType integer_type(Interval range);
 
 /// Computes `index` in 32 bits wherever the ranges allow it, and divides nothing negative.
-Expr from_index(const Index& index, const std::function<Expr(const Var&)>& value_of);
+/// `looked_up` gives the value of a lookup that saturates to that range.
+Expr from_index(const Index& index, const std::function<Expr(const Var&)>& value_of,
+                const std::function<Expr(const Lookup&, Interval)>& looked_up = {});
 
 }  // namespace tilewright::kir

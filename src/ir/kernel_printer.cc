@@ -179,9 +179,18 @@ Code KernelPrinter::bitwise(const Bitwise& node, DType result) {
       return bit_function("wrapping_mul_i64", x);
     case BitOp::kCount:
       return bit_function("count_bits", x);
+    case BitOp::kAddF16Pair:
+      return bit_function("add_f16x2", x);
+    case BitOp::kMulF16Pair:
+      return bit_function("mul_f16x2", x);
+    case BitOp::kAddBf16Pair:
+      return bit_function("add_bf16x2", x);
+    case BitOp::kMulBf16Pair:
+      return bit_function("mul_bf16x2", x);
     case BitOp::kReinterpret:
       break;
   }
+  if (result != DType::kF32 && node.operands[0].type() != DType::kF32) return resize(result, x[0]);
   return bit_function(result == DType::kF32 ? "f32_of_bits" : "bits_of_f32", x);
 }
 
@@ -198,6 +207,10 @@ Code KernelPrinter::native(Op op, const std::vector<Code>& operands) {
       return binary("*", Precedence::kProduct);
     case Op::kDiv:
       return binary("/", Precedence::kProduct);
+    case Op::kShiftRight:
+      return binary(">>", Precedence::kShift);
+    case Op::kBitAnd:
+      return binary("&", Precedence::kMask);
     case Op::kLess:
       return binary("<", Precedence::kOrder);
     case Op::kLessEqual:

@@ -35,6 +35,8 @@ struct Kernel {
   std::vector<SharedArray> shared;
   int64_t shared_bytes = 0;
   bool dependent_launch = false;
+  /// Whether it writes constant temporaries. It then reads only constants, and need run only once.
+  bool prepares = false;
 
   Body body;
 };
@@ -53,6 +55,9 @@ struct Global {
   /// For an output whose length depends on the data: the i64 output that says how many of its rows
   /// there are. Those that fit are written, and the others are left as they were.
   Memory row_count;
+  /// As in Buffer.
+  bool is_constant = false;
+  std::optional<Coding> coding;
 };
 
 struct Size {

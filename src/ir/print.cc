@@ -49,7 +49,9 @@ class ProgramPrinter : LoopPrinter {
       line("size {} in {}..{}", enter(size), size.range().min, size.range().max);
     }
     survey();
-    for (const BufferId id : program().with_role(BufferRole::kInput)) declare("input", id);
+    for (const BufferId id : program().with_role(BufferRole::kInput)) {
+      declare(program().buffer(id).is_constant ? "constant" : "input", id);
+    }
     for (const BufferId id : program().with_role(BufferRole::kOutput)) declare("output", id);
     print_settings();
     declare_temporaries(nullptr);
@@ -94,7 +96,7 @@ class ProgramPrinter : LoopPrinter {
       if (buffer.role != BufferRole::kTemporary) continue;
       const bool is_outermost = buffer.scope == Scope::kGlobal || loops.empty();
       if (home == (is_outermost ? nullptr : loops.back().get()))
-        declare(to_string(buffer.scope), id);
+        declare(buffer.is_constant ? "prepared" : to_string(buffer.scope), id);
     }
   }
 

@@ -29,6 +29,12 @@ int64_t threads_in(Unit unit) {
   return unit == Unit::kWarp ? kWarpThreads : 1;
 }
 
+std::vector<Index> Buffer::declared_shape() const {
+  std::vector<Index> declared = shape;
+  if (role != BufferRole::kTemporary && is_packed(coding)) declared.back() *= 2;
+  return declared;
+}
+
 BufferId Program::add(Buffer buffer) {
   buffers.push_back(std::make_shared<const Buffer>(std::move(buffer)));
   return static_cast<BufferId>(buffers.size() - 1);

@@ -13,6 +13,7 @@
 #include <variant>
 #include <vector>
 
+#include "ir/coding.h"
 #include "ir/expr.h"
 #include "tilewright/hardware.h"
 
@@ -79,6 +80,15 @@ struct Buffer {
   bool may_alias = false;
   /// For a global buffer: the hint that goes with its accesses through tensor maps.
   Eviction eviction = Eviction::kNormal;
+  /// Whether it stays the same over many launches: a `constant` input, or a prepared temporary.
+  bool is_constant = false;
+  /// Set if it was declared in a coded type. An input or an output is then of u8, and perhaps
+  /// packed.
+  std::optional<Coding> coding;
+
+  /// As the program's text has them.
+  std::string_view declared_type() const { return coding ? to_string(*coding) : to_string(type); }
+  std::vector<Index> declared_shape() const;
 };
 
 // ---- Statements ----

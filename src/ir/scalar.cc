@@ -26,11 +26,12 @@ std::uint64_t saturated(double value) {
 std::string_view to_string(Op op) {
   // In the order of the enumerators.
   static constexpr std::array kNames{
-      "+",    "-",         "*",    "%",       "min",        "max",   "-",     "abs",
-      "/",    "pow",       "exp",  "exp2",    "quick_exp2", "expm1", "log",   "log1p",
-      "sin",  "cos",       "sqrt", "rsqrt",   "tanh",       "erf",   "round", "floor",
-      "gelu", "gelu_tanh", "silu", "sigmoid", "round_tf32", "<",     "<=",    "==",
-      "!=",   "and",       "or",   "not",     "select",     "cast"};
+      "+",         "-",         "*",       "%",       "min",        "max",   "-",     "abs",
+      "/",         "pow",       "exp",     "exp2",    "quick_exp2", "expm1", "log",   "log1p",
+      "sin",       "cos",       "sqrt",    "rsqrt",   "tanh",       "erf",   "round", "floor",
+      "gelu",      "gelu_tanh", "silu",    "sigmoid", "round_tf32", ">>",    "&",     "from_e2m1",
+      "from_e8m0", "to_e2m1",   "to_e8m0", "<",       "<=",         "==",    "!=",    "and",
+      "or",        "not",       "select",  "cast"};
   static_assert(kNames.size() == static_cast<size_t>(Op::kCast) + 1);
   return kNames.at(static_cast<size_t>(op));
 }

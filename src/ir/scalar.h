@@ -47,6 +47,14 @@ enum class Op : std::uint8_t {
   kSigmoid,
   /// The nearest f32 that TF32 holds, ties to even. Only lowering makes it, for sm_90.
   kRoundTf32,
+  // i32 only. A shift keeps the sign, and its distance is 0 to 31.
+  kShiftRight,
+  kBitAnd,
+  // From an i32 code to its f32 value, and back (ir/coding.h).
+  kFromE2M1,
+  kFromE8M0,
+  kToE2M1,
+  kToE8M0,
   // f32 or i32, giving bool.
   kLess,
   kLessEqual,
@@ -64,6 +72,8 @@ enum class Op : std::uint8_t {
 
 /// Whether it takes one f32 and gives another, as `exp` and `floor` do.
 constexpr bool is_unary_function(Op op) { return op >= Op::kExp && op <= Op::kSigmoid; }
+constexpr bool is_decoding(Op op) { return op == Op::kFromE2M1 || op == Op::kFromE8M0; }
+constexpr bool is_encoding(Op op) { return op == Op::kToE2M1 || op == Op::kToE8M0; }
 /// Whether it is a function that kernels compute only nearly. All else has one right result.
 constexpr bool is_approximated(Op op) {
   return op == Op::kPow || (is_unary_function(op) && op != Op::kRound && op != Op::kFloor);

@@ -12,13 +12,14 @@ namespace {
 size_t arity(Op op) {
   if (op == Op::kSelect) return 3;
   const bool is_unary = op == Op::kNeg || op == Op::kAbs || op == Op::kNot || op == Op::kCast;
-  return is_unary_function(op) || is_unary ? 1 : 2;
+  return is_unary_function(op) || is_decoding(op) || is_encoding(op) || is_unary ? 1 : 2;
 }
 
 bool accepts(Op op, DType operand) {
   if (op == Op::kSelect || op == Op::kCast) return true;
   if (op == Op::kAnd || op == Op::kOr || op == Op::kNot) return operand == DType::kBool;
-  if (op >= Op::kDiv && op <= Op::kSigmoid) return operand == f32;
+  if ((op >= Op::kDiv && op <= Op::kSigmoid) || is_encoding(op)) return operand == f32;
+  if (op == Op::kShiftRight || op == Op::kBitAnd || is_decoding(op)) return operand == i32;
   return operand == f32 || operand == i32;
 }
 

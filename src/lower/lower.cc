@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 
+#include "analysis/constants.h"
 #include "analysis/loop_modes.h"
 #include "ir/kernel_print.h"
 #include "lower/passes.h"
@@ -105,6 +106,8 @@ kir::Global describe_global(const Program& program, BufferId id, Symbols& symbol
   for (const Stride& stride : strides_of(buffer)) global.strides.push_back(symbols.value(stride));
   global.alignment = std::max(buffer.alignment, byte_size(buffer.type));
   global.may_alias = buffer.may_alias;
+  global.is_constant = buffer.is_constant;
+  if (buffer.role != BufferRole::kTemporary) global.coding = buffer.coding;
   return global;
 }
 
@@ -127,7 +130,27 @@ Context run_passes(const Program& program, const Target& target, size_t nest,
   if (!target.is_cpu()) check_limits(context.resources, target);
   context.kernel.name = program.body.size() == 1 ? "kernel" : fmt::format("kernel_{}", nest);
   for (const Pass& pass : passes) pass.run(context);
+  std::vector<kir::Memory>& globals = context.kernel.globals;
+  for (const kir::Memory& table : context.symbols.tables()) {
+    if (std::ranges::count(globals, table) == 0) globals.push_back(table);
+  }
   return context;
+}
+
+/// Steps after `prepare` may have given its nest other work, or the need for a workspace.
+void check_preparation(const Context& context, const kir::Plan& plan) {
+  const kir::Kernel& kernel = context.kernel;
+  std::vector<kir::Memory> used = kernel.globals;
+  for (const kir::TensorMap& map : kernel.maps) used.push_back(map->memory);
+  for (const kir::Memory& memory : used) {
+    const auto global = std::ranges::find(plan.globals, memory, &kir::Global::memory);
+    if (global == plan.globals.end() || !global->is_constant) {
+      refuse("a nest that prepares constants cannot use {}", memory->name);
+    }
+  }
+  if (context.target.is_cpu() && !kernel.shared.empty()) {
+    refuse("a nest that prepares constants has no scratch memory");
+  }
 }
 
 }  // namespace
@@ -137,6 +160,8 @@ kir::Plan lower(const Program& program, const Target& target) {
   kir::Plan plan = declare_globals(program, target, symbols);
   for (size_t nest = 0; nest < program.body.size(); ++nest) {
     Context context = run_passes(program, target, nest, symbols, passes_for(target));
+    context.kernel.prepares = prepares(program, nest);
+    if (context.kernel.prepares) check_preparation(context, plan);
     plan.globals.insert(plan.globals.end(), context.workspace.begin(), context.workspace.end());
     if (context.preparation) {
       plan.kernels.emplace_back(std::move(*context.preparation)).name =

@@ -4,6 +4,8 @@
 
 #include "analysis/allocation.h"
 #include "ir/kernel_index.h"
+#include "ir/value_range.h"
+#include "support/map_to_vector.h"
 #include "support/overloaded.h"
 
 namespace tilewright::lowering {
@@ -40,9 +42,39 @@ kir::Expr Symbols::on_host(const kir::Expr& value) const {
 }
 
 kir::Expr Symbols::expanded_value(const Index& index) {
-  return kir::from_index(index, [this](const Var& var) {
+  const auto value_of = [this](const Var& var) {
     return var.range().count() == 1 ? kir::Expr(var.range().min) : kir::Expr(variable(var));
-  });
+  };
+  return kir::from_index(index, value_of, std::bind_front(&Symbols::looked_up, this));
+}
+
+kir::Expr Symbols::looked_up(const Lookup& lookup, Interval range) {
+  const Buffer& table = integers_.at(table_of(lookup));
+  tables_.insert(table_of(lookup));
+  const std::vector<Stride> strides = strides_of(table);
+  Guard inside;
+  Index fixed;
+  kir::Expr offset = 0;
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    const Index& index = lookup.indices[axis];
+    inside.require_within(index, table.shape[axis]);
+    if (const std::optional<int64_t> stride = strides[axis].as_constant()) {
+      fixed += index * *stride;
+    } else {
+      offset = offset + value(index) * value(strides[axis]);
+    }
+  }
+  offset = offset + value(fixed);
+  kir::Expr element = kir::load({memory(table_of(lookup)), offset});
+  if (table.type != i32) element = kir::compute(Op::kCast, i32, {element});
+  const Interval held = range_of(table.type == i64 ? i32 : table.type);
+  if (held.min < range.min) element = kir::compute(Op::kMax, i32, {element, range.min});
+  if (held.max > range.max) element = kir::compute(Op::kMin, i32, {element, range.max});
+  return kir::select(condition(inside), element, range.min);
+}
+
+std::vector<kir::Memory> Symbols::tables() const {
+  return map_to_vector(tables_, [&](BufferId id) { return memory(id); });
 }
 
 kir::Expr Symbols::value(const Index& index) { return expanded_value(expansions_(index)); }
@@ -86,6 +118,7 @@ kir::Expr Symbols::condition(const Guard& guard) {
 void Symbols::allocate(BufferId id, const Buffer& buffer, int64_t elements) {
   const Scope scope = is_shared_memory(buffer.scope) ? Scope::kShared : buffer.scope;
   memories_[id] = make_array(buffer.name, buffer.type, scope, elements);
+  if (scope == Scope::kGlobal && !is_float(buffer.type)) integers_[id] = buffer;
 }
 
 kir::Expr Symbols::value(const Stride& stride) {

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -33,14 +34,20 @@ class Symbols {
   kir::Expr condition(const Guard& guard);
 
   void allocate(BufferId id, const Buffer& buffer, int64_t elements);
+  /// The tables of the lookups in all values so far.
+  std::vector<kir::Memory> tables() const;
   bool is_allocated(BufferId id) const { return memories_.contains(id); }
   const kir::Memory& memory(BufferId id) const { return memories_.at(id); }
 
  private:
   kir::Expr expanded_value(const Index& index);
+  kir::Expr looked_up(const Lookup& lookup, Interval range);
 
   std::map<int64_t, kir::Variable> variables_;
   std::map<BufferId, kir::Memory> memories_;
+  /// The global buffers of integers, and those of them that have been looked up.
+  std::map<BufferId, Buffer> integers_;
+  std::set<BufferId> tables_;
   Substitution expansions_;
   std::map<kir::Variable, kir::Expr> derived_;
 };

@@ -40,16 +40,6 @@ Interval bounds_of(const kir::Plan& plan, const kir::Expr& expr) {
   return bounds_of(arithmetic->op, first, bounds_of(plan, arithmetic->operands[1]));
 }
 
-int64_t largest_bytes(const kir::Plan& plan, const kir::Global& global) {
-  int64_t span = 1;
-  for (size_t axis = 0; axis < global.shape.size(); ++axis) {
-    const int64_t extent = bounds_of(plan, global.shape[axis]).max;
-    if (extent <= 0) return 0;
-    span = checked_add(span, checked_mul(extent - 1, bounds_of(plan, global.strides[axis]).max));
-  }
-  return checked_mul(span, byte_size(global.memory->type));
-}
-
 bool is_temporary(const kir::Global& global) { return global.role == BufferRole::kTemporary; }
 
 bool is_aligned(const void* pointer, int64_t bytes) {
@@ -63,9 +53,9 @@ bool is_aligned(const void* pointer, int64_t bytes) {
                    alignment_of(global), pointer);
 }
 
-[[noreturn]] void refuse_workspace(const kir::Plan& plan, const void* workspace) {
+[[noreturn]] void refuse_workspace(int64_t bytes, const void* workspace) {
   if (workspace == nullptr) {
-    fail<InputError>("this kernel needs a workspace of {} bytes", workspace_bytes(plan));
+    fail<InputError>("this kernel needs a workspace of {} bytes", bytes);
   }
   fail<InputError>("the workspace must be at a multiple of {} bytes, but it is at {}",
                    kWorkspaceAlignment, workspace);
@@ -73,14 +63,34 @@ bool is_aligned(const void* pointer, int64_t bytes) {
 
 }  // namespace
 
+int64_t largest_bytes(const kir::Plan& plan, const kir::Global& global) {
+  int64_t span = 1;
+  for (size_t axis = 0; axis < global.shape.size(); ++axis) {
+    const int64_t extent = bounds_of(plan, global.shape[axis]).max;
+    if (extent <= 0) return 0;
+    span = checked_add(span, checked_mul(extent - 1, bounds_of(plan, global.strides[axis]).max));
+  }
+  return checked_mul(span, byte_size(global.memory->type));
+}
+
 std::vector<int64_t> workspace_offsets(const kir::Plan& plan) {
-  std::vector<int64_t> offsets{0};
-  for (const kir::Global& global : plan.globals) {
-    if (!is_temporary(global)) continue;
-    const int64_t end = checked_add(offsets.back(), largest_bytes(plan, global));
-    offsets.push_back(round_up(end, kWorkspaceAlignment));
+  const auto temporaries = std::span(plan.globals).subspan(tensors_of(plan).size());
+  std::vector<int64_t> offsets(temporaries.size() + 1);
+  int64_t& end = offsets.back();
+  for (const bool prepared : {false, true}) {
+    for (size_t i = 0; i < temporaries.size(); ++i) {
+      if (temporaries[i].is_constant != prepared) continue;
+      offsets[i] = end;
+      end = round_up(checked_add(end, largest_bytes(plan, temporaries[i])), kWorkspaceAlignment);
+    }
   }
   return offsets;
+}
+
+int64_t launch_workspace_bytes(const kir::Plan& plan) {
+  const auto temporaries = std::span(plan.globals).subspan(tensors_of(plan).size());
+  const auto first_prepared = std::ranges::find_if(temporaries, &kir::Global::is_constant);
+  return workspace_offsets(plan).at(first_prepared - temporaries.begin());
 }
 
 int64_t workspace_bytes(const kir::Plan& plan) { return workspace_offsets(plan).back(); }
@@ -123,13 +133,19 @@ void check_arguments(const kir::Plan& plan, const Arguments& arguments) {
   for (size_t i = 0; i < plan.globals.size(); ++i) {
     const kir::Global& global = plan.globals[i];
     const bool is_tensor = i < arguments.tensors.size();
+    // Whoever lays out the prepared memory answers for what lies in it.
+    const bool is_callers =
+        arguments.phase == Phase::kPrepare ? is_tensor && global.is_constant : !global.is_constant;
+    if (arguments.phase != Phase::kWhole && !is_callers) continue;
     const void* pointer = is_tensor ? arguments.tensors[i] : arguments.workspace;
     const int64_t alignment = is_tensor ? alignment_of(global) : kWorkspaceAlignment;
     // Any pointer will do for what is empty, but that takes longer to tell.
     if (pointer != nullptr && is_aligned(pointer, alignment)) continue;
     if (plan.span(global, arguments.sizes) == 0) continue;
     if (is_tensor) refuse_pointer(global, pointer);
-    refuse_workspace(plan, pointer);
+    refuse_workspace(
+        arguments.phase == Phase::kWhole ? workspace_bytes(plan) : launch_workspace_bytes(plan),
+        pointer);
   }
 }
 

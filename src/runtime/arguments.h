@@ -10,6 +10,13 @@ struct CUstream_st;
 
 namespace tilewright {
 
+/// Which of a plan's kernels run.
+enum class Phase : std::uint8_t {
+  kWhole,    ///< All, and the prepared temporaries lie in the workspace.
+  kPrepare,  ///< Those that prepare. They need only the constants, and no workspace.
+  kLaunch,   ///< The others. A constant that they do not read may be null.
+};
+
 struct Arguments {
   /// Device pointers: the inputs as declared, then the outputs. An empty tensor's may be null.
   std::span<void* const> tensors;
@@ -22,14 +29,25 @@ struct Arguments {
   /// If a graph is being captured from the stream, keeps the machine code loaded for as long as
   /// that graph, or one made from it, exists.
   bool shares_with_capture = false;
+  Phase phase = Phase::kWhole;
+  /// In the other phases: where the prepared temporaries lie, as they would at the workspace's end.
+  void* prepared = nullptr;
+
+  bool runs(const kir::Kernel& kernel) const {
+    return phase == Phase::kWhole || kernel.prepares == (phase == Phase::kPrepare);
+  }
 };
 
 inline constexpr int64_t kWorkspaceAlignment = 256;
 
 /// Where each temporary starts in the workspace, and last where the workspace ends. Each has room
-/// for the largest that it can be within the ranges of the sizes.
+/// for the largest that it can be within the ranges of the sizes. Prepared ones come last.
 std::vector<int64_t> workspace_offsets(const kir::Plan& plan);
 int64_t workspace_bytes(const kir::Plan& plan);
+/// Without the prepared temporaries.
+int64_t launch_workspace_bytes(const kir::Plan& plan);
+/// The most that a tensor spans within the ranges of the sizes.
+int64_t largest_bytes(const kir::Plan& plan, const kir::Global& global);
 
 /// The inputs and the outputs: what a caller passes.
 std::span<const kir::Global> tensors_of(const kir::Plan& plan);

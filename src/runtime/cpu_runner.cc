@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cerrno>
+#include <cstring>
 #include <memory_resource>
 #include <system_error>
 #include <utility>
@@ -97,6 +98,8 @@ CpuRunner::CpuRunner(kir::Plan plan, const Binary& binary) : Executable(std::mov
   library_ = open_image(binary.image, kernels.empty() ? "tw_empty" : kernels.back().name);
   entry_ = reinterpret_cast<Entry*>(dlsym(library_.get(), kir::kCpuEntry));
   if (entry_ == nullptr) fail<Error>("cannot load a kernel: it lacks {}", kir::kCpuEntry);
+  const std::string preparation = std::string(kir::kCpuEntry) + kir::kCpuPreparationSuffix;
+  preparation_ = reinterpret_cast<Entry*>(dlsym(library_.get(), preparation.c_str()));
   get_max_threads_ = reinterpret_cast<int (*)()>(dlsym(library_.get(), "omp_get_max_threads"));
   set_num_threads_ = reinterpret_cast<void (*)(int)>(dlsym(library_.get(), "omp_set_num_threads"));
 }
@@ -110,8 +113,15 @@ void CpuRunner::launch(const Arguments& arguments) const {
   const int limit = may_have_lost_pool ? 1 : thread_limit;
   const int allowed = limit > 0 && get_max_threads_ != nullptr ? get_max_threads_() : 0;
   if (allowed > limit) set_num_threads_(limit);
-  entry_(arrays.data(), arguments.sizes.data());
+  if (preparation_ != nullptr && arguments.phase != Phase::kLaunch) {
+    preparation_(arrays.data(), arguments.sizes.data());
+  }
+  if (arguments.phase != Phase::kPrepare) entry_(arrays.data(), arguments.sizes.data());
   if (allowed > limit) set_num_threads_(allowed);
+}
+
+void CpuRunner::copy(void* to, const void* from, int64_t bytes, CUstream_st* /*stream*/) const {
+  std::memcpy(to, from, bytes);
 }
 
 }  // namespace tilewright

@@ -26,6 +26,7 @@ class CpuRunner final : public Executable {
 
   /// Returns when the outputs are written. The stream is ignored.
   void launch(const Arguments& arguments) const override;
+  void copy(void* to, const void* from, int64_t bytes, CUstream_st* stream) const override;
   void wait_for(CUstream_st* /*stream*/) const override {}
 
  private:
@@ -33,6 +34,8 @@ class CpuRunner final : public Executable {
 
   Owned<void> library_;
   Entry* entry_ = nullptr;
+  /// Null if no kernel prepares.
+  Entry* preparation_ = nullptr;
   /// Those of the kernel's OpenMP runtime. Null if it has no parallel loop.
   int (*get_max_threads_)() = nullptr;
   void (*set_num_threads_)(int) = nullptr;

@@ -6,12 +6,17 @@
 namespace tilewright {
 
 Executable::Executable(kir::Plan plan)
-    : plan_(std::move(plan)), offsets_(workspace_offsets(plan_)) {}
+    : plan_(std::move(plan)),
+      offsets_(workspace_offsets(plan_)),
+      first_prepared_offset_(launch_workspace_bytes(plan_)) {}
 
 void* Executable::address_of(size_t global, const Arguments& arguments) const {
   if (global < arguments.tensors.size()) return arguments.tensors[global];
-  if (arguments.workspace == nullptr) return nullptr;
-  return static_cast<std::byte*>(arguments.workspace) + offsets_[global - arguments.tensors.size()];
+  const bool is_apart = arguments.phase != Phase::kWhole && plan_.globals[global].is_constant;
+  auto* first = static_cast<std::byte*>(is_apart ? arguments.prepared : arguments.workspace);
+  if (first == nullptr) return nullptr;
+  return first +
+         (offsets_[global - arguments.tensors.size()] - (is_apart ? first_prepared_offset_ : 0));
 }
 
 std::unique_ptr<Executable> load_executable(const Target& device, kir::Plan plan,

@@ -25,6 +25,8 @@ class Executable {
   /// before any of them. It allocates no device memory, can be captured in a graph, and may be
   /// called from many threads at once.
   virtual void launch(const Arguments& arguments) const = 0;
+  /// Queues a copy between two places on the device, or makes it.
+  virtual void copy(void* to, const void* from, int64_t bytes, CUstream_st* stream) const = 0;
   /// Returns once the launches that this thread has queued on the stream have ended.
   virtual void wait_for(CUstream_st* stream) const = 0;
 
@@ -35,6 +37,7 @@ class Executable {
  private:
   kir::Plan plan_;
   std::vector<int64_t> offsets_;
+  int64_t first_prepared_offset_;
 };
 
 /// `binary` is the plan's source, compiled, and `device` is in this machine. Throws InputError if

@@ -76,7 +76,15 @@ void Runner::launch(const Arguments& arguments) const {
   check_arguments(plan(), arguments);
   const ContextScope scope(context_.unless_one_is_current());
   if (arguments.shares_with_capture) module_.share_with_capture(arguments.stream);
-  for (size_t i = 0; i < kernels_.size(); ++i) launch(i, arguments);
+  for (size_t i = 0; i < kernels_.size(); ++i) {
+    if (arguments.runs(plan().kernels[i])) launch(i, arguments);
+  }
+}
+
+void Runner::copy(void* to, const void* from, int64_t bytes, CUstream_st* stream) const {
+  const ContextScope scope(context_.unless_one_is_current());
+  driver().cuMemcpyDtoDAsync(std::bit_cast<CUdeviceptr>(to), std::bit_cast<CUdeviceptr>(from),
+                             bytes, stream);
 }
 
 void Runner::wait_for(CUstream_st* stream) const {

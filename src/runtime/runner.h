@@ -24,6 +24,7 @@ class Runner final : public Executable {
   Runner(const Context& context, kir::Plan plan, const Binary& binary);
 
   void launch(const Arguments& arguments) const override;
+  void copy(void* to, const void* from, int64_t bytes, CUstream_st* stream) const override;
   void wait_for(CUstream_st* stream) const override;
 
  private:

@@ -17,6 +17,7 @@ extern const Primitive kComputeAt, kReverseComputeAt;                         //
 extern const Primitive kComputeInline, kReverseComputeInline;                 // inline.cc
 extern const Primitive kTransformBlockLayout, kSplitIterator;                 // iterators.cc
 extern const Primitive kSkipTerms;                                            // skip_terms.cc
+extern const Primitive kExtract, kPackBits, kPrepare;                         // prepare.cc
 extern const Primitive kPad;                                                  // pad.cc
 extern const Primitive kDecomposeReduction;                                   // reduction.cc
 extern const Primitive kRfactor;                                              // rfactor.cc
@@ -62,6 +63,9 @@ inline constexpr std::array kPrimitives{
     &kTransformBlockLayout,
     &kSplitIterator,
     &kSkipTerms,
+    &kExtract,
+    &kPackBits,
+    &kPrepare,
     &kPad,
     &kDecomposeReduction,
     &kRfactor,

@@ -65,6 +65,17 @@ void with_exact(kir::IntOp op, Use use) {
   }
 }
 
+template <typename Operation>
+std::uint64_t on_halves(DType type, std::uint64_t a, std::uint64_t b, Operation operation) {
+  const auto half = [&](int first) {
+    const auto value = [&](std::uint64_t word) {
+      return Scalar{type, (word >> first) & 0xFFFF}.as_double();
+    };
+    return Scalar::of(type, operation(value(a), value(b))).bits << first;
+  };
+  return half(0) | half(16);
+}
+
 }  // namespace
 
 void apply_exactly(TypedIntOp op, Mask lanes, int64_t first_thread, Values& a, const Values& b) {
@@ -104,6 +115,14 @@ std::uint64_t apply_bitwise(kir::BitOp op, DType type, std::uint64_t a, std::uin
       return (a * b) & kept;
     case kir::BitOp::kCount:
       return std::popcount(a);
+    case kir::BitOp::kAddF16Pair:
+      return on_halves(f16, a, b, std::plus{});
+    case kir::BitOp::kMulF16Pair:
+      return on_halves(f16, a, b, std::multiplies{});
+    case kir::BitOp::kAddBf16Pair:
+      return on_halves(bf16, a, b, std::plus{});
+    case kir::BitOp::kMulBf16Pair:
+      return on_halves(bf16, a, b, std::multiplies{});
     case kir::BitOp::kReinterpret:
       break;
   }

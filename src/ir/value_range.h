@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/expr.h"
+
+namespace tilewright {
+
+/// All the values of an integer type, or of bool. Those of i64 are cut to what a double holds.
+Interval range_of(DType type);
+
+/// An interval that holds the value, if that is known to be whole: an integer, or a float that is
+/// made of integers with no rounding.
+std::optional<Interval> whole_range(const Expr& value);
+
+/// Whether each number of the interval is a value of the type.
+bool holds_exactly(DType type, Interval range);
+
+}  // namespace tilewright
