@@ -2,13 +2,14 @@
 //
 //   T[i] = exp(X[i]);  Y[i] = T[i] + T[i + 1]   ->   Y[i] = exp(X[i]) + exp(X[i + 1])
 //
-// It leaves reductions, outputs, values that would grow too large, and an epilogue whose readers
-// cannot join its kernel. Where inlining repeats work, it is a decision.
+// It leaves reductions, outputs, tables, values that would grow too large, and an epilogue whose
+// readers cannot join its kernel. Where inlining repeats work, it is a decision.
 
 #include <algorithm>
 
 #include "analysis/cases.h"
 #include "analysis/dataflow.h"
+#include "analysis/lookups.h"
 #include "index/weight.h"
 #include "rules/common/fusion.h"
 #include "rules/rules.h"
@@ -58,6 +59,8 @@ bool is_epilogue(const Program& program, const Block& block) {
 /// Whether inlining could lose to storing: it repeats work for many terms of a reduction, or costly
 /// work in several blocks.
 bool repeats_work(const Block& producer, const std::vector<BlockSite>& readers) {
+  // Only a block of its own keeps a gathered row in registers for several readers.
+  if (readers.size() > 1 && has_lookup(producer.value)) return true;
   if (is_mere_load(producer.value) || is_mere_join(producer)) return false;
   if (readers.size() > 1 && is_costly(producer.value)) return true;
   return std::ranges::any_of(readers, [&](const BlockSite& reader) {
@@ -72,6 +75,7 @@ void auto_inline(Schedule& schedule, BlockRef block) {
   const BlockSite producer = site_of(schedule, block);
   const BufferId buffer = producer->target.buffer;
   if (producer->combine || program.buffer(buffer).role != BufferRole::kTemporary) return;
+  if (is_table(program, buffer)) return;
   const std::vector<BlockSite> readers = readers_of(program, buffer);
   for (const BlockSite& reader : readers) {
     const int64_t uses = std::ranges::count(loads_of(*reader), buffer, &Access::buffer);

@@ -200,6 +200,12 @@ Program program_of_group(const Program& program, StatementGroup group) {
     block.value = replace_loads(block.value, [&](const Expr& load) {
       return Expr::load(load.type(), renumbered(*load.as<Access>(), BufferRole::kInput));
     });
+    block.value = replace_indices(block.value, [&](const Index& index) {
+      return with_tables(index, [&](int table) {
+        return static_cast<int>(
+            renumbered({static_cast<BufferId>(table)}, BufferRole::kInput).buffer);
+      });
+    });
     const std::vector<BlockSite> readers = readers_of(program, block.target.buffer);
     const bool is_read_later = !readers.empty() && readers.back().nest >= group.end;
     block.target =

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "analysis/dataflow.h"
+#include "analysis/lookups.h"
 #include "rules/common/loops.h"
 #include "schedule/queries.h"
 
@@ -62,6 +63,7 @@ std::optional<FusedBlock> lined_up(const Program& program, const Fusion& fusion,
 bool reads_in_step(const FusedBlock& reader, const FusedBlock& writer) {
   const Block& producer = *writer.site;
   if (!reads(*reader.site, producer.target.buffer)) return true;
+  if (tables_of(*reader.site).contains(producer.target.buffer)) return false;
   Substitution to_reader;
   for (size_t i = 0; i < writer.rows.size(); ++i) {
     to_reader.set(writer.row(i).var, reader.row(i).var);

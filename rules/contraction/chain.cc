@@ -6,6 +6,7 @@
 
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
+#include "analysis/lookups.h"
 #include "analysis/weights.h"
 #include "schedule/queries.h"
 
@@ -117,8 +118,13 @@ Chain grow_chain(const Program& program, const BlockSite& head, size_t column) {
   reach_readers(head->target.buffer);
   for (size_t nest = head.nest + 1; nest <= last; ++nest) {
     for (const BlockSite& site : blocks_in_nest(program, nest)) {
-      const bool is_late = std::ranges::any_of(
-          loads_of(*site), [&](const Access& load) { return late.contains(load.buffer); });
+      const auto is_unfinished = [&](BufferId table) {
+        return late.contains(table) || chain.writer_of(table) != nullptr;
+      };
+      const bool is_late = std::ranges::any_of(tables_of(*site), is_unfinished) ||
+                           std::ranges::any_of(loads_of(*site), [&](const Access& load) {
+                             return late.contains(load.buffer);
+                           });
       if (!is_late && !reads_chain(chain, site->value)) continue;
       if (std::optional<ChainBlock> block =
               is_late ? std::nullopt : joining(program, chain, site)) {

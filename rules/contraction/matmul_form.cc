@@ -25,6 +25,20 @@ std::vector<Index> indices_in(const Expr& factor) {
   return all;
 }
 
+/// What divides `var` wherever the index has it, within lookups too; 0 if it is nowhere.
+int64_t divisor_of(const Index& index, const Var& var) {
+  int64_t divisor = 0;
+  for (const Term& term : index.terms()) {
+    if (const Lookup* lookup = term.lookup()) {
+      for (const Index& inner : lookup->indices)
+        divisor = std::gcd(divisor, divisor_of(inner, var));
+    } else if (Index({term}).mentions(var)) {
+      divisor = std::gcd(divisor, term.var() ? term.lower : 1);
+    }
+  }
+  return divisor;
+}
+
 bool has_class(const Block& block, IteratorClass wanted) {
   const std::array<Expr, 2> factors = *factors_of(block);
   if (std::ranges::count(classify(block, factors), wanted) != 0) return true;
@@ -245,10 +259,7 @@ std::optional<std::string> why_not_allowed(const Intrinsic& instruction, const P
 int64_t divisor_in(const Expr& factor, const Iterator& iterator) {
   int64_t divisor = 0;
   for (const Index& index : indices_in(factor)) {
-    for (const Term& term : index.terms()) {
-      if (!Index({term}).mentions(iterator.var)) continue;
-      divisor = std::gcd(divisor, term.var() ? term.lower : 1);
-    }
+    divisor = std::gcd(divisor, divisor_of(index, iterator.var));
   }
   const bool divides = divisor > 1 && iterator.extent.as_constant().value_or(1) % divisor == 0;
   return divides && !iterator.reduces ? divisor : 1;

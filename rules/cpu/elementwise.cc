@@ -14,6 +14,7 @@
 #include <tuple>
 
 #include "analysis/dataflow.h"
+#include "analysis/lookups.h"
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
 #include "rules/common/register_tile.h"
@@ -192,7 +193,7 @@ class BoxVectorizer : RegisterTile {
     const auto is_inside = [&](const BlockSite& reader) {
       return reader.is_under(state_of(schedule).node(per_box_));
     };
-    if (program().buffer(result).role != BufferRole::kTemporary ||
+    if (program().buffer(result).role != BufferRole::kTemporary || is_table(program(), result) ||
         !is_unscheduled(program(), producer) || !has_plain_target(*producer) ||
         !std::ranges::all_of(readers_of(program(), result), is_inside)) {
       return false;

@@ -58,18 +58,28 @@ std::vector<int64_t> row_pattern(const Program& program, const FusedBlock& block
   return std::ranges::count(pattern, std::ssize(block.rows)) == 1 ? pattern : decltype(pattern){};
 }
 
+/// Whether the block loads from the buffer along its row. One that has no columns takes a single
+/// element, as a loss does its label's, and can do so from global memory.
+bool loads_row_of(const FusedBlock& block, BufferId buffer) {
+  return !block.columns.empty() &&
+         std::ranges::count(loads_of(*block.site), buffer, &Access::buffer) != 0;
+}
+
 /// The buffers from outside the fusion whose row several of its blocks read, all alike.
 std::vector<BufferId> rows_read_again(const Program& program, const Fusion& fusion) {
   std::map<BufferId, std::vector<std::vector<int64_t>>> patterns;
   for (const FusedBlock& block : fusion) {
     for (const Access& load : loads_of(*block.site)) {
-      patterns[load.buffer].push_back(row_pattern(program, block, load));
+      if (!block.columns.empty())
+        patterns[load.buffer].push_back(row_pattern(program, block, load));
     }
   }
   for (const FusedBlock& block : fusion) patterns.erase(block.site->target.buffer);
   std::vector<BufferId> buffers;
   for (const auto& [buffer, all] : patterns) {
-    const auto reads_it = [id = buffer](const FusedBlock& block) { return reads(*block.site, id); };
+    const auto reads_it = [id = buffer](const FusedBlock& block) {
+      return loads_row_of(block, id);
+    };
     const bool are_alike = !all[0].empty() && std::ranges::count(all, all[0]) == std::ssize(all);
     if (are_alike && std::ranges::count_if(fusion, reads_it) > 1) buffers.push_back(buffer);
   }
@@ -182,7 +192,7 @@ class RowScheduler {
   BlockRef copy_to_registers(BufferId buffer) {
     std::vector<BlockRef> readers;
     for (const FusedBlock& own : fusion_) {
-      if (reads(*own.site, buffer)) readers.push_back(handle_of(schedule_, own.site->id));
+      if (loads_row_of(own, buffer)) readers.push_back(handle_of(schedule_, own.site->id));
     }
     const std::vector<Access> loads = loads_of(*site_of(schedule_, readers[0]));
     const int64_t operand = std::ranges::find(loads, buffer, &Access::buffer) - loads.begin();

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "analysis/dataflow.h"
+#include "analysis/lookups.h"
 #include "rules/common/fusion.h"
 #include "rules/common/loops.h"
 #include "rules/common/vector_access.h"
@@ -127,7 +128,8 @@ std::optional<std::vector<int64_t>> ThreadTile::footprint_in(BufferId buffer) co
 /// Decides where an operand that is not inlined is computed: here, or by a kernel of its own.
 bool ThreadTile::take_producer(BufferId buffer, const std::vector<int64_t>& footprint) {
   const Program& program = program_of(schedule_);
-  if (program.buffer(buffer).role != BufferRole::kTemporary) return false;
+  if (program.buffer(buffer).role != BufferRole::kTemporary || is_table(program, buffer))
+    return false;
   const BlockSite producer = writers_of(program, buffer).at(0);
   auto computed = static_cast<double>(volume_of(footprint));
   if (computed > kMostResultsInThread || terms_of(*producer) > kMostUnrolledTerms ||

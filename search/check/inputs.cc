@@ -12,6 +12,7 @@
 
 #include "ir/arithmetic.h"
 #include "ir/tree.h"
+#include "search/check/indices.h"
 #include "search/check/products.h"
 #include "support/random.h"
 
@@ -148,9 +149,12 @@ Contents contents_of(const Program& program, BufferId input) {
 InputSource::InputSource(const Statements& statements, std::uint64_t seed, int64_t period)
     : seed_(seed), period_(period) {
   const std::vector<BufferId> ids = statements.program().with_role(BufferRole::kInput);
+  const std::map<BufferId, IndexValues> tables = index_values_of(statements);
   for (const BufferId id : ids) {
     inputs_.push_back({statements.program().buffer(id).type, statements.elements(id), 1,
                        contents_of(statements.program(), id)});
+    if (tables.contains(id) && inputs_.back().contents == Contents::kNumbers)
+      inputs_.back().indices = tables.at(id);
   }
   const auto has_equal_rows = [&](const Input& input) {
     return input.elements > period_ && input.elements % period_ == 0;
@@ -197,6 +201,12 @@ Tensor InputSource::draw(size_t input, const InputStyle& style) const {
       Random(seed_ + (input << 16) + (static_cast<size_t>(style.values) << 32) + (style.draw << 36))
           .next());
   if (style.density == 0) return pattern;
+  if (const std::optional<IndexValues>& indices = inputs_[input].indices) {
+    // Indices have no scale, so another one gives other values.
+    Random own(random.next() + static_cast<std::uint64_t>(style.scale));
+    draw_indices(pattern, *indices, style, own);
+    return pattern;
+  }
   const double largest = Scalar::of(type, type == f16 ? 65504 : 0x1p100).as_double();
   const double scale = std::clamp(std::exp2(style.scale), least_normal_of(type), largest / 2);
   for (int64_t position = 0; position < pattern.elements(); ++position) {

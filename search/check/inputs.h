@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -42,6 +43,13 @@ using InputStyles = std::vector<InputStyle>;
 enum class Contents : std::uint8_t { kNumbers, kBitFields, kExponents };
 Contents contents_of(const Program& program, BufferId input);
 
+/// For an input that serves as indices or as lengths (indices.h).
+struct IndexValues {
+  /// The values at which something is read through it, and those at which everything is.
+  Interval useful;
+  Interval full;
+};
+
 /// Draws inputs for one program, as flat patterns whose repetition gives their elements in
 /// row-major order.
 class InputSource {
@@ -68,6 +76,7 @@ class InputSource {
     /// The terms of the longest sum that is zero where this input is.
     int64_t terms = 1;
     Contents contents{};
+    std::optional<IndexValues> indices;
   };
 
   std::uint64_t seed_;

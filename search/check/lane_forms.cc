@@ -9,22 +9,21 @@ int64_t Form::Digit::of(int64_t source) const {
   return scale * (extent == Term::kUnbounded ? quotient : floor_mod(quotient, extent));
 }
 
-void Form::add(const Index& index, int64_t scale, std::span<const Slot> slots) {
+void Form::add(const Index& index, int64_t scale, const SlotFinder& slots) {
   constant_ += scale * index.constant();
   for (const Term& term : index.terms()) {
     Digit digit{.scale = scale * term.scale, .lower = term.lower, .extent = term.extent};
     if (const Index* sum = term.sum()) {
-      digit.varies =
-          std::ranges::any_of(digit.sum.emplace_back(*sum, slots).digits_, &Digit::varies);
+      digit.varies = digit.sum.emplace_back(*sum, slots).varies();
     } else {
-      const auto slot = std::ranges::find(slots, term.var(), &Slot::var);
-      ensure(slot != slots.end(), "an index has only sizes and its statement's iterators");
-      digit.slot = &*slot;
-      digit.varies = slot->varies;
+      digit.slot = &slots(term);
+      digit.varies = digit.slot->varies;
     }
     digits_.push_back(std::move(digit));
   }
 }
+
+bool Form::varies() const { return std::ranges::any_of(digits_, &Digit::varies); }
 
 int64_t Form::uniform_part() const {
   int64_t part = constant_;

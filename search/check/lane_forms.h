@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -14,22 +15,28 @@ inline constexpr size_t kLanes = 256;
 /// An integer for each lane.
 using Column = std::array<int64_t, kLanes>;
 
-/// The value of a size or an iterator.
+/// The value of a size, an iterator or a lookup.
 struct Slot {
+  /// Unset for a lookup.
   Var var;
   /// Unless it varies from lane to lane, only the first counts.
   bool varies = false;
   Column values{};
 };
 
+/// Gives the slot of a term's variable or lookup.
+using SlotFinder = std::function<const Slot&(const Term&)>;
+
 /// A constant, plus multiples of digits of slots and of other such sums.
 class Form {
  public:
   Form() = default;
-  Form(const Index& index, std::span<const Slot> slots) { add(index, 1, slots); }
+  Form(const Index& index, const SlotFinder& slots) { add(index, 1, slots); }
 
   /// The slots must outlive the form, and stay where they are.
-  void add(const Index& index, int64_t scale, std::span<const Slot> slots);
+  void add(const Index& index, int64_t scale, const SlotFinder& slots);
+  /// Whether it may differ from lane to lane.
+  bool varies() const;
   /// Sets the first `lanes` of `out`.
   void evaluate(size_t lanes, Column& out) const;
 

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <utility>
 
+#include "analysis/lookups.h"
 #include "ir/tree.h"
 #include "search/check/lane_forms.h"
 #include "search/check/memo.h"
@@ -37,12 +38,22 @@ Lanes first_lanes(size_t count) {
   return {kAll.data(), count};
 }
 
+/// A lookup, with room for its table's element at each lane.
+struct TableRead {
+  Term term;
+  std::vector<Form> indices;
+  Slot slot;
+  std::vector<MarkedValue> elements = std::vector<MarkedValue>(kLanes);
+};
+
 /// An expression, with room for its value at each lane.
 struct Node {
   Expr expr;
   std::vector<Node> operands;
   /// An index; a load's row-major position; or the conditions of a guard.
   std::vector<Form> forms;
+  /// Those of the forms, each after those within it.
+  std::vector<std::unique_ptr<TableRead>> lookups;
   OperationMarks marks;
   bool is_square = false;
   /// Its statement's.
@@ -216,6 +227,7 @@ class Oracle::Interpreter {
       source.is_read |=
           statements_->program().buffer(block->target.buffer).role == BufferRole::kOutput;
       if (!source.is_read) continue;
+      for (const BufferId table : tables_of(*block)) read({table}, {});
       for_each_load(source.rescaled ? source.rescaled->varying : block->value, read);
       if (!source.rescaled) continue;
       for (const Expr& factor : source.rescaled->factors) for_each_load(factor, read);
@@ -269,12 +281,36 @@ class Oracle::Interpreter {
     for_each_load(expr, [&](const Access& load, const Guard&) {
       inputs |= sources_[Statements::at(load.buffer)].inputs;
     });
+    for_each_lookup(expr, [&](const Lookup& lookup) {
+      inputs |= sources_[Statements::at(table_of(lookup))].inputs;
+    });
     return inputs;
+  }
+
+  /// Adds the lookups that it is asked for to the node's.
+  static oracle::SlotFinder slots_for(Node& node, const Source& source) {
+    return [&node, &source](const Term& term) -> const oracle::Slot& {
+      if (term.lookup() == nullptr) {
+        const auto slot = std::ranges::find(source.slots, term.var(), &oracle::Slot::var);
+        ensure(slot != source.slots.end(), "an index has only sizes and its statement's iterators");
+        return *slot;
+      }
+      for (const auto& known : node.lookups) {
+        if (known->term.whole() == term.whole()) return known->slot;
+      }
+      auto read = std::make_unique<oracle::TableRead>();
+      read->term = term;
+      for (const Index& index : term.lookup()->indices) {
+        read->slot.varies |= read->indices.emplace_back(index, slots_for(node, source)).varies();
+      }
+      return node.lookups.emplace_back(std::move(read))->slot;
+    };
   }
 
   /// The inputs `around` decide whether the expression has a say. With none, it gets no marks.
   Node prepare(const Expr& expr, Source& source, InputSet around) {
     Node node{.expr = expr, .scratch = &source.scratch};
+    const oracle::SlotFinder slots = slots_for(node, source);
     match(
         expr.node().kind,
         [&](const Scalar& constant) {
@@ -282,7 +318,7 @@ class Oracle::Interpreter {
           const Marks mark = around != 0 && std::isfinite(value) ? marks.next(around) : 0;
           std::ranges::fill(node.lanes, MarkedValue{Enclosure::of(value), mark});
         },
-        [&](const Index& index) { node.forms.emplace_back(index, source.slots); },
+        [&](const Index& index) { node.forms.emplace_back(index, slots); },
         [&](const Access& access) {
           const std::vector<int64_t>& shape = statements_->shape(access.buffer);
           if (around != 0 && sources_[Statements::at(access.buffer)].loads > 1) {
@@ -291,12 +327,12 @@ class Oracle::Interpreter {
           oracle::Form& position = node.forms.emplace_back();
           int64_t stride = 1;
           for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) {
-            position.add(access.indices[axis], stride, source.slots);
+            position.add(access.indices[axis], stride, slots);
           }
         },
         [&](const Where& where) {
           for (const Index& each : where.guard.conditions()) {
-            node.forms.emplace_back(each, source.slots);
+            node.forms.emplace_back(each, slots);
           }
           node.operands.push_back(prepare(where.inside, source, around));
           node.operands.push_back(prepare(where.outside, source, around));
@@ -339,8 +375,46 @@ class Oracle::Interpreter {
     }
   }
 
+  void look_up(oracle::TableRead& read, Lanes wanted, oracle::Column& column) {
+    const Lanes lanes = read.slot.varies ? wanted : oracle::first_lanes(1);
+    const BufferId table = table_of(*read.term.lookup());
+    const Interval range = read.term.source->range;
+    std::vector<Lane> inside(lanes.begin(), lanes.end());
+    oracle::Column positions{};
+    for (size_t axis = 0; axis < read.indices.size(); ++axis) {
+      const int64_t extent = statements_->shape(table)[axis];
+      read.indices[axis].evaluate(size_t{lanes.back()} + 1, column);
+      std::erase_if(inside, [&](Lane lane) { return column[lane] < 0 || column[lane] >= extent; });
+      for (const Lane lane : inside) positions[lane] = (positions[lane] * extent) + column[lane];
+    }
+    const auto least = static_cast<double>(range.min);
+    for (const Lane lane : lanes) read.elements[lane] = {Enclosure::of(least)};
+    fetch(table, positions, inside, read.elements.data());
+    for (const Lane lane : lanes) {
+      const Enclosure& element = read.elements[lane].value;
+      read.slot.values[lane] = static_cast<int64_t>(
+          element.is_point() ? std::clamp(element.low, least, static_cast<double>(range.max))
+                             : least);
+    }
+  }
+
   void evaluate(Node& node, Lanes lanes) {
     if (lanes.empty()) return;
+    for (const auto& read : node.lookups) look_up(*read, lanes, *node.scratch);
+    evaluate_kind(node, lanes);
+    for (const auto& read : node.lookups) {
+      for (const Lane lane : lanes) {
+        const MarkedValue& element = read->elements[read->slot.varies ? lane : 0];
+        node.lanes[lane].marks |= element.marks & ~kFollowsInput;
+        // Right kernels may differ on an index that is rounded from floats.
+        if (!element.value.is_point()) {
+          node.lanes[lane].value = enclose_cast(node.expr.type(), Enclosure::anything());
+        }
+      }
+    }
+  }
+
+  void evaluate_kind(Node& node, Lanes lanes) {
     const size_t count = size_t{lanes.back()} + 1;
     oracle::Column& column = *node.scratch;
     if (node.expr.as<Index>() != nullptr) {

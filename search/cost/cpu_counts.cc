@@ -8,6 +8,7 @@
 #include "analysis/cases.h"
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
+#include "analysis/lookups.h"
 #include "analysis/program_facts.h"
 #include "analysis/strides.h"
 #include "ir/dtype.h"
@@ -136,7 +137,9 @@ class CpuWorkCounter {
     std::map<int64_t, int64_t> values;
     for (size_t i = 0; i < sizes_.size(); ++i) values[program_.sizes[i].id()] = sizes_[i];
     const auto value = [&](const Var& var) { return values.at(var.id()); };
-    const auto holds = [&](const Index& condition) { return evaluate(condition, value) >= 0; };
+    const auto holds = [&](const Index& condition) {
+      return evaluate(at_full_lengths(condition), value) >= 0;
+    };
     Random random(1);
     double started = 1;
     double run = 1;

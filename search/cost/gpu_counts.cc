@@ -9,6 +9,7 @@
 #include "analysis/balancing.h"
 #include "analysis/cases.h"
 #include "analysis/contraction.h"
+#include "analysis/lookups.h"
 #include "analysis/loop_modes.h"
 #include "analysis/masks.h"
 #include "analysis/padding.h"
@@ -418,6 +419,9 @@ class GpuCounter {
     const Buffer& buffer = program_.buffer(access.buffer);
     auto bytes = static_cast<double>(byte_size(buffer.type));
     for (const Index& extent : buffer.shape) bytes *= value_of(extent);
+    if (const std::optional<double> gathered = most_gathered(program_, access)) {
+      bytes = std::min(bytes, *gathered * static_cast<double>(byte_size(buffer.type)));
+    }
     if (access.buffer == block->target.buffer) {
       counts_.written_bytes += bytes;
       return;

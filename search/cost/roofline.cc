@@ -3,6 +3,7 @@
 #include <map>
 
 #include "analysis/contraction.h"
+#include "analysis/lookups.h"
 #include "analysis/program_facts.h"
 #include "frontend/workload.h"
 #include "ir/dtype.h"
@@ -56,7 +57,7 @@ std::map<BufferId, double> most_elements_read(const Program& program,
           elements *= extent_at(iterator.extent, program, sizes);
         }
       }
-      most[load.buffer] += elements;
+      most[load.buffer] += std::min(elements, most_gathered(program, load).value_or(elements));
     }
   }
   return most;

@@ -1,4 +1,5 @@
 #include "search/cost/trimmed_trips.h"
+#include "analysis/lookups.h"
 
 #include <algorithm>
 #include <cmath>
@@ -16,7 +17,8 @@ double trips_in_tile(const Loop& loop, int64_t extent,
                      const std::function<int64_t(const Var&)>& value_of) {
   int64_t begin = 0;
   int64_t end = extent;
-  for (const Index& condition : loop.guard.conditions()) {
+  for (const Index& bound : loop.guard.conditions()) {
+    const Index condition = at_full_lengths(bound);
     const auto at = [&](int64_t index) {
       return evaluate(condition,
                       [&](const Var& var) { return var == loop.var ? index : value_of(var); });

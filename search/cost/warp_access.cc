@@ -24,6 +24,16 @@ double divisions_in(const Index& index) {
   return count;
 }
 
+/// Stands in for a lookup: its neighbouring elements lie far apart, as random indices do.
+Index scattered(const Lookup& lookup, Interval range) {
+  constexpr int64_t kStep = 61;
+  Index place;
+  for (const Index& index : lookup.indices) {
+    place = (place + replace_lookups(index, scattered)) * kStep % range.count();
+  }
+  return place;
+}
+
 /// An access as a byte offset, in terms of the loops. Dynamic strides get their values.
 Index byte_offset(const Program& program, const BlockSite& block, const Access& access,
                   const std::function<int64_t(const Var&)>& size_of) {
@@ -33,7 +43,7 @@ Index byte_offset(const Program& program, const BlockSite& block, const Access& 
   for (size_t axis = 0; axis < strides.size(); ++axis) {
     int64_t stride = strides[axis].factor;
     for (const Index& size : strides[axis].sizes) stride *= evaluate(size, size_of);
-    offset += access.indices[axis] * stride;
+    offset += replace_lookups(access.indices[axis], scattered) * stride;
   }
   return bindings_of(*block)(offset * byte_size(buffer.type));
 }

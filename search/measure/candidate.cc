@@ -8,6 +8,7 @@
 #include "operators/operator.h"
 #include "rules/rules.h"
 #include "schedule/state.h"
+#include "search/check/indices.h"
 #include "search/check/inputs.h"
 #include "search/measure/compiler_pool.h"
 #include "search/measure/kernel_names.h"
@@ -36,11 +37,15 @@ class LoopNests final : public Computation {
 
   bool is_exact() const override { return false; }
 
-  Patterns timing_case(std::span<const int64_t> /*sizes*/) const override {
+  Patterns timing_case(std::span<const int64_t> sizes) const override {
+    const std::map<BufferId, IndexValues> tables = index_values_of(Statements(program(), sizes));
     Patterns patterns;
     for (const BufferId input : program().with_role(BufferRole::kInput)) {
-      patterns.push_back(timing_pattern(program().buffer(input).type, patterns.size(),
-                                        contents_of(program(), input)));
+      const DType type = program().buffer(input).type;
+      const Contents contents = contents_of(program(), input);
+      patterns.push_back(tables.contains(input) && contents == Contents::kNumbers
+                             ? timing_indices(type, tables.at(input), patterns.size())
+                             : timing_pattern(type, patterns.size(), contents));
     }
     return patterns;
   }

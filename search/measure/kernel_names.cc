@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 
+#include "analysis/lookups.h"
 #include "frontend/preset.h"
 #include "frontend/text_file.h"
 #include "ir/kernel_printer.h"
@@ -76,8 +77,10 @@ std::vector<NamedStatement> statements_behind(const Program& program, NameSet wa
     } else {
       statements.push_back({tensor, block->combine.has_value()});
     }
-    for (const Access& load : loads_of(*block)) {
-      const std::string& name = program.buffer(load.buffer).name;
+    std::set<BufferId> sources = tables_of(*block);
+    for (const Access& load : loads_of(*block)) sources.insert(load.buffer);
+    for (const BufferId source : sources) {
+      const std::string& name = program.buffer(source).name;
       if (!written.contains(name)) wanted.insert(name);
     }
   }

@@ -1,4 +1,5 @@
 #include "analysis/dataflow.h"
+#include "analysis/lookups.h"
 
 #include <algorithm>
 #include <set>
@@ -18,7 +19,7 @@ std::vector<BlockSite> writers_of(const Program& program, BufferId buffer) {
 }
 
 std::vector<BlockSite> producers_of(const Program& program, const Block& consumer) {
-  std::set<BufferId> operands;
+  std::set<BufferId> operands = tables_of(consumer);
   for_each_load(consumer.value,
                 [&](const Access& load, const Guard&) { operands.insert(load.buffer); });
   std::set<size_t> nests;
@@ -93,6 +94,7 @@ std::optional<std::vector<size_t>> spanning_read(const Program& program, const B
   if (loads.empty() || std::ranges::count(loads, loads[0]) != std::ssize(loads)) {
     return std::nullopt;
   }
+  if (tables_of(block).contains(buffer)) return std::nullopt;
   std::vector<size_t> positions;
   for (const Index& index : loads[0].indices) {
     const std::optional<size_t> position = iterator_at(block, index);

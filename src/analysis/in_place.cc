@@ -5,6 +5,7 @@
 #include <set>
 
 #include "analysis/dataflow.h"
+#include "analysis/lookups.h"
 
 namespace tilewright {
 namespace {
@@ -19,7 +20,10 @@ std::optional<std::set<BufferId>> outputs_fed_in_place(const Program& program, B
       const auto strays = [&](const Access& load) {
         return load.buffer == fed[i] && load.indices != block->target.indices;
       };
-      if (block->combine || std::ranges::any_of(loads_of(*block), strays)) return std::nullopt;
+      if (block->combine || std::ranges::any_of(loads_of(*block), strays) ||
+          tables_of(*block).contains(fed[i])) {
+        return std::nullopt;
+      }
       const BufferId result = block->target.buffer;
       if (program.buffer(result).role != BufferRole::kTemporary) {
         outputs.insert(result);

@@ -49,7 +49,7 @@ bool fills_its_region(const Block& block, const std::vector<LoopPtr>& inner) {
   const auto is_outer = [&](const Var& var) { return !is_inner(var); };
   for (const Index& index : bindings_of(block)(block.target.indices)) {
     const Index varying = separate(index, is_inner).inner;
-    if (varying.mentions(is_outer) || !is_dense(varying)) return false;
+    if (varying.mentions(is_outer) || has_lookup(varying) || !is_dense(varying)) return false;
   }
   return std::ranges::none_of(inner,
                               [&](const LoopPtr& loop) { return loop->guard.mentions(is_outer); });

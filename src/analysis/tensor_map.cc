@@ -38,7 +38,7 @@ class Mapper {
     indices_ = tile_.bindings(indices_);
     const Guard bounds = bounds_.substituted(tile_.bindings);
     for (const Index& condition : tile_.guard.conditions()) {
-      if (!is_within(bounds, condition) && !leave_tensor_unless(condition)) {
+      if (!is_within(bounds, condition) && !leave_tensor_unless(for_box(condition))) {
         return "its guard is tighter than its bounds";
       }
     }
@@ -100,6 +100,13 @@ class Mapper {
       view_.strides.erase(view_.strides.begin() + at - 1);
     }
     add_bounds();
+  }
+
+  /// Padding after the last page ends between two boxes, and no bound of the tensor says so.
+  Index for_box(const Index& condition) const {
+    const bool is_gathered =
+        std::ranges::any_of(indices_, [](const Index& i) { return has_lookup(i); });
+    return is_gathered ? coarsened(condition) : condition;
   }
 
   /// A load gives zeros beyond its tensor, so a box can go there if a condition fails in all of it.

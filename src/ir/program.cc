@@ -73,6 +73,8 @@ BodySummary summarize(const Body& body) {
         [&](const BlockPtr& block) {
           add_access(block->target, {});
           for_each_load(block->value, add_access);
+          for_each_lookup(block->value,
+                          [&](const Lookup& lookup) { add_access({table_of(lookup)}, {}); });
         });
   }
   return all;

@@ -254,7 +254,13 @@ Guard run_condition(const BlockSite& block) {
   return open;
 }
 
-bool reads(const Block& block, BufferId buffer) { return loads_from(block.value, buffer); }
+bool reads(const Block& block, BufferId buffer) {
+  if (loads_from(block.value, buffer)) return true;
+  bool is_table = false;
+  for_each_lookup(block.value,
+                  [&](const Lookup& lookup) { is_table |= table_of(lookup) == buffer; });
+  return is_table;
+}
 
 std::vector<Access> loads_of(const Block& block) {
   std::vector<Access> loads;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <span>
+#include <utility>
 
 #include "support/overloaded.h"
 
@@ -29,7 +30,10 @@ class Verifier {
 
   void run() {
     for (const auto& buffer : program_.buffers) check(*buffer);
-    check(program_.body);
+    for (const Stmt& nest : program_.body) {
+      check(Body{nest});
+      finished_.merge(std::exchange(written_, {}));
+    }
   }
 
  private:
@@ -46,6 +50,20 @@ class Verifier {
               what, var.name());
       return false;
     });
+    for_each_lookup(index, [&](const Lookup& lookup) { check(lookup); });
+  }
+
+  void check(const Lookup& lookup) const {
+    require(static_cast<size_t>(lookup.table) < program_.buffers.size(), "there is no table {}",
+            lookup.table);
+    const Buffer& table = program_.buffer(table_of(lookup));
+    require(table.scope == Scope::kGlobal && !is_float(table.type) &&
+                table.shape.size() == lookup.indices.size(),
+            "the table {} is no global buffer of integers with {} axes", table.name,
+            lookup.indices.size());
+    require(table.role == BufferRole::kInput ||
+                (finished_.contains(table_of(lookup)) && !written_.contains(table_of(lookup))),
+            "no earlier nest has finished the table {}", table.name);
   }
 
   void define(NodeId id) { require(ids_.insert(id).second, "its id is used twice"); }
@@ -124,6 +142,7 @@ class Verifier {
     check(block.guard, scope);
     check(block.value, scope);
     const Buffer& target = check(block.target, scope);
+    written_.insert(block.target.buffer);
     require(target.role != BufferRole::kInput, "it writes the input {}", target.name);
     require(block.value.type() == target.type, "it stores {} in {}, which holds {}",
             to_string(block.value.type()), target.name, to_string(target.type));
@@ -200,6 +219,9 @@ class Verifier {
   std::vector<NodeId> enclosing_;
   std::vector<NodeId> blocks_;
   std::set<NodeId> ids_;
+  /// The buffers that this nest has written so far, and those that earlier ones have.
+  std::set<BufferId> written_;
+  std::set<BufferId> finished_;
 };
 
 }  // namespace

@@ -155,11 +155,10 @@ class GroupCommitter {
       closed.push_back(in_storing_threads(role_, {kir::Commit{kir::Queue::kBulk}}));
       return;
     }
-    // A multistage pipeline commits and awaits its own cp.async groups.
+    // A pipeline commits and awaits its own cp.async groups.
     if (is_group_of(node, Completion::kCopyGroup)) {
-      const bool is_awaited = context_.roles.size() == 1 && any_node(node, [&](const Node& part) {
-                                return context_.fills_pipeline(part);
-                              });
+      const bool is_awaited =
+          any_node(node, [&](const Node& part) { return context_.fills_pipeline(part); });
       closed.push_back(std::move(node));
       if (is_awaited) return;
       closed.push_back(final_node(kir::Commit{kir::Queue::kCopy}));

@@ -33,7 +33,8 @@ PlacedOperand place_addressed(Context& context, const TileOperand& operand) {
   const auto [origin, offset] = separate(first.indices.back(), is_coordinate);
   first.indices.back() = origin;
   const auto moves = [&](const Index& index) { return index.mentions(is_coordinate); };
-  const bool shifts = offset.mentions([&](const Var& var) { return !is_coordinate(var); });
+  const bool shifts =
+      has_lookup(offset) || offset.mentions([&](const Var& var) { return !is_coordinate(var); });
   if (shifts || std::ranges::any_of(first.indices, moves) ||
       evaluate(offset, [](const Var&) { return 0; }) != 0) {
     refuse("the tiles of {} do not all lie alike, but at {}", buffer.name, to_string(offset));

@@ -16,6 +16,7 @@
 #include "lower/calls.h"
 #include "lower/cpu_guards.h"
 #include "lower/cpu_lanes.h"
+#include "lower/held_lookups.h"
 #include "lower/passes.h"
 #include "support/overloaded.h"
 
@@ -46,7 +47,9 @@ class CpuEmitter {
 
   kir::Body body(const Nodes& nodes, const Surroundings& around) {
     kir::Body expanded;
+    HeldLookups held(symbols_);
     for (const Node& node : nodes) {
+      extend(expanded, held.load_before({&node, 1}));
       const Guard test = beyond(needed_by({&node, 1}), around.known);
       extend(expanded, only_if(symbols_.condition(test), whole_or_not(node, around.within(test))));
     }

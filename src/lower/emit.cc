@@ -11,6 +11,7 @@
 //                                                    from X[1024 * i00 + 128 * warp + 4 * lane];
 
 #include "lower/calls.h"
+#include "lower/held_lookups.h"
 #include "lower/passes.h"
 #include "lower/tile_scheduler.h"
 
@@ -23,7 +24,9 @@ class Emitter {
 
   kir::Body body(const Nodes& nodes) {
     kir::Body expanded;
+    HeldLookups held(symbols_);
     for (const Node& node : nodes) {
+      extend(expanded, held.load_before({&node, std::to_address(nodes.end())}));
       extend(expanded, std::visit([&](const auto& kind) { return emit(kind, node); }, node.kind));
     }
     return expanded;
@@ -37,11 +40,13 @@ class Emitter {
       if (loop.var != context_.resources.grid_loops.front()->var) return inner;
       return {for_each_scheduled_tile(context_, std::move(inner))};
     }
-    kir::For emitted =
-        counted_loop(symbols_.variable(loop.var), loop.begin ? loop.begin : 0,
-                     loop.end ? loop.end : symbols_.value(loop.extent), 1, std::move(inner));
+    kir::Body all;
+    const kir::Expr end = loop.end ? loaded_once(loop.end, all) : symbols_.value(loop.extent);
+    kir::For emitted = counted_loop(symbols_.variable(loop.var), loop.begin ? loop.begin : 0, end,
+                                    1, std::move(inner));
     emitted.unrolled = has_mode<Unrolled>(node);
-    return {{std::move(emitted)}};
+    all.push_back({std::move(emitted)});
+    return all;
   }
 
   kir::Body emit(const When& branch, const Node& node) {

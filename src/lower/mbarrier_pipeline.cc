@@ -3,7 +3,8 @@
 // been filled, and `empty` when it has been read. Both roles count stages (`slot`) and phases
 // through every iteration that the CTA runs, so the producer runs ahead into the next tile. The
 // pass also derives the bytes that each stage expects, multicast masks, short boxes at edges
-// (tma_edges.h), and the order of ping-pong warpgroups.
+// (tma_edges.h), and the order of ping-pong warpgroups. Threads that fill a stage by cp.async
+// arrive for it some iterations later, so that several stages are in flight.
 //
 // It refuses a TMA load or a multicast outside a producer, a fill that depends on more than
 // the thread to run, a multicast along two loops or of plain copies, and a TMA store that reads a
@@ -180,6 +181,12 @@ class MbarrierPipeline {
             final_node(kir::If{kir::equal(stage_, pipeline_.depth), std::move(wrap)})};
   }
 
+  kir::Expr stage_before(int64_t back) const {
+    if (back == 0) return stage_;
+    return kir::select(kir::less(stage_, back), stage_ + kir::Expr(pipeline_.depth - back),
+                       stage_ - kir::Expr(back));
+  }
+
   // ---- The producer ----
 
   Nodes produce(const Role& role, Node loop) {
@@ -195,6 +202,9 @@ class MbarrierPipeline {
       }
     }
     const bool stores = any_node(loop, [](const Node& n) { return n.is_leaf() && !signals(n); });
+    const bool copies = issues_any(loop, Completion::kCopyGroup);
+    const For counter = *loop.as<For>();
+    const int64_t lag = copies && inner.empty() ? copy_lag(counter) : 0;
 
     Nodes body{await_empty()};
     if (bytes.as_int() != 0) {
@@ -211,17 +221,40 @@ class MbarrierPipeline {
       return keep_within_tensor(context_, copy);
     });
     append(body, std::move(loop.body));
-    if (stores) body.push_back(final_node(kir::Fence{kir::Fence::Kind::kAsyncProxy}));
+    if (copies) {
+      append(body, {final_node(kir::Commit{kir::Queue::kCopy}),
+                    final_node(kir::Wait{kir::Queue::kCopy, lag})});
+    }
+    const Node fence = final_node(kir::Fence{kir::Fence::Kind::kAsyncProxy});
+    if (stores) body.push_back(fence);
     // Every producer thread that waits on `empty` also arrives on `full`. Else it could fall a
     // whole round of the stages behind, and miss the phase that it waits for.
     if (stores || !is_alone) {
-      body.push_back(final_node(kir::MbarrierArrive{{full_, stage_}}));
+      append(body, publish(lag, counter.var));
       fillers_ += threads;
     }
     append(body, advance());
     append(body, inner);
     loop.body = std::move(body);
-    return {std::move(loop)};
+    Nodes nodes{std::move(loop)};
+    if (lag != 0) append(nodes, {final_node(kir::Wait{kir::Queue::kCopy, 0}), fence});
+    for (int64_t back = lag; back > 0; --back) append(nodes, publish(back, counter.extent));
+    return nodes;
+  }
+
+  /// The stages that cp.async leaves in flight. The consumers release a stage only once they have
+  /// `lag` later ones, so those must be published before the producer waits for it.
+  int64_t copy_lag(const For& loop) const {
+    constexpr int64_t kMostStagesInFlight = 2;
+    return std::min(
+        {pipeline_.depth - pipeline_.lag - 1, loop.var.range().max, kMostStagesInFlight});
+  }
+
+  /// Arrives for the stage `back` iterations before the current one, if the loop has `finished`
+  /// that many.
+  Nodes publish(int64_t back, const Index& finished) const {
+    return when(Guard().require(finished - back),
+                {final_node(kir::MbarrierArrive{{full_, stage_before(back)}})});
   }
 
   /// Leaves the loop's own fills in it. The consumers await those first, so they are run first.
@@ -370,12 +403,7 @@ class MbarrierPipeline {
   /// Releases the stage `back` iterations before the current one, if the loop has `finished` that
   /// many.
   Nodes release(const Role& role, int64_t team, int64_t back, const Index& finished) {
-    kir::MbarrierArrive arrive{{empty_, stage_}};
-    if (back != 0) {
-      arrive.barrier.offset =
-          kir::select(kir::less(stage_, back), stage_ + kir::Expr(pipeline_.depth - back),
-                      stage_ - kir::Expr(back));
-    }
+    kir::MbarrierArrive arrive{{empty_, stage_before(back)}};
     if (multicast_group_.count() > 1)
       arrive.rank = multicast_group_.rank(role.thread % kWarpThreads, context_.symbols);
     return when(role.leads(team, multicast_group_.count()).require(finished - back),

@@ -1,7 +1,8 @@
 // Under a dependent launch, a kernel starts before it may read its inputs. It may still ask L2 for
 // them, because L2 sees every later write. So prefetch_first_steps has the producer prefetch the
 // TMA loads of the first iterations of its pipelines, once, and only then wait for the previous
-// kernel. The consumers wait at their start. It refuses nothing.
+// kernel. The consumers wait at their start. No table may be read before the wait, so a load that
+// has a lookup is not prefetched, and a loop that one trims is refused.
 //
 //                                   if awaited < 1
 //                                     for k0 in 0..2
@@ -12,6 +13,8 @@
 
 #include <algorithm>
 
+#include "analysis/lookups.h"
+#include "lower/held_lookups.h"
 #include "lower/passes.h"
 
 namespace tilewright::lowering {
@@ -21,6 +24,7 @@ namespace {
 /// as L2 prefetches of this CTA's own shares.
 Nodes first_prefetches(Context& context, Nodes nodes, int64_t steps) {
   rewrite_nodes(nodes, [&](Node node) -> Nodes {
+    if (has_own_lookup(node)) return {};
     if (issues(node, Completion::kMbarrier)) {
       const Issue& copy = *node.as<Issue>();
       return {{Issue{.intrinsic = copy.intrinsic, .operands = copy.operands, .prefetches = true}}};
@@ -50,6 +54,12 @@ Nodes& body_with_pipelines(Nodes& nodes) {
 void prefetch_first_steps(Context& context) {
   const int64_t steps = context.resources.prefetched_steps();
   if (steps == 0) return;
+  for (const LoopPtr& pipeline : context.resources.pipelines) {
+    for (const LoopPtr& loop : locate<Loop>(context.program, pipeline->id).loops) {
+      if (!has_lookup(loop->guard)) continue;
+      refuse("data trim loop {}, so nothing in it can be prefetched", loop->var.name());
+    }
+  }
   const Node await = final_node(kir::AwaitPreviousKernel{});
   Nodes& consumers = context.roles.front().body;
   consumers.insert(consumers.begin(), await);

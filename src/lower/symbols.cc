@@ -48,7 +48,17 @@ kir::Expr Symbols::expanded_value(const Index& index) {
   return kir::from_index(index, value_of, std::bind_front(&Symbols::looked_up, this));
 }
 
+void Symbols::hold(const Index& lookup, kir::Expr value) {
+  held_.emplace_back(expansions_(lookup), std::move(value));
+}
+
+kir::Expr Symbols::held_value(const Index& lookup) const {
+  const auto found = std::ranges::find(held_, lookup, &std::pair<Index, kir::Expr>::first);
+  return found == held_.end() ? kir::Expr() : found->second;
+}
+
 kir::Expr Symbols::looked_up(const Lookup& lookup, Interval range) {
+  if (kir::Expr value = held_value(look_up(lookup, range))) return value;
   const Buffer& table = integers_.at(table_of(lookup));
   tables_.insert(table_of(lookup));
   const std::vector<Stride> strides = strides_of(table);

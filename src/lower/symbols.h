@@ -33,6 +33,14 @@ class Symbols {
   kir::Expr value(const Expr& expr, const std::function<kir::Address(const Access&)>& address_of);
   kir::Expr condition(const Guard& guard);
 
+  /// Has `value` stand for a lookup, until `keep_held` leaves only the first `count` such values.
+  void hold(const Index& lookup, kir::Expr value);
+  bool is_held(const Index& lookup) const {
+    return static_cast<bool>(held_value(expansions_(lookup)));
+  }
+  size_t held_count() const { return held_.size(); }
+  void keep_held(size_t count) { held_.resize(count); }
+
   void allocate(BufferId id, const Buffer& buffer, int64_t elements);
   /// The tables of the lookups in all values so far.
   std::vector<kir::Memory> tables() const;
@@ -41,6 +49,8 @@ class Symbols {
 
  private:
   kir::Expr expanded_value(const Index& index);
+  /// Unset unless the lookup, whose variables have been expanded, is held.
+  kir::Expr held_value(const Index& lookup) const;
   kir::Expr looked_up(const Lookup& lookup, Interval range);
 
   std::map<int64_t, kir::Variable> variables_;
@@ -48,6 +58,7 @@ class Symbols {
   /// The global buffers of integers, and those of them that have been looked up.
   std::map<BufferId, Buffer> integers_;
   std::set<BufferId> tables_;
+  std::vector<std::pair<Index, kir::Expr>> held_;
   Substitution expansions_;
   std::map<kir::Variable, kir::Expr> derived_;
 };

@@ -14,6 +14,7 @@
 #include <bit>
 #include <numeric>
 
+#include "analysis/lookups.h"
 #include "schedule/placing.h"
 #include "schedule/primitives.h"
 
@@ -37,6 +38,7 @@ Layout& layout_of(Buffer& buffer) {
 }
 
 void move_buffer(Program& program, const BlockSite& block, int64_t operand, Scope scope) {
+  if (scope != Scope::kGlobal) require_no_table(program, operand_buffer(*block, operand));
   edit_buffer(program, *block, operand, [&](Buffer& buffer) {
     if (buffer.role != BufferRole::kTemporary) refuse("{} is the caller's memory", buffer.name);
     buffer.scope = scope;

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "analysis/dataflow.h"
+#include "analysis/lookups.h"
 #include "schedule/placing.h"
 #include "schedule/primitives.h"
 
@@ -35,6 +36,7 @@ void move_to_consumers(Program& program, const BlockSite& block, const LoopSite&
   const Buffer& buffer = program.buffer(id);
   if (buffer.role == BufferRole::kOutput) refuse("{} is an output, needed whole", buffer.name);
   require_plain_target(*block);
+  require_no_table(program, id);
 
   const std::vector<BlockSite> readers = readers_of(program, id);
   if (readers.empty()) refuse("no block reads {}", buffer.name);

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "analysis/dataflow.h"
+#include "analysis/lookups.h"
 #include "schedule/primitives.h"
 
 namespace tilewright {
@@ -57,6 +58,7 @@ Expr inline_into(const Expr& value, const Block& producer) {
 void inline_producer(Program& program, const BlockSite& producer) {
   require_elementwise(program, producer);
   require_temporary(program.buffer(producer->target.buffer));
+  require_no_table(program, producer->target.buffer);
   require_plain_target(*producer);
   for (const BlockSite& reader : readers_of(program, producer->target.buffer)) {
     require_untiled(reader);
@@ -83,6 +85,7 @@ void inline_consumer(Program& program, const BlockSite& consumer) {
   require_elementwise(program, producer);
   const BufferId between = producer->target.buffer;
   require_temporary(program.buffer(between));
+  require_no_table(program, between);
   require_plain_target(*producer);
   if (readers_of(program, between).size() != 1) {
     refuse("{} has other readers", program.buffer(between).name);

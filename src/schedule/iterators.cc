@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "analysis/dataflow.h"
+#include "analysis/lookups.h"
 #include "schedule/placing.h"
 #include "schedule/primitives.h"
 #include "schedule/queries.h"
@@ -72,6 +73,7 @@ bool can_reshape_result(const Program& program, const Block& writer) {
   const Buffer& buffer = program.buffer(writer.target.buffer);
   return buffer.role == BufferRole::kTemporary && has_plain_target(writer) &&
          buffer.layout.axes.empty() && buffer.strides.empty() &&
+         !is_table(program, writer.target.buffer) &&
          std::ranges::all_of(
              readers_of(program, writer.target.buffer),
              [&](const BlockSite& reader) { return is_unscheduled(program, reader); });

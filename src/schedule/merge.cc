@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/lookups.h"
 #include "schedule/placing.h"
 #include "schedule/primitives.h"
 
@@ -34,6 +35,9 @@ bool encloses(const Region& outer, const Region& inner) {
 void require_same_iteration(const BlockSite& writer, const BlockSite& later, const Loop& loop) {
   if (later->target.buffer == writer->target.buffer) {
     refuse("blocks {} and {} write one buffer", writer->name, later->name);
+  }
+  if (tables_of(*later).contains(writer->target.buffer)) {
+    refuse("block {} takes indices from {}, so it needs a later kernel", later->name, writer->name);
   }
   for (const Access& load : loads_of(*later)) {
     if (load.buffer != writer->target.buffer) continue;

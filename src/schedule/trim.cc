@@ -5,12 +5,14 @@
 //     M[i] max= X[i, j]                       =>    M[i] max= X[i, j]
 //
 // Each condition of a mask is tried in turn. The body is folded as if that condition failed in all
-// of an iteration, and the iteration is idle if no block then changes what outlives it.
+// of an iteration, and the iteration is idle if no block then changes what outlives it. A length
+// from data, as in `j < Length[b]`, becomes a lookup first, so that its select is such a mask.
 
 #include <algorithm>
 #include <map>
 
 #include "analysis/dataflow.h"
+#include "analysis/lookups.h"
 #include "analysis/loop_modes.h"
 #include "analysis/masks.h"
 #include "schedule/primitives.h"
@@ -29,7 +31,8 @@ class Trimmer {
     std::vector<Index> conditions;
     for (const BlockSite& block : blocks_) {
       without_masked(block, block->value, [&](const Index& condition) {
-        if (condition.mentions(loop_->var)) conditions.push_back(condition);
+        if (condition.mentions(loop_->var) && !looks_up_along_loop(condition))
+          conditions.push_back(condition);
         return false;
       });
     }
@@ -41,6 +44,11 @@ class Trimmer {
   }
 
  private:
+  /// Such a condition may fail between two iterations in which it holds, so it is no bound.
+  bool looks_up_along_loop(const Index& condition) const {
+    return has_lookup(separate(condition, [&](const Var& var) { return var == loop_->var; }).inner);
+  }
+
   /// Holds in each iteration in which the block's condition holds anywhere. CTAs that multicast to
   /// one another must run the same iterations, so their ranks count as part of one.
   Index anywhere(const BlockSite& block, const Index& condition) const {
@@ -115,10 +123,28 @@ class Trimmer {
   std::vector<BlockSite> blocks_;
 };
 
+/// Has the loop's blocks look up the lengths that earlier kernels have finished, if that trims it.
+void look_up_lengths(Program& program, const LoopSite& loop) {
+  const auto is_finished = [&](BufferId id) {
+    return program.buffer(id).scope == Scope::kGlobal &&
+           std::ranges::all_of(writers_of(program, id),
+                               [&](const BlockSite& writer) { return writer.nest < loop.nest; });
+  };
+  std::optional<Program> changed;
+  for (const BlockSite& site : blocks_under(program, loop->id)) {
+    Block block = *site;
+    block.value = with_bounds_looked_up(program, block.value, is_finished);
+    if (site.tile || block.value == site->value) continue;
+    update(changed ? *changed : changed.emplace(program), std::move(block));
+  }
+  if (changed && has_lookup(Trimmer(*changed, loop).needs())) program = std::move(*changed);
+}
+
 /// A loop with no idle iterations stays as it is.
 void trim_loop(Program& program, const LoopSite& site) {
   require_serial(*site);
-  Loop loop = *site;
+  look_up_lengths(program, site);
+  Loop loop = *locate<Loop>(program, site->id);
   loop.guard.require_all(Trimmer(program, site).needs());
   update(program, std::move(loop));
 }

@@ -5,6 +5,7 @@
 
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
+#include "analysis/lookups.h"
 #include "ir/dtype.h"
 #include "schedule/placing.h"
 #include "schedule/primitives.h"
@@ -68,6 +69,7 @@ void widen_copy(Program& program, const BlockSite& site, int64_t which) {
     refuse("{} is a reduction's result, or is read elsewhere too", copy.name);
   }
   require_untiled(writer);
+  require_no_table(program, load->buffer);
   copy.type = site->value.type();
   Block fill = *writer;
   fill.value = Expr::cast(copy.type, fill.value);

@@ -14,6 +14,7 @@
 #include <algorithm>
 
 #include "analysis/dataflow.h"
+#include "analysis/lookups.h"
 #include "analysis/resources.h"
 #include "intrinsics/intrinsics.h"
 #include "intrinsics/mma_types.h"
@@ -308,6 +309,8 @@ class ChainTiler {
     const bool has_only_tma = is_loaded_by_tma(*first_, kM) && is_loaded_by_tma(*first_, kN) &&
                               (!second_ || is_loaded_by_tma(*second_, kN));
     if (!program_of(schedule_).dependent_launch || !has_only_tma) return;
+    // A length cannot be read before the previous kernel has ended.
+    if (has_lookup(loop_site(schedule_, columns_)->guard)) return;
     if (const int64_t steps = schedule_.sample_categorical("prefetch", {1, 0, 2})) {
       schedule_.prefetch(once_.value_or(first_->mainloop), steps);
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/intrinsic.h"
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
 #include "rules/gpu/warpgroup/wgmma_tiling.h"
@@ -16,13 +17,17 @@ constexpr int64_t kLeastShareOfL2 = 8;
 /// hold up the loads behind them.
 constexpr int64_t kPrefetchBytes = 48 * 1024;
 
+bool is_tma_load(const BlockSite& fill) {
+  return fill.tile && fill.tile->intrinsic->completion == Completion::kMbarrier;
+}
+
 /// Of the tensors behind A or B, at their largest; 0 unless TMA loads all, since it takes the
 /// hints.
 double tma_bytes(const State& s, size_t axis) {
   double total = 0;
   for (const OperandCopy& copy : s.operands[axis]) {
     const BlockSite fill = site_of(s.schedule, copy.block);
-    if (!fill.tile) return 0;
+    if (!is_tma_load(fill)) return 0;
     for (const Access& load : loads_of(*fill)) {
       const Buffer& tensor = program_of(s.schedule).buffer(load.buffer);
       auto bytes = static_cast<double>(byte_size(tensor.type));
@@ -57,7 +62,7 @@ void choose_eviction(State& s) {
 void choose_prefetch(State& s) {
   const Program& program = program_of(s.schedule);
   const LoopSite mainloop = loop_site(s.schedule, s.mainloop);
-  const auto is_tma = [&](NodeId fill) { return locate<Block>(program, fill).tile != nullptr; };
+  const auto is_tma = [&](NodeId fill) { return is_tma_load(locate<Block>(program, fill)); };
   if (!program.dependent_launch ||
       !std::ranges::all_of(std::get<Pipelined>(mainloop->mode).fills, is_tma)) {
     return;

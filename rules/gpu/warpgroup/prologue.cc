@@ -16,6 +16,7 @@
 
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
+#include "analysis/lookups.h"
 #include "analysis/resources.h"
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
@@ -85,7 +86,7 @@ std::vector<NodeId> blocks_behind(const Schedule& schedule, const std::vector<Bl
     const std::vector<BlockSite> readers = readers_of(program, buffer);
     if (taken.size() < kMostPrologueBlocks && !readers.empty() &&
         program.buffer(buffer).role == BufferRole::kTemporary && is_unscheduled(program, block) &&
-        has_plain_target(*block) && fits_prologue(*block) &&
+        has_plain_target(*block) && fits_prologue(*block) && !is_table(program, buffer) &&
         std::ranges::all_of(readers, [&](const BlockSite& r) { return is_taken(r, buffer); })) {
       taken.push_back(block->id);
     }

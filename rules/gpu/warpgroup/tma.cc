@@ -5,6 +5,7 @@
 //     shared[row, x] = A[...]             tma_load<f16, 64, 64>
 //
 // If the value has cases (analysis/cases.h), boxes and panels are small enough to cross no seam.
+// Likewise no lookup changes within a box, so a paged tensor is loaded page by page.
 // TMA refuses what is no plain or zero-padded access, and rows that are no multiple of 16 bytes.
 
 #include "rules/gpu/warpgroup/tma.h"
@@ -13,6 +14,7 @@
 #include <numeric>
 
 #include "analysis/cases.h"
+#include "analysis/lookups.h"
 #include "analysis/strides.h"
 #include "analysis/tile_match.h"
 #include "ir/target.h"
@@ -39,8 +41,11 @@ struct BoxedTile : CopyTile {
 BoxedTile between_seams(const CopyTile& shape, const std::vector<Iterator>& iterators,
                         const Expr& value) {
   const std::vector<Case> cases = cases_of(value);
-  return {shape, seamless_run(cases, iterators[shape.across].var, shape.rows),
-          seamless_run(cases, iterators[shape.along].var, shape.row_length)};
+  const auto run_along = [&](size_t position, int64_t extent) {
+    const Var& var = iterators[position].var;
+    return steady_run(value, var, seamless_run(cases, var, extent));
+  };
+  return {shape, run_along(shape.across, shape.rows), run_along(shape.along, shape.row_length)};
 }
 
 /// Whether a part of the tile with so many rows is one box, or several that are all aligned.
@@ -144,7 +149,27 @@ void copy_by_tma(const Copy& copy, TmaMode mode, std::optional<LoopRef> rank) {
                     {copy.is_load ? load : "tma_store", {copy.type}, {box_rows, panel}});
 }
 
+/// Gathered rows go by cp.async if they are whole vectors, so that several stages are in flight and
+/// no register holds them. Returns whether they do.
+bool gather_asynchronously(const Copy& copy) {
+  const BlockSite block = site_of(copy.schedule, copy.block);
+  const int64_t vector = kWidestAccessBytes / byte_size(copy.type);
+  if (!copy.is_load || !has_lookup(block->value) || !as_zero_padded_load(block->value) ||
+      copy.shape.row_length % vector != 0 ||
+      longest_access(copy.schedule, copy.block, copy.shape) < vector) {
+    return false;
+  }
+  const int64_t rounds =
+      ceil_div(copy.shape.rows * copy.shape.row_length / vector, kWarpgroupThreads);
+  const LoopRef lanes = spread_over_threads(copy.schedule, copy.loops, copy.shape,
+                                            {kWarpgroupThreads, vector, rounds});
+  assume_aligned_loads(copy.schedule, copy.block, kWidestAccessBytes);
+  copy.schedule.annotate(copy.schedule.blockize(lanes), {"cp_async", {copy.type}, {vector}});
+  return true;
+}
+
 void copy_by_threads(const Copy& copy) {
+  if (gather_asynchronously(copy)) return;
   const BlockSite block = site_of(copy.schedule, copy.block);
   int64_t bytes = 4;
   for (const Access& access : copy.is_load ? loads_of(*block) : std::vector{block->target}) {
@@ -173,6 +198,7 @@ std::optional<TmaMode> tma_mode(const Program& program, const std::vector<Iterat
   // Only a panel need be a box of the tensor, so a tile may span the taps of a window.
   CopyTile panel = shape;
   panel.row_length = panel_for(boxed, value.type());
+  panel.rows = steady_run(value, iterators[shape.across].var, shape.rows);
   std::optional<TmaMode> common;
   for (const ZeroPaddedLoad& load : as_zero_padded_loads(value)) {
     const auto mode = first_mode_for(program, iterators, load, panel, /*writes=*/false);
