@@ -25,20 +25,13 @@ std::vector<std::optional<fs::path>> files_by_name(const Program& program, Buffe
   for (const BufferId id : program.with_role(role)) names.push_back(program.buffer(id).name);
 
   std::vector<std::optional<fs::path>> files(names.size());
-  for (const std::string& word : words) {
-    const size_t equals = word.find('=');
-    if (equals == std::string::npos || equals + 1 == word.size()) {
-      fail<InputError>("{} takes NAME=FILE, not '{}'", flag, word);
-    }
-    const std::string name = word.substr(0, equals);
+  for (const auto& [name, file] : named_files(role, words)) {
     const auto found = std::ranges::find(names, name);
     if (found == names.end()) {
       fail<InputError>("{} names '{}', but the {} are: {}", flag, name,
                        inputs ? "inputs" : "outputs", join(names, ", "));
     }
-    std::optional<fs::path>& file = files[found - names.begin()];
-    if (file) fail<InputError>("{} names '{}' twice", flag, name);
-    file = word.substr(equals + 1);
+    files[found - names.begin()] = file;
   }
   return files;
 }
@@ -116,6 +109,25 @@ fs::path check_writable(const fs::path& file) {
 
 }  // namespace
 
+NamedFiles named_files(BufferRole role, const std::vector<std::string>& words) {
+  const std::string_view flag = role == BufferRole::kInput ? "--in" : "--out";
+  NamedFiles files;
+  std::set<fs::path> written;
+  for (const std::string& word : words) {
+    const size_t equals = word.find('=');
+    if (equals == std::string::npos || equals + 1 == word.size()) {
+      fail<InputError>("{} takes NAME=FILE, not '{}'", flag, word);
+    }
+    const std::string name = word.substr(0, equals);
+    const fs::path file = word.substr(equals + 1);
+    if (!files.emplace(name, file).second) fail<InputError>("{} names '{}' twice", flag, name);
+    if (role == BufferRole::kOutput && !written.insert(check_writable(file)).second) {
+      fail<InputError>("two outputs would be saved as {}", file.string());
+    }
+  }
+  return files;
+}
+
 Inputs open_inputs(const Program& program, const std::vector<std::string>& words) {
   const std::vector<BufferId> ids = program.with_role(BufferRole::kInput);
   std::vector<fs::path> files;
@@ -169,14 +181,7 @@ std::vector<std::string> timed_files(const Program& program,
 
 std::vector<std::optional<fs::path>> output_files(const Program& program,
                                                   const std::vector<std::string>& words) {
-  auto files = files_by_name(program, BufferRole::kOutput, words);
-  std::set<fs::path> taken;
-  for (const std::optional<fs::path>& file : files) {
-    if (file && !taken.insert(check_writable(*file)).second) {
-      fail<InputError>("two outputs would be saved as {}", file->string());
-    }
-  }
-  return files;
+  return files_by_name(program, BufferRole::kOutput, words);
 }
 
 }  // namespace tilewright::cli

@@ -135,9 +135,10 @@ Object standing_of(const DesignSpace& space, const Store& store,
 }
 
 std::string describe_outcome(const Options& options, const DesignSpace& space, const Store& store,
-                             const Outcome& outcome, Seconds took) {
+                             const Outcome& outcome, Seconds took, const Task& task) {
   if (!options.json) return outcome_for_people(space.workload, outcome, took);
   return standing_of(space, store, outcome.best)
+      .set_nodes(task)
       .set("tuning_s", took.count())
       .set_launch(plans_of(space, outcome))
       .set_pieces(space.workload, outcome.pieces)

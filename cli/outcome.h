@@ -17,7 +17,7 @@ Object standing_of(const DesignSpace& space, const Store& store, const std::opti
 
 /// For people, or as `--json`.
 std::string describe_outcome(const Options& options, const DesignSpace& space, const Store& store,
-                             const Outcome& outcome, Seconds took);
+                             const Outcome& outcome, Seconds took, const Task& task);
 
 /// Prints the error, and with `--json` an object that holds it.
 void print_failure(const Options& options, const DesignSpace& space, const Store& store,

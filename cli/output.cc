@@ -70,6 +70,10 @@ Object& Object::set_launch(const std::vector<kir::Plan>& plans) {
   return set("kernels", std::ssize(plans.back().kernels)).set("workspace_bytes", bytes);
 }
 
+Object& Object::set_nodes(const Task& task) {
+  return task.nodes.empty() ? *this : set("nodes", task.nodes);
+}
+
 Object& Object::set_pieces(const Workload& workload, const std::vector<Piece>& pieces) {
   if (impl_of(workload).program.sizes.empty()) return *this;
   return set("pieces", map_to_vector(pieces, [&](auto& piece) { return Object(workload, piece); }));

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "database/store.h"
+#include "frontend/task_list.h"
 #include "frontend/workload.h"
 #include "ir/plan.h"
 
@@ -39,6 +40,8 @@ class Object {
                        const std::optional<Winner>& best);
   /// Adds how many kernels the last plan runs, and the workspace that is enough for them all.
   Object& set_launch(const std::vector<kir::Plan>& plans);
+  /// Adds `nodes`, if the task comes from a model.
+  Object& set_nodes(const Task& task);
   /// Adds `pieces`, if the workload has ranges.
   Object& set_pieces(const Workload& workload, const std::vector<Piece>& pieces);
 

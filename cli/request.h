@@ -27,6 +27,7 @@ class Request {
   /// Throws InputError.
   explicit Request(const Options& options);
 
+  const std::vector<Task>& tasks() const { return tasks_.tasks(); }
   const std::vector<DesignSpace>& spaces() const { return spaces_; }
   /// How often the command names the workload of one of those.
   int64_t count_of(const DesignSpace& space) const {

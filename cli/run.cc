@@ -5,6 +5,7 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/request.h"
+#include "cli/run_model.h"
 #include "frontend/npy.h"
 #include "frontend/workload.h"
 #include "runtime/device.h"
@@ -154,6 +155,7 @@ Exit run_one(const Options& options, const Request& request, const DesignSpace& 
 }  // namespace
 
 Exit run_command(const Options& options) {
+  if (runs_whole_model(options)) return run_whole_model(options);
   const Request request(options);
   if (request.spaces().size() > 1 && !(options.inputs.empty() && options.outputs.empty())) {
     fail<InputError>("--in and --out take one workload, but this list has {}",

@@ -18,7 +18,7 @@ Exit tasks_command(const Options& options) {
   }
   for (const Task& task : list.tasks()) {
     const Workload workload = task.workload();
-    print_result(options.json ? Object(workload).set("count", task.count).line()
+    print_result(options.json ? Object(workload).set("count", task.count).set_nodes(task).line()
                               : list_entry(workload, fmt::format("{:>{}}  ", task.count, width)));
   }
   return list.left_out().empty() ? Exit::kDone : Exit::kFailed;

@@ -132,7 +132,8 @@ class Tuner {
     } else {
       outcome = search_in(turn, worker);
     }
-    return describe_outcome(*options_, space, worker.store, outcome, Clock::now() - began);
+    return describe_outcome(*options_, space, worker.store, outcome, Clock::now() - began,
+                            request_.tasks()[turn.job]);
   }
 
   std::string bench_one(const TaskScheduler::Turn& turn, DeviceWorker& worker) const {
@@ -196,7 +197,9 @@ Exit tune_on_cluster(const Options& options) {
       print_failure(options, result.space, store, *result.error);
       exit = Exit::kFailed;
     } else {
-      print_result(describe_outcome(options, result.space, store, result.outcome, result.took));
+      const auto task = std::ranges::find(list.tasks(), result.space.workload.text(), &Task::text);
+      print_result(describe_outcome(options, result.space, store, result.outcome, result.took,
+                                    task != list.tasks().end() ? *task : Task()));
     }
   };
 

@@ -21,6 +21,7 @@ void bind_workloads(nb::module_& module);
 void bind_schedule(nb::module_& module);
 void bind_kernel(nb::module_& module);
 void bind_tuning(nb::module_& module);
+void bind_model(nb::module_& module);
 void bind_command(nb::module_& module);
 
 }  // namespace tilewright::python

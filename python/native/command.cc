@@ -1,4 +1,4 @@
-// The command line, with Python's ONNX reader and Ray lent to it; and a cluster's member.
+// The command line, with Python's ONNX and Ray lent to it; and a cluster's member.
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/tuple.h>
@@ -55,27 +55,42 @@ class PythonTransport : public remote::Transport {
   nb::object cluster_;
 };
 
-void read_model_by(nb::handle reader, const std::filesystem::path& path, const NamedSizes& sizes,
-                   bool may_rescale, TaskList& list) {
+std::map<std::string, std::pair<int64_t, int64_t>> ends_of(const NamedSizes& sizes) {
   std::map<std::string, std::pair<int64_t, int64_t>> ends;
   for (const auto& [name, size] : sizes) ends[name] = {size.range.min, size.range.max};
-  using Workloads = std::vector<Workload>;
+  return ends;
+}
+
+// In these two, `onnx` gives the module tilewright/_onnx/command.py.
+
+void read_model_by(nb::handle onnx, const std::filesystem::path& path,
+                   const ModelSettings& settings, TaskList& list) {
+  using Workloads = std::vector<std::pair<Workload, std::vector<std::string>>>;
   using Notes = std::vector<std::pair<std::string, std::string>>;
-  const auto [workloads, notes] = call_python(
-      [&] { return nb::cast<std::pair<Workloads, Notes>>(reader(path, ends, may_rescale)); });
-  for (const Workload& workload : workloads) list.add(workload);
+  const auto [workloads, notes] = call_python([&] {
+    return nb::cast<std::pair<Workloads, Notes>>(
+        onnx().attr("read_model")(path, ends_of(settings.sizes), settings.allow));
+  });
+  for (const auto& [workload, nodes] : workloads) list.add(workload, 1, nodes);
   for (const auto& [place, text] : notes) list.note_at(place, text);
 }
 
-int run_command(const std::vector<nb::bytes>& words, nb::handle read_model,
-                nb::handle open_cluster) {
+cli::ModelOutcome run_model_by(nb::handle onnx, const cli::ModelRun& run) {
+  const auto [programs, tuned] = call_python([&] {
+    return nb::cast<std::pair<int64_t, int64_t>>(onnx().attr("run_model")(
+        run.path, ends_of(run.settings.sizes), run.settings.allow,
+        std::pair(run.inputs, run.outputs), run.database, run.names_database, run.target));
+  });
+  return {programs, tuned};
+}
+
+int run_command(const std::vector<nb::bytes>& words, nb::handle onnx, nb::handle open_cluster) {
   std::vector<const char*> pointers(words.size());
   std::ranges::transform(words, pointers.begin(), [](const auto& word) { return word.c_str(); });
   const cli::Host host{
-      .read_model =
-          [&](const std::string& path, const NamedSizes& sizes, bool may_rescale, TaskList& list) {
-            read_model_by(read_model, path, sizes, may_rescale, list);
-          },
+      .read_model = [&](const std::string& path, const ModelSettings& settings,
+                        TaskList& list) { read_model_by(onnx, path, settings, list); },
+      .run_model = [&](const cli::ModelRun& run) { return run_model_by(onnx, run); },
       .open_cluster =
           [&](const std::string& address, const std::string& target) {
             return call_python([&] {
@@ -90,7 +105,7 @@ int run_command(const std::vector<nb::bytes>& words, nb::handle read_model,
 }  // namespace
 
 void bind_command(nb::module_& module) {
-  module.def("run_command", run_command, "words"_a, "read_model"_a, "open_cluster"_a);
+  module.def("run_command", run_command, "words"_a, "onnx"_a, "open_cluster"_a);
 
   using Event = remote::Transport::Event;
   nb::enum_<Event::Kind>(module, "EventKind")

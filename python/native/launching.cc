@@ -258,6 +258,10 @@ class Launcher {
 
 }  // namespace
 
+DLTensor view_of(nb::handle array, std::string_view name) {
+  return borrow_tensor(array, name).dl_tensor;
+}
+
 void bind_launching(nb::module_& module, nb::class_<Kernel>& kernel) {
   kernel.def("workspace_bytes", unaligned_workspace_bytes)
       .def("output_layouts", output_layouts, "inputs"_a, "sizes"_a)

@@ -14,5 +14,6 @@ NB_MODULE(_native, module) {
   bind_schedule(module);
   bind_kernel(module);
   bind_tuning(module);
+  bind_model(module);
   bind_command(module);
 }

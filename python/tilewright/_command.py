@@ -3,12 +3,12 @@
 import os
 import signal
 import sys
+from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
+from types import ModuleType
 
 from tilewright import _native
 from tilewright._errors import InputError
-from tilewright._native import Workload
 from tilewright._ray.address import prepare_to_join
 
 
@@ -17,19 +17,9 @@ def _require(extra: str) -> None:
         raise InputError(f"this needs the package {extra}; install tilewright[{extra}]")
 
 
-def _read_model(
-    path: Path, sizes: dict[str, tuple[int, int]], may_rescale: bool = False
-) -> tuple[list[Workload], list[tuple[str, str]]]:
+def _onnx() -> ModuleType:
     _require("onnx")
-    from tilewright._models.program import programs_of
-    from tilewright._onnx.importer import read_graph
-
-    graph = read_graph(path, sizes)
-    programs, misses = programs_of(graph, may_copy=False, may_rescale=may_rescale)
-    return (
-        [program.workload() for program in programs],
-        [(f"node {miss.node!r}", f"left to the framework: {miss.reason}") for miss in misses],
-    )
+    return import_module("tilewright._onnx.command")
 
 
 def _open_cluster(address: str, target: str) -> object:
@@ -48,4 +38,4 @@ def main() -> int:
     # The results are the library's to print. What Ray prints, from any thread, is a log.
     sys.stdout = sys.stderr
     words = [b"tilewright", *map(os.fsencode, sys.argv[1:])]
-    return _native.run_command(words, _read_model, _open_cluster)
+    return _native.run_command(words, _onnx, _open_cluster)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "frontend/allowances.h"
 #include "frontend/preset.h"
 #include "frontend/program_text.h"
 #include "frontend/shape_lists.h"
@@ -144,22 +145,37 @@ void read_model_file(const std::string& name, const ModelReader& read_model, Tas
                      std::span<const std::string> overrides) {
   list.begin_file(name);
   try {
-    if (!read_model) {
-      fail<InputError>(
-          "only the command of the Python package reads ONNX; install tilewright[onnx]");
-    }
-    std::vector<std::string> sizes(overrides.begin(), overrides.end());
-    const bool may_rescale = std::erase(sizes, "allow=rescale") > 0;
-    for (const std::string& word : sizes) {
-      if (word.starts_with("allow=")) fail<InputError>("a model takes no allowance but rescale");
-    }
-    read_model(name, parse_named_sizes(sizes), may_rescale, list);
+    require_model_reader(read_model);
+    read_model(name, parse_model_settings(overrides), list);
   } catch (const InputError& error) {
     fail<InputError>("{}: {}", name, error.what());
   }
 }
 
 }  // namespace
+
+bool is_model_file(const std::string& name) { return lower_case(name).ends_with(".onnx"); }
+
+ModelSettings parse_model_settings(std::span<const std::string> words) {
+  constexpr std::string_view kKey = "allow=";
+  Allowances allowances;
+  std::vector<std::string> sizes;
+  for (const std::string& word : words_of(decode_text(join(words, " ")))) {
+    if (word.starts_with(kKey)) {
+      for (const auto name : split(std::string_view(word).substr(kKey.size()), ',')) {
+        grant(allowances, name);
+      }
+    } else {
+      sizes.push_back(word);
+    }
+  }
+  return {parse_named_sizes(sizes), names_of(allowances)};
+}
+
+void require_model_reader(const ModelReader& read_model) {
+  if (read_model) return;
+  fail<InputError>("only the command of the Python package reads ONNX; install tilewright[onnx]");
+}
 
 bool is_blank_or_comment(std::string_view line) {
   line = trimmed(line);
@@ -213,7 +229,7 @@ TaskList read_tasks(std::span<const std::string> words, const ModelReader& read_
       words_of(decode_text(join(words.subspan(files.size()), " ")));
   for (const std::string& name : files) {
     std::ifstream bytes = open_file(name);
-    if (lower_case(name).ends_with(".onnx")) {
+    if (is_model_file(name)) {
       read_model_file(name, read_model, list, overrides);
     } else {
       read_workload_file(name, bytes, list, overrides);

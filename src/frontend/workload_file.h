@@ -5,16 +5,29 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "frontend/preset.h"
 #include "frontend/task_list.h"
 
 namespace tilewright {
 
-/// Adds the workloads of an ONNX model to `list`, given the values of its symbolic dimensions,
-/// and whether `allow=rescale` is given. Throws InputError.
-using ModelReader = std::function<void(const std::string& path, const NamedSizes& sizes,
-                                       bool may_rescale, TaskList& list)>;
+/// What follows an ONNX model's name: the values of its symbolic dimensions, and its allowances.
+struct ModelSettings {
+  NamedSizes sizes;
+  std::vector<std::string> allow;
+};
+
+bool is_model_file(const std::string& name);
+/// Throws InputError.
+ModelSettings parse_model_settings(std::span<const std::string> words);
+
+/// Adds the workloads of an ONNX model to `list`. Throws InputError.
+using ModelReader =
+    std::function<void(const std::string& path, const ModelSettings& settings, TaskList& list)>;
+
+/// Throws InputError, saying how to get one, if it is empty.
+void require_model_reader(const ModelReader& read_model);
 
 /// Reads a WORKLOAD as a command line gives it: a preset and its `key=value` words, a program or a
 /// model and its `NAME=value` overrides, or any number of files (docs/files.md). Throws InputError.

@@ -97,8 +97,7 @@ def test_bert_from_pytorch(bert, command):
 def test_bert_from_onnx(command, bert):
     """The exporter spells out the attention of 12 heads."""
     counts = tasks_in_onnx(command, bert, torch.zeros(2, 128, dtype=torch.int64), "batch=1..8")
-    assert launches(counts, "sum(k: 768) x", "let matmul") == 12 * 4 + 1
-    assert launches(counts, "sum(k: 12, r: 64)") == 12, "it reads the heads where they lie"
+    assert launches(counts, "sum(k: 768) x", "let matmul") == 12 * 5 + 1, "heads lie side by side"
     assert launches(counts, "sum(k: 768) x", "tanh(") == 1
     assert launches(counts, "sum(k: 3072)") == 12
     assert launches(counts, "sum(k: 64)") == launches(counts, "sum(k: 128) x") == 12

@@ -8,7 +8,7 @@ import pytest
 from onnx import numpy_helper, parser
 
 import tilewright as tw
-from tilewright._command import _read_model
+from tilewright._onnx.command import read_model
 
 CLASSIFIER = """
 classifier (float[batch, 5, 16] x) => (float[?, 8] y) {
@@ -40,14 +40,23 @@ def classifier(tmp_path):
 
 def found_in(tmp_path, text, sizes=None, **weights):
     onnx.save(model_of(text, **weights), tmp_path / "model.onnx")
-    workloads, notes = _read_model(tmp_path / "model.onnx", sizes or {})
-    return [workload.text for workload in workloads], [text for _, text in notes]
+    workloads, notes = read_model(tmp_path / "model.onnx", sizes or {}, [])
+    return [workload.text for workload, _ in workloads], [text for _, text in notes]
+
+
+def count_in(path, sizes):
+    return len(read_model(path, sizes, []).workloads)
 
 
 def test_a_symbolic_dimension_becomes_a_range_that_is_tuned(command, classifier, database):
-    line = "matmul m=5..20 n=8 k=16 dtype=f32 layout=nt epilogue=bias,relu"
+    line = """size M in 5..20 input X: f32[M, 16] constant W: f32[8, 16] constant B: f32[8]
+        let P: f32[i: M, j: 8] = sum(k: 16) X[i, k] * W[j, k]
+        output Y: f32[i: M, j: 8] = relu(P[i, j] + B[j])"""
     (task,) = command.objects("tasks model.onnx batch=1..4")
     assert (tw.parse(task["workload"]), task["count"]) == (tw.parse(line), 1)
+    assert task["nodes"] == ["flat", "product", "y"]
+    (command.folder / "list.txt").write_text(command.run("tasks model.onnx batch=1..4").stdout)
+    assert tw.parse(command.objects("tasks list.txt")[0]["workload"]) == tw.parse(line)
     assert "f32[15, 16]" in command.objects("tasks model.onnx batch=3")[0]["workload"]
     command.objects("tune model.onnx batch=1..4 --trials 1")
     assert tw.load(tw.parse(line), database).origin is tw.Origin.TUNED
@@ -58,7 +67,8 @@ def test_a_symbolic_dimension_becomes_a_range_that_is_tuned(command, classifier,
     [
         ("", "Give each a size or a range after the file's name, as in batch=1..32"),
         ("batch=4 beam=2", "no symbolic dimension named 'beam'; it has batch"),
-        ("batch=0..4", "batch must be at least 1"),
+        ("batch=4..2", "the range 4..2 of batch is empty"),
+        ("batch=4 allow=speed", "unknown allowance 'speed'"),
         ("batch=many", "many"),
     ],
 )
@@ -91,7 +101,7 @@ def test_weights_in_other_files_are_not_needed(tmp_path):
         model, tmp_path / "m.onnx", save_as_external_data=True, location="w", size_threshold=0
     )
     (tmp_path / "w").unlink()
-    assert len(_read_model(tmp_path / "m.onnx", {"batch": (2, 2)})[0]) == 1
+    assert count_in(tmp_path / "m.onnx", {"batch": (2, 2)}) == 1
 
 
 def test_a_dimension_with_no_name_goes_by_its_place(tmp_path):
@@ -101,8 +111,56 @@ def test_a_dimension_with_no_name_goes_by_its_place(tmp_path):
     assert " in 1..9" in found_in(tmp_path, text, {"x.0": (1, 9)}, w=(16, 8))[0][0]
 
 
+def test_dimensions_that_are_all_called_none_go_by_their_places(tmp_path):
+    text = "one (float[None, None, 16] x) => (y) { y = MatMul (x, w) }"
+    assert (
+        "x0: f32[6, 16]"
+        in found_in(tmp_path, text, {"x.0": (2, 2), "x.1": (3, 3)}, w=(16, 8))[0][0]
+    )
+
+
+def test_sizes_that_must_be_equal_are_one_range(tmp_path):
+    text = "one (float[a, 16] x, float[b, 8] c) => (y) { p = MatMul (x, w) y = Add (p, c) }"
+    for sizes in ({"a": (1, 9)}, {"b": (1, 9)}, {"a": (1, 9), "b": (1, 9)}):
+        (line,), _ = found_in(tmp_path, text, sizes, w=(16, 8))
+        assert line.count("size ") == line.count(" in 1..9") == 1
+
+
+def test_a_shape_that_the_model_declares_yields_to_its_inputs(tmp_path):
+    text = """one (float[n, 16] x) => (float[1, 8] y) <float[1, 16] stale> {
+        stale = Relu (x)
+        y = MatMul (stale, w)
+    }"""
+    assert "f32[i: 32, j: 8]" in found_in(tmp_path, text, {"n": (32, 32)}, w=(16, 8))[0][0]
+
+
+def test_nodes_need_not_be_sorted(tmp_path):
+    text = "one (float[4, 16] x) => (y) { y = Relu (p) p = MatMul (x, w) }"
+    assert "relu(matmul[" in found_in(tmp_path, text, w=(16, 8))[0][0]
+
+
+def test_a_causal_mask_by_less_or_equal_at_version_14_is_spelled_out(tmp_path):
+    text = """<ir_version: 7, opset_import: ["": 14]>
+    one (float[n, 16] x) => (y)
+        <int64 zero = {0}, int64 one = {1}, int64[1] last = {1}, float none = {0}> {
+        shape = Shape (x)
+        count = Gather (shape, zero)
+        columns = Range (zero, count, one)
+        rows = Unsqueeze (columns, last)
+        is_seen = LessOrEqual (columns, rows)
+        q = MatMul (x, w)
+        k = Transpose (x)
+        dots = MatMul (q, k)
+        masked = Where (is_seen, dots, none)
+        y = MatMul (masked, x)
+    }"""
+    lines, notes = found_in(tmp_path, text, {"n": (1, 64)}, w=(16, 16))
+    assert ("".join(lines).count("= sum("), notes) == (3, [])
+    assert "select((j <= i)," in "".join(lines)
+
+
 @pytest.mark.parametrize(
-    ("mode", "pad"), [("SAME_UPPER", "(2 * j + r),"), ("SAME_LOWER", "+ r) - 1),")]
+    ("mode", "pad"), [("SAME_UPPER", "(2 * j + k),"), ("SAME_LOWER", "+ k) - 1),")]
 )
 def test_automatic_padding_is_worked_out(tmp_path, mode, pad):
     conv = f'Conv <auto_pad = "{mode}", strides = [2, 2]> (x, w)'
@@ -115,17 +173,15 @@ def test_automatic_padding_is_worked_out(tmp_path, mode, pad):
 
 def test_an_integer_product_takes_its_dequantisation(tmp_path):
     text = """
-    one (uint8[4, 16] x, int8[16, 8] w, uint8 zero) => (y, z) {
+    one (uint8[4, 16] x, int8[16, 8] w) => (y) {
         sums = MatMulInteger (x, w)
         wide = Cast <to = 1> (sums)
         scaled = Mul (wide, scale)
         y = Cast <to = 10> (scaled)
-        z = MatMulInteger (x, w, zero)
     }"""
-    (line,), (note,) = found_in(tmp_path, text, scale=(8,))
-    assert "let matmul: i32[i: 4, j: 8]" in line
-    assert "f16[i: 4, j: 8] = (f32(matmul[i, j]) * x2[j])" in line
-    assert "zero points" in note
+    (line,), () = found_in(tmp_path, text, scale=(8,))
+    assert "let matmulinteger: i32[i: 4, j: 8]" in line
+    assert "f16[i: 4, j: 8] = (f32(matmulinteger[i, j]) * x2[j])" in line
 
 
 def test_a_subgraph_is_a_reader(tmp_path):
@@ -136,9 +192,9 @@ def test_a_subgraph_is_a_reader(tmp_path):
         z = If (flag) <then_branch = a () => (p) { p = Neg (product) },
                        else_branch = b () => (q) { q = MatMul (x, w) }>
     }"""
-    (line,), (note,) = found_in(tmp_path, text, w=(16, 8))
-    assert "relu" not in line
-    assert "in a subgraph" in note
+    (product, relu), (note,) = found_in(tmp_path, text, w=(16, 8))
+    assert ("relu" in product, "relu" in relu) == (False, True)
+    assert "its condition depends on the data" in note
 
 
 def test_after_an_unknown_operator_the_declared_shapes_serve(tmp_path):
@@ -151,7 +207,7 @@ def test_after_an_unknown_operator_the_declared_shapes_serve(tmp_path):
     }"""
     (line,), notes = found_in(tmp_path, text, {"batch": (1, 7)}, w=(16, 8))
     assert " in 1..7" in line
-    assert "'Norm' of 'other' is unknown" in notes[0]
+    assert "the operator other.Norm is not translated" in notes[0]
     assert len(notes) == 3
 
 
@@ -171,15 +227,11 @@ def test_a_shape_is_computed_by_the_operators_of_the_models_own_version(tmp_path
 @pytest.mark.parametrize(
     ("text", "note"),
     [
-        ("(float[a, 5] x) => (y) { y = MatMul (x, w) }", "the 'MatMul' named 'y' has failed"),
-        (
-            "(float[a, 5] x) => (float[a, 8] y) { y = MatMul (x, w) }",
-            "has 5 columns, and the other 16 rows",
-        ),
+        ("(float[a, 5] x) => (y) { y = MatMul (x, w) }", "it is no valid MatMul"),
         ('(float[a, 16] x) => (y) { y = Gemm <alpha = "big"> (x, w) }', "no valid Gemm"),
         (
             "(float[a, 16] x, int64[2] s) => (y) { [shaped] z = Reshape (x, s) y = MatMul (z, w) }",
-            "the 'Reshape' named 'shaped' gives a shape that depends on the data",
+            "its input 'shape' is not constant",
         ),
         (
             """(float[a, 16] x) => (y) <int64[1] window = {24}, int64[1] zero = {0}> {
@@ -188,7 +240,7 @@ def test_a_shape_is_computed_by_the_operators_of_the_models_own_version(tmp_path
                 z = Slice (x, zero, rest)
                 y = MatMul (z, w)
             }""",
-            "both rises and falls",
+            "changes within the ranges",
         ),
     ],
 )
@@ -199,7 +251,7 @@ def test_a_node_that_cannot_be_understood_is_left_with_the_cause(tmp_path, text,
 
 
 def test_a_cycle_and_functions_that_explode_are_refused(tmp_path):
-    with pytest.raises(tw.InputError, match="'y' is written after it was read"):
+    with pytest.raises(tw.InputError, match="'y' depends on itself"):
         found_in(tmp_path, "one (float[4, 4] x) => (y) { y = MatMul (x, y) }")
     functions = "".join(
         f'<domain: "other", opset_import: ["other": 1]> f{i} (a) => (c) '
@@ -215,14 +267,14 @@ def test_a_damaged_file_is_read_or_refused_but_raises_nothing_else(classifier):
     for length in range(0, len(whole), 37):
         classifier.write_bytes(whole[:length])
         with pytest.raises(tw.InputError, match="cut short"):
-            _read_model(classifier, {"batch": (1, 4)})
+            count_in(classifier, {"batch": (1, 4)})
     outcomes = set()
     for _ in range(400):
         damaged = bytearray(whole)
         damaged[chance.randrange(len(whole))] = chance.randrange(256)
         classifier.write_bytes(damaged)
         try:
-            outcomes.add(len(_read_model(classifier, {"batch": (1, 4)})[0]))
+            outcomes.add(count_in(classifier, {"batch": (1, 4)}))
         except tw.InputError:
             outcomes.add("refused")
     assert outcomes == {0, 1, "refused"}

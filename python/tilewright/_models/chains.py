@@ -66,10 +66,12 @@ class ChainFinder:
         readers: Mapping[Value, Sequence[Value]],
         is_free: Callable[[Value], bool],
         may_rescale: bool,
+        has_framework: bool,
     ) -> None:
         self._readers = readers
         self._is_free = is_free
         self._may_rescale = may_rescale
+        self._has_framework = has_framework
 
     def at(self, sums: Value) -> Chain | None:
         """The longest that starts at this product, if one pays."""
@@ -177,7 +179,7 @@ class ChainFinder:
         if len(step.operands) == 1:
             (operand,) = step.operands
             if is_copy(step.definition.body) and operand.dtype == step.dtype:
-                return True
+                return self._has_framework  # Else it is there to give its reader a layout.
             if BYTES_OF[operand.dtype] < BYTES_OF[step.dtype] or operand.dtype == "bool":
                 return not only_if_copy
         return not only_if_copy and self._is_spread(step, _MOST_SPREAD_STEPS)

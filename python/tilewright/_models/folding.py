@@ -85,10 +85,9 @@ def _folded(lets: Lets, reader: Tensor, body: Expr, uses: Counter[Tensor]) -> Ex
 
 def _take_over_reduction(lets: Lets, tensor: Tensor, uses: Counter[Tensor]) -> None:
     """An output that only rounds a reduction's results is that reduction."""
-    read = tensor.body
-    if tensor not in lets.outputs or tensor.reduction or not is_copy(read):
+    if tensor not in lets.outputs or tensor.reduction or not is_copy(tensor.body):
         return
-    (read,) = reads_in(read or 0)
+    read = reads_in(tensor.body or 0)[0]
     source = read.tensor
     is_whole = [source.factors[i] for i in range(len(read.indices))] == [
         lets.factor_of.get(index) for index in read.indices

@@ -43,6 +43,7 @@ class Layouts:
     def __init__(self, graph: Graph, may_copy: bool) -> None:
         # Whether the framework lays a pinned input out anew for a kernel that asks for it.
         self.may_copy = may_copy
+        self.has_framework = graph.has_framework
         self._strides: dict[Value, Shape] = {}
         self._moved: set[Value] = set()
         wanted: dict[Value, Order] = {}

@@ -40,9 +40,9 @@ def _sum_of_products(
     derived: Sequence[Derived] = (),
 ) -> Value:
     for operand in operands:
-        check_type("an operand", operand.dtype, _FACTOR_TYPES)
+        check_type("an operand", operand.dtype, (*_FACTOR_TYPES, *["i32"] * bool(operand.span)))
         keep_rounding(operand)
-    dtype = "i32" if all(operand.dtype in _INTEGERS for operand in operands) else "f32"
+    dtype = "i32" if all(operand.dtype in (*_INTEGERS, "i32") for operand in operands) else "f32"
 
     def term(at: list[Index], steps: list[Index]) -> Expr:
         return call("{0} * {1}", *factors(at, steps))
@@ -123,11 +123,12 @@ def _pixel(
     positions: Sequence[Index],
     taps: Sequence[Index],
     results: Sequence[Dim],
+    fill: int = 0,
 ) -> Read:
     sources = images.extents[len(lead) :]
     overhangs = any(map(Slide.overhangs, window, sources, results))
     pixel = map(Slide.source, window, positions, taps)
-    return images.at(*lead, *pixel, fill=0 if overhangs else None)
+    return images.at(*lead, *pixel, fill=fill if overhangs else None)
 
 
 def _check_filters(x: Value, channels: Dim, window: Sequence[Slide], shape: Shape) -> None:
@@ -144,23 +145,27 @@ def convolution(
     groups: int,
     shape: Shape,
     allow: Sequence[str] = (),
+    fill: int = 0,
 ) -> Value:
+    """The images are padded with `fill`."""
     _check_filters(x, filters.extents[1] * groups, window, shape)
     images, weights = _grouped(x, 1, groups), _grouped(filters, 0, groups)
 
     def factors(at: list[Index], steps: list[Index]) -> tuple[Read, Read]:
         (n, g, o, *positions), (*taps, c) = at, steps
-        return _pixel(images, [n, g, c], window, positions, taps, shape[2:]), weights.at(
-            g, o, c, *taps
-        )
+        pixel = _pixel(images, [n, g, c], window, positions, taps, shape[2:], fill)
+        return pixel, weights.at(g, o, c, *taps)
 
+    product = _on_images([x], groups, allow, _channels_last(len(shape) + 1, [1, 2]))
+    if filters.is_constant and product.order:
+        product.operand_orders[filters] = _channels_last(filters.rank, [1])
     sums = _sum_of_products(
         "conv",
         [x, filters],
         [shape[0], *weights.extents[:2], *shape[2:]],
         [*filters.extents[2:], filters.extents[1]],
         factors,
-        _on_images([x], groups, allow, _channels_last(len(shape) + 1, [1, 2])),
+        product,
         [*map(Slide.positions, window, x.extents[2:], shape[2:])],
     )
     return views.reshape(sums, shape)

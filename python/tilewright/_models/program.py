@@ -22,6 +22,7 @@ from tilewright._models.layouts import Layouts, is_dense
 from tilewright._models.lets import Lets, Tensor
 from tilewright._models.masks import move_masks
 from tilewright._models.regions import Region, Result, regions_of
+from tilewright._models.remainder import halves_of, remainder_of
 from tilewright._models.sizes import Dim, Shape, Varying, dense_strides, largest, order_of
 from tilewright._native import Workload, parse
 from tilewright._workloads import Range, preset
@@ -42,14 +43,15 @@ def _span(size: Varying, ends: Ends, least: int = 1) -> tuple[int, int]:
 class _Text:
     """The statements, and the sizes that they name."""
 
-    def __init__(self, lets: Lets, allow: Sequence[str]) -> None:
+    def __init__(self, lets: Lets, allow: Sequence[str], least_extent: int) -> None:
         self._lets = lets
+        self._least_extent = least_extent
         self._derived: dict[Dim, Derived] = {}
         for each in lets.derived:
             is_new = isinstance(each.extent, Varying) and each.extent not in self._derived
             if is_new and each.extent not in self._sources(each.source):
                 self._derived[each.extent] = each
-        # Each with the least value at which no extent is empty.
+        # Each with the least value at which no extent is below `least_extent`.
         self.sizes: dict[Varying, int] = {}
         self.derived: dict[Derived, str] = {}
         self._loops: dict[Loop, str] = {}
@@ -65,7 +67,9 @@ class _Text:
             self._names[tensor] = f"{name}_{counts[name]}" if counts[name] > 1 else name
 
         self.lines = [f"allow {', '.join(allow)}"] if allow else []
-        self.lines += [f"input {self._head(tensor)}" for tensor in self.inputs]
+        for tensor in self.inputs:
+            kind = "constant" if tensor.value.is_constant else "input"
+            self.lines.append(f"{kind} {self._head(tensor)}")
         self.lines += map(self._statement, statements)
         self.lines[:0] = (f"size D{i} = {text}" for i, text in enumerate(self.derived.values()))
 
@@ -74,15 +78,16 @@ class _Text:
         if size in self._derived:
             yield from self._sources(self._derived[size].source)
 
-    def _extent(self, size: Dim, least: int = 1) -> str:
+    def _extent(self, size: Dim, least: int | None = None) -> str:
         if isinstance(size, int):
             return str(size)
+        least = self._least_extent if least is None else least
         if size in self._derived:
             _, source, offset, divisor = rule = self._derived[size]
             base = self._extent(source, least * divisor - offset)
             self.derived[rule] = f"({base} + {offset}) / {divisor}"
             return f"D{[*self.derived].index(rule)}"
-        self.sizes[size] = max(self.sizes.get(size, 1), least)
+        self.sizes[size] = max(self.sizes.get(size, self._least_extent), least)
         return f"S{[*self.sizes].index(size)}"
 
     def _head(self, tensor: Tensor) -> str:
@@ -160,10 +165,9 @@ class Program:
             own = layouts.strides(value) if value.source else dense_strides(value.extents)
             self.strides[value] = dense_strides(value.extents, order_of(own))
         products = [value.product for value in region.products if value.product]
-        if layouts.may_copy:
-            wanted = (each for product in products for each in product.operand_orders.items())
-            for value, order in wanted:
-                if value in self.strides:
+        for product in products:
+            for value, order in product.operand_orders.items():
+                if value in self.strides and (layouts.may_copy or value.is_constant):
                     self.strides[value] = dense_strides(value.extents, order)
         allow = sorted({name for product in products for name in product.allow})
         allow += ["rescale"] if region.rescales else []
@@ -176,14 +180,14 @@ class Program:
         merge_axes(lets)
         if not products:
             order_statements(lets)
-        text = self._text = _Text(lets, allow)
+        text = self._text = _Text(lets, allow, 1 if layouts.has_framework else 0)
         self.reduces_columns = not products and reduces_columns(lets)
         self.rereads_columns = not products and rereads_columns(lets)
         self.inputs = [tensor.value for tensor in text.inputs]
         self.outputs = [tensor.value for tensor in text.outputs]
         self.sizes, self.derived = [*text.sizes], [*text.derived]
         self._shapes = [tensor.shape for tensor in (*text.inputs, *text.outputs)]
-        if not self.inputs:
+        if not self.inputs and layouts.has_framework:
             raise Untranslatable("its operands are all constant")
 
     def place_of(self, result: Result) -> int:
@@ -286,6 +290,17 @@ def programs_of(
         except Untranslatable as why:
             if smaller := region.bare_products():
                 waiting += reversed(smaller)
-            elif region.products or isinstance(region.outputs[0].definition, Preset):
+            elif (region.products and graph.has_framework) or isinstance(
+                region.outputs[0].definition, Preset
+            ):
                 misses.append(Miss(region.results[0].value.node, str(why)))
+
+    waiting = [] if graph.has_framework else remainder_of(graph, (p.region for p in programs))
+    while waiting:
+        region = waiting.pop()
+        try:
+            programs.append(Program(region, layouts, {}))
+        except Untranslatable as why:
+            waiting += (halves := halves_of(region))
+            misses += [] if halves else [Miss(region.outputs[0].node, str(why))]
     return programs, misses

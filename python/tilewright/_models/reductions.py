@@ -29,9 +29,9 @@ def _axes(x: Value, axes: Sequence[int] | None) -> list[int]:
     return list(range(x.rank)) if axes is None or not x.rank else sorted({a % x.rank for a in axes})
 
 
-def reduce(reduction: str, x: Value, axes: Sequence[int] | None) -> Value:
-    """A "sum", "amax" or "amin" in f32, which keeps the reduced axes at extent 1."""
-    check_type("an operand", x.dtype, FLOATS)
+def reduce(reduction: str, x: Value, axes: Sequence[int] | None, dtype: str = "f32") -> Value:
+    """A "sum", "amax" or "amin" in f32 or i32, which keeps the reduced axes at extent 1."""
+    check_type("an operand", x.dtype, FLOATS if dtype == "f32" else ("i32", "i8", "u8", "bool"))
     over = _axes(x, axes)
 
     def term(at: list[Index], steps: list[Index]) -> Expr:
@@ -39,7 +39,7 @@ def reduce(reduction: str, x: Value, axes: Sequence[int] | None) -> Value:
 
     shape = [1 if axis in over else extent for axis, extent in enumerate(x.extents)]
     extents = [x.extents[axis] for axis in over]
-    return define_reduction(reduction, "f32", shape, extents, term, name=reduction)
+    return define_reduction(reduction, dtype, shape, extents, term, name=reduction)
 
 
 def _count(x: Value, axes: Sequence[int] | None) -> Dim:

@@ -181,7 +181,7 @@ class _Cutter:
 
     def _take_chains(self, may_rescale: bool) -> list[Region]:
         """A parted attention operator stays with the framework, and its values in no region."""
-        finder = ChainFinder(self._readers, self._is_free, may_rescale)
+        finder = ChainFinder(self._readers, self._is_free, may_rescale, self._graph.has_framework)
         regions = []
         for sums in self._graph.values:
             if not sums.product or sums in self._owners:

@@ -16,7 +16,7 @@ class Varying:
     """
 
     values: tuple[int, ...]
-    # A SymPy expression of the symbols, where the framework has one.
+    # An expression of the symbols, where the importer has one: SymPy's, or one that acts like it.
     formula: Any = None
     # If that is a sum or a multiple, its sizes, each after its factor.
     summands: tuple[tuple[int, "Dim"], ...] = field(default=(), compare=False)
@@ -38,7 +38,7 @@ Order = tuple[int, ...]
 
 def dim_of(values: Iterable[int], formula: Any = None) -> Dim:
     values = tuple(values)
-    is_fixed = len(set(values)) == 1 if formula is None else formula.is_number
+    is_fixed = len(set(values)) == 1 if isinstance(formula, int | None) else formula.is_number
     return values[0] if is_fixed else Varying(values, formula)
 
 
@@ -67,6 +67,8 @@ def _combine(
 
 def quotient(a: Dim, b: Dim) -> Dim | None:
     """None unless it is whole for all values of the symbols."""
+    if isinstance(a, Varying) and a == b:  # It may be 0 at a setting.
+        return 1
     if any(y <= 0 or x % y for x, y in pairs(a, b)):
         return None
     result = _combine(operator.floordiv, operator.truediv, a, b)

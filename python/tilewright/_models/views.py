@@ -85,6 +85,12 @@ def narrow(x: Value, axis: int, start: int, extent: Dim, step: int = 1) -> Value
     return _view(x, shape, lambda at: _replaced(at, axis, at[axis] * step + first), derived, fill)
 
 
+def shifted(x: Value, axis: int, start: Index, extent: Dim, step: int) -> Value:
+    """A slice that is known to lie inside, though its start may depend on the sizes."""
+    shape = [*x.extents[:axis], extent, *x.extents[axis + 1 :]]
+    return _view(x, shape, lambda at: _replaced(at, axis, at[axis] * step + start), fill=0)
+
+
 def select(x: Value, axis: int, index: int) -> Value:
     axis %= x.rank
     return reshape(narrow(x, axis, index, 1), [*x.extents[:axis], *x.extents[axis + 1 :]])
@@ -99,7 +105,7 @@ def flip(x: Value, axes: Sequence[int]) -> Value:
     return _view(x, x.extents, indices)
 
 
-def pad(x: Value, starts: Sequence[int], shape: Shape, fill: float) -> Value:
+def pad(x: Value, starts: Sequence[Index], shape: Shape, fill: float) -> Value:
     """`starts` has the elements that come first along each axis. A negative number crops."""
     return define(
         x.dtype,

@@ -1,7 +1,11 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from functools import cache
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError, Message
@@ -54,14 +58,51 @@ def _inlined(model: onnx.ModelProto) -> onnx.ModelProto:
         raise InputError(f"its functions cannot be inlined: {error}") from None
 
 
-def _check_order(graph: onnx.GraphProto) -> None:
-    seen = {value.name for value in (*graph.input, *graph.initializer)}
-    for node in graph.node:
-        seen.update(node.input)
+def reads_of(node: onnx.NodeProto) -> list[str]:
+    """A subgraph reads the outer values by their names."""
+    return [name for one in (node, *nodes_within(node)) for name in one.input if name]
+
+
+def needed_nodes(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> list[onnx.NodeProto]:
+    """Those that the outputs need, each after those that it reads. Raises InputError."""
+    writers: dict[str, int] = {}
+    for place, node in enumerate(nodes):
         for name in filter(None, node.output):
-            if name in seen:
-                raise InputError(f"it is damaged: {name!r} is written after it was read or written")
-            seen.add(name)
+            if writers.setdefault(name, place) != place:
+                raise InputError(f"it is damaged: {name!r} is written twice")
+    reads: dict[int, list[int]] = {}
+    waiting = [writers[name] for name in outputs if name in writers]
+    while waiting:
+        if (place := waiting.pop()) not in reads:
+            reads[place] = [writers[name] for name in reads_of(nodes[place]) if name in writers]
+            waiting += reads[place]
+    if all(earlier < place for place, each in reads.items() for earlier in each):
+        return [nodes[place] for place in sorted(reads)]
+    try:
+        return [nodes[place] for place in TopologicalSorter(reads).static_order()]
+    except CycleError as error:
+        name = next(filter(None, nodes[error.args[1][0]].output))
+        raise InputError(f"it is damaged: {name!r} depends on itself") from None
+
+
+def constant_in(node: onnx.NodeProto) -> onnx.TensorProto:
+    """That of a Constant. Raises ValueError."""
+    (attribute,) = node.attribute
+    value = onnx.helper.get_attribute_value(attribute)
+    if isinstance(value, onnx.TensorProto):
+        return value
+    kind = {"value_int": np.int64, "value_float": np.float32}[attribute.name.removesuffix("s")]
+    return onnx.numpy_helper.from_array(np.array(value, kind))
+
+
+def array_of(tensor: onnx.TensorProto, folder: Path) -> np.ndarray[Any, Any]:
+    """Its elements may lie in another file of the model's folder. Raises InputError."""
+    if tensor.data_location == onnx.TensorProto.EXTERNAL:
+        tensor = copy(tensor)  # They are read into it.
+    try:
+        return onnx.numpy_helper.to_array(tensor, str(folder))
+    except (LookupError, OSError, TypeError, ValueError, onnx.checker.ValidationError) as error:
+        raise InputError(f"the weights {tensor.name!r} cannot be read: {error}") from None
 
 
 def load_model(path: Path) -> onnx.ModelProto:
@@ -77,7 +118,4 @@ def load_model(path: Path) -> onnx.ModelProto:
         raise InputError("it is cut short, or no ONNX model")
     if not _has_only_text(model):
         raise InputError("it is damaged: a name in it is not UTF-8")
-    if model.functions:
-        model = _inlined(model)
-    _check_order(model.graph)
-    return model
+    return _inlined(model) if model.functions else model
