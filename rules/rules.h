@@ -37,6 +37,10 @@ Rule fuse_chains(std::vector<Tiling> tilings);
 std::vector<std::string> chains_lacking_rescale(const Workload& workload, const Target& target,
                                                 const std::vector<Tiling>& tilings);
 
+/// Inlines what a block reads of constants, and lays out a product's constant operand ahead of
+/// time.
+void prepare_constants(Schedule& schedule, BlockRef block);
+
 /// Folds an elementwise temporary into its readers. Where that repeats work, it is a decision.
 void auto_inline(Schedule& schedule, BlockRef block);
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "analysis/constants.h"
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
 #include "rules/contraction/chain.h"
@@ -100,6 +101,7 @@ class Partitioner {
 
   Tie tie_between(size_t writer, size_t reader) {
     const Block& consumer = block(reader);
+    if (follows_from_constants(program_, block(writer).target.buffer)) return Tie::kFusion;
     if (product_rank(block(writer)) == 2) return consumer.combine ? Tie::kNone : Tie::kFusion;
     const bool repeats =
         product_rank(consumer) == 2 ||
@@ -153,7 +155,10 @@ class Partitioner {
   /// What is sure to be inlined into one reader weighs nothing.
   int weight_of(size_t statement) {
     if (product_rank(block(statement)) > 0) return kProductWeight;
-    return readers(statement).size() == 1 && is_followed(statement) ? 0 : 1;
+    const bool is_inlined = is_followed(statement) ||
+                            (is_elementwise_temporary(statement) &&
+                             follows_from_constants(program_, block(statement).target.buffer));
+    return readers(statement).size() == 1 && is_inlined ? 0 : 1;
   }
 
   /// The first free cut; or else the cheapest that leaves the group at least half full.

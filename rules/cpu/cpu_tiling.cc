@@ -19,11 +19,14 @@
 #include "rules/common/decisions.h"
 #include "rules/common/fusion.h"
 #include "rules/common/loops.h"
+#include "rules/contraction/prepared_layout.h"
 #include "rules/cpu/rules.h"
 #include "schedule/queries.h"
 
 namespace tilewright::cpu {
 namespace {
+
+constexpr int64_t kCodesInWord = 8;
 
 /// A costly or transposing epilogue reads the sums from scratch, so that its code is not repeated
 /// for each register. Returns the block that puts them there, unless blocks of K will.
@@ -113,6 +116,10 @@ void order_iterators(State& s) {
 int64_t choose_unrolling(const State& s) {
   const int64_t k = s.tile.k != 0 ? s.tile.k : s.site()->iterators.back().extent.divisor();
   std::vector<int64_t> options{1, 2, 4};
+  // With a word's codes in straight code, it is loaded once, and each shift is a constant.
+  if (reads_packed_words(program_of(s.schedule), s.site()->value) && k % kCodesInWord == 0) {
+    return kCodesInWord;
+  }
   std::erase_if(options, [&](int64_t n) { return k % (n * s.instruction_k) != 0; });
   return sample_if_several(s.schedule, "unrolled_steps", options);
 }

@@ -9,6 +9,7 @@
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
 #include "rules/common/vector_access.h"
+#include "rules/contraction/prepared_layout.h"
 #include "rules/cpu/cpu_tiling.h"
 #include "rules/cpu/rules.h"
 #include "schedule/queries.h"
@@ -36,6 +37,16 @@ bool is_linear_in(const Access& access, const Var& var) {
 bool is_run_along(const State& s, const Access& load, const Iterator& iterator) {
   return runs_along_memory(program_of(s.schedule), load, iterator) &&
          is_linear_in(load, iterator.var) && axes_following(load, iterator.var) == 1;
+}
+
+/// Whether B was prepared in panels along N.
+bool lies_in_panels(const State& s, const Expr& value) {
+  const Var n = s.site()->iterators[s.axes[kN]].var;
+  bool has_panels = false;
+  for_each_load(value, [&](const Access& load, const Guard&) {
+    has_panels |= !load.indices.empty() && load.indices.back() == Index(n) % kPreparedRows;
+  });
+  return has_panels && s.instruction_k == 1 && reads_prepared(program_of(s.schedule), value);
 }
 
 /// Copies the tensor that A loads as it lies, with the zeros around it.
@@ -189,6 +200,15 @@ void add_packing_of_b(State& s) {
   if (load != nullptr && is_n_major && s.instruction_k == 1 && !s.pads_k &&
       s.tile.m_tiles <= kMostTilesInPlace && is_linear_in(*load, product->iterators[s.k].var)) {
     options.insert(options.begin(), "in_place");
+  }
+  if (lies_in_panels(s, value)) {
+    is_n_major = true;
+    // Whatever is computed of an element is computed again for each register tile that reads it.
+    const bool is_ready = load != nullptr && !needs_cast(s, kN);
+    if (!s.pads_k && (is_ready || s.tile.m_tiles <= kMostTilesInPlace)) {
+      options = is_ready ? std::vector<std::string>{"in_place"}
+                         : std::vector<std::string>{"in_place", "packed"};
+    }
   }
   const std::string choice = sample_if_several(s.schedule, "columns", options);
   if (choice == "in_place") return;

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "analysis/cases.h"
+#include "analysis/constants.h"
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
 #include "analysis/lookups.h"
@@ -70,6 +71,7 @@ class CpuWorkCounter {
  public:
   CpuWorkCounter(const Program& program, const Target& target, std::span<const int64_t> sizes)
       : program_(program), target_(target), sizes_(sizes), blocks_(blocks_of(program)) {
+    std::erase_if(blocks_, [&](const BlockSite& block) { return prepares(program, block.nest); });
     for (BlockSite& block : blocks_) {
       const BlockPtr whole = block.node;
       block = with_last_case(block);

@@ -8,6 +8,7 @@
 
 #include "analysis/balancing.h"
 #include "analysis/cases.h"
+#include "analysis/constants.h"
 #include "analysis/contraction.h"
 #include "analysis/lookups.h"
 #include "analysis/loop_modes.h"
@@ -30,6 +31,8 @@ constexpr double kHoistedShare = 0.25;
 constexpr double kLoadsInFlight = 32;
 /// The registers for the address of one of an epilogue's sources, and its values in use.
 constexpr double kRegistersPerSource = 4;
+/// Half of a shift, a mask, a sum and a product.
+constexpr double kInstructionsPerCode = 2;
 
 double instructions_of(Op op) {
   if (op == Op::kCast) return 0.5;
@@ -191,7 +194,8 @@ class GpuCounter {
       const bool is_fragment = counts_.is_phased && !block->iterators.empty();
       const Expr value =
           is_fragment ? per_element(block->value, block->iterators.back().var) : block->value;
-      const double each = factors_of(*block) ? 1 : arithmetic_in(value) + (block->combine ? 1 : 0);
+      double each = factors_of(*block) ? 1 : arithmetic_in(value) + (block->combine ? 1 : 0);
+      if (is_decoded_in_pairs(*block)) each = kInstructionsPerCode;
       instructions = issues * each / kWarpThreads;
       phase.special_instructions += issues * special_functions_in(value) / kWarpThreads;
     } else if (map_of(block) == nullptr) {
@@ -219,6 +223,16 @@ class GpuCounter {
       phase.index_steps += issued.index_steps * (is_hoisted ? kHoistedShare : 1);
     }
     if (intrinsic == nullptr) phase.round_trips += issued.round_trips;
+  }
+
+  /// As pair_halves is likely to.
+  bool is_decoded_in_pairs(const Block& block) const {
+    const auto is_shift = [](const Expr& part) {
+      return part.as<Apply>() != nullptr && part.as<Apply>()->op == Op::kShiftRight;
+    };
+    return program_.buffer(block.target.buffer).scope == Scope::kRegister &&
+           byte_size(block.value.type()) == 2 &&
+           std::ranges::any_of(parts_of(block.value), is_shift);
   }
 
   /// The tensor map that the block's intrinsic uses, if any.
@@ -432,7 +446,8 @@ class GpuCounter {
     }
     counts_.read_bytes += bytes;
     counts_.wave_bytes += bytes * share_in_wave(moves);
-    if (buffer.role == BufferRole::kTemporary) counts_.workspace_bytes += bytes;
+    if (buffer.role == BufferRole::kTemporary && !buffer.is_constant)
+      counts_.workspace_bytes += bytes;
   }
 
   /// The share of a buffer that the CTAs which run together read.

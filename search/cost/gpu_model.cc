@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/constants.h"
+
 namespace tilewright {
 namespace {
 
@@ -293,6 +295,7 @@ std::vector<KernelProfile> profiles_of(const Program& program, const Target& tar
                                        std::span<const int64_t> sizes) {
   std::vector<KernelProfile> kernels;
   for (size_t nest = 0; nest < program.body.size(); ++nest) {
+    if (prepares(program, nest)) continue;
     Resources resources = resources_of(program, nest);
     check_limits(resources, target);
     const GpuCounts counts = gpu_counts_of(program, nest, resources, target, sizes);

@@ -49,6 +49,21 @@ bool is_constant(const Program& program, const Block& block) {
   return is_constant(program, guarded) && std::ranges::all_of(block.iterators, is_fixed);
 }
 
+bool follows_from_constants(const Program& program, BufferId buffer) {
+  if (program.buffer(buffer).is_constant) return true;
+  if (std::ranges::none_of(program.buffers, &Buffer::is_constant)) return false;
+  Program assumed = program;
+  for (const BlockSite& block : blocks_of(program)) {
+    const bool follows = is_constant(assumed, *block);
+    if (block->target.buffer == buffer) return follows;
+    if (!follows) continue;
+    Buffer result = program.buffer(block->target.buffer);
+    result.is_constant = true;
+    assumed.replace(block->target.buffer, std::move(result));
+  }
+  return false;
+}
+
 bool prepares(const Program& program, size_t nest) {
   const auto is_prepared = [](const std::shared_ptr<const Buffer>& buffer) {
     return buffer->is_constant && buffer->role != BufferRole::kInput;

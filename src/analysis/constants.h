@@ -15,6 +15,9 @@ bool is_constant(const Program& program, const Expr& value);
 /// The same for a block's value, its guard and its extents.
 bool is_constant(const Program& program, const Block& block);
 
+/// Whether the buffer is constant, or is computed from constants alone.
+bool follows_from_constants(const Program& program, BufferId buffer);
+
 /// Whether a nest is a part of the preparation: whether it writes a prepared buffer.
 bool prepares(const Program& program, size_t nest);
 

@@ -72,6 +72,17 @@ Code c_cast(const Code& value, DType from, DType to, std::string_view width) {
                                                                  : direct();
 }
 
+/// Whether the low half of each NaN that the f32 may be is zero. Arithmetic passes on an operand's
+/// NaN, or makes one with no payload.
+bool has_short_nans(const kir::Expr& value) {
+  const auto* node = value.as<kir::Compute>();
+  if (node == nullptr) return false;
+  if (node->op == Op::kCast)
+    return node->operands[0].type() == bf16 || !is_float(node->operands[0].type());
+  const bool is_plain = node->op == Op::kAdd || node->op == Op::kSub || node->op == Op::kMul;
+  return is_decoding(node->op) || (is_plain && std::ranges::all_of(node->operands, has_short_nans));
+}
+
 bool is_lane(const kir::Expr& expr, const kir::For& loop) {
   const auto* node = expr.as<kir::Arithmetic>();
   if (node != nullptr) return node->op == kir::IntOp::kResize && is_lane(node->operands[0], loop);
@@ -143,6 +154,9 @@ Code CExpressionPrinter::minimum(const Code& a, const Code& b) {
 }
 
 Code CExpressionPrinter::compute(const kir::Compute& node, DType result) {
+  if (const kir::Expr* value = rounded_by_way_of_bf16(node, result)) {
+    return kir::function_call("round_to_bf16", {print(*value)});
+  }
   return operation(node, result, print(node.operands), "");
 }
 
@@ -208,6 +222,10 @@ Code CExpressionPrinter::in_lanes(const kir::Expr& expr, const kir::For& loop) {
     const std::string cast = fmt::format("({}x{})", lane_type(type), loop.lanes);
     return native(node.op, {print(given[0]), kir::prefix(cast, in_lanes(given[1], loop)),
                             kir::prefix(cast, in_lanes(given[2], loop))});
+  }
+  if (const kir::Expr* value = rounded_by_way_of_bf16(node, type)) {
+    const std::string_view name = has_short_nans(*value) ? "round_short_to_bf16" : "round_to_bf16";
+    return kir::function_call(fmt::format("{}x{}", name, loop.lanes), {in_lanes(*value, loop)});
   }
   std::vector<Code> operands;
   operands.reserve(given.size());

@@ -346,6 +346,16 @@ INLINE u16$ bf16_from_f32$(f32$ x) {
   const u32$ rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
   return narrow_u16$(select_i32$(x != x, splat_i32$(0x7FFF), (i32$)rounded));
 })c"},
+    {.name = "round_short_to_bf16$", .definition = R"c(
+// For a value whose low half is zero if it is NaN.
+INLINE f32$ round_short_to_bf16$(f32$ x) {
+  const u32$ bits = (u32$)bits_of_f32$(x);
+  return f32_of_bits_$((i32$)((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000));
+})c"},
+    {.name = "round_to_bf16$", .definition = R"c(
+INLINE f32$ round_to_bf16$(f32$ x) {
+  return select_f32$(x != x, splat_f32$(f32_of_bits(0x7FFF0000)), round_short_to_bf16$(x));
+})c"},
     {.name = "bf16_from_i32$", .definition = R"c(
 // The bits that f32 would lose are kept as one, so that rounding twice cannot meet a false tie.
 INLINE u16$ bf16_from_i32$(i32$ x) {

@@ -142,14 +142,6 @@ void for_each_value(const kir::Expr& expr, bool all, const Visit& visit) {
   }
 }
 
-/// The f32 that `expr` rounds to bf16, if it does.
-const kir::Expr* rounded_to_bf16(const kir::Expr& expr) {
-  const auto* node = expr.as<kir::Compute>();
-  const bool rounds = node != nullptr && node->op == Op::kCast && expr.type() == DType::kBF16 &&
-                      node->operands.front().type() == DType::kF32;
-  return rounds ? node->operands.data() : nullptr;
-}
-
 Code converted(DType type, const Code& value) {
   return kir::prefix(fmt::format("({})", cuda_element_type(type)), value);
 }
@@ -267,9 +259,8 @@ Code CudaExpressionPrinter::compute(const kir::Compute& node, DType result) {
 }
 
 Code CudaExpressionPrinter::operation(const kir::Compute& node, DType result) {
-  if (node.op == Op::kCast && result == DType::kF32) {
-    if (const kir::Expr* value = rounded_to_bf16(node.operands.front()))
-      return call("round_to_bf16", {print(*value)});
+  if (const kir::Expr* value = rounded_by_way_of_bf16(node, result)) {
+    return call("round_to_bf16", {print(*value)});
   }
   const std::vector<Code> operands = print(node.operands);
   if (node.op == Op::kSelect && result == DType::kF32 && computes_both_sides(node))

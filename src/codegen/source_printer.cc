@@ -55,4 +55,13 @@ bool SourcePrinter::is_taken(std::string_view identifier, std::string_view words
          words.find(fmt::format(" {} ", identifier)) != std::string_view::npos;
 }
 
+const kir::Expr* rounded_by_way_of_bf16(const kir::Compute& node, DType result) {
+  const kir::Expr& narrow = node.operands.front();
+  const auto* inner = narrow.as<kir::Compute>();
+  const bool rounds = node.op == Op::kCast && result == f32 && narrow.type() == bf16 &&
+                      inner != nullptr && inner->op == Op::kCast &&
+                      inner->operands[0].type() == f32;
+  return rounds ? inner->operands.data() : nullptr;
+}
+
 }  // namespace tilewright

@@ -23,4 +23,7 @@ class SourcePrinter : public kir::KernelPrinter {
 /// loosely. Only white space changes. The statements must hold no string literal.
 std::string wrap_statements(std::string_view lines);
 
+/// The f32 that the operation widens again after a rounding to bf16, if that is what it does.
+const kir::Expr* rounded_by_way_of_bf16(const kir::Compute& node, DType result);
+
 }  // namespace tilewright

@@ -1,8 +1,10 @@
 #include "ir/value_range.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
-#include <limits>
+
+#include "support/map_to_vector.h"
 
 namespace tilewright {
 namespace {
@@ -75,6 +77,28 @@ bool holds_exactly(DType type, Interval range) {
   if (!is_float(type)) return hull_of(range_of(type), range) == range_of(type);
   const int digits = type == f32 ? 24 : type == f16 ? 11 : type == bf16 ? 8 : type == e4m3 ? 4 : 3;
   return std::max(-range.min, range.max) <= int64_t{1} << digits;
+}
+
+Expr without_idle_steps(const Expr& value) {
+  if (const auto* where = value.as<Where>()) {
+    return Expr::where(where->guard, without_idle_steps(where->inside),
+                       without_idle_steps(where->outside));
+  }
+  const auto* apply = value.as<Apply>();
+  if (apply == nullptr) return value;
+  std::vector<Expr> operands = map_to_vector(apply->operands, without_idle_steps);
+  const auto* inner = operands[0].as<Apply>();
+  if (apply->op == Op::kCast && inner != nullptr && inner->op == Op::kCast &&
+      !is_float(operands[0].type()) && !is_float(inner->operands[0].type()) &&
+      holds_exactly(operands[0].type(), whole_range(inner->operands[0]).value())) {
+    return Expr::cast(value.type(), inner->operands[0]);
+  }
+  if (const auto* mask = operands.back().as<Scalar>();
+      apply->op == Op::kBitAnd && mask != nullptr && std::has_single_bit(mask->bits + 1)) {
+    const Interval range = whole_range(operands[0]).value();
+    if (range.min >= 0 && range.max <= mask->as_int()) return operands[0];
+  }
+  return with_operands(value, std::move(operands));
 }
 
 std::optional<Interval> whole_range(const Expr& value) {

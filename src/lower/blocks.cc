@@ -4,6 +4,7 @@
 
 #include "analysis/dataflow.h"
 #include "analysis/region.h"
+#include "ir/value_range.h"
 #include "lower/passes.h"
 #include "support/overloaded.h"
 
@@ -86,7 +87,7 @@ class BlockLowerer {
 
   /// Global addresses are flattened first, while the digits of a fused iterator can still join.
   Expr in_loops(const Block& block, const Expr& value) const {
-    const Expr flat = replace_loads(value, [&](const Expr& load) {
+    const Expr flat = replace_loads(without_idle_steps(value), [&](const Expr& load) {
       return Expr::load(load.type(), flattened(program_, *load.as<Access>()));
     });
     return tilewright::substitute(flat, bindings_of(block));

@@ -48,6 +48,7 @@ constexpr std::array kGpuPasses{
     Pass{"insert_barriers", lowering::insert_barriers},
     Pass{"clip_tma_stores", lowering::clip_tma_stores},
     Pass{"unswitch_loops", lowering::unswitch_loops},
+    Pass{"pair_halves", lowering::pair_halves},
     Pass{"vectorize_accesses", lowering::vectorize_accesses},
     Pass{"emit_kernel", lowering::emit_kernel},
 };

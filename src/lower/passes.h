@@ -37,6 +37,7 @@ void insert_cluster_barriers(Context& context);    // barriers.cc
 void insert_barriers(Context& context);            // barriers.cc
 void clip_tma_stores(Context& context);            // balanced_tiles.cc
 void unswitch_loops(Context& context);             // unswitch.cc
+void pair_halves(Context& context);                // pair_halves.cc
 void vectorize_accesses(Context& context);         // vectorize.cc
 void emit_kernel(Context& context);                // emit.cc
 

@@ -2,7 +2,7 @@
 // layout of the schedule's choice.
 
 #include <algorithm>
-#include <numeric>
+#include <bit>
 
 #include "analysis/constants.h"
 #include "analysis/dataflow.h"
@@ -19,6 +19,15 @@ Expr with_part_replaced(const Expr& value, const Expr& part, const Expr& replace
   std::vector<Expr> operands = value.as<Apply>()->operands;
   for (Expr& operand : operands) operand = with_part_replaced(operand, part, replacement);
   return with_operands(value, std::move(operands));
+}
+
+/// The load of a part that has been stored. A mask keeps what was known of a small integer's range.
+Expr as_narrow_as(const Expr& part, const Expr& load) {
+  const std::optional<Interval> range = whole_range(part);
+  const bool is_small = load.type() == u8 && range->max < range_of(i8).max;
+  if (!is_small) return Expr::cast(part.type(), load);
+  const auto bits = static_cast<int64_t>(std::bit_width(static_cast<std::uint64_t>(range->max)));
+  return Expr::cast(part.type(), bit_field(load, 0, bits));
 }
 
 /// extract of the part `S[k / 128] + 1`:
@@ -49,7 +58,7 @@ NodeId extract_part(Program& program, const BlockSite& site, int64_t position) {
   Cache cache = add_cache(program, name + "_part", narrowest_holder(part), Scope::kGlobal, axes);
   const Expr load = program.load({cache.access.buffer, element});
   Block reader = *site;
-  reader.value = with_part_replaced(reader.value, part, Expr::cast(part.type(), load));
+  reader.value = with_part_replaced(reader.value, part, as_narrow_as(part, load));
   update(program, std::move(reader));
   cache.twin.target = {cache.access.buffer, cache.to_twin(cache.access.indices)};
   cache.twin.value = Expr::cast(load.type(), substitute(substitute(part, at_start), cache.to_twin));

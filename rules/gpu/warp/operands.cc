@@ -5,6 +5,7 @@
 
 #include "analysis/cases.h"
 #include "analysis/contraction.h"
+#include "analysis/loop_modes.h"
 #include "analysis/strides.h"
 #include "analysis/tile_match.h"
 #include "intrinsics/intrinsics.h"
@@ -40,6 +41,25 @@ bool can_load_ahead(const State& s) {
          registers_of(s.group, s.tile, 2) <= Target::kRegistersPerThread;
 }
 
+/// For a fetch of a decoded operand, whose rows are aligned and have no order but their own.
+void spread_plain_fetch(const State& s, BlockRef fetch, bool is_asynchronous) {
+  Schedule& schedule = s.schedule;
+  const std::vector<LoopRef> loops = own_loops(schedule, fetch);
+  const CopyTile tile{loops.size() - 2, loops.size() - 1, extent_of(schedule, loops.end()[-2]),
+                      extent_of(schedule, loops.back())};
+  const DType type = site_of(schedule, fetch)->value.type();
+  const int64_t length = longest_access(schedule, fetch, tile);
+  const LoopRef vector = spread_over_threads(schedule, loops, tile, {s.tile.threads(), length});
+  const IntrinsicName copy{"cp_async", {type}, {length}};
+  if (is_asynchronous && length * byte_size(type) >= kLeastCpAsyncBytes &&
+      find_intrinsic(copy)->runs_on(s.target())) {
+    assume_aligned_loads(schedule, fetch, length * byte_size(type));
+    schedule.annotate(schedule.blockize(vector), copy);
+  } else {
+    vectorize_aligned(schedule, fetch, vector);
+  }
+}
+
 }  // namespace
 
 std::optional<IntrinsicName> cp_async_for(const State& s, size_t axis, int64_t length) {
@@ -73,8 +93,8 @@ std::optional<IntrinsicName> cp_async_for(const State& s, size_t axis, int64_t l
 /// nothing from one.
 int64_t choose_stages(const State& s) {
   const SharedBytes used = shared_bytes_of(s, s.mainloop);
-  const bool is_asynchronous =
-      cp_async_for(s, kM, longest_fetch(s, kM)) || cp_async_for(s, kN, longest_fetch(s, kN));
+  const bool is_asynchronous = (!s.decoded && cp_async_for(s, kM, longest_fetch(s, kM))) ||
+                               cp_async_for(s, kN, longest_fetch(s, kN));
   const int64_t most =
       std::min({int64_t{is_asynchronous ? 4 : 2}, extent_of(s.schedule, s.mainloop),
                 (s.target().shared_bytes_per_cta - used.other) / used.per_stage});
@@ -178,16 +198,30 @@ void spread_fetch(const State& s, size_t axis, bool is_asynchronous) {
   }
 }
 
+void attach_decoded(State& s) {
+  const std::vector<LoopRef> loops = s.schedule.get_loops(s.products[0]);
+  const LoopRef per_warp = *std::ranges::find_if(
+      loops, [&](LoopRef loop) { return unit_of(*loop_site(s.schedule, loop)) == Unit::kWarp; });
+  attach_decoding(s.schedule, *s.decoded, s.fragment_loops[kM], per_warp);
+  for (const BlockRef fetch : s.decoded->fetches) s.schedule.compute_at(fetch, s.mainloop);
+}
+
 void pipeline_fetches(State& s) {
   Schedule& schedule = s.schedule;
   // ldmatrix takes an address for each row, and so can follow a swizzle. WMMA's loads cannot.
   const bool swizzles = !s.group.is_per_thread() && !s.group.fragment_of(1).opaque &&
                         schedule.sample_branch("shared_rows", {"padded", "swizzled"}) == 1;
-  for (const size_t axis : {kM, kN}) attach_fetch(s, axis, s.mainloop, swizzles);
+  const std::vector<size_t> axes = s.decoded ? std::vector{kN} : std::vector{kM, kN};
+  for (const size_t axis : axes) attach_fetch(s, axis, s.mainloop, swizzles);
   const int64_t stages = choose_stages(s);
-  for (const size_t axis : {kM, kN}) spread_fetch(s, axis, stages > 1);
-  schedule.pipeline(s.mainloop, {s.fetches[kM].block, s.fetches[kN].block}, stages);
-  if (stages > 1 && can_load_ahead(s) &&
+  std::vector<BlockRef> fills = s.decoded ? s.decoded->fetches : std::vector<BlockRef>();
+  for (const BlockRef fetch : fills) spread_plain_fetch(s, fetch, stages > 1);
+  for (const size_t axis : axes) {
+    spread_fetch(s, axis, stages > 1);
+    fills.push_back(s.fetches[axis].block);
+  }
+  schedule.pipeline(s.mainloop, fills, stages);
+  if (stages > 1 && !s.decoded && can_load_ahead(s) &&
       schedule.sample_branch("fragments", {"in_step", "ahead"}) == 1) {
     for (const BlockRef fragment : s.fragments) schedule.multi_buffer(fragment, kResult, 2);
   }

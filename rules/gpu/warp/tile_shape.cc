@@ -5,6 +5,7 @@
 
 #include "analysis/resources.h"
 #include "rules/common/decisions.h"
+#include "rules/contraction/prepared_layout.h"
 #include "rules/gpu/warp/warp_tiling.h"
 
 namespace tilewright::warp {
@@ -59,8 +60,10 @@ void choose_k(State& s) {
   std::vector<int64_t> options{64 / element, 128 / element, 32 / element};
   if (group.is_per_thread()) options = {16, 8, 32};
   if (group.is_per_thread() && group.compute) options = {32, 64, 16};
+  if (s.decoded) options = {kPreparedTerms, 2 * kPreparedTerms, 4 * kPreparedTerms};
   const int64_t least = std::max(std::ranges::min(options), group.instruction_k);
   s.tile.k = sample_fitting(s.schedule, "terms", options, [&](int64_t k) {
+    if (s.decoded && k != least && problem_shape(s).k % k != 0) return false;
     const int64_t stage =
         (s.tile.extent(kM) + s.tile.extent(kN)) * (k * element + kRowPaddingBytes);
     // Any but the shortest must be more than half filled, and leave room for two stages.

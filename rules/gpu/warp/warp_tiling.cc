@@ -86,7 +86,15 @@ void prepare_blocks(State& s) {
   s.read_scope = sample_if_several(schedule, "reads", group.read_scopes);
   s.write_scope = sample_if_several(schedule, "writes", group.write_scopes);
   const bool caches = s.read_scope == Scope::kShared;
+  const int64_t first_factor = s.factors[kM];
+  if (caches && !group.is_per_thread() && !group.fragment_of(1).opaque &&
+      put_packed_operand_first(s)) {
+    if (s.factors[kM] != first_factor) std::ranges::reverse(s.fetches);
+    s.decoded = add_decoding(s, s.products);
+    s.fetches[kM] = s.decoded->decode;
+  }
   for (const size_t axis : {kM, kN}) {
+    if (axis == kM && s.decoded) continue;
     const bool is_k_major = s.fetches[axis].is_k_major;
     s.fetches[axis] = copy_operand(s, s.products, axis, s.read_scope);
     s.fetches[axis].is_k_major = is_k_major;
@@ -97,7 +105,11 @@ void prepare_blocks(State& s) {
   pad_to_tiles(s, {s.tile.extent(kM), s.tile.extent(kN)}, s.tile.k);
   for (const size_t axis : {kM, kN}) {
     s.fragments[axis] = s.fetches[axis].block;
-    if (caches) add_fragment(s, axis);
+    if (axis == kM && s.decoded) {
+      add_fetches(schedule, *s.decoded);
+    } else if (caches) {
+      add_fragment(s, axis);
+    }
   }
   if (group.compute && group.compute->needs.f16_sums) schedule.narrow_sums(s.products[0]);
   if (group.parts.store) s.from_registers = write_through(schedule, s.product(), Scope::kRegister);
@@ -166,7 +178,8 @@ void bind_instructions(State& s) {
 
 void schedule_within_tile(State& s) {
   bind_instructions(s);
-  for (const size_t axis : {kM, kN}) attach_fragment(s, axis);
+  s.decoded ? attach_decoded(s) : attach_fragment(s, kM);
+  attach_fragment(s, kN);
   attach_epilogue(s);
   if (s.read_scope == Scope::kShared) pipeline_fetches(s);
 }

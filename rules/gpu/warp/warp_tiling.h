@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "rules/contraction/tiling.h"
+#include "rules/gpu/decoded_operand.h"
 #include "rules/gpu/shared_tiles.h"
 #include "rules/gpu/warp/mma_traits.h"
 
@@ -51,6 +52,8 @@ struct State : MatmulForm {
   MN<LoopRef> fragment_loops{};
   /// Whether no level of repeats stands between a stage and its steps.
   bool steps_fill_stage = false;
+  /// Set if threads decode A. Its one copy is then both the fetch and the fragment.
+  std::optional<DecodedOperand> decoded;
 };
 
 // ---- intrinsic_tiling.cc ----
@@ -114,6 +117,8 @@ void attach_fetch(const State& s, size_t axis, LoopRef loop, bool swizzles);
 /// Spreads the fetch over the CTA's threads. If it `is_asynchronous`, it uses cp.async where it
 /// can.
 void spread_fetch(const State& s, size_t axis, bool is_asynchronous);
+/// Takes the place of `attach_fragment` for an A that is decoded.
+void attach_decoded(State& s);
 /// Has all threads fetch A and B to shared memory, in a pipeline of as many stages as is decided.
 void pipeline_fetches(State& s);
 

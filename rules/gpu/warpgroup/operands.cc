@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "analysis/cases.h"
+#include "analysis/constants.h"
 #include "rules/common/vector_access.h"
+#include "rules/contraction/prepared_layout.h"
 #include "rules/contraction/siblings.h"
 #include "rules/gpu/warpgroup/wgmma_tiling.h"
 #include "schedule/queries.h"
@@ -39,7 +41,10 @@ OperandCopy add_operand(State& s, const std::vector<BlockRef>& readers, size_t a
 
   const CopyTile typical =
       copy_tile({s.axes[axis], s.k}, {kTypicalExtent, kTypicalExtent}, is_k_major ? 1 : 0);
-  if (!tma_mode(program, product->iterators, value, typical)) {
+  // A copy of a constant that is stored narrowly would undo that.
+  const bool is_decoded = value.as<Apply>() != nullptr &&
+                          (reads_prepared(program, value) || is_constant(program, value));
+  if (!is_decoded && !tma_mode(program, product->iterators, value, typical)) {
     offer_repacked_factor(s.schedule, readers, s.factors[axis], typical.across, typical.along);
   }
   OperandCopy copy = copy_operand(s, readers, axis, Scope::kShared);
@@ -48,21 +53,34 @@ OperandCopy add_operand(State& s, const std::vector<BlockRef>& readers, size_t a
 }
 
 void add_operands(State& s) {
+  const bool decodes = put_packed_operand_first(s);
   for (const size_t axis : {kM, kN}) {
     for (const std::vector<BlockRef>& readers :
          by_factor(s.schedule, s.products, s.factors[axis])) {
-      s.operands[axis].push_back(add_operand(s, readers, axis));
+      if (decodes && axis == kM) {
+        s.decoded.push_back(add_decoding(s, readers));
+      } else {
+        s.operands[axis].push_back(add_operand(s, readers, axis));
+      }
     }
   }
   // wgmma's M is always 64 and its N goes down to 8, so a short axis wastes less as N.
-  if (s.schedule.sample_branch("rows", {"first", "second"}) == 1) {
+  if (!decodes && s.schedule.sample_branch("rows", {"first", "second"}) == 1) {
     swap_operands(s);
     std::ranges::reverse(s.operands);
   }
   s.problem = problem_shape(s);
 }
 
+void add_fetches_of_decoded(State& s) {
+  for (DecodedOperand& operand : s.decoded) {
+    add_fetches(s.schedule, operand);
+    for (const BlockRef fetch : operand.fetches) s.operands[kM].push_back({fetch});
+  }
+}
+
 bool is_loaded_by_tma(const State& s, size_t axis) {
+  if (axis == kM && !s.decoded.empty()) return false;
   return std::ranges::all_of(s.operands[axis], [&](const OperandCopy& copy) {
     return stage_mode(s, axis, copy).has_value();
   });
@@ -90,7 +108,15 @@ void attach_operand(const State& s, size_t axis, const OperandCopy& copy, LoopRe
 }
 
 void attach_operands(State& s) {
+  for (const DecodedOperand& operand : s.decoded) {
+    attach_decoding(s.schedule, operand, s.mainloop, s.mainloop);
+    for (const BlockRef fetch : operand.fetches) {
+      s.schedule.compute_at(fetch, s.mainloop);
+      load_unswizzled(s.schedule, fetch);
+    }
+  }
   for (const size_t axis : {kM, kN}) {
+    if (axis == kM && !s.decoded.empty()) continue;
     for (const OperandCopy& copy : s.operands[axis]) attach_operand(s, axis, copy, s.mainloop);
   }
 }

@@ -44,11 +44,11 @@ void choose_split_k(State& s) {
   const int64_t tiles = s.problem.batch * s.tiles_along(kM) * s.tiles_along(kN);
   const int64_t stages = s.problem.window * ceil_div(s.problem.k, tile.k);
   // All parts run in one wave, and each has two stages to overlap. Only a lone K can be padded to
-  // equal parts.
+  // equal parts, and decoding would pay for that at every element.
   SplitOptions options{
       .counts = {1, 2, 3, 4, 6, 8, 9, 12, 16, 32, 64, 128},
       .most = std::min(s.target().processors * tile.ctas_per_sm / tiles, stages / 2),
-      .divides = s.problem.window == 1 ? 0 : stages};
+      .divides = s.problem.window == 1 && s.decoded.empty() ? 0 : stages};
   if (s.problem.window == 1 &&
       s.problem.k >= kDeepProduct * (s.problem.extents[kM] + s.problem.extents[kN])) {
     add_filling_count(options);

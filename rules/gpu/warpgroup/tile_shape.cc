@@ -2,11 +2,13 @@
 // fit the SM, and that the problem can fill, are offered.
 
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/resources.h"
 #include "intrinsics/intrinsics.h"
 #include "intrinsics/mma_types.h"
 #include "rules/common/decisions.h"
+#include "rules/contraction/prepared_layout.h"
 #include "rules/gpu/warpgroup/wgmma_tiling.h"
 #include "schedule/queries.h"
 
@@ -17,6 +19,8 @@ namespace {
 constexpr int64_t kEpilogueRegisters = 16;
 /// The shared memory that the stages must leave to each consumer's epilogue.
 constexpr int64_t kLeastEpilogueBytes = 4096;
+/// A stage starts on a whole pattern of the widest swizzle.
+constexpr int64_t kSwizzledStage = 1024;
 /// From this N on, a balanced tile's width moves in granules that are twice as large.
 constexpr int64_t kWideTile = 192;
 
@@ -42,8 +46,12 @@ bool accumulators_fit(const State& s, int64_t n, int64_t ctas_per_sm, int64_t va
   const int64_t sums = s.tile.instruction_m * n / kWarpgroupThreads;
   const int64_t sets =
       std::max<int64_t>(s.tile.promotes ? 2 : 1, values) * std::ssize(s.products) * s.tile.repeats;
+  // A thread has two of a stage's decoded elements in each register.
+  const int64_t fragments =
+      std::ssize(s.decoded) * s.tile.repeats * std::max(s.tile.k, kPreparedTerms) / 4;
   return sums + kInstructionRegisters <= budget.at_launch &&
-         sets * sums + kWorkingRegisters + kEpilogueRegisters <= budget.consumer;
+         sets * sums + kWorkingRegisters + std::max(kEpilogueRegisters, fragments) <=
+             budget.consumer;
 }
 
 /// Widest first. An N is dropped if a narrower one makes as few tiles, unless it is a round one.
@@ -66,13 +74,18 @@ std::vector<int64_t> useful_widths(const State& s, const std::vector<int64_t>& a
 
 IntrinsicName instruction_of(const State& s, int64_t n) {
   return MmaTypes{s.types[kM], s.types[kN]}.instruction(
-      s.operands[kM].empty() ? "wgmma_rs" : "wgmma", {n});
+      s.operands[kM].empty() || !s.decoded.empty() ? "wgmma_rs" : "wgmma", {n});
 }
 
 int64_t stage_bytes(const State& s, int64_t k) {
-  const int64_t rows =
-      std::ssize(s.operands[kM]) * s.tile.m() + std::ssize(s.operands[kN]) * s.tile.n;
-  return rows * k * byte_size(s.types[kM]) + kBarrierBytesPerSlot;
+  const int64_t rows = (s.decoded.empty() ? std::ssize(s.operands[kM]) * s.tile.m() : 0) +
+                       (std::ssize(s.operands[kN]) * s.tile.n);
+  int64_t bytes = (rows * k * byte_size(s.types[kM])) + kBarrierBytesPerSlot;
+  for (const DecodedOperand& operand : s.decoded) {
+    const double fetched = operand.stage_bytes * static_cast<double>(s.tile.m() * k);
+    bytes += round_up(std::llround(fetched), kSwizzledStage);
+  }
+  return bytes;
 }
 
 bool two_stages_fit(const State& s, int64_t k, int64_t ctas_per_sm) {
@@ -144,6 +157,11 @@ void choose_tile(State& s, const std::optional<RowNeeds>& rows) {
         const bool is_worthwhile =
             k >= row || problem.k <= 5 * k || (rows && rows->in_cluster && 2 * k == row);
         const bool is_exact = !tile.promotes || k <= instruction->exact_terms;
+        if (!s.decoded.empty()) {
+          tile.k = k;
+          const bool divides = k == kPreparedTerms || (k > kPreparedTerms && problem.k % k == 0);
+          if (!divides || !accumulators_fit(s, tile.n, 1, values)) return false;
+        }
         return is_half_filled && is_worthwhile && is_exact && two_stages_fit(s, k, 1);
       });
   // A second CTA and ping-pong hide the same epilogue, so they are not combined.

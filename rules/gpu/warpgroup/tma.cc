@@ -240,4 +240,21 @@ void schedule_copy(Schedule& schedule, BlockRef copy, const CopyTile& shape,
   mode ? copy_by_tma(placed, *mode, rank) : copy_by_threads(placed);
 }
 
+void load_unswizzled(Schedule& schedule, BlockRef copy) {
+  const std::vector<LoopRef> loops = own_loops(schedule, copy);
+  const LoopRef rows = loops.end()[-2];
+  int64_t box = extent_of(schedule, loops.back());
+  if (box > kMaxBoxRows) {
+    box = std::gcd(box, kMaxBoxRows);
+    schedule.transform_layout(copy, kResult, order_ending_in(loops.size(), {}), box);
+    const std::vector<LoopRef> parts = schedule.split(loops.back(), {kRest, box});
+    schedule.reorder({parts[0], rows});
+    schedule.unroll(parts[0]);
+  }
+  assume_aligned_loads(schedule, copy, kMapUnitBytes);
+  const IntrinsicName load{
+      "tma_load", {site_of(schedule, copy)->value.type()}, {extent_of(schedule, rows), box}};
+  schedule.annotate(schedule.blockize(rows), load);
+}
+
 }  // namespace tilewright::warpgroup

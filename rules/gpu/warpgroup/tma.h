@@ -25,4 +25,7 @@ bool divides_into_boxes(const Block& copy, const CopyTile& shape, int64_t parts)
 void schedule_copy(Schedule& schedule, BlockRef copy, const CopyTile& shape,
                    std::optional<TmaMode> mode, std::optional<LoopRef> rank = std::nullopt);
 
+/// Has TMA load the last two loops of a copy that has been moved into place, for threads to read.
+void load_unswizzled(Schedule& schedule, BlockRef copy);
+
 }  // namespace tilewright::warpgroup

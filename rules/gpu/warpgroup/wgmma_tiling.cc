@@ -187,6 +187,7 @@ void prepare_blocks(State& s) {
   // All CTAs of a cluster wait at the same barriers, so each gets a tile, even one of padding
   // alone.
   pad_to_tiles(s, {s.span(kM), s.span(kN)}, s.tile.k * (s.problem.window == 1 ? s.split_k : 1));
+  add_fetches_of_decoded(s);
 }
 
 void split_loops(State& s) {
@@ -223,8 +224,10 @@ void pipeline_mainloop(State& s) {
   // hold both stages, and none is free for a load.
   const int64_t stages = sample_fitting(s.schedule, "depth", options,
                                         [&](int64_t n) { return n == most ? n > 1 : n > 2; });
-  // Promotion reads a stage's sums, so it has to wait for them at once.
-  const int64_t lag = s.tile.promotes ? 0 : s.schedule.sample_categorical("lag", {1, 0});
+  // Promotion reads a stage's sums, so it has to wait for them at once. So has decoding, which
+  // overwrites the registers of A.
+  const int64_t lag =
+      s.tile.promotes || !s.decoded.empty() ? 0 : s.schedule.sample_categorical("lag", {1, 0});
   std::vector<BlockRef> fills;
   for (const size_t axis : {kM, kN}) {
     for (const OperandCopy& copy : s.operands[axis]) fills.push_back(copy.block);

@@ -7,6 +7,7 @@
 
 #include "intrinsics/mma_types.h"
 #include "rules/contraction/tiling_steps.h"
+#include "rules/gpu/decoded_operand.h"
 #include "rules/gpu/warpgroup/tma.h"
 
 namespace tilewright::warpgroup {
@@ -58,6 +59,8 @@ struct State : MatmulForm {
   /// The producer's copies to shared memory: one for each distinct A, and B, of the products.
   /// An A that is in registers has none.
   MN<std::vector<OperandCopy>> operands;
+  /// Each distinct A, if threads decode them. After padding, their fetches stand in `operands`.
+  std::vector<DecodedOperand> decoded;
 
   TileShape tile;
   /// How the tiles of one cluster lie, and those of one CTA's ping-pong.
@@ -124,6 +127,8 @@ void offer_repacked_factor(Schedule& schedule, const std::vector<BlockRef>& read
 OperandCopy add_operand(State& s, const std::vector<BlockRef>& readers, size_t axis);
 /// Adds the operands' copies to shared memory, and decides which factor is A.
 void add_operands(State& s);
+/// Once the blocks are padded.
+void add_fetches_of_decoded(State& s);
 /// Whether TMA can load all copies of A or of B; and whether `ctas` CTAs can each load a part.
 bool is_loaded_by_tma(const State& s, size_t axis);
 bool can_multicast(const State& s, size_t axis, int64_t ctas);

@@ -196,7 +196,33 @@ Session::CheckedKernel Session::admit(int owner, const protocol::Entry& entry,
   });
   lap(last_part);
   if (!launches_anything(runner->plan(), sizes_)) checked.microseconds = 0;
+  if (rotation_ && std::ranges::any_of(runner->plan().kernels, &kir::Kernel::prepares)) {
+    announce_({owner, limit_for(slowest * static_cast<double>(rotation_->copies()))});
+    prepare_rotation(checked, runner, workspace);
+    lap("preparing");
+  }
   return checked;
+}
+
+void Session::prepare_rotation(CheckedKernel& checked,
+                               const std::shared_ptr<const Executable>& runner,
+                               const std::shared_ptr<const DeviceTensor>& workspace) const {
+  const Device& device = machine_.device();
+  const int64_t bytes = runner->workspace_bytes() - launch_workspace_bytes(runner->plan());
+  const auto memory =
+      std::make_shared<const DeviceMemory>(device.allocate(bytes * rotation_->copies()));
+  const auto run = [=, this](Phase phase, int64_t launch) {
+    runner->launch({.tensors = rotation_->tensors(launch),
+                    .sizes = sizes_,
+                    .workspace = workspace->data(),
+                    .stream = machine_.device().queue(),
+                    .phase = phase,
+                    .prepared = memory->data() + (launch % rotation_->copies() * bytes)});
+  };
+  for (int64_t copy = 0; copy < rotation_->copies(); ++copy) run(Phase::kPrepare, copy);
+  checked.prepared_launch = std::bind_front(run, Phase::kLaunch);
+  if (checked.microseconds != 0)
+    checked.microseconds = device.time([&] { run(Phase::kLaunch, 0); });
 }
 
 Session::CheckedKernel Session::admit(const VendorCall& call, std::optional<double> to_beat) {
@@ -252,7 +278,8 @@ Replayable Session::capture(const CheckedKernel& checked, double replay_microsec
                             bool apart) const {
   if (checked.microseconds == 0) return {1, [] { return 0.0; }};
   announce_({checked.owner, protocol::kPatience});
-  const auto launch = [this, call = checked.launch](int64_t i) { call(rotation_->tensors(i)); };
+  std::function<void(int64_t)> launch = checked.prepared_launch;
+  if (!launch) launch = [this, call = checked.launch](int64_t i) { call(rotation_->tensors(i)); };
   Replayable series = machine_.replayable(
       {launch, checked.microseconds, rotation_->copies(), apart}, replay_microseconds);
   const Step step{checked.owner,

@@ -41,12 +41,17 @@ class Session {
     double microseconds = 0;
     /// Null for one of ours.
     const VendorCall* call = nullptr;
+    /// If set, the launch of that number with its constants prepared, which is what is timed.
+    std::function<void(int64_t)> prepared_launch;
   };
 
   OutputChecker make_checker(const protocol::Setup& setup, CaseShelf& shelf);
   /// Notes in `spent_` what the time since the last call was for.
   void lap(std::string_view purpose);
   CheckedKernel admit(int owner, const protocol::Entry& entry, std::optional<double> to_beat);
+  /// Prepares the constants of each copy of the operands.
+  void prepare_rotation(CheckedKernel& checked, const std::shared_ptr<const Executable>& runner,
+                        const std::shared_ptr<const DeviceTensor>& workspace) const;
   /// Checks a call, and times it alone.
   CheckedKernel admit(const VendorCall& call, std::optional<double> to_beat);
   /// The fastest back to back, and the fastest apart if that is another. Throws NoVendor.
