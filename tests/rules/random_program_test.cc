@@ -72,6 +72,14 @@ TEST(RandomPrograms, AreRightInTheSimulator) {
 
 TEST(RandomChains, AreRightInTheSimulator) { expect_right_in_simulator(random_chain, Seeds(24)); }
 
+TEST(RandomGathers, AreRightInTheSimulator) {
+  expect_right_in_simulator(random_gather_program, Seeds(80));
+}
+
+TEST(RandomPagedAttention, IsRightInTheSimulator) {
+  expect_right_in_simulator(random_paged_attention, Seeds(8));
+}
+
 TEST(RandomPrograms, ReachEveryRule) {
   const Seeds seeds(400);
   std::map<std::string, int64_t> reached;
@@ -151,6 +159,12 @@ TEST(RandomProgramsGpu, AreRight) {
 TEST(RandomConvolutionsGpu, AreRight) {
   if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
   expect_right_on_gpu(random_conv_program, Seeds(30));
+}
+
+TEST(RandomGathersGpu, AreRight) {
+  if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
+  expect_right_on_gpu(random_gather_program, Seeds(20));
+  expect_right_on_gpu(random_paged_attention, Seeds(8));
 }
 
 TEST(RandomChainsGpu, AreRight) {

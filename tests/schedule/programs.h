@@ -64,6 +64,15 @@ inline constexpr const char* kStencil = R"(
   output R: f32[j: 4, i: 4] = 2 * Q[i, j]
   output Least: f32[] = amin(a: 4, b: 4) R[a, b])";
 
+/// Blocks: Next, P, S, Y. A table is computed, and a temporary is gathered.
+inline constexpr const char* kLookups = R"(
+  input X: f32[4, 6]
+  input Place: i32[6]
+  let Next: i32[i: 6] = Place[i] + 1
+  let P: f32[i: 4, j: 6] = X[i, j] + i
+  let S: f32[i: 6] = sum(j: 6) select(j <= Place[i], pad(P[Next[i], j], 1), 0)
+  output Y: f32[i: 6] = S[i] + Next[i] + pad(X[0, Next[i]], 0))";
+
 inline constexpr std::array kSmallPrograms{
     kBiasedProduct, kRangedProduct, kGroupedConvolution, kTransposedConvolution, kRowStatistics,
     kGatedProducts, kStencil};

@@ -50,6 +50,16 @@ TEST(RandomSteps, AreRefusedOrKeepTheResult) {
   }
 }
 
+TEST(RandomSteps, KeepTheResultOfLookups) {
+  const Workload workload = parse(kLookups);
+  for (int seed = 0; seed < sequence_count() / 4 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    const Meaning meaning(workload, seed);
+    random_sequence(workload, seed,
+                    [&](const Schedule& schedule) { EXPECT_TRUE(meaning.is_kept_by(schedule)); });
+  }
+}
+
 TEST(RandomSteps, EveryPrimitiveIsSavedAndReloaded) {
   std::vector<Schedule> schedules{hopper_schedule(parse("matmul m=300 n=256 k=128 layout=nt"))};
   Schedule& by_hand = schedules.front();

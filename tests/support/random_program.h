@@ -1,5 +1,6 @@
 // A seeded generator of small programs that nobody would write: contractions with permuted, strided
-// and padded indices, prologues, epilogues, windows, chained reductions and several outputs.
+// and padded indices, prologues, epilogues, windows, chained reductions and several outputs; and,
+// if it is asked to, indices from data.
 #pragma once
 
 #include <algorithm>
@@ -22,7 +23,8 @@ struct RandomProgram {
 
 class ProgramGenerator {
  public:
-  explicit ProgramGenerator(Random& random) : random_(random) {}
+  explicit ProgramGenerator(Random& random, bool gathers = false)
+      : random_(random), gathers_(gathers) {}
 
   RandomProgram generate() {
     if (random_.chance(0.15)) {
@@ -129,11 +131,12 @@ class ProgramGenerator {
     return " strides [" + join(strides, ", ", [](int64_t n) { return std::to_string(n); }) + "]";
   }
 
-  Value define(const Axes& axes, const std::string& right, bool is_output) {
+  Value define(const Axes& axes, const std::string& right, bool is_output, std::string type = "") {
     const Value value{fresh("T"), axes};
+    const std::string strides = is_output ? strides_for(axes) : "";
+    if (type.empty()) type = random_.chance(0.5) ? "f32" : any_type();
     program_.text += fmt::format("{} {}: {}[{}]{} = {}\n", is_output ? "output" : "let", value.name,
-                                 random_.chance(0.5) ? "f32" : any_type(), declared(axes),
-                                 is_output ? strides_for(axes) : "", right);
+                                 type, declared(axes), strides, right);
     return value;
   }
 
@@ -147,10 +150,52 @@ class ProgramGenerator {
     return input(any_type(), shuffled(both(new_axes(random_.below(3), 24, room), last), 0.2));
   }
 
+  /// An element of a new table along `axes`, which is an input or is computed from one.
+  std::string table_element(Axes axes) {
+    if (random_.chance(0.1))
+      return define(axes, table_element(axes) + " % 5", false, "i32").element();
+    if (!axes.empty() && random_.chance(0.25)) axes.back().name += one_of({" / 2", " / 8"});
+    return input(one_of({"i32", "i32", "i32", "i8", "u8"}), axes).element();
+  }
+
+  /// Has data choose along one of the `stored` axes. The table's own axes are among `axes`.
+  void gather_along(Axes& stored, const Axes& axes) {
+    const int64_t place = random_.below(std::ssize(stored));
+    const Axis axis = stored[place];
+    const Axes others = random_.chance(0.7) ? Axes{} : parted(axes).first;
+    const int64_t count = random_.between(1, 20);
+    const auto chosen = [&](std::string index) {
+      return Axis{std::move(index), std::to_string(count), count};
+    };
+    const int64_t kind = random_.below(10);
+    if (kind == 0) {
+      stored[place].name += " + " + table_element(others);
+    } else if (kind == 1) {
+      stored.insert(stored.begin(), chosen(table_element(others)));
+    } else if (kind <= 3) {
+      const int64_t page = random_.pick(std::array{2, 8, 16});
+      const Axis pages{fmt::format("({}) / {}", axis.name, page), axis.extent, axis.most};
+      stored[place] = {fmt::format("({}) % {}", axis.name, page), std::to_string(page), page};
+      stored.insert(stored.begin(), chosen(input("i32", {pages}).element()));
+    } else if (kind == 4) {
+      stored[place] =
+          chosen(input("i64", {chosen(table_element({axis}))}).element());
+    } else if (kind == 5) {
+      stored[place] = chosen(input("i64", {axis}).element());
+    } else {
+      stored[place] = chosen(table_element(kind == 6 ? axes : Axes{axis}));
+    }
+  }
+
   /// A read of a new input along `axes`, some of them indexed oddly. An axis of `windows` slides
   /// along one of those.
   std::string operand(const std::string& type, const Axes& axes, Axes windows = {}) {
     Axes stored = shuffled(axes, 0.4);
+    if (gathers_ && !stored.empty() && random_.chance(0.5)) {
+      gather_along(stored, axes);
+      return fmt::format("pad({}, {})", input(type, both(stored, windows)).element(),
+                         one_of({"0", "0", "0", "1"}));
+    }
     bool is_padded = false;
     for (Axis& axis : stored) {
       const int64_t oddity = random_.below(25);
@@ -199,7 +244,28 @@ class ProgramGenerator {
                   fmt::format("sum({}) {} * {}", declared(both(windows, terms)), a, b));
   }
 
+  /// Reorders the value along one axis, picks one element of each row, or masks by a length.
+  Value lookup_stage(const Value& value) {
+    Value read = value;
+    const int64_t place = random_.below(std::ssize(value.axes));
+    Axes others = value.axes;
+    others.erase(others.begin() + place);
+    const int64_t kind = random_.below(3);
+    if (kind == 0) {
+      const std::string length = table_element(parted(others).first);
+      return result(value.axes, fmt::format("select({} {} {}, {}, 0)", value.axes[place].name,
+                                            one_of({"<", "<=", ">="}), length, value.element()));
+    }
+    read.axes[place].name = table_element(kind == 1 ? Axes{value.axes[place]} : others);
+    const std::string picked = "pad(" + read.element() + ", 0)";
+    if (kind == 1) return result(value.axes, picked);
+    const Value total = define(
+        others, fmt::format("sum({}) {}", declared({value.axes[place]}), value.element()), false);
+    return result(others, total.element() + " - " + picked);
+  }
+
   Value next_stage(const Value& value) {
+    if (gathers_ && !value.axes.empty() && random_.chance(0.3)) return lookup_stage(value);
     const int64_t kind = value.axes.empty() ? 0 : random_.below(10);
     if (kind < 4) return epilogue(value);
     if (kind < 6) return reduction(value, is_last_ || random_.chance(0.15));
@@ -281,6 +347,7 @@ class ProgramGenerator {
   }
 
   Random& random_;
+  bool gathers_;
   RandomProgram program_;
   int names_ = 0;
   /// Whether the stage that is being made gives the last output.
@@ -288,5 +355,42 @@ class ProgramGenerator {
 };
 
 inline RandomProgram random_program(Random& random) { return ProgramGenerator(random).generate(); }
+
+inline RandomProgram random_gather_program(Random& random) {
+  return ProgramGenerator(random, /*gathers=*/true).generate();
+}
+
+/// Attention over a paged cache, with lengths from data.
+inline RandomProgram random_paged_attention(Random& random) {
+  const int64_t page = random.pick(std::array{1, 4, 8, 16, 16, 24, 64});
+  const int64_t group = random.pick(std::array{2, 4, 8});
+  return {fmt::format(
+      R"(allow rescale
+size B = {}
+size G = {}
+size H = G * {}
+size D = {}
+size Page = {}
+size S = {}
+input Query: {type}[B, H, D]
+input Key: {type}[9, Page, H / G, D]
+input Value: {type}[9, Page, H / G, D]
+input Table: {}[B, (S + Page - 1) / Page]
+input Length: i32[B]
+let Dot: f32[b: B, h: H, j: S] = sum(d: D) Query[b, h, d] * pad(Key[{at}], 0)
+let Score: f32[b: B, h: H, j: S] = select({}, Dot[b, h, j] * rsqrt(D), -inf)
+let Top: f32[b: B, h: H] = amax(j: S) Score[b, h, j]
+let E: f32[b: B, h: H, j: S] = exp(Score[b, h, j] - Top[b, h])
+let Total: f32[b: B, h: H] = sum(j: S) E[b, h, j]
+let P: {type}[b: B, h: H, j: S] = E[b, h, j] / Total[b, h]
+output Out: {type}[b: B, h: H, d: D] = sum(j: S) P[b, h, j] * pad(Value[{at}], 0)
+)",
+      random.between(1, 3), group, random.between(1, 2), random.pick(std::array{16, 32, 40, 64}),
+      page, random.pick(std::array{48, 96, 150, 192}), random.pick(std::array{"i32", "i32", "i64"}),
+      random.pick(std::array{"j < Length[b]", "j <= Length[b]", "Length[b] <= j",
+                             "j < Length[b] and Length[b] <= j + 40"}),
+      fmt::arg("type", random.pick(std::array{"f16", "bf16"})),
+      fmt::arg("at", "Table[b, j / Page], j % Page, h / G, d"))};
+}
 
 }  // namespace tilewright::testing
