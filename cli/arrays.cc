@@ -131,10 +131,15 @@ NamedFiles named_files(BufferRole role, const std::vector<std::string>& words) {
 Inputs open_inputs(const Program& program, const std::vector<std::string>& words) {
   const std::vector<BufferId> ids = program.with_role(BufferRole::kInput);
   std::vector<fs::path> files;
+  std::vector<std::string> missing;
   for (const auto& file : files_by_name(program, BufferRole::kInput, words)) {
-    const std::string& name = program.buffer(ids[files.size()]).name;
-    if (!file) fail<InputError>("the input {0} is missing: add --in {0}=FILE", name);
-    files.push_back(*file);
+    if (!file) missing.push_back(program.buffer(ids[files.size()]).name);
+    files.push_back(file.value_or(""));
+  }
+  if (!missing.empty()) {
+    fail<InputError>("the input{} {} {} missing: add --in {}=FILE", missing.size() > 1 ? "s" : "",
+                     join(missing, ", "), missing.size() > 1 ? "are" : "is",
+                     join(missing, "=FILE "));
   }
 
   Inputs inputs;

@@ -254,8 +254,9 @@ Html roofline_chart(std::span<const Findings* const> on_one_card) {
     plot.add(Html(R"(<a class="point" href="#w{0}"><title>{1}: {2}</title>)"
                   R"(<circle cx="{3:.1f}" cy="{4:.1f}" r="9"/>)"
                   R"(<text x="{3:.1f}" y="{4:.1f}" dy="3.5" text-anchor="middle">{0}</text></a>)",
-                  findings->number, title_of(findings->workload),
-                  describe_time(findings->workload, showing->microseconds, showing->piece.sizes),
+                  findings->number, name_or_title(findings->workload, findings->label),
+                  describe_time(findings->workload, findings->peaks, showing->microseconds,
+                                showing->piece.sizes),
                   plot.x(intensity), plot.y(rate)));
   }
   return plot.svg("Roofline", "operations for each byte", "TFLOP/s");

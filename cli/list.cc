@@ -13,7 +13,7 @@
 namespace tilewright::cli {
 namespace {
 
-using TableRow = std::array<std::string, 6>;
+using TableRow = std::array<std::string, 7>;
 
 std::string intrinsics_text(const Trial& trial) {
   return trial.intrinsics.empty() ? "-" : join(trial.intrinsics, ",");
@@ -35,25 +35,32 @@ void print_table(const std::vector<TableRow>& rows) {
 
 Exit list_command(const Options& options) {
   const Store store(options.database);
-  std::vector<TableRow> rows{{"WORKLOAD", "TARGET", "BEST", "TRIALS", "FAILED", "INTRINSICS"}};
+  std::vector<TableRow> rows{
+      {"WORKLOAD", "COUNT", "TARGET", "BEST", "TRIALS", "FAILED", "INTRINSICS"}};
   for (const Subject& subject : selected_subjects(options, store)) {
     const Workload workload = workload_of(subject);
     const TrialCounts counts = store.counts(subject);
     const std::vector<Piece> pieces = standing_pieces(subject, workload, store);
     const std::optional<Winner> best = standing_winner(subject, workload, store);
+    const Label label = store.label(subject).value_or(Label());
     if (options.json) {
-      print_result(
-          Object(workload).set_standing(subject, counts, best).set_pieces(workload, pieces).line());
+      print_result(Object(workload)
+                       .set_label(label)
+                       .set_standing(subject, counts, best)
+                       .set_pieces(workload, pieces)
+                       .line());
     }
-    rows.push_back({title_of(workload), name_of_target(subject.card, subject.architecture),
-                    best ? describe_time(workload, best->time.microseconds) : "-",
+    const Peaks peaks = peaks_on_record(subject, workload, store);
+    rows.push_back({name_or_title(workload, label), std::to_string(label.count),
+                    name_of_target(subject.card, subject.architecture),
+                    best ? describe_time(workload, peaks, best->time.microseconds) : "-",
                     std::to_string(counts.trials), std::to_string(counts.failed),
                     best ? intrinsics_text(best->trial) : "-"});
     if (pieces.size() < 2) continue;
     for (const Piece& piece : pieces) {
-      rows.push_back({"  " + describe_served(workload, piece),
+      rows.push_back({"  " + describe_served(workload, piece), "",
                       "at " + describe_sizes(impl_of(workload).program, piece.sizes),
-                      describe_time(workload, piece.time.microseconds, piece.sizes), "", "",
+                      describe_time(workload, peaks, piece.time.microseconds, piece.sizes), "", "",
                       intrinsics_text(piece.trial)});
     }
   }

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "cli/output.h"
+#include "frontend/preset.h"
 #include "frontend/text_file.h"
 #include "support/error.h"
 #include "support/log.h"
@@ -20,11 +21,18 @@ constexpr std::array<std::string_view, 8> kStageNames{"program", "space",   "tra
                                                       "ir",      "lowered", "source", "ptx"};
 
 constexpr const char* kExamples =
-    R"(A WORKLOAD is a preset with its keys, a .tw program, or files of shapes
+    R"(
+A WORKLOAD is a preset with its keys, a .tw program, or files of shapes
 (lists of presets, CSV tables, cuBLASLt logs, TunableOp files and ONNX models):
   tilewright tune matmul m=4096 n=4096 k=4096 dtype=f16 layout=nt
   tilewright show workloads/gemm.tw --as source
   tilewright bench workloads/large.txt)";
+
+std::string help_on_workloads() {
+  return fmt::format(
+      "{}\n\nThe presets take key=value words. The keys in brackets have defaults:\n{}", kExamples,
+      describe_presets());
+}
 
 /// Always decimal, unlike CLI11's own conversion, which reads 010 as 8.
 template <typename Number>
@@ -66,6 +74,7 @@ class Command {
   Command& with_tasks() {
     app_->add_option("WORKLOAD", options_.workload, "A preset and its key=value words, or files")
         ->type_name("");
+    app_->footer(help_on_workloads);
     return *this;
   }
 
@@ -205,7 +214,7 @@ void declare_commands(CLI::App& app, Options& options) {
       .with_stage();
   Command(app, options, "export", export_command, "Write source that needs nothing of Tilewright")
       .with_workload()
-      .with_destination("FOLDER", "For a header and a source of each workload")
+      .with_destination("FOLDER", "For the files of each workload; with none, of each winner")
       .with_name();
   Command(app, options, "replay", replay_command, "Rebuild, check and time saved schedules")
       .with_trace_file()
@@ -225,7 +234,7 @@ std::optional<Options> read_options(int argc, const char* const* argv) {
   app.set_version_flag("--version", fmt::format("tilewright {}", version()));
   app.require_subcommand(0, 1);
   declare_commands(app, options);
-  app.footer(kExamples);
+  app.footer(help_on_workloads);
   // The commands among which the line must still choose: the program's, or those of `db`.
   const auto choices = [&] {
     return names_of_commands(app.got_subcommand("db") ? *app.get_subcommand("db") : app);

@@ -12,7 +12,9 @@
 namespace tilewright::cli {
 namespace {
 
-std::string outcome_for_people(const Workload& workload, const Outcome& outcome, Seconds took) {
+std::string outcome_for_people(const DesignSpace& space, const Outcome& outcome, Seconds took) {
+  const Workload& workload = space.workload;
+  const Peaks peaks = peaks_of(workload, space.target);
   std::string text = title_of(workload);
   if (is_empty(impl_of(workload).program)) {
     return text + "\n  it is empty, so there is nothing to tune";
@@ -20,7 +22,7 @@ std::string outcome_for_people(const Workload& workload, const Outcome& outcome,
   if (outcome.best) {
     const auto& [subject, trial, time, raced] = *outcome.best;
     text += fmt::format("\n  best      {} on {}; noise {:.1f}%",
-                        describe_time(workload, time.microseconds),
+                        describe_time(workload, peaks, time.microseconds),
                         name_of_target(subject.card, subject.architecture), 100 * time.spread);
     if (outcome.pieces.size() < 2 && !trial.decisions.empty()) {
       text += "\n  schedule  " + to_string(decisions_of(trial));
@@ -28,8 +30,9 @@ std::string outcome_for_people(const Workload& workload, const Outcome& outcome,
   }
   if (outcome.pieces.size() > 1) {
     for (const Piece& piece : outcome.pieces) {
-      text += fmt::format("\n  piece     {}\n            {}", describe_piece(workload, piece),
-                          to_string(decisions_of(piece.trial)));
+      text +=
+          fmt::format("\n  piece     {}\n            {}", describe_piece(workload, peaks, piece),
+                      to_string(decisions_of(piece.trial)));
     }
   }
   return fmt::format("{}\n  search    {} trials ({} failed) of {} ranked, in {:.1f} s: {}", text,
@@ -102,9 +105,9 @@ std::string describe_race(const DesignSpace& space, const Comparison& race) {
     text += fmt::format("\n  {:<{}}  {}", name, width, value);
   };
   const auto add_time = [&](std::string_view name, Timing timing, bool computes) {
-    const std::string time =
-        computes ? describe_time(space.workload, timing.microseconds, race.ours.sizes)
-                 : describe_microseconds(timing.microseconds);
+    const std::string time = computes ? describe_time(space.workload, roofline.peaks,
+                                                      timing.microseconds, race.ours.sizes)
+                                      : describe_microseconds(timing.microseconds);
     std::string value = fmt::format("{:<26}  spread {:.1f}%", time, 100 * timing.spread);
     if (timing.microseconds > 0) {
       value += fmt::format("  {:3.0f}% of the roofline",
@@ -136,7 +139,7 @@ Object standing_of(const DesignSpace& space, const Store& store,
 
 std::string describe_outcome(const Options& options, const DesignSpace& space, const Store& store,
                              const Outcome& outcome, Seconds took, const Task& task) {
-  if (!options.json) return outcome_for_people(space.workload, outcome, took);
+  if (!options.json) return outcome_for_people(space, outcome, took);
   return standing_of(space, store, outcome.best)
       .set_nodes(task)
       .set("tuning_s", took.count())

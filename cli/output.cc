@@ -8,6 +8,7 @@
 #include "analysis/program_facts.h"
 #include "frontend/ranges.h"
 #include "runtime/arguments.h"
+#include "search/cost/roofline.h"
 #include "support/file.h"
 #include "support/map_to_vector.h"
 #include "support/overloaded.h"
@@ -74,6 +75,10 @@ Object& Object::set_nodes(const Task& task) {
   return task.nodes.empty() ? *this : set("nodes", task.nodes);
 }
 
+Object& Object::set_label(const Label& label) {
+  return set("name", label.name.empty() ? Member() : Member(label.name)).set("count", label.count);
+}
+
 Object& Object::set_pieces(const Workload& workload, const std::vector<Piece>& pieces) {
   if (impl_of(workload).program.sizes.empty()) return *this;
   return set("pieces", map_to_vector(pieces, [&](auto& piece) { return Object(workload, piece); }));
@@ -115,14 +120,27 @@ std::string describe_microseconds(double microseconds) {
   return with_four_digits(microseconds) + " us";
 }
 
-std::string describe_time(const Workload& workload, double microseconds,
+std::string name_or_title(const Workload& workload, const Label& label) {
+  return impl_of(workload).op.empty() && !label.name.empty() ? label.name : title_of(workload);
+}
+
+std::string describe_rate(const Workload& workload, Peaks peaks, double microseconds,
                           const std::vector<int64_t>& sizes) {
-  std::string time = describe_microseconds(microseconds);
+  if (microseconds <= 0) return "";
   const Program& program = impl_of(workload).program;
-  if (microseconds <= 0 || !has_sum_of_products(program)) return time;
-  const double operations =
-      count_operations(program, sizes.empty() ? largest_sizes(program) : sizes);
-  return fmt::format("{}, {} TFLOP/s", time, with_four_digits(operations / microseconds / 1e6));
+  const Roofline roofline =
+      roofline_of(workload, sizes.empty() ? largest_sizes(program) : sizes, peaks);
+  if (!has_sum_of_products(program) ||
+      roofline.memory_microseconds() > roofline.arithmetic_microseconds()) {
+    return with_four_digits(roofline.bytes / microseconds / 1e3) + " GB/s";
+  }
+  return with_four_digits(roofline.operations / microseconds / 1e6) + " TFLOP/s";
+}
+
+std::string describe_time(const Workload& workload, Peaks peaks, double microseconds,
+                          const std::vector<int64_t>& sizes) {
+  const std::string rate = describe_rate(workload, peaks, microseconds, sizes);
+  return describe_microseconds(microseconds) + (rate.empty() ? "" : ", " + rate);
 }
 
 std::string describe_served(const Workload& workload, const Piece& piece) {
@@ -130,10 +148,10 @@ std::string describe_served(const Workload& workload, const Piece& piece) {
                      join(piece.serves, ", ", range_text));
 }
 
-std::string describe_piece(const Workload& workload, const Piece& piece) {
+std::string describe_piece(const Workload& workload, Peaks peaks, const Piece& piece) {
   return fmt::format("{}: at {}, {}", describe_served(workload, piece),
                      describe_sizes(impl_of(workload).program, piece.sizes),
-                     describe_time(workload, piece.time.microseconds, piece.sizes));
+                     describe_time(workload, peaks, piece.time.microseconds, piece.sizes));
 }
 
 }  // namespace tilewright::cli

@@ -42,6 +42,8 @@ class Object {
   Object& set_launch(const std::vector<kir::Plan>& plans);
   /// Adds `nodes`, if the task comes from a model.
   Object& set_nodes(const Task& task);
+  /// Adds `name` and `count`.
+  Object& set_label(const Label& label);
   /// Adds `pieces`, if the workload has ranges.
   Object& set_pieces(const Workload& workload, const std::vector<Piece>& pieces);
 
@@ -65,12 +67,18 @@ std::string describe_microseconds(double microseconds);
 
 /// Such as "NVIDIA H100 (sm_90)".
 std::string name_of_target(std::string_view card, std::string_view architecture);
-/// Such as "181.3 us, 758 TFLOP/s". With no `sizes`, the time is that at the largest.
-std::string describe_time(const Workload& workload, double microseconds,
+/// A program's name, if it has one; else the workload's title.
+std::string name_or_title(const Workload& workload, const Label& label);
+/// Such as "758.0 TFLOP/s"; or "2790 GB/s", for a workload that has no sum of products, or that
+/// memory bounds at those peaks. Empty if it took no time.
+std::string describe_rate(const Workload& workload, Peaks peaks, double microseconds,
+                          const std::vector<std::int64_t>& sizes);
+/// Such as "181.3 us, 758.0 TFLOP/s". With no `sizes`, the time is that at the largest.
+std::string describe_time(const Workload& workload, Peaks peaks, double microseconds,
                           const std::vector<std::int64_t>& sizes = {});
 /// Such as "M in 1..64, 129..192".
 std::string describe_served(const Workload& workload, const Piece& piece);
 /// That, and its time.
-std::string describe_piece(const Workload& workload, const Piece& piece);
+std::string describe_piece(const Workload& workload, Peaks peaks, const Piece& piece);
 
 }  // namespace tilewright::cli

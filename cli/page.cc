@@ -33,6 +33,14 @@ std::string describe_where(const Findings& findings, const Piece& piece) {
                      describe_sizes(impl_of(findings.workload).program, piece.sizes));
 }
 
+/// Its tensors if it goes by its name, and else its name, if it has one.
+Html subtitle_of(const Findings& findings) {
+  if (findings.label.name.empty()) return {};
+  const bool is_program = impl_of(findings.workload).op.empty();
+  return Html(R"(<div class="soft"><code>{}</code></div>)",
+              is_program ? title_of(findings.workload) : findings.label.name);
+}
+
 Html time_text(double microseconds) { return Html("{} µs", with_four_digits(microseconds)); }
 
 Html unmeasured() { return Html(R"(<span class="soft">–</span>)"); }
@@ -49,24 +57,32 @@ Html speedup_text(std::optional<double> speedup) {
 
 // ---- The summary ----
 
-/// A geometric mean, in which a range counts once, at its largest sizes.
+/// The speed-up of making every call once, which is a model's; and the geometric mean over those
+/// calls. A range is called at its largest sizes.
 Html mean_speedup_tile(std::span<const Findings> all, BaselineOf baseline, std::string_view name) {
+  double calls = 0;
   double logarithms = 0;
-  int64_t count = 0;
+  double ours = 0;
+  double theirs = 0;
   for (const Findings& findings : all) {
     if (findings.showings.empty()) continue;
     const Showing& largest = findings.showings.back();
     if (baseline == &Showing::vendor && !has_vendor(largest)) continue;
     if (const std::optional<double> speedup = largest.speedup_over(largest.*baseline)) {
-      logarithms += std::log(*speedup);
-      ++count;
+      const auto count = static_cast<double>(findings.label.count);
+      calls += count;
+      logarithms += count * std::log(*speedup);
+      ours += count * largest.microseconds;
+      theirs += count * (largest.*baseline)->time.microseconds;
     }
   }
-  if (count == 0) {
+  if (calls == 0) {
     return Html("<div><b>–</b>over {}: run <code>tilewright bench</code></div>", name);
   }
-  return Html("<div title='The geometric mean'><b>{:.2f}×</b>over {} (mean of {})</div>",
-              std::exp(logarithms / static_cast<double>(count)), name, count);
+  return Html(
+      "<div><b>{:.2f}×</b>over {}, in the total time of {:.0f} call{}; their geometric mean is "
+      "{:.2f}×</div>",
+      theirs / ours, name, calls, calls > 1 ? "s" : "", std::exp(logarithms / calls));
 }
 
 Html tiles(std::span<const Findings> all) {
@@ -86,9 +102,9 @@ Html tiles(std::span<const Findings> all) {
 
 Html summary_rows(const Findings& findings) {
   const Html name(R"(<td>{0}</td><td class="text"><a href="#w{0}"><code>{1}</code></a>)",
-                  findings.number, title_of(findings.workload));
+                  findings.number, name_or_title(findings.workload, findings.label));
   if (findings.showings.empty()) {
-    return Html(R"(<tr>{}</td><td colspan="6" class="bad">no right kernel</td></tr>)", name);
+    return Html(R"(<tr>{}</td><td colspan="8" class="bad">no right kernel</td></tr>)", name);
   }
   Html rows;
   for (const Showing& showing : findings.showings) {
@@ -99,9 +115,12 @@ Html summary_rows(const Findings& findings) {
     const std::optional<Baseline> vendor = has_vendor(showing) ? showing.vendor : std::nullopt;
     const std::optional<double> share = showing.roofline_share();
     rows += Html(
-        "<tr>{}</td><td><b>{}</b></td><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td></"
-        "tr>\n",
-        label, time_text(showing.microseconds), time_text(showing.by_default), time_text(vendor),
+        "<tr>{}</td><td>{}</td><td><b>{}</b></td><td>{}</td><td>{}</td><td>{}</td><td>{}</td>"
+        "<td>{}</td><td>{}</td></tr>\n",
+        label, rows.empty() ? std::to_string(findings.label.count) : "",
+        time_text(showing.microseconds),
+        describe_rate(findings.workload, findings.peaks, showing.microseconds, showing.piece.sizes),
+        time_text(showing.by_default), time_text(vendor),
         speedup_text(showing.speedup_over(showing.by_default)),
         speedup_text(showing.speedup_over(vendor)),
         share ? Html("{:.0f}%", 100 * *share) : unmeasured());
@@ -120,7 +139,8 @@ Html card_section(std::span<const Findings* const> on_one_card) {
                     roofline);
   }
   return Html(R"(<section><h2>{}</h2><div class="wide"><table class="summary"><tr><th></th>)"
-              R"(<th class="text">Workload</th><th>Tuned</th><th>Default</th><th>Vendor</th>)"
+              R"(<th class="text">Workload</th><th>Calls</th><th>Tuned</th><th>Rate</th>)"
+              "<th>Default</th><th>Vendor</th>"
               "<th>Over default</th><th>Over vendor</th><th>Of roofline</th></tr>\n"
               "{}</table></div>{}</section>\n",
               target_of(*on_one_card.front()), rows, roofline);
@@ -214,15 +234,15 @@ Html workload_section(const Findings& findings) {
   }
   if (findings.showings.empty()) times = Html(R"(<p class="bad">No trial was right.</p>)");
   return Html(
-      R"(<section id="w{0}"><h2><span class="number">{0}</span><code>{1}</code></h2>)"
+      R"(<section id="w{0}"><h2><span class="number">{0}</span><code>{1}</code></h2>{12})"
       R"(<p class="soft">{2} · {3}, of which {4} failed · {5} ranked in {6:.1f} s</p>)"
       R"(<div class="columns"><div><h3>Time</h3>{7}<h3>Why candidates were rejected</h3>{8}</div>)"
       "<div><h3>Search</h3>{9}</div></div><h3>Winner</h3>{10}{11}</section>\n",
-      findings.number, title_of(findings.workload), target_of(findings),
+      findings.number, name_or_title(findings.workload, findings.label), target_of(findings),
       counted(findings.counts.trials, "trial"), findings.counts.failed,
       counted(findings.ranked, "candidate"), findings.seconds, times,
       rejection_tables(findings.rejections), progress_figure(findings), kernels,
-      listing("Program", impl_of(findings.workload).source));
+      listing("Program", impl_of(findings.workload).source), subtitle_of(findings));
 }
 
 }  // namespace

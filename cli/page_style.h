@@ -40,7 +40,8 @@ summary { padding: 3px 0; cursor: pointer; color: var(--ours); }
 .tiles div { flex: 1 1 150px; padding: 12px 16px; color: var(--soft); }
 .tiles b { display: block; font-size: 24px; color: var(--ink); }
 .wide { overflow-x: auto; }
-.wide svg, .wide table { min-width: 760px; }
+.wide svg { min-width: 760px; }
+.wide table { min-width: 920px; }
 table { width: 100%; border-collapse: collapse; }
 th { font-size: 12px; color: var(--soft); }
 th, td { padding: 6px 0 6px 14px; border-bottom: 1px solid var(--line); text-align: right;

@@ -27,8 +27,9 @@ void note_signal(int signal) {
 
 }  // namespace
 
-ProgressLine::ProgressLine(Workload workload, std::string label)
+ProgressLine::ProgressLine(Workload workload, Peaks peaks, std::string label)
     : workload_(std::move(workload)),
+      peaks_(peaks),
       label_(std::move(label)),
       redraws_(label_.empty() && isatty(STDERR_FILENO) != 0 && !is_logged(LogLevel::kDebug)) {}
 
@@ -41,7 +42,7 @@ void ProgressLine::update(const Progress& progress) {
       fmt::format("{}{:5.1f} s  trial {}", label_, progress.elapsed.count(), progress.trials);
   if (progress.failed > 0) line += fmt::format(" ({} failed)", progress.failed);
   if (progress.best_microseconds) {
-    line += "  best " + describe_time(workload_, *progress.best_microseconds);
+    line += "  best " + describe_time(workload_, peaks_, *progress.best_microseconds);
   }
   if (redraws_) {
     std::fputs((line + kEraseRest).c_str(), stderr);

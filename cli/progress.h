@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "database/records.h"
 #include "tilewright/tune.h"
 
 namespace tilewright::cli {
@@ -13,7 +14,7 @@ namespace tilewright::cli {
 class ProgressLine {
  public:
   /// A `label` tells it from other searches that run meanwhile. Such a line is never redrawn.
-  ProgressLine(Workload workload, std::string label);
+  ProgressLine(Workload workload, Peaks peaks, std::string label);
   ProgressLine(const ProgressLine&) = delete;
   ProgressLine& operator=(const ProgressLine&) = delete;
   ~ProgressLine();
@@ -22,6 +23,7 @@ class ProgressLine {
 
  private:
   Workload workload_;
+  Peaks peaks_;
   std::string label_;
   bool redraws_;
   std::optional<double> shown_best_;

@@ -39,9 +39,10 @@ Replayed failure(std::string status, const Error& error) {
 }
 
 /// To follow a status.
-std::string time_of(const Replayed& result, const Workload& workload,
+std::string time_of(const Replayed& result, const Workload& workload, Peaks peaks,
                     const std::vector<int64_t>& sizes) {
-  return result.timing ? ": " + describe_time(workload, result.timing->microseconds, sizes) : "";
+  return result.timing ? ": " + describe_time(workload, peaks, result.timing->microseconds, sizes)
+                       : "";
 }
 
 class Replayer {
@@ -69,8 +70,9 @@ class Replayer {
     object.set_standing(subject, store_.counts(subject), std::nullopt)
         .set("intrinsics", intrinsics_of(saved.steps));
     const Replayed result = rebuild_and_check(saved, sizes, device);
-    return print(title_of(saved.workload), subject, result, object,
-                 time_of(result, saved.workload, sizes));
+    return print(
+        title_of(saved.workload), subject, result, object,
+        time_of(result, saved.workload, peaks_on_record(subject, saved.workload, store_), sizes));
   }
 
   Exit replay_winners() {
@@ -138,12 +140,13 @@ class Replayer {
         .set("stored_us", piece.time.microseconds)
         .set("same_source", same_source)
         .set_pieces(workload, {piece});
+    const Peaks peaks = peaks_on_record(subject, workload, store_);
     std::string stored = "\n  stored: ";
-    stored += piece.serves.empty() ? describe_time(workload, piece.time.microseconds)
-                                   : describe_piece(workload, piece);
+    stored += piece.serves.empty() ? describe_time(workload, peaks, piece.time.microseconds)
+                                   : describe_piece(workload, peaks, piece);
     if (same_source) stored += *same_source ? "; the same source" : "; its source has changed";
     return print(title_of(workload), subject, result, object,
-                 time_of(result, workload, piece.sizes), stored);
+                 time_of(result, workload, peaks, piece.sizes), stored);
   }
 
   Replayed rebuild_and_check(const Subject& subject, const Workload& workload, const Piece& piece) {

@@ -46,6 +46,8 @@ Showing showing_of(Piece piece, const Workload& workload, const RecordSet& recor
 Findings findings_of(const Store& store, const Subject& subject, size_t number) {
   Findings findings{number, subject, workload_of(subject)};
   RecordSet record_set = store.record_set(subject);
+  findings.label = record_set.label.value_or(Label());
+  findings.peaks = peaks_on_record(subject, findings.workload, store);
   for (Piece& piece : standing_pieces(subject, findings.workload, store)) {
     findings.showings.push_back(showing_of(std::move(piece), findings.workload, record_set));
   }
@@ -86,6 +88,7 @@ Object summary_of(const Findings& findings) {
     return baseline ? std::optional(baseline->time.microseconds) : std::nullopt;
   };
   return Object(findings.workload)
+      .set_label(findings.label)
       .set_standing(findings.subject, findings.counts, best)
       .set("vendor", largest.vendor ? std::optional(largest.vendor->name) : std::nullopt)
       .set("vendor_us", time_of(largest.vendor))

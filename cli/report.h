@@ -40,6 +40,8 @@ struct Findings {
   size_t number = 0;
   Subject subject;
   Workload workload;
+  Label label;
+  Peaks peaks;
   /// One for each piece of a range, else one; none if no trial was right.
   std::vector<Showing> showings;
   /// The trials, in the order in which they finished.

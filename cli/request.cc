@@ -10,6 +10,7 @@
 #include "frontend/text_file.h"
 #include "frontend/workload.h"
 #include "runtime/device.h"
+#include "search/cost/roofline.h"
 #include "search/evolve/default_schedule.h"
 #include "search/records/queries.h"
 #include "support/log.h"
@@ -40,6 +41,9 @@ Request::Request(const Options& options)
   if (options.trace) trace_ = read_trace_file(*options.trace);
   for (const DesignSpace& space : spaces_) traced(space);
 }
+
+Request::Request(const Options& options, std::vector<DesignSpace> spaces)
+    : options_(&options), spaces_(std::move(spaces)), store_(options.database) {}
 
 std::optional<Schedule> Request::traced(const DesignSpace& space) const {
   if (!trace_) return std::nullopt;
@@ -145,6 +149,13 @@ std::vector<Subject> selected_subjects(const Options& options, const Store& stor
   std::vector<Subject> subjects = store.subjects();
   std::erase_if(subjects, [&](const Subject& subject) { return !is_selected(options, subject); });
   return subjects;
+}
+
+Peaks peaks_on_record(const Subject& subject, const Workload& workload, const Store& store) {
+  const std::vector<SearchSummary> searches = store.searches(subject);
+  if (!searches.empty()) return searches.back().peaks;
+  const std::optional<Target> target = architecture(subject.architecture);
+  return target ? peaks_of(workload, *target) : Peaks();
 }
 
 void refuse_to_replace_database(const std::filesystem::path& destination) {

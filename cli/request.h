@@ -26,6 +26,8 @@ class Request {
  public:
   /// Throws InputError.
   explicit Request(const Options& options);
+  /// For workloads that the command does not name. It has no `tasks`.
+  Request(const Options& options, std::vector<DesignSpace> spaces);
 
   const std::vector<Task>& tasks() const { return tasks_.tasks(); }
   const std::vector<DesignSpace>& spaces() const { return spaces_; }
@@ -82,6 +84,9 @@ void check_target_name(const Options& options);
 
 /// Those that `--target` names, oldest first.
 std::vector<Subject> selected_subjects(const Options& options, const Store& store);
+
+/// Those of the subject's card, as its latest search found them; else those of its architecture.
+Peaks peaks_on_record(const Subject& subject, const Workload& workload, const Store& store);
 
 /// Throws InputError if a file that is to be written is an SQLite database, ours or another.
 void refuse_to_replace_database(const std::filesystem::path& destination);

@@ -10,6 +10,7 @@
 #include "frontend/workload.h"
 #include "runtime/device.h"
 #include "runtime/run_on_device.h"
+#include "search/cost/roofline.h"
 #include "search/measure/candidate.h"
 #include "search/measure/check.h"
 #include "search/records/queries.h"
@@ -128,7 +129,10 @@ Exit run_one(const Options& options, const Request& request, const DesignSpace& 
     summary = "right";
   }
   summary += device ? " on " + device->card : " in the simulator, for " + space.target.arch_name();
-  if (microseconds) summary += ": " + describe_time(space.workload, *microseconds);
+  if (microseconds) {
+    summary +=
+        ": " + describe_time(space.workload, peaks_of(space.workload, *device), *microseconds);
+  }
 
   if (!checks || !options.outputs.empty()) {
     Job job{computation.get(), &candidate, std::move(inputs), files};

@@ -11,6 +11,7 @@
 #include "frontend/workload.h"
 #include "search/api/bench.h"
 #include "search/api/task_scheduler.h"
+#include "search/cost/roofline.h"
 #include "search/records/queries.h"
 #include "search/remote/driver.h"
 #include "support/log.h"
@@ -19,6 +20,20 @@ namespace tilewright::cli {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+
+/// Keeps what `list` and `report` need to know of the workloads that files have named.
+void store_labels(std::span<const Task> tasks, Store& store) {
+  if (tasks.empty() || tasks.front().source.empty()) return;
+  store.together([&] {
+    for (const Task& task : tasks) {
+      const Workload workload = task.workload();
+      Label label{impl_of(workload).op.empty() ? task.source : "", task.count};
+      if (!task.nodes.empty()) label.name = task.nodes.front();
+      if (task.nodes.size() > 1) label.name += fmt::format(" and {} more", task.nodes.size() - 1);
+      store.set_label({.canonical = impl_of(workload).canonical}, label);
+    }
+  });
+}
 
 /// What one command's searches share: the database, the devices and the time limit.
 class Tuner {
@@ -29,6 +44,7 @@ class Tuner {
     workers_ =
         open_device_workers(options.tuning.target, options.database, request_.spaces().size());
     for (const DeviceWorker& worker : workers_) worker.measurer->time_on(files);
+    store_labels(request_.tasks(), request_.store());
   }
 
   Exit tune_all() {
@@ -99,7 +115,7 @@ class Tuner {
     if (!Deadline::current().has_passed()) {
       log(LogLevel::kInfo, "{}tuning {} on {}", label, title_of(space.workload), space.target.card);
     }
-    ProgressLine progress(space.workload, label);
+    ProgressLine progress(space.workload, peaks_of(space.workload, space.target), label);
     TuneOptions limits = options_->tuning;
     limits.time = turn.time;
     limits.on_progress = [&](const Progress& now) {
@@ -205,6 +221,7 @@ Exit tune_on_cluster(const Options& options) {
 
   std::unique_ptr<remote::Transport> cluster =
       options.host.open_cluster(options.cluster.value(), options.tuning.target);
+  store_labels(list.tasks(), store);
   const Interruption interruption;
   remote::tune_list(
       *cluster, list.tasks(), store,

@@ -294,6 +294,9 @@ void write_records(const RecordSet& record_set,
               {"target", record_set.subject.architecture},
               {"card", record_set.subject.card}};
     line.update(json_of(record));
+    if (const auto& label = record_set.label; label && std::string_view(name) == "winner") {
+      line["label"] = {{"name", label->name}, {"count", label->count}};
+    }
     write(ascii_text(line));
   };
   // Those that name trials come first, so that a file which is cut between lines is likely refused.
@@ -325,6 +328,9 @@ void RecordReader::read(std::string_view line) {
                                   {.stamp = fields["trial"].stamp()},
                                   fields.time(),
                                   fields["raced"].truth()});
+    if (fields.has("label")) {
+      record_set.label = {fields["label"]["name"].text(), fields["label"]["count"].count()};
+    }
   } else if (record == "pieces") {
     std::vector<Piece> pieces = read_pieces(fields);
     if (record_set.pieces.empty() || record_set.pieces[0].finished < pieces[0].finished) {

@@ -128,6 +128,14 @@ struct SearchSummary {
   std::string finished;
 };
 
+/// How the latest file that was tuned knows a workload, on any card.
+struct Label {
+  /// Of its file or its nodes. It may be empty.
+  std::string name;
+  /// How often it is called.
+  std::int64_t count = 1;
+};
+
 /// All of a subject's records that may leave their file.
 struct RecordSet {
   Subject subject;
@@ -137,6 +145,7 @@ struct RecordSet {
   std::vector<Piece> pieces;
   std::vector<Baseline> baselines;
   std::vector<SearchSummary> searches;
+  std::optional<Label> label;
 };
 
 /// What the seal of stored machine code says, from the worst to the best.

@@ -124,6 +124,16 @@ CREATE TABLE verdicts (
 );
 )";
 
+// Likewise.
+constexpr const char* kLabelTable = R"(
+CREATE TABLE IF NOT EXISTS labels (
+  key INTEGER PRIMARY KEY,
+  name TEXT NOT NULL,
+  count INTEGER NOT NULL,
+  canonical TEXT NOT NULL
+);
+)";
+
 [[noreturn]] void reject_foreign(const std::filesystem::path& path) {
   fail<InputError>("{} is not a Tilewright database", path.string());
 }
@@ -203,5 +213,11 @@ void add_verdict_tables(const sql::Connection& connection) {
   if (!has_verdict_tables(connection)) connection.execute_script(kVerdictTables);
   transaction.commit();
 }
+
+bool has_label_table(const sql::Connection& connection) {
+  return connection.integer("SELECT 1 FROM sqlite_master WHERE name = 'labels'").has_value();
+}
+
+void add_label_table(const sql::Connection& connection) { connection.execute_script(kLabelTable); }
 
 }  // namespace tilewright

@@ -21,5 +21,8 @@ sql::Connection open_to_write(const std::filesystem::path& path);
 /// A file has these tables only once a framework's backend has written to it.
 bool has_verdict_tables(const sql::Connection& connection);
 void add_verdict_tables(const sql::Connection& connection);
+/// And this one only once a file's workloads have been tuned into it.
+bool has_label_table(const sql::Connection& connection);
+void add_label_table(const sql::Connection& connection);
 
 }  // namespace tilewright

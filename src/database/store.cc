@@ -142,11 +142,19 @@ std::vector<SearchSummary> Store::searches(const Subject& subject) const {
       &RowReader::search);
 }
 
+std::optional<Label> Store::label(const Subject& subject) const {
+  if (reader() == nullptr || !has_label_table(*reader())) return std::nullopt;
+  auto row =
+      reader()->query("SELECT name, max(count, 1) FROM labels WHERE key = ? AND canonical = ?",
+                      {key_of(subject), subject.canonical});
+  return row.next() ? std::optional(Label{row.text(0), row.integer(1)}) : std::nullopt;
+}
+
 RecordSet Store::record_set(const Subject& subject) const {
   if (reader() == nullptr) return {subject};
   const sql::Transaction at_one_moment(*reader(), sql::Transaction::Mode::kRead);
-  return {subject,         trials(subject),    winners(subject),
-          pieces(subject), baselines(subject), searches(subject)};
+  return {subject,           trials(subject), winners(subject), pieces(subject), baselines(subject),
+          searches(subject), label(subject)};
 }
 
 TrialId Store::add(const Subject& subject, const Trial& trial) {
@@ -191,6 +199,17 @@ void Store::set_pieces(const Subject& subject, std::vector<Piece> pieces) {
 
 void Store::set_baseline(const Subject& subject, const Baseline& baseline) {
   change(subject, [&](const RowWriter& rows) { rows.set(baseline); });
+}
+
+void Store::set_label(const Subject& subject, const Label& label) {
+  together([&] {
+    add_label_table(writer());
+    writer().execute(
+        "INSERT INTO labels VALUES (?, ?, ?, ?) ON CONFLICT (key) DO UPDATE SET "
+        "name = coalesce(nullif(excluded.name, ''), name), count = excluded.count, "
+        "canonical = excluded.canonical",
+        {key_of(subject), label.name, label.count, subject.canonical});
+  });
 }
 
 void Store::add_search(const Subject& subject, const SearchSummary& search) {

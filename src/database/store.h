@@ -46,6 +46,7 @@ class Store {
                                    const std::string& sizes) const;
   /// Oldest first.
   std::vector<SearchSummary> searches(const Subject& subject) const;
+  std::optional<Label> label(const Subject& subject) const;
   /// As they were at one moment.
   RecordSet record_set(const Subject& subject) const;
   /// Of whichever subject has it with the best provenance.
@@ -79,6 +80,8 @@ class Store {
   void set_pieces(const Subject& subject, std::vector<Piece> pieces);
   void set_baseline(const Subject& subject, const Baseline& baseline);
   void add_search(const Subject& subject, const SearchSummary& search);
+  /// Only the subject's canonical text matters. A label with no name keeps the earlier one's.
+  void set_label(const Subject& subject, const Label& label);
   /// Signs it as this user's own, so it must not have come from a file. It replaces the subject's
   /// binary of the same recipe.
   void add_binary(const Subject& subject, const StoredBinary& binary);

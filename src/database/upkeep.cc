@@ -3,6 +3,7 @@
 #include <map>
 
 #include "database/rows.h"
+#include "database/schema.h"
 #include "database/store.h"
 
 namespace tilewright {
@@ -116,6 +117,9 @@ std::vector<std::int64_t> Store::absorb(std::span<const RecordSet> record_sets, 
   const sql::Transaction transaction(file);
   for (const RecordSet& record_set : record_sets) {
     added.push_back(Intake(file, find_or_add(record_set.subject), kinship).take(record_set));
+    if (record_set.label && !label(record_set.subject)) {
+      set_label(record_set.subject, *record_set.label);
+    }
   }
   transaction.commit();
   return added;
@@ -130,6 +134,9 @@ std::vector<std::int64_t> Store::prune(std::span<const Subject> subjects) {
     const std::int64_t before = counts(subject).trials;
     if (const std::optional<std::int64_t> id = find(subject)) prune_subject(file, *id);
     removed.push_back(before - counts(subject).trials);
+  }
+  if (has_label_table(file)) {
+    file.execute("DELETE FROM labels WHERE key NOT IN (SELECT key FROM subjects)");
   }
   transaction.commit();
   return removed;

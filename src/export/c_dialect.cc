@@ -47,6 +47,7 @@ Dialect c_dialect(std::span<const kir::Plan> plans) {
   const int arch = plans.front().arch;
   Dialect dialect{
       .extension = ".c",
+      .compiler = "cc",
       .launching = "Runs the kernels, and returns when they are done. `stream` is not used.",
       .other_error = "\"no such status\""};
   CLibrary library;
@@ -63,7 +64,7 @@ Dialect c_dialect(std::span<const kir::Plan> plans) {
   std::vector<std::string> flags = c_flags(arch);
   const bool is_parallel = functions.find("#pragma omp") != std::string::npos;
   if (is_parallel) flags.emplace_back("-fopenmp");
-  dialect.compiler = fmt::format("cc {} -c", join(flags, " "));
+  dialect.flags = flags;
   dialect.building = fmt::format("Link with {}-lm. -ffast-math would change the results.",
                                  is_parallel ? "-fopenmp " : "");
   dialect.kernels =

@@ -196,7 +196,8 @@ Dialect cuda_dialect(std::span<const kir::Plan> plans, Refusals& refusals) {
   const std::string flag = architecture_flag(plans.front().arch);
   Dialect dialect{
       .extension = ".cu",
-      .compiler = fmt::format("nvcc -O2 {} -c", flag),
+      .compiler = "nvcc",
+      .flags = {"-O2", flag},
       .building = "Link with the CUDA runtime. --use_fast_math would change the results.",
       .launching =
           "Queues the kernels on `stream`, a cudaStream_t of the current device, and does not\n"

@@ -38,8 +38,9 @@ class Refusals {
 struct Dialect {
   /// Of the source, with its dot.
   std::string extension;
-  /// The command that builds the source, but for the file's name.
+  /// The program that builds the source, and its flags.
   std::string compiler;
+  std::vector<std::string> flags;
   /// Sentences for the header: what else a build needs, and what a launch does.
   std::string building;
   std::string launching;

@@ -212,6 +212,7 @@ ExportedFiles print_export(const Export& exported) {
       if_called("overlap(", kOverlap), launcher, kExportBanner);
   return {{header, exporting::print_header(exported, interface, dialect)},
           {exported.name + dialect.extension, std::move(source)},
+          dialect.flags,
           workspace};
 }
 

@@ -123,8 +123,8 @@ Interface::Interface(const Export& exported) {
 std::string print_header(const Export& exported, const Interface& interface,
                          const Dialect& dialect) {
   const std::string about =
-      fmt::format("\n{}\n\nBuild with: {} {}{}\n{}", exported.description, dialect.compiler,
-                  exported.name, dialect.extension, dialect.building);
+      fmt::format("\n{}\n\nBuild with: {} {} -c {}{}\n{}", exported.description, dialect.compiler,
+                  join(dialect.flags, " "), exported.name, dialect.extension, dialect.building);
   return fmt::format(
       kHeaderText, fmt::arg("banner", kExportBanner), fmt::arg("about", comment(about)),
       fmt::arg("name", exported.name), fmt::arg("alignment", kWorkspaceAlignment),

@@ -23,7 +23,7 @@ Index elements_of(const std::vector<Index>& shape) {
 }
 
 Workload parse_argwhere(const PresetWords& given) {
-  if (!given.text("shape")) fail<InputError>("argwhere needs the key shape");
+  given.require("shape");
   Argwhere keys{.shape = parse_shape(given, "shape"), .dtype = parse_element_type(given)};
   if (const std::optional<std::string> text = given.text("capacity")) {
     keys.capacity = parse_size("capacity", *text, syntax::kMaxElements);
@@ -57,6 +57,7 @@ Workload argwhere(const Argwhere& keys) {
       "# The first rows of out are their coordinates, in row-major order, as far as they fit.\n");
 }
 
-constinit const Preset kArgwherePreset{"argwhere", kArgwhereKeys, parse_argwhere};
+constinit const Preset kArgwherePreset{"argwhere", kArgwhereKeys, 1, "shape=1024x1024 dtype=bool",
+                                       parse_argwhere};
 
 }  // namespace tilewright

@@ -260,6 +260,7 @@ Workload conv2d(const Conv2d& keys) {
   return make_workload(std::move(impl));
 }
 
-constinit const Preset kConv2dPreset{"conv2d", kConv2dKeys, parse_conv2d};
+constinit const Preset kConv2dPreset{
+    "conv2d", kConv2dKeys, 7, "n=8 h=56 w=56 c=64 k=64 r=3 s=3 stride=2 pad=1", parse_conv2d};
 
 }  // namespace tilewright

@@ -176,6 +176,8 @@ Workload matmul(const Matmul& keys) {
   return make_workload(std::move(impl));
 }
 
-constinit const Preset kMatmulPreset{"matmul", kMatmulKeys, parse_matmul};
+constinit const Preset kMatmulPreset{
+    "matmul", kMatmulKeys, 3, "m=1..4096 n=768 k=1024 dtype=bf16 layout=nt epilogue=bias,relu",
+    parse_matmul};
 
 }  // namespace tilewright

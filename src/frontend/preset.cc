@@ -51,14 +51,14 @@ std::string value_text(const PresetKey& key) {
 
 }  // namespace
 
-PresetWords::PresetWords(std::string_view op, std::span<const std::string> words,
-                         std::span<const std::string_view> keys)
-    : op_(op) {
+PresetWords::PresetWords(const Preset& preset, std::span<const std::string> words)
+    : preset_(&preset) {
+  const std::span<const std::string_view> keys = preset.keys;
   for (const std::string& word : words) {
     auto [key, value] = split_key(lower_case(word));
     if (key.ends_with("dtype")) value = join(split(value, ','), ",", own_type_name);
     if (std::ranges::find(keys, key) == keys.end()) {
-      fail<InputError>("unknown key '{}'; {} takes {}", key, op, join(keys, ", "));
+      fail<InputError>("unknown key '{}'; {} takes {}", key, preset.name, join(keys, ", "));
     }
     if (!values_.emplace(key, value).second) fail<InputError>("{} is given twice", key);
   }
@@ -83,9 +83,18 @@ std::optional<Size> PresetWords::size(std::string_view key) const {
   return parse_size(key, *value);
 }
 
+void PresetWords::require(std::string_view key) const {
+  if (values_.contains(key)) return;
+  std::vector<std::string_view> missing;
+  std::ranges::copy_if(preset_->keys.first(preset_->required), std::back_inserter(missing),
+                       [&](std::string_view one) { return !values_.contains(one); });
+  fail<InputError>("{} needs the key{} {}", preset_->name, missing.size() > 1 ? "s" : "",
+                   join(missing, ", "));
+}
+
 Size PresetWords::required_size(std::string_view key) const {
-  if (const std::optional<Size> value = size(key)) return *value;
-  fail<InputError>("{} needs the key {}", op_, key);
+  require(key);
+  return size(key).value();
 }
 
 std::vector<std::string> PresetWords::list(std::string_view key) const {
@@ -195,6 +204,14 @@ Workload::Impl make_preset(std::string op, const std::vector<ShownKey>& keys,
   return impl;
 }
 
+std::string describe_presets() {
+  return join(kPresets, "\n", [](const Preset* preset) {
+    return fmt::format("  {0} {1} [{2}]\n    as in: {0} {3}", preset->name,
+                       join(preset->keys.first(preset->required), " "),
+                       join(preset->keys.subspan(preset->required), " "), preset->example);
+  });
+}
+
 const Preset& preset_named(std::string_view name) {
   if (const Preset* preset = find_preset(name)) return *preset;
   fail<InputError>("unknown preset '{}'; the presets are: {}", name,
@@ -211,7 +228,7 @@ bool is_preset_key(std::string_view key) {
 
 Workload parse_preset(std::span<const std::string> words) {
   const Preset& preset = preset_named(words.front());
-  return preset.make(PresetWords(preset.name, words.subspan(1), preset.keys));
+  return preset.make(PresetWords(preset, words.subspan(1)));
 }
 
 }  // namespace tilewright

@@ -13,17 +13,19 @@
 
 namespace tilewright {
 
+struct Preset;
+
 /// The `key=value` words of a preset line, in lower case and with our own names for types.
 /// Everything here throws InputError.
 class PresetWords {
  public:
-  /// `keys` are all that the preset `op` knows.
-  PresetWords(std::string_view op, std::span<const std::string> words,
-              std::span<const std::string_view> keys);
+  PresetWords(const Preset& preset, std::span<const std::string> words);
 
   std::optional<std::string> text(std::string_view key) const;
   std::optional<int64_t> number(std::string_view key) const;
   std::optional<Size> size(std::string_view key) const;
+  /// Without this key, these two name every required one that is missing.
+  void require(std::string_view key) const;
   Size required_size(std::string_view key) const;
   /// Empty if the key is not given.
   std::vector<std::string> list(std::string_view key) const;
@@ -31,7 +33,7 @@ class PresetWords {
   std::vector<int64_t> numbers(std::string_view key) const;
 
  private:
-  std::string_view op_;
+  const Preset* preset_;
   std::map<std::string, std::string, std::less<>> values_;
 };
 
@@ -65,6 +67,10 @@ Workload::Impl make_preset(std::string op, const std::vector<ShownKey>& keys,
 struct Preset {
   std::string_view name;
   std::span<const std::string_view> keys;
+  /// So many of the first keys have no default.
+  size_t required = 0;
+  /// Keys that show what the preset can do.
+  std::string_view example;
   Workload (*make)(const PresetWords& given);
 };
 
@@ -74,6 +80,8 @@ extern const Preset kConv2dPreset;
 extern const Preset kScatterPreset;
 extern const Preset kArgwherePreset;
 
+/// For a command's help: each preset with its keys and an example.
+std::string describe_presets();
 /// In any letter case. Throws InputError if there is none.
 const Preset& preset_named(std::string_view name);
 bool is_preset(std::string_view name);

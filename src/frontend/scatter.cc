@@ -70,7 +70,7 @@ std::string scatter_meaning(const Scatter& keys) {
 }
 
 Workload parse_scatter(const PresetWords& given) {
-  if (!given.text("shape")) fail<InputError>("scatter needs the key shape");
+  given.require("shape");
   return scatter({.shape = parse_shape(given, "shape"),
                   .indices = parse_shape(given, "indices"),
                   .axis = given.number("axis").value_or(0),
@@ -121,6 +121,7 @@ Workload scatter(const Scatter& keys) {
       scatter_meaning(full));
 }
 
-constinit const Preset kScatterPreset{"scatter", kScatterKeys, parse_scatter};
+constinit const Preset kScatterPreset{"scatter", kScatterKeys, 1,
+                                      "shape=8192x512 axis=1 reduce=add", parse_scatter};
 
 }  // namespace tilewright

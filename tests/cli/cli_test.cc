@@ -50,6 +50,17 @@ TEST_F(Cli, RefusesBadWorkloads) {
   expect_bad_input("bench list.txt", "list.txt: line 2");
 }
 
+TEST_F(Cli, HelpShowsEachPresetWithItsKeysAndAnExampleThatIsRead) {
+  EXPECT_THAT(output_of("tune --help"), HasSubstr("matmul m n k [batch dtype "));
+  const std::string help = output_of("--help");
+  constexpr std::string_view kLead = "    as in: ";
+  std::vector<std::string> presets;
+  for (const std::string_view line : split(help, '\n')) {
+    if (line.starts_with(kLead)) presets.push_back(impl_of(parse(line.substr(kLead.size()))).op);
+  }
+  EXPECT_THAT(presets, testing::ElementsAre("matmul", "conv2d", "scatter", "argwhere"));
+}
+
 TEST_F(Cli, SaysWhenACardIsNeeded) {
   expect_bad_input("tune " + kSmall + " --target cuda", "no target 'cuda'");
   expect_bad_input("bench " + kSmall + kOnHopper, "measuring takes a device");

@@ -174,5 +174,30 @@ TEST_F(CliDb, RefusesBadUsageAndMissingOrNewerFiles) {
   }
 }
 
+TEST_F(Cli, KeepsTheNamesAndCountsOfFilesWhereverRecordsGo) {
+  folder.write("twice.tw", "size N = 8\ninput X: f32[N]\noutput Y: f32[i: N] = 2 * X[i]\n");
+  folder.write("list.txt",
+               "12 matmul m=2 n=2 k=2 dtype=f32\n3 program {\ninput X: f32[2]\n"
+               "output Y: f32[i: 2] = -X[i]\n}\n");
+  for (const char* workload : {"./twice.tw N=4", "list.txt", "matmul m=2 n=2 k=2 dtype=f32"}) {
+    output_of(fmt::format("tune {} --trials 1", workload));
+  }
+  const auto listed = objects_of("list");
+  ASSERT_EQ(listed.size(), 3);
+  EXPECT_EQ(listed[0]["name"], "twice.tw N=4");
+  EXPECT_EQ(listed[1]["count"], 12);
+  EXPECT_EQ(listed[2]["name"], "list.txt:2");
+  EXPECT_EQ(listed[2]["count"], 3);
+  EXPECT_THAT(output_of("list"), AllOf(HasSubstr("twice.tw N=4"), Not(HasSubstr("f32[4]"))));
+
+  output_of("db export --to all.jsonl");
+  output_of("db import all.jsonl --db imported.db");
+  output_of("db merge tilewright.db --db merged.db");
+  EXPECT_EQ(objects_of("list --db imported.db"), listed);
+  EXPECT_EQ(objects_of("list --db merged.db"), listed);
+  output_of("db prune");
+  EXPECT_EQ(objects_of("list").at(1)["count"], 12);
+}
+
 }  // namespace
 }  // namespace tilewright

@@ -85,6 +85,7 @@ class CliReport : public Cli {
     const Workload program =
         parse("# " + kMarkup + "\ninput X: f16[8]\noutput Y: f16[i: 8] = X[i]\n");
     store.add(subject_of(program, target), {.status = Status::kFaulted, .message = kMarkup});
+    store.set_label(subject_of(program, target), {kMarkup});
   }
 
   std::string source;
@@ -100,6 +101,25 @@ TEST_F(CliReport, GivesTheTimesOfOneRaceAndChangesNoRecord) {
   EXPECT_THAT(folder.read("page.html"), AllOf(HasSubstr("1.25×"), Not(HasSubstr("<script"))));
   EXPECT_TRUE(folder.read("tilewright.db") == before);
   EXPECT_THAT(folder.names(), ElementsAre("page.html", "tilewright.db"));
+}
+
+TEST_F(CliReport, WeighsItsMeansByCount) {
+  Store store(folder.path() / "tilewright.db");
+  const Subject first = store.subjects().front();
+  Target target = architecture("sm_90").value();
+  target.card = first.card;
+  const Workload large = parse("matmul m=4096 n=4096 k=4096");
+  const Subject second = subject_of(large, target);
+  store.add(second, trial_of(make_candidate(reference_schedule(large, target)),
+                             {Status::kRight, "", Timing{200, 0}}));
+  store.set_baseline(second, {Baseline::Kind::kVendor, "", "cuBLAS", {160, 0}});
+  store.set_label(first, {"", 3});
+  EXPECT_EQ(objects_of("report --to page.html").at(0)["count"], 3);
+  // (3 * 5 + 160) / (3 * 4 + 200), and (1.25^3 * 0.8)^(1 / 4).
+  EXPECT_THAT(folder.read("page.html"),
+              HasSubstr("0.83×</b>over the vendor, in the total time of 4 calls; their geometric "
+                        "mean is 1.12×"));
+  EXPECT_THAT(output_of("list"), AllOf(HasSubstr("5.461 GB/s"), HasSubstr("687.2 TFLOP/s")));
 }
 
 TEST_F(CliReport, RefusesWhatItCannotReadOrWrite) {
@@ -135,8 +155,8 @@ TEST_F(CliReport, ShowsInABrowserWithTextAsText) {
       EXPECT_EQ(seen[fault], 0) << fault;
     EXPECT_THAT(texts("strays"), testing::IsEmpty());
     EXPECT_THAT(texts("cards"), ElementsAre(kMarkup + " (sm_90)"));
-    EXPECT_THAT(texts("row"), ElementsAre("1", HasSubstr("m=64"), "4.000 µs", "8.000 µs",
-                                          "5.000 µs", "2.00×", "1.25×", "0%"));
+    EXPECT_THAT(texts("row"), ElementsAre("1", HasSubstr("m=64"), "1", "4.000 µs", "6.144 GB/s",
+                                          "8.000 µs", "5.000 µs", "2.00×", "1.25×", "0%"));
     const auto bars = seen["bars"].get<std::vector<double>>();
     EXPECT_NEAR(bars.at(0) / bars.at(1), 0.5, 0.01);
     EXPECT_EQ(seen["trials"], 3);

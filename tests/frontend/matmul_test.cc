@@ -157,7 +157,8 @@ TEST(MatmulPreset, FillsInEveryDefault) {
 
 TEST(MatmulPreset, NamesWhatIsWrong) {
   const std::vector<std::pair<std::string, std::string>> cases{
-      {"", "matmul needs the key m"},
+      {"", "matmul needs the keys m, n, k"},
+      {"n=3", "matmul needs the keys m, k"},
       {"m=3 q=1", "unknown key 'q'; matmul takes m, n, k, batch"},
       {"m=3 m=3", "m is given twice"},
       {"m=3 fast", "expected key=value, not 'fast'"},

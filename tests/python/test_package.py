@@ -63,7 +63,7 @@ def test_every_part_has_one_version(command):
 def test_the_command_tunes_with_the_worker_that_it_carries(command):
     (tuned,) = command.objects("tune matmul m=8 n=8 k=8 dtype=f32 --trials 1")
     assert tuned["best_us"] > 0
-    command.refuses("tune matmul m=8", "needs the key n")
+    command.refuses("tune matmul m=8", "needs the keys n, k")
 
 
 COMPILE_FOR_HOPPER = """
