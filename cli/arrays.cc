@@ -7,9 +7,10 @@
 #include <set>
 #include <system_error>
 
+#include "analysis/program_facts.h"
 #include "cli/request.h"
 #include "frontend/ranges.h"
-#include "ir/evaluate.h"
+#include "support/map_to_vector.h"
 #include "support/text.h"
 
 namespace tilewright::cli {
@@ -82,7 +83,8 @@ std::vector<int64_t> infer_sizes(const Program& program, const std::vector<Obser
 }
 
 std::string ranges_text(const Buffer& buffer) {
-  return join(buffer.shape, ", ", [](const Index& extent) { return range_text(extent.range()); });
+  return join(buffer.declared_shape(), ", ",
+              [](const Index& extent) { return range_text(extent.range()); });
 }
 
 [[noreturn]] void reject_shape(const fs::path& file, const NpyReader& array, const Buffer& buffer,
@@ -146,18 +148,21 @@ Inputs open_inputs(const Program& program, const std::vector<std::string>& words
   std::vector<Observation> axes;
   for (size_t i = 0; i < ids.size(); ++i) {
     const Buffer& buffer = program.buffer(ids[i]);
-    const NpyReader& array = inputs.arrays.emplace_back(files[i], buffer.type);
-    if (array.shape().size() != buffer.shape.size()) {
+    const NpyReader& array = inputs.arrays.emplace_back(files[i], buffer.type, buffer.coding);
+    const std::vector<Index> shape = buffer.declared_shape();
+    if (array.shape().size() != shape.size()) {
       reject_shape(files[i], array, buffer,
-                   join(buffer.shape, ", ", [](const Index& size) { return to_string(size); }));
+                   join(shape, ", ", [](const Index& size) { return to_string(size); }));
     }
-    for (size_t axis = 0; axis < buffer.shape.size(); ++axis) {
-      axes.push_back({buffer.shape[axis], array.shape()[axis]});
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      axes.push_back({shape[axis], array.shape()[axis]});
     }
   }
   inputs.sizes = infer_sizes(program, axes);
   for (size_t i = 0; i < ids.size(); ++i) {
-    const std::vector<int64_t> wanted = shape_of(program, ids[i], inputs.sizes);
+    const std::vector<int64_t> wanted =
+        map_to_vector(program.buffer(ids[i]).declared_shape(),
+                      [&](const Index& extent) { return value_at(extent, program, inputs.sizes); });
     if (inputs.arrays[i].shape() == wanted) continue;
     reject_shape(files[i], inputs.arrays[i], program.buffer(ids[i]), join(wanted, ", "));
   }
@@ -175,8 +180,8 @@ std::vector<std::string> timed_files(const Program& program,
     const Buffer& buffer = program.buffer(ids[files.size()]);
     files.push_back(file ? fs::absolute(*file).string() : "");
     if (!file) continue;
-    NpyReader array(*file, buffer.type);
-    if (!std::ranges::equal(array.shape(), buffer.shape, may_have)) {
+    NpyReader array(*file, buffer.type, buffer.coding);
+    if (!std::ranges::equal(array.shape(), buffer.declared_shape(), may_have)) {
       reject_shape(*file, array, buffer, ranges_text(buffer));
     }
     array.read([](int64_t /*position*/, std::span<const std::byte> /*piece*/) {});

@@ -8,6 +8,7 @@
 #include "analysis/program_facts.h"
 #include "frontend/ranges.h"
 #include "runtime/arguments.h"
+#include "runtime/preparation.h"
 #include "search/cost/roofline.h"
 #include "support/file.h"
 #include "support/map_to_vector.h"
@@ -65,10 +66,17 @@ Object& Object::set_standing(const Subject& subject, const TrialCounts& counts,
 }
 
 Object& Object::set_launch(const std::vector<kir::Plan>& plans) {
-  if (plans.empty()) return set("kernels", Member()).set("workspace_bytes", Member());
+  if (plans.empty()) {
+    return set("kernels", Member())
+        .set("workspace_bytes", Member())
+        .set("prepared_bytes", Member());
+  }
   int64_t bytes = 0;
-  for (const kir::Plan& plan : plans) bytes = std::max(bytes, workspace_bytes(plan));
-  return set("kernels", std::ssize(plans.back().kernels)).set("workspace_bytes", bytes);
+  for (const kir::Plan& plan : plans) bytes = std::max(bytes, launch_workspace_bytes(plan));
+  const PreparedLayout prepared(map_to_vector(plans, [](const kir::Plan& plan) { return &plan; }));
+  return set("kernels", std::ranges::count(plans.back().kernels, false, &kir::Kernel::prepares))
+      .set("workspace_bytes", bytes)
+      .set("prepared_bytes", prepared.bytes);
 }
 
 Object& Object::set_nodes(const Task& task) {

@@ -38,7 +38,7 @@ class Object {
   /// Adds the target, its trials, and the time and intrinsics of `best`.
   Object& set_standing(const Subject& subject, const TrialCounts& counts,
                        const std::optional<Winner>& best);
-  /// Adds how many kernels the last plan runs, and the workspace that is enough for them all.
+  /// Adds how many kernels the last plan launches, and the memory that is enough for them all.
   Object& set_launch(const std::vector<kir::Plan>& plans);
   /// Adds `nodes`, if the task comes from a model.
   Object& set_nodes(const Task& task);

@@ -47,6 +47,11 @@ struct Job {
   Inputs inputs;
   /// For each output.
   std::vector<std::optional<std::filesystem::path>> files;
+
+  std::optional<Coding> coding_of(size_t output) const {
+    const Program& program = computation->program();
+    return program.buffer(program.with_role(BufferRole::kOutput).at(output)).coding;
+  }
 };
 
 /// The user's arrays, or else inputs of our own.
@@ -63,7 +68,7 @@ std::optional<std::string> simulate_and_save(Job& job) {
   const std::vector<Tensor> inputs = input_tensors(job);
   const std::vector<Tensor> outputs = simulate(job.candidate->plan, inputs, job.inputs.sizes);
   for (size_t i = 0; i < job.files.size(); ++i) {
-    if (job.files[i]) write_npy(*job.files[i], outputs[i]);
+    if (job.files[i]) write_npy(*job.files[i], outputs[i], job.coding_of(i));
   }
   return job.computation->complaint(
       [&](size_t tensor, int64_t position) { return inputs[tensor].get(position); },
@@ -101,8 +106,10 @@ std::optional<std::string> launch_and_save(Job& job, const Target& device) {
   for (size_t i = 0; i < job.files.size(); ++i) {
     if (!job.files[i]) continue;
     guarded.outputs()[i].read([&](const std::byte* first) {
-      write_npy(*job.files[i], written[i].type, written[i].shape,
-                [&](int64_t position, auto piece) { written[i].gather(position, piece, first); });
+      write_npy(
+          *job.files[i], written[i].type, written[i].shape,
+          [&](int64_t position, auto piece) { written[i].gather(position, piece, first); },
+          job.coding_of(i));
     });
   }
   return job.computation->complaint(reader_of(guarded.inputs()), reader_of(guarded.outputs()),

@@ -54,7 +54,8 @@ nb::object formula_of(const kir::Plan& plan, const kir::Expr& expr) {
 
 /// As `Declared` in tilewright/_kernel.py.
 using DeclaredTensor = std::tuple<std::string, bool, std::string_view, std::vector<nb::object>,
-                                  std::vector<nb::object>, std::optional<std::string>>;
+                                  std::vector<nb::object>, std::optional<std::string>, bool,
+                                  std::optional<std::string_view>>;
 
 std::vector<DeclaredTensor> declared_tensors(const Kernel& kernel) {
   const kir::Plan& plan = plan_of(kernel);
@@ -66,10 +67,11 @@ std::vector<DeclaredTensor> declared_tensors(const Kernel& kernel) {
   };
   std::vector<DeclaredTensor> tensors;
   for (const kir::Global& global : tensors_of(plan)) {
-    tensors.emplace_back(global.memory->name, global.role == BufferRole::kOutput,
-                         to_string(global.memory->type), formulas_of(global.shape),
-                         formulas_of(global.strides),
-                         global.row_count ? std::optional(global.row_count->name) : std::nullopt);
+    tensors.emplace_back(
+        global.memory->name, global.role == BufferRole::kOutput, to_string(global.memory->type),
+        formulas_of(global.shape), formulas_of(global.strides),
+        global.row_count ? std::optional(global.row_count->name) : std::nullopt, global.is_constant,
+        global.coding ? std::optional(to_string(*global.coding)) : std::nullopt);
   }
   return tensors;
 }

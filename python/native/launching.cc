@@ -8,11 +8,14 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <memory>
 #include <memory_resource>
+#include <utility>
 
 #include "python/native/crossing.h"
 #include "runtime/arguments.h"
 #include "runtime/cpu_runner.h"
+#include "runtime/device.h"
 #include "runtime/dlpack.h"
 #include "runtime/gpu.h"
 #include "search/api/kernel.h"
@@ -110,19 +113,29 @@ detail::Described description_of(const DLTensor& tensor) {
           tensor.strides};
 }
 
+/// The name of the constant at that position among them, or of the tensor among the others.
+const std::string& name_at(const kir::Plan& plan, size_t position, bool is_constant) {
+  for (const kir::Global& global : tensors_of(plan)) {
+    if (global.is_constant == is_constant && position-- == 0) return global.memory->name;
+  }
+  fail<InputError>("the kernel got more arrays than it has");
+}
+
 /// Each output's type, shape and strides, and the elements from its first to its last.
 using Integers = nb::typed<nb::tuple, int64_t, nb::ellipsis>;
 using OutputLayout = std::tuple<std::string_view, Integers, Integers, int64_t>;
 
+/// The `inputs` leave out the constants.
 std::vector<OutputLayout> output_layouts(const Kernel& kernel, const Arrays& inputs,
                                          std::vector<int64_t> sizes) {
   const kir::Plan& plan = plan_of(kernel);
   if (sizes.empty() && !plan.sizes.empty()) {
-    std::vector<detail::Described> described(std::min(inputs.size(), plan.globals.size()));
+    std::vector<detail::Described> described(tensors_of(plan).size());
     std::vector<const detail::Described*> pointers(described.size());
-    for (size_t i = 0; i < described.size(); ++i) {
+    for (size_t i = 0, given = 0; i < described.size() && given < inputs.size(); ++i) {
+      if (plan.globals[i].is_constant) continue;
       described[i] =
-          description_of(borrow_tensor(inputs[i], plan.globals[i].memory->name).dl_tensor);
+          description_of(borrow_tensor(inputs[given++], plan.globals[i].memory->name).dl_tensor);
       pointers[i] = &described[i];
     }
     sizes.resize(plan.sizes.size());
@@ -170,22 +183,103 @@ void* checked_workspace(const Kernel& kernel, nb::handle array, const DLDevice& 
   return aligned_workspace(tensor);
 }
 
+/// Where a kernel's constants lie, once they are prepared.
+struct Prepared {
+  void* address = nullptr;
+  /// The bytes before that in the array that holds them, which its owner keeps alive.
+  int64_t offset = 0;
+  DLDevice device{kDLCPU, 0};
+  /// Set if there is no such array.
+  std::shared_ptr<DeviceMemory> own;
+};
+
+/// Nothing if the kernel needs no preparing. Else as `unaligned_workspace_bytes`.
+std::optional<int64_t> unaligned_prepared_bytes(const Kernel& kernel) {
+  const auto bytes = static_cast<int64_t>(kernel.prepared_bytes());
+  if (bytes == 0 && std::ranges::none_of(plan_of(kernel).globals, &kir::Global::is_constant)) {
+    return std::nullopt;
+  }
+  return bytes + kWorkspaceAlignment - 1;
+}
+
+/// At the first aligned address of a flat array of bytes.
+Prepared prepared_in(const Kernel& kernel, nb::handle array) {
+  const DLTensor tensor = borrow_tensor(array, "prepared").dl_tensor;
+  auto* first = static_cast<std::byte*>(aligned_workspace(tensor));
+  const int64_t offset = first - first_byte_of(tensor);
+  if (tensor.ndim != 1 || std::cmp_less(tensor.shape[0] - offset, kernel.prepared_bytes())) {
+    fail<InputError>("the prepared constants need {} bytes, at a multiple of {}",
+                     kernel.prepared_bytes(), kWorkspaceAlignment);
+  }
+  if (is_cpu(plan_of(kernel).arch) != (tensor.device.device_type == kDLCPU)) {
+    fail<InputError>("the kernel is for {}, but its constants are on {}",
+                     arch_name(plan_of(kernel).arch),
+                     tensor.device.device_type == kDLCPU ? "the CPU" : "another kind of device");
+  }
+  return {first, offset, tensor.device};
+}
+
+/// For constants whose framework cannot allocate. `near` is the device of one of them.
+Prepared allocate_prepared(const Kernel& kernel, const DLDevice& near) {
+  const auto bytes = static_cast<int64_t>(kernel.prepared_bytes());
+  Prepared prepared;
+  if (is_cpu(plan_of(kernel).arch)) {
+    prepared.own = std::make_shared<DeviceMemory>(bytes);
+  } else {
+    const int gpu = near.device_type == kDLCUDA ? near.device_id : current_gpu().value_or(0);
+    prepared.device = {kDLCUDA, gpu};
+    prepared.own = std::make_shared<DeviceMemory>(Context(gpu), bytes);
+  }
+  prepared.address = prepared.own->data();
+  return prepared;
+}
+
 /// `threads` is the most that a CPU's kernel may use, or 0.
+Prepared prepare_arrays(const Kernel& kernel, const Arrays& constants, nb::handle memory,
+                        std::uintptr_t stream, bool waits, int threads) {
+  std::vector<Argument> arguments;
+  DLDevice device{kDLCPU, 0};
+  for (const nb::handle array : constants) {
+    const Borrowed borrowed =
+        borrow_tensor(array, name_at(plan_of(kernel), arguments.size(), true));
+    arguments.emplace_back(borrowed);
+    device = borrowed.dl_tensor.device;
+  }
+  Prepared prepared =
+      memory.is_none() ? allocate_prepared(kernel, device) : prepared_in(kernel, memory);
+
+  const Unlocked unlocked;
+  const ThreadLimit limit(threads);
+  kernel.prepare(arguments, prepared.address, std::bit_cast<void*>(stream));
+  if (waits) wait_for(kernel, std::bit_cast<void*>(stream));
+  return prepared;
+}
+
+/// The `arrays` leave out the constants.
 void launch_on_arrays(const Kernel& kernel, const Arrays& arrays, std::vector<int64_t> sizes,
-                      nb::handle workspace, std::uintptr_t stream, bool waits, int threads) {
+                      const Prepared* prepared, nb::handle workspace, std::uintptr_t stream,
+                      bool waits, int threads) {
   const kir::Plan& plan = plan_of(kernel);
-  check_tensor_count(plan, arrays.size());
   LaunchOptions options{.sizes = std::move(sizes), .stream = std::bit_cast<void*>(stream)};
   std::vector<Argument> arguments;
   arguments.reserve(arrays.size());
   DLDevice device_of_outputs{kDLCPU, 0};
   for (const nb::handle array : arrays) {
-    const Borrowed borrowed = borrow_tensor(array, plan.globals[arguments.size()].memory->name);
+    const Borrowed borrowed = borrow_tensor(array, name_at(plan, arguments.size(), false));
     arguments.emplace_back(borrowed);
     device_of_outputs = borrowed.dl_tensor.device;
   }
   if (!workspace.is_none() && kernel.workspace_bytes() > 0) {
     options.workspace = checked_workspace(kernel, workspace, device_of_outputs);
+  }
+  if (prepared != nullptr) {
+    const auto [kind, ordinal] = prepared->device;
+    if (kind == kDLCUDA && device_of_outputs.device_type == kDLCUDA &&
+        ordinal != device_of_outputs.device_id) {
+      fail<InputError>("the constants are on cuda:{}, but the outputs on cuda:{}", ordinal,
+                       device_of_outputs.device_id);
+    }
+    options.prepared = prepared->address;
   }
 
   const Unlocked unlocked;
@@ -202,7 +296,7 @@ class Launcher {
   /// most `threads()` threads. The graph has a workspace of so many bytes.
   Launcher(Kernel kernel, std::optional<int> gpu, int64_t workspace_bytes, nb::object threads)
       : kernel_(std::move(kernel)),
-        tensors_(tensors_of(plan_of(kernel_))),
+        has_prepared_(unaligned_prepared_bytes(kernel_).has_value()),
         has_workspace_(workspace_bytes > 0),
         threads_(std::move(threads)) {
     if (is_cpu(plan_of(kernel_).arch) == gpu.has_value()) {
@@ -214,25 +308,35 @@ class Launcher {
                        unaligned_workspace_bytes(kernel_), workspace_bytes);
     }
     if (gpu) context_.emplace(*gpu);
+    for (const kir::Global& global : tensors_of(plan_of(kernel_))) {
+      if (global.is_constant) continue;
+      names_.push_back(global.memory->name);
+      if (global.role == BufferRole::kInput) ++inputs_;
+    }
   }
 
-  /// Takes the inputs, the outputs, the workspace if the graph has one, the sizes and the stream.
+  /// Takes the inputs but for the constants, the prepared memory if the kernel has any, the
+  /// outputs, the workspace if the graph has one, the sizes and the stream.
   void operator()(const nb::args& given) const {
     std::array<std::byte, 512> stack;
     std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
-    std::pmr::vector<void*> addresses(tensors_.size(), &arena);
+    std::pmr::vector<void*> addresses(names_.size(), &arena);
     std::pmr::vector<int64_t> sizes(plan_of(kernel_).sizes.size(), &arena);
-    const size_t count = addresses.size() + (has_workspace_ ? 1 : 0) + sizes.size() + 1;
+    const size_t count =
+        addresses.size() + (has_prepared_ ? 1 : 0) + (has_workspace_ ? 1 : 0) + sizes.size() + 1;
     if (given.size() != count) {
       fail<InputError>("the launcher takes {} arguments, but got {}", count, given.size());
     }
 
     size_t next = 0;
-    for (; next < addresses.size(); ++next) {
-      const std::string& name = tensors_[next].memory->name;
-      addresses[next] = first_byte_of(borrow_tensor(given[next], name).dl_tensor);
-    }
+    const auto take = [&](std::string_view name) {
+      return first_byte_of(borrow_tensor(given[next++], name).dl_tensor);
+    };
     Arguments arguments{addresses, sizes};
+    for (size_t i = 0; i < addresses.size(); ++i) {
+      if (has_prepared_ && i == inputs_) arguments.prepared = take("prepared");
+      addresses[i] = take(names_[i]);
+    }
     if (has_workspace_) {
       arguments.workspace = aligned_workspace(borrow_tensor(given[next++], "workspace").dl_tensor);
     }
@@ -250,7 +354,10 @@ class Launcher {
 
  private:
   Kernel kernel_;
-  std::span<const kir::Global> tensors_;
+  /// Of the tensors that a launch takes, of which so many are inputs.
+  std::vector<std::string> names_;
+  size_t inputs_ = 0;
+  bool has_prepared_;
   bool has_workspace_;
   nb::object threads_;
   std::optional<Context> context_;
@@ -263,10 +370,16 @@ DLTensor view_of(nb::handle array, std::string_view name) {
 }
 
 void bind_launching(nb::module_& module, nb::class_<Kernel>& kernel) {
+  nb::class_<Prepared>(module, "Prepared").def_ro("offset", &Prepared::offset);
   kernel.def("workspace_bytes", unaligned_workspace_bytes)
+      .def("prepared_bytes", &Kernel::prepared_bytes)
+      .def("room_to_prepare", unaligned_prepared_bytes)
+      .def("prepare", prepare_arrays, "constants"_a, "memory"_a.none(), "stream"_a, "waits"_a,
+           "threads"_a)
+      .def("prepared_in", prepared_in, "memory"_a)
       .def("output_layouts", output_layouts, "inputs"_a, "sizes"_a)
-      .def("launch", launch_on_arrays, "arrays"_a, "sizes"_a, "workspace"_a.none(), "stream"_a,
-           "waits"_a, "threads"_a)
+      .def("launch", launch_on_arrays, "arrays"_a, "sizes"_a, "prepared"_a.none(),
+           "workspace"_a.none(), "stream"_a, "waits"_a, "threads"_a)
       .def(
           "launcher",
           [](const Kernel& self, std::optional<int> gpu, int64_t workspace_bytes,

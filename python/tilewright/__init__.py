@@ -3,7 +3,7 @@
 from tilewright import _native, _nvrtc
 from tilewright._database import Database
 from tilewright._errors import Error, InputError, ScheduleError
-from tilewright._kernel import Kernel, build, check, load
+from tilewright._kernel import BoundKernel, Kernel, build, check, load
 from tilewright._native import (
     REST,
     RESULT,
@@ -27,6 +27,7 @@ __all__ = [
     "REST",
     "RESULT",
     "BlockRef",
+    "BoundKernel",
     "CheckResult",
     "Database",
     "Error",

@@ -30,7 +30,8 @@ TYPE_NAMES = {
     "bf16": "bfloat16",
     "f32": "float32",
 }
-
+# A tensor of a coded type is of u8. PyTorch also has these, for the same bytes.
+CODED_TYPE_NAMES = {"e2m1": "float4_e2m1fn_x2", "e8m0": "float8_e8m0fnu"}
 
 NEEDS_GRADIENT = "it needs a gradient; launch under torch.no_grad(), or detach it"
 
@@ -76,6 +77,10 @@ class Framework:
         raise InputError(
             f"Tilewright cannot allocate a {type(like).__name__}; pass `out` and `workspace`"
         )
+
+    def lasting_part(self, flat: Array, start: int, length: int) -> Array:
+        """A view of an array from `empty`, which many launches will read."""
+        return flat[start : start + length]
 
 
 class _NumPy(Framework):
@@ -148,6 +153,14 @@ class _Torch(Framework):
         name, shape, strides, _ = layout
         allocate = self._empty_on_gpu if like.is_cuda else self._empty_on_cpu
         return allocate(shape, strides, self._types[name])
+
+    def lasting_part(self, flat: Array, start: int, length: int) -> Array:
+        # It gets a storage of its own, since Dynamo would guard on a view's offset.
+        dlpack = self.module.utils.dlpack
+        part = dlpack.from_dlpack(dlpack.to_dlpack(super().lasting_part(flat, start, length)))
+        # So that no CUDA graph copies it. `mark_static_address` does this, but imports Dynamo.
+        part._dynamo_static_input_type = "unguarded"
+        return part
 
 
 class _Jax(Framework):

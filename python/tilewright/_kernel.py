@@ -2,7 +2,8 @@ import hashlib
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from contextlib import nullcontext
+from typing import Any, NamedTuple, NoReturn
 from weakref import WeakValueDictionary
 
 from tilewright import _native
@@ -26,6 +27,9 @@ class Declared(NamedTuple):
     strides: Sequence[Formula]
     # The output that says how many of this one's rows are written, if the data decide that.
     row_count: str | None
+    is_constant: bool
+    # Its declared type, if it is one of those that u8 stands for.
+    coding: str | None
 
 
 def _wrong_count(what: str, names: Sequence[str], arrays: Sequence[Array]) -> InputError:
@@ -61,6 +65,12 @@ def _export_output(name: str, array: Array, launcher: Framework, stream: int) ->
     return exported
 
 
+def _most_threads() -> int:
+    """Or 0. OpenMP knows what `torch.set_num_threads` has set only in some threads."""
+    torch = sys.modules.get("torch")
+    return 0 if torch is None else int(torch.get_num_threads())
+
+
 # By `id`. Under torch.compile, an operator knows its kernel only by a digest.
 _alive: WeakValueDictionary[int, "Kernel"] = WeakValueDictionary()
 
@@ -83,6 +93,12 @@ class Kernel:
         self._tensors = [Declared(*tensor) for tensor in native.tensors()]
         self._inputs = [tensor.name for tensor in self._tensors if not tensor.is_output]
         self._outputs = [tensor.name for tensor in self._tensors if tensor.is_output]
+        self._constants = [tensor.name for tensor in self._tensors if tensor.is_constant]
+        # The bytes in which each call prepares the constants; None if it need not.
+        self._room_to_prepare = native.room_to_prepare()
+        # A BoundKernel has these. The array is None if no framework has allocated the memory.
+        self._prepared: _native.Prepared | None = None
+        self._prepared_array: Array | None = None
         self._fixed_layouts = None if native.ranges() else native.output_layouts([], ())
         self._workspace_bytes = needed = native.workspace_bytes()
         self._workspace_layout = "u8", (needed,), (1,), needed
@@ -107,6 +123,44 @@ class Kernel:
         """Enough for any sizes, and at any address."""
         return self._workspace_bytes
 
+    @property
+    def prepared_bytes(self) -> int:
+        """What the result of `bind` holds."""
+        return self._native.prepared_bytes()
+
+    def bind(self, /, **constants: Array) -> "BoundKernel":
+        """Prepares every `constant` tensor, and gives a kernel that takes the other inputs.
+
+        It waits for that, so the arrays may then be changed or freed.
+        """
+        if constants.keys() != set(self._constants):
+            raise InputError(
+                f"the constants to bind are ({', '.join(self._constants)}), "
+                f"but got ({', '.join(constants)})"
+            )
+        if self._room_to_prepare is None:
+            return BoundKernel(self, self._prepared, self._prepared_array)
+        like = constants[self._constants[0]] if constants else None
+        framework = framework_of(like)
+        with framework.switch_to(like) or nullcontext():
+            stream = framework.stream_of(like)
+            arrays = [_export(name, constants[name], framework, stream) for name in self._constants]
+            prepared, array = self._prepare(framework, like, arrays, stream, waits=True)
+        if array is not None:
+            array = framework.lasting_part(array, prepared.offset, self.prepared_bytes)
+        return BoundKernel(self, prepared, array)
+
+    def _prepare(
+        self, framework: Framework, like: Array, constants: list[object], stream: int, waits: bool
+    ) -> tuple[_native.Prepared, Array | None]:
+        """Also gives the array that holds the result, if the framework has arrays to write in."""
+        array = memory = None
+        if framework.module is not None and framework.has_mutable_arrays:
+            room = self._room_to_prepare or 0
+            array = framework.empty(like, ("u8", (room,), (1,), room))
+            memory = framework.export(array, None)
+        return self._native.prepare(constants, memory, stream, waits, _most_threads()), array
+
     def schedule(self, sizes: Sequence[int] = ()) -> Schedule:
         """The one that serves these values of the ranged sizes; with none, the largest."""
         return self._native.schedule(sizes)
@@ -126,6 +180,7 @@ class Kernel:
 
         Nothing is copied. The first array's framework gives the stream, and allocates `out` and
         `workspace` where they are None. The ranged sizes are read off the shapes, unless given.
+        Constants are prepared anew at each call, unless `bind` has done that.
         """
         if len(inputs) != len(self._inputs):
             raise _wrong_count("inputs", self._inputs, inputs)
@@ -148,8 +203,7 @@ class Kernel:
         else:
             like = (inputs or outputs)[0]
             framework = framework_of(like)
-            # OpenMP knows what `torch.set_num_threads` has set only in some threads.
-            threads = 0 if torch is None else torch.get_num_threads()
+            threads = _most_threads()
             if (device := framework.switch_to(like)) is None:
                 self._launch(framework, like, inputs, outputs, workspace, sizes, threads)
             else:
@@ -172,6 +226,13 @@ class Kernel:
         arrays: list[object] = []
         for array in inputs:
             arrays.append(_export(self._inputs[len(arrays)], array, framework, stream))
+        prepared = self._prepared
+        if self._room_to_prepare is not None:
+            named = dict(zip(self._inputs, arrays, strict=True))
+            constants = [named.pop(name) for name in self._constants]
+            arrays = list(named.values())
+            # Like the workspace below, the array may be reused only later on that stream.
+            prepared, _array = self._prepare(framework, like, constants, stream, framework.waits)
         if outputs:
             for name, array in zip(self._outputs, outputs, strict=True):
                 arrays.append(_export_output(name, array, framework, stream))
@@ -188,7 +249,24 @@ class Kernel:
             # The framework may reuse it as soon as this returns, but only later on that stream.
             workspace = framework.empty(like, self._workspace_layout)
             scratch = workspace if framework.has_exchange_api else framework.export(workspace, None)
-        self._native.launch(arrays, sizes, scratch, stream, framework.waits, threads)
+        self._native.launch(arrays, sizes, prepared, scratch, stream, framework.waits, threads)
+
+
+class BoundKernel(Kernel):
+    """A kernel that owns its prepared constants, from `Kernel.bind`. It takes the other inputs."""
+
+    def __init__(
+        self, kernel: Kernel, prepared: _native.Prepared | None, array: Array | None
+    ) -> None:
+        vars(self).update(vars(kernel))
+        # It is by that one that a compiled graph finds the code.
+        self._unbound = kernel
+        self._inputs = [name for name in kernel._inputs if name not in kernel._constants]
+        self._constants, self._room_to_prepare = [], None
+        self._prepared, self._prepared_array = prepared, array
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError("a bound kernel has no pickle; pickle the kernel, and bind it again")
 
 
 def load(

@@ -34,8 +34,8 @@ std::string title_of(const Workload& workload) {
     return join(program.with_role(role), ", ", [&](BufferId id) {
       const Buffer& buffer = program.buffer(id);
       return fmt::format(
-          "{}: {}[{}]", buffer.name, to_string(buffer.type),
-          join(buffer.shape, ", ", [](const Index& size) { return to_string(size); }));
+          "{}: {}[{}]", buffer.name, buffer.declared_type(),
+          join(buffer.declared_shape(), ", ", [](const Index& size) { return to_string(size); }));
     });
   };
   return fmt::format("{} -> {}", tensors(BufferRole::kInput), tensors(BufferRole::kOutput));

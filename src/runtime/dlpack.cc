@@ -55,10 +55,26 @@ std::string name_of_type(const Described& tensor) {
   return tensor.lanes == 1 ? name : fmt::format("{}_x{}", name, tensor.lanes);
 }
 
+/// DLPack's own name for a byte of a coded type, if it has one.
+std::string_view name_of_coded_byte(std::optional<Coding> coding) {
+  if (coding == Coding::kE2M1) return "float4_e2m1fn_x2";
+  return coding == Coding::kE8M0 ? "float8_e8m0fnu" : "";
+}
+
+/// For a message: how a caller's tensor differs from the program's.
+std::string packing_of(const kir::Global& global) {
+  if (!is_packed(global.coding)) return "";
+  return fmt::format(" (two {} to a byte, along the last axis)", to_string(*global.coding));
+}
+
 void check_type(const kir::Global& global, const Described& tensor) {
   if (type_of(tensor) == global.memory->type) return;
-  fail<InputError>("'{}' must be {}, but is {}", global.memory->name,
-                   to_string(global.memory->type), name_of_type(tensor));
+  const std::string name = name_of_type(tensor);
+  const std::string_view other = name_of_coded_byte(global.coding);
+  if (name == other && tensor.bits * tensor.lanes == 8) return;
+  fail<InputError>("'{}' must be {}{}{}{}, but is {}", global.memory->name,
+                   to_string(global.memory->type), other.empty() ? "" : " or ", other,
+                   packing_of(global), name);
 }
 
 void check_flags(const kir::Global& global, const Described& tensor) {
@@ -101,8 +117,8 @@ void check_layout(const kir::Plan& plan, const kir::Global& global, const Descri
   const auto value = [&](const kir::Expr& expr) { return plan.evaluate(expr, sizes); };
   const std::span<const int64_t> shape = checked_shape(global, tensor);
   if (!std::ranges::equal(global.shape, shape, {}, value)) {
-    fail<InputError>("'{}' must have the shape [{}], but has [{}]", global.memory->name,
-                     join(global.shape, ", ", value), join(shape, ", "));
+    fail<InputError>("'{}' must have the shape [{}]{}, but has [{}]", global.memory->name,
+                     join(global.shape, ", ", value), packing_of(global), join(shape, ", "));
   }
   if (std::ranges::count(shape, 0) > 0) return;
   int64_t compact = 1;

@@ -49,7 +49,9 @@ Patterns timed_inputs(const Workload& workload, std::span<const int64_t> sizes,
   Patterns patterns = computation_of(workload)->timing_case(sizes);
   for (size_t i = 0; i < files.size(); ++i) {
     if (files[i].empty()) continue;
-    Tensor own = read_npy(files[i], patterns.at(i).type);
+    const Program& program = impl_of(workload).program;
+    const Buffer& input = program.buffer(program.with_role(BufferRole::kInput).at(i));
+    Tensor own = read_npy(files[i], input.type, input.coding);
     if (own.elements() > 0) patterns[i] = std::move(own);
   }
   return patterns;
