@@ -41,6 +41,18 @@ __device__ __forceinline__ int to_e8m0_f32(float x) {
 })cuda"},
 
     // Pairs of 16-bit floats. Before sm_90, bf16 has only the fused multiply-add.
+    {.name = "low_half", .definition = R"cuda(
+__device__ __forceinline__ unsigned short low_half(int pair) {
+  unsigned short low, high;
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(low), "=h"(high) : "r"(pair));
+  return low;
+})cuda"},
+    {.name = "high_half", .definition = R"cuda(
+__device__ __forceinline__ unsigned short high_half(int pair) {
+  unsigned short low, high;
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(low), "=h"(high) : "r"(pair));
+  return high;
+})cuda"},
     {.name = "add_f16x2", .definition = R"cuda(
 __device__ __forceinline__ int add_f16x2(int a, int b) {
   asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));

@@ -18,6 +18,13 @@ std::string comment_from(std::string text) {
   return text;
 }
 
+/// The `left` of `left op right`, if the expression is that.
+const Expr* left_of(const Expr& expr, BitOp op, int64_t right) {
+  const auto* node = expr.as<Bitwise>();
+  const bool matches = node != nullptr && node->op == op && node->operands.back().as_int() == right;
+  return matches ? node->operands.data() : nullptr;
+}
+
 }  // namespace
 
 std::string identifier_from(std::string_view hint) {
@@ -190,7 +197,14 @@ Code KernelPrinter::bitwise(const Bitwise& node, DType result) {
     case BitOp::kReinterpret:
       break;
   }
-  if (result != DType::kF32 && node.operands[0].type() != DType::kF32) return resize(result, x[0]);
+  if (byte_size(node.operands[0].type()) == 2) return resize(result, x[0]);
+  if (byte_size(result) == 2) {
+    // A compiler sees through a word that is taken apart and put together again only by name.
+    const Expr* low = left_of(node.operands[0], BitOp::kAnd, 0xFFFF);
+    const Expr* high = low != nullptr ? left_of(*low, BitOp::kShiftRight, 16) : nullptr;
+    return high != nullptr ? bit_function("high_half", {print(*high)})
+                           : bit_function("low_half", {low != nullptr ? print(*low) : x[0]});
+  }
   return bit_function(result == DType::kF32 ? "f32_of_bits" : "bits_of_f32", x);
 }
 

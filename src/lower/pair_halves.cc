@@ -21,6 +21,8 @@ kir::Expr in_both_halves(std::uint64_t bits) {
   return kir::Expr(Scalar{i32, bits | (bits << kHalfBits)});
 }
 
+Expr whole(double value) { return Expr::constant(Scalar::of(i32, value)); }
+
 const Apply* as_operation(const Expr& value, Op op) {
   const auto* apply = value.as<Apply>();
   return apply != nullptr && apply->op == op ? apply : nullptr;
@@ -116,10 +118,17 @@ class HalfPairer {
   }
 
   std::optional<Shifted> shifted(const Expr& value) {
-    if (const auto field = fields(value); field && field->second >> mantissa_ == 0) {
-      const auto power = static_cast<double>(1 << mantissa_);
-      return Shifted{(field->first & in_both_halves(field->second)) | constant(power),
-                     Expr::constant(Scalar::of(i32, -power))};
+    if (const auto field = fields(value); field && field->second >> (mantissa_ + 1) == 0) {
+      const std::uint64_t top = std::uint64_t{1} << mantissa_;
+      const auto power = static_cast<double>(top);
+      const auto set = [&](std::uint64_t mask) {
+        return (field->first & in_both_halves(mask)) | constant(power);
+      };
+      if (field->second < top) return Shifted{set(field->second), whole(-power)};
+      if (type_ == f16) return std::nullopt;
+      // One more bit is the lowest of bf16's exponent, where it doubles the power.
+      const kir::Expr rest = combined(Op::kAdd, set(top), constant(-2 * power));
+      return Shifted{combined(Op::kAdd, set(field->second - top), rest), whole(0)};
     }
     const auto* apply = value.as<Apply>();
     if (apply == nullptr || !is_exact(value)) return std::nullopt;
