@@ -122,7 +122,7 @@ Expr translate_bits(const Node& node, const Names& names) {
   if (count < 1 || count > 31) fail_at(node.word.at, "bits takes 1 to 31 bits, not {}", count);
   const int64_t width = 8 * byte_size(word.type());
   if (!names.domain.proves(first) || !names.domain.proves(Index(width - count) - first)) {
-    fail_at(node.word.at, "the {} bits from {} on do not always lie within the {} of an {}", count,
+    fail_at(node.word.at, "the {} bits from {} on do not always lie within the {} of its {}", count,
             to_string(first), width, to_string(word.type()));
   }
   return bit_field(word, first, count);

@@ -127,6 +127,7 @@ std::vector<Table> operation_tables() {
     Table& table = tables.emplace_back(Table{operand_pairs(type)});
     table.add(Op::kAdd, Op::kMax, type, 2);
     table.add(Op::kNeg, Op::kAbs, type, 1);
+    if (type == i32) table.add(Op::kBitAnd, Op::kBitAnd, type, 2);
     table.add(Op::kLess, Op::kNotEqual, kBool, 2);
   }
   tables.back().add(Op::kDiv, Op::kPow, f32, 2);
@@ -134,6 +135,13 @@ std::vector<Table> operation_tables() {
   for (const double divisor : {6.0, -30.0, 401408.0, 0.1, -std::numbers::sqrt2, 8.0, 1e-30}) {
     tables.back().operations.push_back({Op::kDiv, f32, 1, Scalar::of(f32, divisor)});
   }
+  Table& bytes = tables.emplace_back(
+      Table{{}, {{Op::kFromE8M0, f32}, {Op::kShiftRight, i32, 1, from_bits(i32, 3)}}});
+  for (std::uint64_t code = 0; code < 256; ++code) bytes.rows.push_back({from_bits(i32, code)});
+  Table nibbles{{bytes.rows.begin(), bytes.rows.begin() + 16}, {{Op::kFromE2M1, f32}}};
+  Table encodings{{}, {{Op::kToE2M1, i32}, {Op::kToE8M0, i32}}};
+  for (const Scalar value : values_to_cast(f32)) encodings.rows.push_back({value});
+  tables.insert(tables.end(), {nibbles, encodings});
   tables.push_back(
       {operand_pairs(kBool), {{Op::kAnd, kBool, 2}, {Op::kOr, kBool, 2}, {Op::kNot, kBool, 1}}});
 

@@ -40,7 +40,8 @@ TEST(ProgramErrors, ShowTheLineWithAMark) {
 
 TEST(ProgramErrors, OfSyntax) {
   expect_reports({
-      {"@ouput Y: f32[] = 1", "expected size, input, let, output or allow, but found 'ouput'"},
+      {"@ouput Y: f32[] = 1",
+       "expected size, input, constant, let, output or allow, but found 'ouput'"},
       {"size @4", "expected a size's name"},
       {"size N @4", "expected '=' or 'in'"},
       {"size N = 1@..4", "a range is declared as 'size N in LOW..HIGH'"},

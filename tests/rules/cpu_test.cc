@@ -154,6 +154,7 @@ TEST(CpuRules, TransposeADepthwiseFilterOnce) {
 
 TEST(CpuRules, AreRightOnEverySample) {
   const std::vector<std::string> heads{"B=1", "H=2", "Q=5", "S=19", "D=8"};
+  const std::vector<std::string> layer{"M=5", "N=32", "K=128"};
   const std::map<std::string, std::vector<std::string>> reduced{
       {"attention", heads},
       {"attention_alibi", heads},
@@ -161,7 +162,9 @@ TEST(CpuRules, AreRightOnEverySample) {
       {"attention_causal", heads},
       {"attention_paged", {"B=2", "H=4", "D=8", "S=32", "Pool=5"}},
       {"attention_window", {"B=1", "H=1", "Q=19", "S=19", "D=8", "Window=6"}},
+      {"awq_linear", layer},
       {"classifier", {"M=9", "K=40"}},
+      {"compressed_tensors_linear", layer},
       {"conv3d", {"D=3", "H=4", "C=8"}},
       {"conv3d_planar", {"N=1", "C=3", "K=4", "S=5"}},
       {"conv_planar", {"N=2", "C=3", "K=8", "S=7"}},
@@ -172,10 +175,14 @@ TEST(CpuRules, AreRightOnEverySample) {
       {"fp8_linear", {"M=7", "N=128", "K=128"}},
       {"gated_mlp", {"M=7", "N=24", "K=40"}},
       {"gemm", {"M=13", "N=24", "K=40"}},
+      {"gptq_linear", layer},
+      {"int4_linear", layer},
       {"int8_conv", {"B=2", "H=3", "C=16"}},
       {"linear_logsumexp", {"M=5", "N=40", "K=16"}},
       {"linear_norm", {"M=5", "N=24", "K=16"}},
+      {"matmul_nbits", layer},
       {"max_pool", {"B=2", "H=6", "C=24"}},
+      {"mxfp4_linear", layer},
       {"narrow_mlp", {"M=7", "D=8", "H=24"}},
       {"norm_linear", {"M=1", "N=24", "K=40"}},
       {"rms_norm", {"M=5", "N=200"}},

@@ -10,6 +10,7 @@
 #include "tests/support/random_chain.h"
 #include "tests/support/random_conv_program.h"
 #include "tests/support/random_matmul.h"
+#include "tests/support/random_quantised.h"
 
 namespace tilewright::testing {
 namespace {
@@ -111,6 +112,10 @@ TEST(RandomConvolutions, AreRightInTheSimulator) {
   expect_right_in_simulator(random_conv_program, Seeds(40));
 }
 
+TEST(RandomQuantisedLayers, AreRightInTheSimulator) {
+  expect_right_in_simulator(random_quantised_program, Seeds(30));
+}
+
 TEST(RandomPrograms, ReplayToTheSameSource) {
   const Seeds seeds(40);
   for (int64_t seed = seeds.first; seed < seeds.end; ++seed) {
@@ -165,6 +170,11 @@ TEST(RandomGathersGpu, AreRight) {
   if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
   expect_right_on_gpu(random_gather_program, Seeds(20));
   expect_right_on_gpu(random_paged_attention, Seeds(8));
+}
+
+TEST(RandomQuantisedLayersGpu, AreRight) {
+  if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
+  expect_right_on_gpu(random_quantised_program, Seeds(30));
 }
 
 TEST(RandomChainsGpu, AreRight) {

@@ -79,4 +79,12 @@ inline constexpr std::array kSmallPrograms{
 
 inline Schedule unscheduled(const char* program) { return {parse(program), "sm_90"}; }
 
+inline constexpr const char* kCodedWeights = R"(
+  input X: f32[3, 20]
+  constant C: u4[2, 20]
+  constant S: f32[3]
+  let W: f32[j: 2, k: 20] = (C[j, k] - 8) * S[k / 8]
+  let P: f32[i: 3, j: 2] = sum(k: 20) X[i, k] * W[j, k]
+  output Y: f32[i: 3, j: 2] = P[i, j] + 1)";
+
 }  // namespace tilewright::testing

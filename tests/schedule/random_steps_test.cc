@@ -73,6 +73,11 @@ TEST(RandomSteps, EveryPrimitiveIsSavedAndReloaded) {
   const LoopRef tiles = balanced.split(balanced.get_loops(product)[0], {kRest, 16})[0];
   balanced.distribute({tiles}, 4, 1);
   balanced.balance(tiles, 2);
+  Schedule& packing = schedules.emplace_back(parse(kCodedWeights), "sm_80");
+  const BlockRef codes = packing.extract(packing.get_block(0), 2);
+  packing.split_iterator(codes, 1, 4);
+  packing.pack_bits(codes);
+  packing.prepare(codes);
   schedules.push_back(attention_schedule(parse(kCausalAttention)));
   for (int seed = 0; seed < 300; ++seed) {
     schedules.push_back(
