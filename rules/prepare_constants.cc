@@ -229,8 +229,8 @@ std::optional<BlockRef> define_operand(Schedule& schedule, BlockRef ref, int64_t
   const Expr factor = factors_of(*product)->at(which);
   const std::vector<AxisRole> all = roles_in(*product, which);
   const auto is_settled = [&](BufferId id) { return follows_from_constants(program, id); };
-  if (const Access* load = guarded_load(factor); load != nullptr && is_settled(load->buffer) &&
-                                                 has_lookup(program.load(*load))) {
+  if (const Access* load = guarded_load(factor);
+      load != nullptr && is_settled(load->buffer) && has_lookup(program.load(*load))) {
     for (const Index& index : load->indices) {
       const std::optional<size_t> position = iterator_at(*product, index);
       roles.push_back(position ? all[*position] : AxisRole::kBatch);
@@ -283,8 +283,9 @@ void prepare_constants(Schedule& schedule, BlockRef block) {
     Schedule trial = schedule;
     if (!try_to_prepare(trial, block, which)) continue;
     const std::string name = which == 0 ? "constant_first" : "constant_second";
-    // The kernels of a range must agree, so only a fixed size leaves the search a choice.
-    if (program_of(schedule).sizes.empty() &&
+    // The kernels of a range must agree, and codes that lie as stored would be decoded one by one.
+    const Expr prepared = factors_of(*site_of(trial, block))->at(which);
+    if (program_of(schedule).sizes.empty() && !reads_packed_words(program_of(trial), prepared) &&
         schedule.sample_branch(name, {"prepared", "as_stored"}) == 1) {
       continue;
     }

@@ -163,7 +163,8 @@ bool lay_out_part(Schedule& schedule, BlockRef block, const OperandPart& part,
   if (!has_own_rows || !axis_with(part, kK)) return false;
   if (is_cpu) {
     // VNNI packs its operands in the kernel.
-    if (operand.sum != f32) return false;
+    const int arch = state_of(schedule).target.arch;
+    if (operand.sum != f32 && (arch == kAvx2Vnni || arch == kAvx512Vnni)) return false;
     arrange_digits(schedule, block, part, panels(0));
     return true;
   }

@@ -62,7 +62,10 @@ TEST(Constants, HaveOnePreparedFormForAllKernelsOfARange) {
 }
 
 TEST(Constants, ThatPlansPrepareDifferentlyAreKeptForEach) {
-  const Workload workload = cpu_sample("int4_linear", {"M=4", "N=64", "K=128"});
+  const Workload workload = parse(R"(
+    input X: f16[4, 131]
+    constant W: f16[64, 131]
+    output Y: f16[i: 4, j: 64] = sum(k: 131) X[i, k] * W[j, k])");
   const kir::Plan prepared = plan_of(derived(workload, {}));
   const kir::Plan as_stored =
       plan_of(derived(workload, choosing({{"constant_second", "as_stored"}})));
@@ -131,6 +134,15 @@ TEST(Constants, ThatAnotherStatementReadsAreNotCopied) {
     output Y: f32[i: 4, k: 32] = sum(j: 32) H[i, j] * W[j, k])"),
                                          {}, *architecture("avx2")));
   EXPECT_EQ(prepared_bytes_of({plan}), constant_bytes_of(plan));
+}
+
+TEST(Constants, CannotBePreparedInANestThatALaunchNeeds) {
+  Schedule s(cpu_sample("mxfp4_linear", {"M=2", "N=16", "K=32"}), "avx2");
+  s.prepare(s.get_block(0));
+  EXPECT_TRUE(plan_of(s).kernels.front().prepares);
+  s.compute_at(s.get_block(0), s.get_loops(s.get_block(1)).front());
+  EXPECT_THAT([&] { plan_of(s); },
+              ::testing::ThrowsMessage<ScheduleError>(HasSubstr("cannot use")));
 }
 
 TEST(CpuRules, AreRightOnRandomQuantisedLayers) {

@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 
 #include "analysis/constants.h"
-#include "lower/lower.h"
 #include "tests/schedule/meaning.h"
 #include "tests/schedule/programs.h"
 
@@ -65,12 +64,8 @@ TEST(Prepare, TakesOnlyWhatFollowsFromConstants) {
   Schedule s(parse(kCodedWeights), "avx2");
   EXPECT_THAT([&] { s.prepare(s.get_block(1)); }, refused_for("more than constants"));
   s.prepare(s.get_block(0));
-  const kir::Plan plan = lower(program_of(s), state_of(s).target);
-  EXPECT_TRUE(plan.kernels.front().prepares);
-  EXPECT_FALSE(plan.kernels.back().prepares);
-
-  s.compute_at(s.get_block(0), s.get_loops(s.get_block(1)).front());
-  EXPECT_THAT([&] { lower(program_of(s), state_of(s).target); }, refused_for("cannot use"));
+  EXPECT_TRUE(prepares(program_of(s), 0));
+  EXPECT_FALSE(prepares(program_of(s), 1));
 }
 
 }  // namespace

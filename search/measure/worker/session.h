@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/executable.h"
 #include "search/measure/channel.h"
 #include "search/measure/protocol.h"
 #include "search/measure/worker/case_shelf.h"
