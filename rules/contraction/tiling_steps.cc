@@ -7,6 +7,7 @@
 #include "rules/common/loops.h"
 #include "rules/common/reductions.h"
 #include "rules/common/vector_access.h"
+#include "rules/contraction/prepared_layout.h"
 #include "schedule/queries.h"
 
 namespace tilewright {
@@ -32,10 +33,12 @@ void offer_split_k(MatmulForm& form) {
   const int64_t room =
       form.target().processors / ceil_div(results_of(*block), kResultsPerProcessor);
   const int64_t k = block->iterators[form.k].extent.as_constant().value_or(0);
-  if (k % kPartKMultiple != 0) return;
   Schedule& schedule = form.schedule;
+  const int64_t multiple =
+      reads_packed_words(program_of(schedule), block->value) ? kPreparedTerms : kPartKMultiple;
+  if (k % multiple != 0) return;
   const int64_t parts = choose_parts(
-      schedule, "split", {.most = std::min(room, k / kLeastPartK), .divides = k / kPartKMultiple});
+      schedule, "split", {.most = std::min(room, k / kLeastPartK), .divides = k / multiple});
   if (parts == 1) return;
   schedule.rfactor(
       schedule.split(own_loops(schedule, form.products[0])[form.k], {parts, kRest})[0]);
