@@ -112,7 +112,7 @@ def _fold_integers(node: Node) -> bool:
 
 
 def _results(node: Node) -> list[Array]:
-    arrays = [tensor.load() if tensor and tensor.load else None for tensor in node.inputs]
+    arrays = [tensor and tensor.elements() for tensor in node.inputs]
     if node.op == "CastLike":
         arrays[1] = np.zeros((), helper.tensor_dtype_to_np_dtype(node.tensor(1).kind))
     return by_reference(node, arrays)

@@ -77,6 +77,8 @@ class Model:
         programs, misses = programs_in(model.graph, allow)
         if misses:
             raise refusal_of(misses)
+        for tensor in (tensor for tensor in model.inputs.values() if tensor.shape is None):
+            raise InputError(tensor.why_no_shape)
         self._inputs = [
             Tensor(t.name, t.kind, t.sizes, limits=t.limits) for t in model.inputs.values()
         ]

@@ -116,6 +116,10 @@ class Tensor:
             return self.load() if self.load and self.is_small else None
         return None
 
+    def elements(self) -> Array | None:
+        """However many they are, if they are known. Raises InputError."""
+        return self.load() if self.load and self.array is None else self.array
+
     @property
     def is_constant(self) -> bool:
         return self.load is not None and (self.array is None or self.array.dtype != object)
