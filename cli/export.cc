@@ -198,6 +198,7 @@ Exit export_command(const Options& options) {
                            .set("header", header)
                            .set("source", source)
                            .set("workspace_bytes", files.workspace_bytes)
+                           .set("prepared_bytes", files.prepared_bytes)
                            .line()
                      : fmt::format("{}\n  {}\n  {}", title_of(space.workload), header, source));
     return Exit::kDone;

@@ -3,6 +3,7 @@
 
 #include "codegen/c.h"
 #include "export/dialect.h"
+#include "ir/cpu_entry.h"
 #include "runtime/compile.h"
 #include "support/text.h"
 
@@ -49,6 +50,7 @@ Dialect c_dialect(std::span<const kir::Plan> plans) {
       .extension = ".c",
       .compiler = "cc",
       .launching = "Runs the kernels, and returns when they are done. `stream` is not used.",
+      .copy = "  __builtin_memcpy({}, {}, {});\n",
       .other_error = "\"no such status\""};
   CLibrary library;
   std::string functions;
@@ -57,9 +59,13 @@ Dialect c_dialect(std::span<const kir::Plan> plans) {
     functions += "\n" + print_c_functions(plan, entry, true, library);
     // The kernels' sizes are `long long`, which int64_t need not be.
     const auto size = [&](const kir::Size& one) { return host_code(plan, one.variable); };
-    dialect.runs.push_back(
-        fmt::format("  const long long values[] = {{{}}};\n  {}(arrays, values);\n  return 0;\n",
-                    plan.sizes.empty() ? "0" : join(plan.sizes, ", ", size), entry));
+    const auto call = [&](std::string_view suffix) {
+      return fmt::format("  {}{}(arrays, (const long long[]){{{}}});\n", entry, suffix,
+                         plan.sizes.empty() ? "0" : join(plan.sizes, ", ", size));
+    };
+    const bool prepares = std::ranges::any_of(plan.kernels, &kir::Kernel::prepares);
+    dialect.preparations.push_back(prepares ? call(kir::kCpuPreparationSuffix) : "");
+    dialect.runs.push_back(call(""));
   }
   std::vector<std::string> flags = c_flags(arch);
   const bool is_parallel = functions.find("#pragma omp") != std::string::npos;

@@ -203,17 +203,20 @@ Dialect cuda_dialect(std::span<const kir::Plan> plans, Refusals& refusals) {
           "Queues the kernels on `stream`, a cudaStream_t of the current device, and does not\n"
           "wait. A positive status is a cudaError_t.",
       .kernels = kernel_section(plans),
+      .copy =
+          "  if (const int status = cudaMemcpyAsync({}, {}, {}, cudaMemcpyDefault,\n"
+          "                                         (cudaStream_t)stream)) return status;\n",
       .other_error = "cudaGetErrorString((cudaError_t)status)"};
   bool has_kernels = false;
   bool has_maps = false;
   for (const kir::Plan& plan : plans) {
+    std::string& preparation = dialect.preparations.emplace_back();
     std::string& run = dialect.runs.emplace_back();
     for (const kir::Kernel& kernel : plan.kernels) {
-      run += print_launch(plan, kernel, refusals);
+      (kernel.prepares ? preparation : run) += print_launch(plan, kernel, refusals);
       has_kernels = true;
       has_maps = has_maps || !kernel.maps.empty();
     }
-    run += "  return 0;\n";
   }
   if (has_kernels) {
     dialect.helpers = fmt::format(

@@ -1,6 +1,7 @@
 // The parts of an export: what it has of its own for each kind of target, and its header.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -46,11 +47,15 @@ struct Dialect {
   std::string launching;
   /// The start of the source: the kernels, which no other file sees.
   std::string kernels;
-  /// What the `runs` call. It follows the header.
+  /// What the statements below call. It follows the header.
   std::string helpers;
-  /// For each plan, statements that run it and return a status. They see `arrays`, with the address
-  /// of each of its globals, `sizes` and `stream`.
+  /// For each plan, statements that run the kernels which prepare, and those that run the others.
+  /// They see `arrays`, with the address of each of its globals, `sizes` and `stream`, and return
+  /// only a failure's status.
+  std::vector<std::string> preparations;
   std::vector<std::string> runs;
+  /// Likewise for a copy: the format of a statement, given where to, where from, and the bytes.
+  std::string copy;
   /// The message for a `status` that is no refusal.
   std::string other_error;
 };
@@ -61,13 +66,34 @@ Dialect c_dialect(std::span<const kir::Plan> plans);
 
 // ---- header.cc ----
 
-/// The exported functions' heads, and the names of `launch`'s tensors and sizes.
+/// A pointer that an exported function takes.
+struct Pointer {
+  std::string parameter;
+  /// Its position among the plans' globals. The prepared memory has none.
+  std::optional<size_t> global;
+  bool is_written = false;
+};
+
+/// The bytes that must divide it, whichever plan runs.
+int64_t alignment_in_all(const Export& exported, const Pointer& pointer);
+bool may_be_in_place(const Export& exported, const Pointer& input, const Pointer& output);
+
+/// The exported functions' heads, and their pointers and sizes.
 struct Interface {
   explicit Interface(const Export& exported);
 
-  std::vector<std::string> tensors;
+  /// The position in `tensors` of a global that is no constant, or of the prepared memory.
+  size_t position_of(std::optional<size_t> global) const;
+
+  /// Those of `launch`: the inputs but for the constants, the prepared memory, and the outputs.
+  std::vector<Pointer> tensors;
+  /// Those of `prepare`: the constants, then the prepared memory. Empty if there are no constants,
+  /// and then neither it nor `prepared_bytes` is exported.
+  std::vector<Pointer> constants;
   std::vector<std::string> sizes;
   std::string workspace_bytes;
+  std::string prepared_bytes;
+  std::string prepare;
   std::string launch;
   std::string launch_array;
   std::string error;

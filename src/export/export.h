@@ -44,6 +44,7 @@ struct ExportedFiles {
   /// For the source's compiler.
   std::vector<std::string> flags;
   int64_t workspace_bytes = 0;
+  int64_t prepared_bytes = 0;
 };
 
 /// Throws InputError unless it can name both files and C functions.

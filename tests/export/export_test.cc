@@ -13,6 +13,7 @@
 #include "search/evolve/default_schedule.h"
 #include "search/measure/check.h"
 #include "tests/support/scratch_folder.h"
+#include "tests/support/tensors.h"
 
 namespace tilewright {
 namespace {
@@ -36,6 +37,26 @@ Export export_of(const std::string& name, const Workload& workload, const Target
           .in_place = AliasingRule(workload).in_place()};
 }
 
+/// Its constants stand on both sides of its input. Of its four plans, which serve M = 1, 2, 3 and
+/// 4, the first prepares T, the next two share a preparation of T and U, and the last has none.
+Export export_with_constants(const Target& target) {
+  const Workload workload = parse(
+      "size M in 1..4\nconstant W: u4[4]\ninput X: f32[M, 4]\nconstant B: f32[4]\n"
+      "let T: f32[j: 4] = 2 * W[3 - j]\nlet U: f32[j: 4] = B[3 - j] + 1\n"
+      "output Y: f32[i: M, j: 4] = X[i, j] * T[3 - j] + U[3 - j]");
+  Export exported{.name = "scaled", .serves = {{{1, 1}}, {{2, 2}}, {{3, 3}}}};
+  for (const int prepared_blocks : {1, 2, 2, 0}) {
+    Schedule schedule(workload, target.arch_name());
+    for (int i = 0; i < 3; ++i) {
+      const BlockRef block = schedule.get_block(i);
+      if (i < prepared_blocks) schedule.prepare(block);
+      if (!target.is_cpu()) schedule.bind(schedule.get_loops(block).back(), Unit::kThread);
+    }
+    exported.plans.push_back(make_candidate(std::move(schedule)).plan);
+  }
+  return exported;
+}
+
 class Exporting : public testing::Test {
  protected:
   /// Builds them into one library, with every warning an error.
@@ -44,7 +65,9 @@ class Exporting : public testing::Test {
     std::string objects;
     bool is_cuda = false;
     for (const Export& exported : exports) {
-      const auto [header, source, workspace] = print_export(exported);
+      const ExportedFiles files = print_export(exported);
+      const ExportedFile& header = files.header;
+      const ExportedFile& source = files.source;
       folder.write(header.name, header.text);
       folder.write(source.name, source.text);
       constexpr std::string_view kLead = "// Build with: ";
@@ -120,6 +143,52 @@ class Exporting : public testing::Test {
     }
   }
 
+  void expect_one_preparation_serves_all_sizes(const Target& target) {
+    build({export_with_constants(target)});
+    const std::unique_ptr<Device> device = open_device(target);
+    const auto allocate = [&](const char* bytes) {
+      return device->allocate(static_cast<int64_t>(function<size_t()>(bytes)()));
+    };
+    const auto upload = [&](const Tensor& tensor) {
+      DeviceMemory memory = device->allocate(std::ssize(tensor.data));
+      device->upload(memory.data(), tensor.data);
+      return memory;
+    };
+    const DeviceMemory prepared = allocate("scaled_prepared_bytes");
+    const DeviceMemory workspace = allocate("scaled_workspace_bytes");
+    const DeviceMemory w = upload(tensor_of(u8, {2}, {0x21, 0xF3}));
+    const DeviceMemory b = upload(tensor_of(f32, {4}, {100, 200, 300, 400}));
+    const DeviceMemory x = upload(tensor_of(f32, {16}, std::vector<double>(16, 1)));
+    const DeviceMemory y = device->allocate(x.size());
+    const auto prepare = [&](const void* first, const void* second, void* memory) {
+      using Prepare = int(const void*, const void*, void*, void*);
+      return std::string(function<const char*(int)>("scaled_error")(
+          function<Prepare>("scaled_prepare")(first, second, memory, device->queue())));
+    };
+    // The copies of W and B, and two preparations.
+    EXPECT_EQ(prepared.size(), 5 * 256);
+    EXPECT_EQ(prepare(w.data(), nullptr, prepared.data()), "the pointer to 'B' is null");
+    EXPECT_THAT(prepare(prepared.data() + 16, b.data(), prepared.data()), HasSubstr("overlaps W"));
+    EXPECT_EQ(launch("scaled", {x.data(), nullptr, y.data()}, {1}, workspace.data()),
+              "the pointer to 'prepared' is null");
+    EXPECT_EQ(launch("scaled", {x.data(), prepared.data(), prepared.data()}, {1}, workspace.data()),
+              "the output Y overlaps prepared");
+
+    ASSERT_EQ(prepare(w.data(), b.data(), prepared.data()), "no error");
+    for (const DeviceMemory* freed : {&w, &b})
+      device->fill(freed->data(), freed->size(), kPoisons[0]);
+    for (int64_t rows = 1; rows <= 4; ++rows) {
+      device->fill(y.data(), y.size(), kPoisons[0]);
+      device->fill(workspace.data(), workspace.size(), kPoisons[0]);
+      EXPECT_EQ(launch("scaled", {x.data(), prepared.data(), y.data()}, {rows}, workspace.data(),
+                       device->queue()),
+                "no error");
+      Tensor last_row = Tensor::zeros(f32, {4});
+      device->download(last_row.data, y.data() + ((rows - 1) * std::ssize(last_row.data)));
+      EXPECT_THAT(numbers_in(last_row), testing::ElementsAre(103, 205, 307, 431)) << rows;
+    }
+  }
+
   static bool has_nvcc() { return std::system("command -v nvcc >/dev/null") == 0; }
 
   ScratchFolder folder;
@@ -148,10 +217,21 @@ TEST_F(ExportingGpu, SeveralLinkIntoOneProgramAndAreRight) {
                         "conv2d n=0..40 h=8 w=8 c=64 k=64 r=3 s=3 pad=1");
 }
 
+TEST_F(Exporting, OnePreparationServesAllSizesOnTheCpu) {
+  expect_one_preparation_serves_all_sizes(resolve_target("cpu"));
+  EXPECT_THAT(folder.read("scaled.h"), HasSubstr("in_W: u4[4], two to a byte"));
+}
+
+TEST_F(ExportingGpu, OnePreparationServesAllSizes) {
+  if (gpu_count() == 0 || !has_nvcc()) GTEST_SKIP() << "no GPU, or no nvcc";
+  expect_one_preparation_serves_all_sizes(resolve_target("cuda"));
+}
+
 TEST_F(Exporting, CudaBuildsWithNvccWhateverTheNames) {
   if (!has_nvcc()) GTEST_SKIP() << "no nvcc";
   build({export_of("product", parse("matmul m=1..300 n=128 k=192"), resolve_target("sm_90")),
-         export_of("int", parse(kAwkwardProgram), resolve_target("sm_80"))});
+         export_of("int", parse(kAwkwardProgram), resolve_target("sm_80")),
+         export_with_constants(resolve_target("sm_90"))});
   alignas(256) static std::array<std::array<char, 65536>, 3> memory;
   EXPECT_THAT(launch("product", {memory[0].data() + 2, memory[1].data(), memory[2].data()}, {8}),
               HasSubstr("needs 'A' at a multiple of 16 bytes"));
