@@ -101,18 +101,20 @@ Rule product_rule(const Target& target, const std::vector<std::string>& families
 std::vector<Rule> default_rules(const Target& target, const std::vector<std::string>& families) {
   const Rule chains = fuse_chains(chain_tilings_for(target, families));
   if (target.is_cpu()) {
-    return {prepare_constants,
-            chains,
-            auto_inline,
-            split_residues,
-            tile_or_leave(target, families),
-            split_reduction,
-            vectorize_rows,
-            vectorize_results};
+    return {prepare_constants, chains,         auto_inline,
+            group_rows,        split_residues, tile_or_leave(target, families),
+            split_reduction,   vectorize_rows, vectorize_results};
   }
-  return {choose_launch,   prepare_constants, chains,
-          auto_inline,     split_residues,    tile_or_leave(target, families),
-          split_reduction, fuse_rows,         auto_bind};
+  return {choose_launch,
+          prepare_constants,
+          chains,
+          auto_inline,
+          group_rows,
+          split_residues,
+          tile_or_leave(target, families),
+          split_reduction,
+          fuse_rows,
+          auto_bind};
 }
 
 void apply_rules(Schedule& schedule, const std::vector<Rule>& rules) {

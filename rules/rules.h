@@ -44,6 +44,10 @@ void prepare_constants(Schedule& schedule, BlockRef block);
 /// Folds an elementwise temporary into its readers. Where that repeats work, it is a decision.
 void auto_inline(Schedule& schedule, BlockRef block);
 
+/// Sorts the rows of a product that pick their other factor by an index from data, so that it can
+/// be tiled.
+void group_rows(Schedule& schedule, BlockRef block);
+
 /// Has a reduction skip the terms that a remainder of its indices rules out.
 void split_residues(Schedule& schedule, BlockRef block);
 

@@ -118,6 +118,7 @@ void bind_block_steps(nb::class_<Schedule>& steps) {
       .def("extract", &Schedule::extract, "block"_a, "part"_a)
       .def("pack_bits", &Schedule::pack_bits, "block"_a)
       .def("prepare", &Schedule::prepare, "block"_a)
+      .def("group_rows", &Schedule::group_rows, "products"_a, "factor"_a, "rows"_a)
       .def(
           "convert_factor",
           [](Schedule& self, BlockRef block, int64_t factor, nb::handle type) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/contraction.h"
+#include "rules/contraction/tiling_steps.h"
 #include "schedule/queries.h"
 
 namespace tilewright {
@@ -18,7 +19,9 @@ Rule tile_products(std::vector<Tiling> tilings) {
       matching.push_back(&tiling);
       names.push_back(tiling.name);
     }
-    if (!matching.empty()) matching[schedule.sample_branch("group", names)]->apply(schedule, ref);
+    if (matching.empty()) return;
+    matching[schedule.sample_branch("group", names)]->apply(schedule, ref);
+    trim_empty_tiles(schedule, ref);
   };
 }
 

@@ -4,6 +4,8 @@
 
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
+#include "analysis/loop_modes.h"
+#include "analysis/row_groups.h"
 #include "rules/common/loops.h"
 #include "rules/common/reductions.h"
 #include "rules/common/vector_access.h"
@@ -69,6 +71,20 @@ bool has_idle_steps(const MatmulForm& form) {
            std::ranges::any_of(block->iterators, is_step) &&
            std::ranges::none_of(std::array{form.axes[kM], form.axes[kN], form.k}, has_axis);
   });
+}
+
+bool has_grouped_rows(const MatmulForm& form) {
+  return !where_used(program_of(form.schedule), *form.site()).empty();
+}
+
+void trim_empty_tiles(Schedule& schedule, BlockRef product) {
+  const BlockSite site = site_of(schedule, product);
+  if (where_used(program_of(schedule), *site).empty()) return;
+  for (const LoopRef loop : schedule.get_loops(product)) {
+    const LoopSite each = loop_site(schedule, loop);
+    if (!picks_tiles(*each) && !std::holds_alternative<Serial>(each->mode)) return;
+    if (each->extent != 1 && !where_used(program_of(schedule), each).empty()) schedule.trim(loop);
+  }
 }
 
 size_t position_in_copy(const Block& block, const Expr& factor, size_t iterator) {

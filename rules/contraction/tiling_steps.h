@@ -40,6 +40,12 @@ ProblemShape problem_shape(const MatmulForm& form);
 /// Whether both factors are zero in some steps of the window, whatever M, N and K are.
 bool has_idle_steps(const MatmulForm& form);
 
+/// Whether the data says which rows each of the batch has, as after `group_rows`. It looks at the
+/// epilogue, so the sums must be in registers.
+bool has_grouped_rows(const MatmulForm& form);
+/// For a product that has been tiled: skips the tiles that then have no row.
+void trim_empty_tiles(Schedule& schedule, BlockRef product);
+
 /// The block that copies an operand to a faster memory.
 struct OperandCopy {
   BlockRef block{};

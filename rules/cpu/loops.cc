@@ -39,6 +39,14 @@ LoopRef offer_in_parallel(Schedule& schedule, const std::vector<LoopRef>& loops,
   return run_in_parallel(schedule, loops);
 }
 
+LoopRef deal_in_turn(Schedule& schedule, const std::vector<LoopRef>& loops) {
+  const std::vector<LoopRef> parts =
+      fuse_and_split(schedule, loops, {state_of(schedule).target.processors});
+  schedule.reorder(chain({{parts.back()}, {parts.begin(), parts.end() - 1}}));
+  schedule.parallel(parts.back());
+  return parts.end()[-2];
+}
+
 void vectorize_in_steps(Schedule& schedule, BlockRef block, LoopRef loop) {
   const int64_t lanes = state_of(schedule).target.lanes();
   const Index extent = loop_site(schedule, loop)->extent;

@@ -97,7 +97,7 @@ void add_packing_of_a(State& s) {
   if (needs_cast(s, kM)) s.schedule.hoist_cast(s.products[0], s.factors[kM]);
   const bool is_read_by_several_tasks =
       s.problem.extents[kN] > s.tile.blocks * s.tile.panels * s.tile.n;
-  if (is_read_by_several_tasks || choice == "bordered") options.emplace_back("once");
+  if ((is_read_by_several_tasks && !has_grouped_rows(s)) || choice == "bordered") options.emplace_back("once");
   const std::string level = sample_if_several(s.schedule, "rows_for", options);
   packing.level = level == "tile"   ? &PackingLevels::m_tile
                   : level == "task" ? &PackingLevels::task
@@ -196,7 +196,7 @@ void add_packing_of_b(State& s) {
   });
   const auto* load = value.as<Access>();
   std::vector<std::string> options{"packed"};
-  if (s.tile.m_tasks > 1) options.emplace_back("packed_once");
+  if (s.tile.m_tasks > 1 && !has_grouped_rows(s)) options.emplace_back("packed_once");
   if (load != nullptr && is_n_major && s.instruction_k == 1 && !s.pads_k &&
       s.tile.m_tiles <= kMostTilesInPlace && is_linear_in(*load, product->iterators[s.k].var)) {
     options.insert(options.begin(), "in_place");

@@ -121,7 +121,7 @@ class RowScheduler {
 
     bind_rows(kernel.stores);
     for (const BlockRef block : std::views::reverse(inner)) {
-      site_of(schedule_, block)->combine ? attach_reduction(block) : attach_values(block);
+      site_of(schedule_, block)->combine ? attach_reduction(schedule_, block, per_row_, team()) : attach_values(block);
     }
   }
 
@@ -227,15 +227,6 @@ class RowScheduler {
     const std::vector<LoopRef> parts =
         fuse_and_split(schedule_, columns, {unrolled_, threads_, lanes_});
     bind_steps(schedule_, block, {parts[2], parts[0], parts[1], parts[3]}, team());
-  }
-
-  void attach_reduction(BlockRef partial) {
-    const BlockRef total = factor_by_thread(schedule_, partial, team());
-    schedule_.compute_at(total, per_row_);
-    const LoopsByKind across = loops_by_kind(schedule_, total);
-    put_in_order(schedule_, {across.spatial, across.reducing});
-    schedule_.bind(across.reducing.at(0), Unit::kThread);
-    attach_partial_results(schedule_, partial, per_row_, team());
   }
 
   RowTeam team() const { return {threads_, unrolled_, lanes_}; }

@@ -28,6 +28,15 @@ void attach_partial_results(Schedule& schedule, BlockRef partial, LoopRef per_ro
   bind_steps(schedule, partial, {own.spatial.back(), steps[0], steps[1], own.reducing.at(1)}, team);
 }
 
+void attach_reduction(Schedule& schedule, BlockRef partial, LoopRef per_row, const RowTeam& team) {
+  const BlockRef total = factor_by_thread(schedule, partial, team);
+  schedule.compute_at(total, per_row);
+  const LoopsByKind across = loops_by_kind(schedule, total);
+  put_in_order(schedule, {across.spatial, across.reducing});
+  schedule.bind(across.reducing.at(0), Unit::kThread);
+  attach_partial_results(schedule, partial, per_row, team);
+}
+
 void bind_steps(Schedule& schedule, BlockRef block, const TeamLoops& loops, const RowTeam& team) {
   put_in_order(schedule, {{loops.threads, loops.rounds, loops.steps, loops.lanes}});
   schedule.bind(loops.threads, Unit::kThread);

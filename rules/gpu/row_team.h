@@ -21,6 +21,8 @@ BlockRef factor_by_thread(Schedule& schedule, BlockRef partial, const RowTeam& t
 /// Once that block is under `per_row`: has the team compute the partial results there.
 void attach_partial_results(Schedule& schedule, BlockRef partial, LoopRef per_row,
                             const RowTeam& team);
+/// Both steps, for a result that is read under `per_row`.
+void attach_reduction(Schedule& schedule, BlockRef partial, LoopRef per_row, const RowTeam& team);
 
 struct TeamLoops {
   LoopRef threads{};

@@ -18,6 +18,7 @@ extern const Primitive kComputeInline, kReverseComputeInline;                 //
 extern const Primitive kTransformBlockLayout, kSplitIterator;                 // iterators.cc
 extern const Primitive kSkipTerms;                                            // skip_terms.cc
 extern const Primitive kExtract, kPackBits, kPrepare;                         // prepare.cc
+extern const Primitive kGroupRows;                                            // group_rows.cc
 extern const Primitive kPad;                                                  // pad.cc
 extern const Primitive kDecomposeReduction;                                   // reduction.cc
 extern const Primitive kRfactor;                                              // rfactor.cc
@@ -66,6 +67,7 @@ inline constexpr std::array kPrimitives{
     &kExtract,
     &kPackBits,
     &kPrepare,
+    &kGroupRows,
     &kPad,
     &kDecomposeReduction,
     &kRfactor,

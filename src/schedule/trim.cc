@@ -7,6 +7,9 @@
 // Each condition of a mask is tried in turn. The body is folded as if that condition failed in all
 // of an iteration, and the iteration is idle if no block then changes what outlives it. A length
 // from data, as in `j < Length[b]`, becomes a lookup first, so that its select is such a mask.
+//
+// An iteration is also idle if the data leaves it no row to store (analysis/row_groups.h). That
+// alone may trim a loop whose iterations go to CTAs or cores.
 
 #include <algorithm>
 #include <map>
@@ -15,6 +18,7 @@
 #include "analysis/lookups.h"
 #include "analysis/loop_modes.h"
 #include "analysis/masks.h"
+#include "analysis/row_groups.h"
 #include "schedule/primitives.h"
 #include "support/map_to_vector.h"
 
@@ -142,10 +146,14 @@ void look_up_lengths(Program& program, const LoopSite& loop) {
 
 /// A loop with no idle iterations stays as it is.
 void trim_loop(Program& program, const LoopSite& site) {
-  require_serial(*site);
-  look_up_lengths(program, site);
+  Guard needed = where_used(program, site);
+  if (!picks_tiles(*site)) {
+    require_serial(*site);
+    look_up_lengths(program, site);
+    needed.require_all(Trimmer(program, site).needs());
+  }
   Loop loop = *locate<Loop>(program, site->id);
-  loop.guard.require_all(Trimmer(program, site).needs());
+  loop.guard.require_all(needed);
   update(program, std::move(loop));
 }
 

@@ -70,6 +70,11 @@ std::vector<LoopRef> split_levels(State& s, BlockRef product) {
   std::ranges::stable_partition(stages, [&](LoopRef loop) { return !is_fixed(schedule, loop); });
   std::vector<LoopRef> in_stage{m[0], k[1], m[1], m[2], n[0], k[2]};
 
+  if (has_grouped_rows(s)) {
+    // Neighbours in the batch mostly share an operand, so the rasterization's bands run along it.
+    std::ranges::stable_partition(
+        s.tile_loops, [&](LoopRef loop) { return loop_site(schedule, loop)->extent == 1; });
+  }
   std::vector<LoopRef> outer = cta_loops(s);
   if (s.ping_pong_loop) outer.push_back(*s.ping_pong_loop);
   schedule.reorder(chain({outer, stages, in_stage}));
