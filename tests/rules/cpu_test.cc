@@ -172,6 +172,8 @@ TEST(CpuRules, AreRightOnEverySample) {
       {"conv_upsampling", {"N=1", "C=8", "S=3"}},
       {"cross_entropy", {"T=5", "Words=200"}},
       {"embedding_norm", {"T=5", "Words=9", "D=200"}},
+      {"expert_layer", {"T=5", "Experts=3", "Chosen=2", "D=16", "H=8"}},
+      {"expert_linear", {"M=13", "Experts=3", "N=24", "K=40"}},
       {"fp8_linear", {"M=7", "N=128", "K=128"}},
       {"gated_mlp", {"M=7", "N=24", "K=40"}},
       {"gemm", {"M=13", "N=24", "K=40"}},

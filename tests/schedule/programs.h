@@ -73,9 +73,19 @@ inline constexpr const char* kLookups = R"(
   let S: f32[i: 6] = sum(j: 6) select(j <= Place[i], pad(P[Next[i], j], 1), 0)
   output Y: f32[i: 6] = S[i] + Next[i] + pad(X[0, Next[i]], 0))";
 
+/// Blocks: G, U, Y. Each row picks its weights, and some pick none.
+inline constexpr const char* kRoutedProducts = R"(
+  input E: i32[3, 2]
+  input X: f16[3, 4]
+  input Gate: f16[3, 2, 4]
+  input Up: f16[3, 2, 4]
+  let G: f32[t: 3, s: 2, j: 2] = sum(k: 4) X[t, k] * pad(Gate[E[t, s], j, k], 0)
+  let U: f32[t: 3, s: 2, j: 2] = sum(k: 4) X[t, k] * pad(Up[E[t, s], j, k], 1)
+  output Y: f32[t: 3, s: 2, j: 2] = relu(G[t, s, j]) * U[t, s, j])";
+
 inline constexpr std::array kSmallPrograms{
     kBiasedProduct, kRangedProduct, kGroupedConvolution, kTransposedConvolution, kRowStatistics,
-    kGatedProducts, kStencil};
+    kGatedProducts, kRoutedProducts, kStencil};
 
 inline Schedule unscheduled(const char* program) { return {parse(program), "sm_90"}; }
 

@@ -45,6 +45,7 @@ class RandomSteps {
         [&] { s_.transform_block_layout(b, groups(iterators)); },
         [&] { s_.split_iterator(b, random_.below(iterators + 1), 1 + which); },
         [&] { s_.skip_terms(b, random_.below(iterators + 1)); },
+        [&] { s_.group_rows({b}, 1, 2 + which); },
         [&] { s_.convert_factor(b, which, f16); },
         [&] { s_.narrow_sums(b); },
         [&] { s_.hoist_cast(b, which); },
@@ -87,6 +88,7 @@ class RandomSteps {
     one_of({
         [&] { s_.bind(loop, unit); },
         [&] { s_.parallel(loop); },
+        [&] { s_.trim(loop); },
         [&] { s_.unroll(loop); },
         [&] { s_.vectorize(loop); },
         [&] { s_.distribute({loop}, 2, 1); },

@@ -79,6 +79,8 @@ TEST(RandomSteps, EveryPrimitiveIsSavedAndReloaded) {
   packing.pack_bits(codes);
   packing.prepare(codes);
   schedules.push_back(attention_schedule(parse(kCausalAttention)));
+  Schedule& routed = schedules.emplace_back(unscheduled(kRoutedProducts));
+  routed.group_rows({routed.get_block(0), routed.get_block(1)}, 1, 2);
   for (int seed = 0; seed < 300; ++seed) {
     schedules.push_back(
         random_sequence(parse(kSmallPrograms.at(seed % kSmallPrograms.size())), seed));
