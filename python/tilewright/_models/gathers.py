@@ -3,12 +3,12 @@
 A program takes such a table of indices only from memory, so no region both computes and uses one.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from tilewright._models.elementwise import number_in
 from tilewright._models.expressions import Index, Read
 from tilewright._models.graph import Reshape, Statement, Untranslatable, Value, check_type, define
-from tilewright._models.sizes import Dim
+from tilewright._models.sizes import Dim, Shape
 
 
 def _shows_memory(value: Value) -> bool:
@@ -49,3 +49,23 @@ def gather_elements(x: Value, table: Value, axis: int) -> Value:
     """As NumPy's `take_along_axis`, with no broadcasting: the result has the table's shape."""
     axis %= x.rank
     return looked_up(x, table.extents, lambda at: [*at[:axis], table.at(*at), *at[axis + 1 :]])
+
+
+def gather_together(x: Value, tables: Mapping[int, Value], shape: Shape) -> Value:
+    """As NumPy's indexing by arrays, of which `tables` has one for some axes.
+
+    They broadcast. Their axes replace those that they index if those are adjacent, and else lead.
+    """
+    start = min(tables) if max(tables) - min(tables) < len(tables) else 0
+    end = start + len(shape) - x.rank + len(tables)
+
+    def indices(at: list[Index]) -> list[Index]:
+        others = iter([*at[:start], *at[end:]])
+        return [
+            tables[axis].broadcast_at(at[start:end], shape[start:end])
+            if axis in tables
+            else next(others)
+            for axis in range(x.rank)
+        ]
+
+    return looked_up(x, shape, indices)

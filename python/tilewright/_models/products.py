@@ -95,6 +95,16 @@ def linear(operands: Linear, dtype: str, shape: Shape) -> Value:
     return result
 
 
+def grouped(a: Value, matrices: Value, groups: Value, allow: Sequence[str]) -> Value:
+    """Each row of `a` times the one of the `matrices` that its group names."""
+
+    def factors(at: list[Index], steps: list[Index]) -> tuple[Read, Read]:
+        return a.at(at[0], *steps), matrices.at(groups.at(at[0]), *steps, at[1], fill=0)
+
+    shape, product = (a.extents[0], matrices.extents[2]), Product(allow, (0, 1))
+    return _sum_of_products("matmul", [a, matrices], shape, a.extents[1:], factors, product)
+
+
 def _grouped(x: Value, axis: int, groups: int) -> Value:
     """With that axis cut into the groups and their members."""
     members = quotient(x.extents[axis], groups)

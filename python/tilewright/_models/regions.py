@@ -392,7 +392,8 @@ class _Cutter:
             return None
 
         # A large tensor that only the framework's own kernels touch need not be stored at all.
-        most = max(largest(value.elements) for value in ends)
+        gathered = {each for value in members if value.tables for each in value.operands}
+        most = max(largest(value.elements) for value in ends if value not in gathered - {*outputs})
         is_cut_off = any(
             largest(value.elements) * 2 > most and not self._is_stored(value)
             for value in ends

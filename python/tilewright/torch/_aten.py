@@ -12,10 +12,11 @@ import torch
 import torch._inductor.inductor_prims
 
 from tilewright._frameworks import TYPE_NAMES
-from tilewright._models import elementwise, indexed, positions, products, reductions, views
-from tilewright._models.graph import Linear, Untranslatable, Value
+from tilewright._models import elementwise, gathers, indexed, positions, products, reductions, views
+from tilewright._models.graph import Linear, Untranslatable, Value, check_type
 from tilewright._models.sizes import Shape, dense_strides, largest, quotient
 from tilewright._models.windows import Slide, slides
+from tilewright.torch._lookups import Axis, groups_of_rows, wrapped
 
 aten, prims = torch.ops.aten, torch.ops.prims
 
@@ -34,6 +35,8 @@ class Out(NamedTuple):
     promoted: Callable[[], str]
     # Which of several results it is.
     place: int = 0
+    # The operator that it is a part of.
+    whole: object = None
 
 
 Entry = Callable[..., Value]
@@ -391,6 +394,42 @@ def _gradient(out: Out, slopes: Value, x: Value, filters: Value, _: Any, *rest: 
     )
 
 
+# ---- Indices from data ----
+
+_serve(lambda _, x, indices, *__: gathers.gather(x, indices, 0), "embedding.default")
+
+
+@_entry("gather.default")
+def _gather(_: Out, x: Value, axis: int, indices: Value, __: bool) -> Value:
+    if not x.rank:
+        raise Untranslatable("its data is a scalar")
+    return gathers.gather_elements(x, indices, axis)
+
+
+@_entry("index.Tensor")
+def _index(out: Out, x: Value, indices: Sequence[Value | None]) -> Value:
+    """`index_select` becomes this too, but takes no negative index."""
+    tables = {axis: each for axis, each in enumerate(indices) if each is not None}
+    for axis, table in tables.items():
+        check_type("an index", table.dtype, ("i64", "i32"))
+        if out.whole is not aten.index_select.default:
+            tables[axis] = wrapped(table, Axis(x, axis))
+    if len({each.source for each in (x, *tables.values())}) <= len(tables):
+        raise Untranslatable("it takes one tensor twice")
+    return gathers.gather_together(x, tables, out.shape)
+
+
+@_entry("_grouped_mm.default")
+def _grouped_mm(out: Out, a: Value, b: Value, offsets: Value | None, bias: Any, _: Any) -> Value:
+    """PyTorch leaves the rows after the last offset unwritten. Ours are products with zero."""
+    if bias is not None or b.rank != 3 or (offsets is None) != (a.rank == 3):
+        raise Untranslatable("it has a bias, or its groups are not of rows")
+    if offsets is None:
+        return _addmm(out, None, a, b, 1, 1)
+    groups = groups_of_rows(offsets, Axis(a, 0))
+    return products.finish(products.grouped(a, b, groups, allowances(out, a)), out.dtype)
+
+
 # ---- Scatter and argwhere ----
 
 
@@ -411,7 +450,7 @@ _serve(lambda _, x: indexed.argwhere(x), "nonzero.default")
 _PRODUCTS = "mm bmm mv dot addmm baddbmm addmv _int_mm _scaled_mm convolution convolution_backward"
 VENDOR_CALLS = {
     getattr(packet, overload)
-    for packet in (getattr(aten, name) for name in _PRODUCTS.split())
+    for packet in (getattr(aten, name) for name in (*_PRODUCTS.split(), "_grouped_mm"))
     for overload in packet.overloads()
 }
 INDEXED = {

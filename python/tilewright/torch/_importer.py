@@ -122,7 +122,8 @@ class _Importer:
 
         place = 0 if result is node else result.args[1]
         assert isinstance(place, int)
-        out = Out(_type_name(fake.dtype), shape or (), fake.device, promoted, place)
+        whole = node.meta.get("original_aten")
+        out = Out(_type_name(fake.dtype), shape or (), fake.device, promoted, place, whole)
         arguments: Any = fx.node.map_aggregate(tuple(_arguments(node)), self._argument)
         return _TABLE[node.target](out, *arguments)
 

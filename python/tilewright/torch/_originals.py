@@ -11,9 +11,11 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
+from tilewright._models.graph import Value, ancestors, in_order
 from tilewright._models.program import Program
 from tilewright.torch._aten import INDEXED, VENDOR_CALLS
 from tilewright.torch._attention import ATTENTION
+from tilewright.torch._lookups import is_derived, restore
 
 aten = torch.ops.aten
 
@@ -39,22 +41,39 @@ def _nodes_of(program: Program) -> list[fx.Node]:
     return sorted(nodes)
 
 
+def _derived_operands(program: Program) -> dict[fx.Node, list[Value]]:
+    """For each node, those of its operands that the program is not given as they are."""
+
+    def is_inner(value: Value) -> bool:
+        return value.source is None or is_derived(value)
+
+    return {
+        value.source: in_order(filter(is_derived, ancestors(value.operands, is_inner)))
+        for value in program.region.members
+        if value.source
+    }
+
+
 class Originals:
     """`graph` takes the program's distinct inputs and then `sizes`, and gives its outputs."""
 
     def __init__(self, program: Program) -> None:
         graph = self.graph = fx.Graph()
-        inputs = [value.source for value in program.inputs]
+        inputs = [value if is_derived(value) else value.source for value in program.inputs]
         self._places = [inputs.index(node) for node in dict.fromkeys(inputs)]
         self._count = len(inputs)
         self._copies = {inputs[place]: graph.placeholder(f"x{place}") for place in self._places}
         self._last_placeholder = self._copies[inputs[self._places[-1]]]
         self.sizes: list[Any] = []
+        derived = _derived_operands(program)
         for place, node in enumerate(_nodes_of(program)):
             target, arguments, keys = node.target, node.args, node.kwargs
             if target is aten.as_strided.default:  # It was translated, so it is a reshape.
                 target, arguments, keys = aten.reshape.default, arguments[:2], {}
-            arguments, keys = fx.map_arg((arguments, keys), self._copy)
+            own = {each.source: self._restored(each) for each in derived.get(node, ())}
+            arguments, keys = fx.map_arg(
+                (arguments, keys), lambda each, own=own: own.get(each) or self._copy(each)
+            )
             self._copies[node] = graph.create_node(node.op, target, arguments, keys, f"v{place}")
         parts: dict[int, list[fx.Node]] = defaultdict(list)
         for result in program.region.results:
@@ -65,6 +84,12 @@ class Originals:
 
     def _joined(self, parts: list[fx.Node]) -> fx.Node:
         return self.graph.call_function(aten.cat.default, (parts, -1)) if parts[1:] else parts[0]
+
+    def _restored(self, value: Value) -> fx.Node:
+        def emit(target: Any, *arguments: Any, **keys: Any) -> fx.Node:
+            return self.graph.call_function(target, arguments, keys)
+
+        return restore(emit, value, self._copies[value], self._size)
 
     def _size(self, size: Any) -> Any:
         if isinstance(size, int):

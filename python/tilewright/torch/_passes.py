@@ -28,6 +28,16 @@ def bytes_of(values: Iterable[Value]) -> int:
     return sum(value_at(v.elements, AS_CALLED) * BYTES_OF[v.dtype] for v in values)
 
 
+def _bytes_read(values: Iterable[Value], region: Region) -> int:
+    """Of a tensor that the region only gathers from, no more than it picks."""
+    total = 0
+    for value in values:
+        readers = [each for each in region.members if value in each.operands]
+        picks = readers and all(each.is_map and each.tables for each in readers)
+        total += min(bytes_of([value]), bytes_of(readers)) if picks else bytes_of([value])
+    return total
+
+
 class Passes(NamedTuple):
     """The bytes that Inductor's own kernels would move in place of a region."""
 
@@ -58,12 +68,12 @@ def passes_for(program: Program, graph: Graph, epilogues: Container[Value]) -> P
         return Passes()
     if region.is_chain:
         return Passes(_passes_around_calls(region, graph))
-    whole = bytes_of([*program.inputs, *program.outputs])
+    whole = _bytes_read(program.inputs, region) + bytes_of(program.outputs)
     if program.rereads_columns:
         # One kernel reduces parts of the columns, and another combines the parts.
         reductions = (value for value in region.members if value.is_reduction)
         terms = ancestors(reductions, region.members.__contains__)
-        reduced = bytes_of({each for value in terms for each in value.operands} - region.members)
+        reduced = _bytes_read({v for term in terms for v in term.operands} - region.members, region)
         rereads = bytes_of(program.outputs) * _LEAST_REDUCTION > reduced
         return Passes((int(reduced * _COLUMN_COST), _BYTES_OF_PARTS, *[whole] * rereads))
     if not region.products:
@@ -77,14 +87,14 @@ def passes_for(program: Program, graph: Graph, epilogues: Container[Value]) -> P
     operands = {each for product in region.products for each in product.operands}
     prologue = ancestors(operands, region.members.__contains__)
     before = {each for value in prologue for each in value.operands} - prologue
-    alone = (bytes_of([*before, *(operands & prologue)]),) if prologue else ()
+    alone = (_bytes_read(before, region) + bytes_of(operands & prologue),) if prologue else ()
     calls = [part.outputs[0] for part in region.bare_products() or [region]]
     (output,) = region.outputs
     # cuBLAS adds a bias itself, and cuDNN does not.
     has_bias = output.source.target is aten.convolution.default and output.source.args[2]
     if calls == [output] and not has_bias:
         return Passes(alone)
-    read = bytes_of([*calls, *(set(program.inputs) - operands - before)])
+    read = bytes_of(calls) + _bytes_read(set(program.inputs) - operands - before, region)
     readers = graph.readers[output]
     # Inductor stores what overlapping windows read.
     is_reread = any(

@@ -13,6 +13,7 @@ from tilewright._models.program import Program
 from tilewright._models.sizes import Shape, value_at
 from tilewright.torch._aten import TAPS_TO_INDICES
 from tilewright.torch._launch import launcher
+from tilewright.torch._lookups import Groups, lookups_in
 from tilewright.torch._originals import Originals
 from tilewright.torch._passes import Passes, bytes_of
 from tilewright.torch._symbols import AS_CALLED
@@ -52,6 +53,7 @@ class Race:
         self._device = device
         self._random = torch.Generator(device).manual_seed(0)
         self._originals = originals
+        self._lookups = [*lookups_in(program.region.members)]
         self._inputs = [[self._example(value) for value in program.inputs]]
         self._outputs = [self._empty(value) for value in program.outputs]
         scratch = torch.empty(kernel.workspace_bytes, dtype=torch.uint8, device=device)
@@ -79,6 +81,9 @@ class Race:
         if preset and preset.name == "scatter" and value is preset.inputs[1]:
             extent = as_called(preset.inputs[0].extents)[preset.keys["axis"]]
             return tensor.random_(extent, generator=self._random)
+        if extents := [axis.extent for table, axis in self._lookups if value in table.bases]:
+            tensor.random_(min(as_called(tuple(extents))), generator=self._random)
+            return tensor.sort().values if isinstance(value.definition, Groups) else tensor
         if pooling := next((n for n in value.source.users if n.target is TAPS_TO_INDICES), None):
             return tensor.copy_(self._taps(tensor.shape, *pooling.args[1:]))
         normal = torch.randn(tensor.shape, generator=self._random, device=self._device)
@@ -140,4 +145,6 @@ class Race:
         theirs += [pass_microseconds(size, device) for size in passes.alone]
         if passes.shared:
             theirs += [pass_microseconds(passes.shared, device), -pass_microseconds(0, device)]
+        if tables := {base for table, _ in self._lookups for base in table.bases}:
+            ours += pass_microseconds(bytes_of(tables), device)  # Inductor checks them for us.
         return ours, sum(theirs)

@@ -8,13 +8,14 @@ from torch import Tensor, fx
 from torch._inductor.pattern_matcher import stable_topological_sort
 
 from tilewright._frameworks import TYPE_NAMES
-from tilewright._models.graph import FLOATS, Value
+from tilewright._models.graph import FLOATS, Value, in_order
 from tilewright._models.program import Program
 from tilewright._models.sizes import Shape
 from tilewright.torch._aten import TF32_IN_CONV, TF32_IN_MATMUL
 from tilewright.torch._attention import drop_replaced
 from tilewright.torch._hoisting import hoist, join_updates
 from tilewright.torch._launch import Launch, Output, emit_launch, library
+from tilewright.torch._lookups import Axis, Groups, Wrapped, derive, lookups_in, refuse_strays
 from tilewright.torch._originals import drop_unread_gradients
 from tilewright.torch._selection import Choice
 from tilewright.torch._symbols import Symbols
@@ -51,6 +52,7 @@ class _Rewriter:
         self._symbols = symbols
         # One region's result is another's operand.
         self._successors: dict[fx.Node, fx.Node] = {}
+        self._derived: dict[Value, fx.Node] = {}
         self.replaced: list[fx.Node] = []
         # Those that the epilogues read.
         self.vectors: dict[fx.Node, None] = {}
@@ -88,11 +90,29 @@ class _Rewriter:
             fallback_sizes=choice.originals.sizes,
         )
 
+    def _node_of(self, value: Value) -> fx.Node:
+        node = self._successors.get(value.source, value.source)
+        if not isinstance(definition := value.definition, Wrapped | Groups):
+            return node
+        if value not in self._derived:
+            extent = self._extent_of(definition.along)
+            self._derived[value] = derive(self._emit, value, node, extent)
+        return self._derived[value]
+
+    def _extent_of(self, axis: Axis) -> int | fx.Node:
+        if isinstance(axis.extent, int):
+            return axis.extent
+        return self._emit(aten.sym_size.int, self._node_of(axis.tensor), axis.position)
+
     def replace(self, choice: Choice) -> None:
         program = choice.program
         olds = [result.value.source for result in program.region.results]
         self.replaced += [value.source for value in program.region.replaces if value.source]
-        inputs = [self._successors.get(value.source, value.source) for value in program.inputs]
+        with self._graph.inserting_before(min(olds)), olds[0].meta["val"].fake_mode:
+            inputs = [*map(self._node_of, program.inputs)]
+            for table, axis in lookups_in(in_order(program.region.members)):
+                if not isinstance(table.definition, Groups):
+                    refuse_strays(self._emit, self._node_of(table), self._extent_of(axis))
         for value, node in zip(program.inputs, inputs, strict=True):
             is_vector = program.region.products and program.region.is_broadcast(value)
             is_vector = is_vector and not program.region.is_chain
@@ -119,9 +139,9 @@ class _Rewriter:
                 old.replace_all_uses_with(new)
                 self._successors[old] = new
 
-    def _emit(self, operator: Any, *arguments: Any) -> fx.Node:
-        node = self._graph.call_function(operator, arguments)
-        node.meta["val"] = operator(*fx.map_arg(arguments, lambda each: each.meta["val"]))
+    def _emit(self, operator: Any, *arguments: Any, **keys: Any) -> fx.Node:
+        node = self._graph.call_function(operator, arguments, keys)
+        node.meta["val"] = operator(*fx.map_arg(arguments, lambda each: each.meta["val"]), **keys)
         return node
 
 
