@@ -72,8 +72,9 @@ void bind_sort_block(Schedule& schedule, BlockRef block) {
   const BlockSite site = site_of(schedule, block);
   const BlockRef store = site->combine ? schedule.cache_write(block, Scope::kRegister) : block;
   if (site->combine) pad_iterator(schedule, block, site->iterators.size() - 1, kWarpThreads);
-  const std::vector<LoopRef> loops = fuse_and_split(
-      schedule, schedule.get_loops(store), {site->combine ? kSortWarps : kSortWarps * kWarpThreads});
+  const std::vector<LoopRef> loops =
+      fuse_and_split(schedule, schedule.get_loops(store),
+                     {site->combine ? kSortWarps : kSortWarps * kWarpThreads});
   for (size_t i = 0; i + 1 < loops.size(); ++i) schedule.bind(loops[i], Unit::kGrid);
   schedule.bind(loops.back(), site->combine ? Unit::kWarp : Unit::kThread);
   if (!site->combine) return;
@@ -85,7 +86,8 @@ void share_sort_block(Schedule& schedule, BlockRef block) {
   const BlockSite site = site_of(schedule, block);
   const std::vector<LoopRef> loops =
       fuse_and_split(schedule, loops_by_kind(schedule, block).spatial, {1});
-  if (results_of(*site) * terms_of(*site) >= kSortPointsWorthCores) run_in_parallel(schedule, loops);
+  if (results_of(*site) * terms_of(*site) >= kSortPointsWorthCores)
+    run_in_parallel(schedule, loops);
 }
 
 }  // namespace
@@ -109,8 +111,8 @@ void group_rows(Schedule& schedule, BlockRef block) {
     const int64_t rows = schedule.sample_categorical("grouped_rows", tile_options(target, *key));
     if (rows == 0) return;
     const auto handle = [&](NodeId id) { return handle_of(schedule, id); };
-    for (const BlockRef step : schedule.group_rows(map_to_vector(products, handle),
-                                                   static_cast<int64_t>(factor), rows)) {
+    for (const BlockRef step :
+         schedule.group_rows(map_to_vector(products, handle), static_cast<int64_t>(factor), rows)) {
       target.is_cpu() ? share_sort_block(schedule, step) : bind_sort_block(schedule, step);
     }
     return;

@@ -101,6 +101,7 @@ Rule product_rule(const Target& target, const std::vector<std::string>& families
 std::vector<Rule> default_rules(const Target& target, const std::vector<std::string>& families) {
   const Rule chains = fuse_chains(chain_tilings_for(target, families));
   if (target.is_cpu()) {
+<<<<<<< HEAD
     return {prepare_constants, chains,         auto_inline,
             group_rows,        split_residues, tile_or_leave(target, families),
             split_reduction,   vectorize_rows, vectorize_results};
@@ -115,6 +116,20 @@ std::vector<Rule> default_rules(const Target& target, const std::vector<std::str
           split_reduction,
           fuse_rows,
           auto_bind};
+=======
+    return {chains,
+            auto_inline,
+            group_rows,
+            split_residues,
+            tile_or_leave(target, families),
+            split_reduction,
+            vectorize_rows,
+            vectorize_results};
+  }
+  return {choose_launch,   chains,         auto_inline,
+          group_rows,      split_residues, tile_or_leave(target, families),
+          split_reduction, fuse_rows,      auto_bind};
+>>>>>>> 33517e7 (Count a store's lookups among a block's tables)
 }
 
 void apply_rules(Schedule& schedule, const std::vector<Rule>& rules) {

@@ -80,7 +80,8 @@ void tile_as_kernel(State s) {
   offer_split_k(s);
   prepare_blocks(s);
   split_loops(s);
-  s.levels.task = has_grouped_rows(s) ? deal_in_turn(s.schedule, s.tile_loops) : run_in_parallel(s.schedule, s.tile_loops);
+  s.levels.task = has_grouped_rows(s) ? deal_in_turn(s.schedule, s.tile_loops)
+                                      : run_in_parallel(s.schedule, s.tile_loops);
   schedule_within_tile(s);
 }
 

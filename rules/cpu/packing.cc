@@ -97,7 +97,8 @@ void add_packing_of_a(State& s) {
   if (needs_cast(s, kM)) s.schedule.hoist_cast(s.products[0], s.factors[kM]);
   const bool is_read_by_several_tasks =
       s.problem.extents[kN] > s.tile.blocks * s.tile.panels * s.tile.n;
-  if ((is_read_by_several_tasks && !has_grouped_rows(s)) || choice == "bordered") options.emplace_back("once");
+  if ((is_read_by_several_tasks && !has_grouped_rows(s)) || choice == "bordered")
+    options.emplace_back("once");
   const std::string level = sample_if_several(s.schedule, "rows_for", options);
   packing.level = level == "tile"   ? &PackingLevels::m_tile
                   : level == "task" ? &PackingLevels::task

@@ -32,8 +32,8 @@ LoopRef run_in_parallel(Schedule& schedule, const std::vector<LoopRef>& loops);
 /// The same for work of so many `points`, but if those are few, one core is an option.
 LoopRef offer_in_parallel(Schedule& schedule, const std::vector<LoopRef>& loops, double points);
 
-/// Has the cores take the iterations in turn, where the last ones may be idle. Returns the innermost
-/// loop.
+/// Has the cores take the iterations in turn, where the last ones may be idle. Returns the
+/// innermost loop.
 LoopRef deal_in_turn(Schedule& schedule, const std::vector<LoopRef>& loops);
 
 /// Runs one of the block's innermost loops in vectors, a few at each step.

@@ -121,7 +121,8 @@ class RowScheduler {
 
     bind_rows(kernel.stores);
     for (const BlockRef block : std::views::reverse(inner)) {
-      site_of(schedule_, block)->combine ? attach_reduction(schedule_, block, per_row_, team()) : attach_values(block);
+      site_of(schedule_, block)->combine ? attach_reduction(schedule_, block, per_row_, team())
+                                         : attach_values(block);
     }
   }
 

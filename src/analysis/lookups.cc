@@ -4,6 +4,7 @@
 
 #include "analysis/dataflow.h"
 #include "analysis/masks.h"
+#include "ir/block_lookups.h"
 #include "ir/value_range.h"
 #include "support/map_to_vector.h"
 
@@ -53,7 +54,7 @@ bool has_lookup(const Expr& value) {
 
 std::set<BufferId> tables_of(const Block& block) {
   std::set<BufferId> tables;
-  for_each_lookup(block.value, [&](const Lookup& lookup) { tables.insert(table_of(lookup)); });
+  for_each_lookup(block, [&](const Lookup& lookup) { tables.insert(table_of(lookup)); });
   return tables;
 }
 

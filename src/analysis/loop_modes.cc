@@ -157,7 +157,8 @@ void check_pipelined(const Program& program, const LoopSite& loop, const Pipelin
       loop.loops, [](const LoopPtr& outer) { return unit_within_cta(*outer).has_value(); });
   for (const LoopPtr& outer : loop.loops) {
     // All threads skip the same iterations of a trimmed loop.
-    const bool is_uniform = outer->guard.empty() || picks_tiles(*outer) || (!has_teams && is_sequential(*outer));
+    const bool is_uniform =
+        outer->guard.empty() || picks_tiles(*outer) || (!has_teams && is_sequential(*outer));
     // Ping-pong: warpgroups can take turns at a pipeline that a producer fills for them.
     const bool is_ping_pong = pipeline.producer && unit_of(*outer) == Unit::kWarpgroup;
     if ((unit_within_cta(*outer) && !is_ping_pong) || !is_uniform) {

@@ -77,19 +77,19 @@ std::optional<RowKey> row_key(const Block& block, size_t factor) {
   const auto factors = factors_of(block);
   if (!factors) return std::nullopt;
   std::optional<RowKey> key;
-  const Expr rest =
-      with_lookups_replaced(factors->at(factor), [&](const Lookup& lookup, Interval range) {
-        const Index own = look_up(lookup, range);
-        Rows rows{block.iterators};
-        std::erase_if(rows.iterators, [&](const Iterator& each) { return !own.mentions(each.var); });
-        if (!key && !rows.iterators.empty() &&
-            std::ranges::none_of(rows.iterators, &Iterator::reduces)) {
-          key = {rows, lookup, range};
-        }
-        if (!key || !is_same_element(lookup, key->lookup)) return own;
-        key->range = {std::min(key->range.min, range.min), std::max(key->range.max, range.max)};
-        return Index(Var("key", range));
-      });
+  const Expr rest = with_lookups_replaced(factors->at(factor), [&](const Lookup& lookup,
+                                                                   Interval range) {
+    const Index own = look_up(lookup, range);
+    Rows rows{block.iterators};
+    std::erase_if(rows.iterators, [&](const Iterator& each) { return !own.mentions(each.var); });
+    if (!key && !rows.iterators.empty() &&
+        std::ranges::none_of(rows.iterators, &Iterator::reduces)) {
+      key = {rows, lookup, range};
+    }
+    if (!key || !is_same_element(lookup, key->lookup)) return own;
+    key->range = {std::min(key->range.min, range.min), std::max(key->range.max, range.max)};
+    return Index(Var("key", range));
+  });
   if (!key || mentions(rest, [&](const Var& var) { return key->rows.has(var); })) {
     return std::nullopt;
   }

@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 
+#include "ir/block_lookups.h"
 #include "support/overloaded.h"
 
 namespace tilewright {
@@ -73,7 +74,7 @@ BodySummary summarize(const Body& body) {
         [&](const BlockPtr& block) {
           add_access(block->target, {});
           for_each_load(block->value, add_access);
-          for_each_lookup(block->value,
+          for_each_lookup(*block,
                           [&](const Lookup& lookup) { add_access({table_of(lookup)}, {}); });
         });
   }

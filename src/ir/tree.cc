@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "ir/block_lookups.h"
 #include "support/overloaded.h"
 
 namespace tilewright {
@@ -257,8 +258,7 @@ Guard run_condition(const BlockSite& block) {
 bool reads(const Block& block, BufferId buffer) {
   if (loads_from(block.value, buffer)) return true;
   bool is_table = false;
-  for_each_lookup(block.value,
-                  [&](const Lookup& lookup) { is_table |= table_of(lookup) == buffer; });
+  for_each_lookup(block, [&](const Lookup& lookup) { is_table |= table_of(lookup) == buffer; });
   return is_table;
 }
 

@@ -150,8 +150,8 @@ class RowSort {
     Index node = row.var;
     for (size_t level = 0; level < counts_.size(); ++level) {
       const Index sibling = (node / children_ * children_) + step.var;
-      term = Expr::apply(Op::kAdd,
-                         {term, before(node % children_, count_at(level, group, sibling))});
+      term =
+          Expr::apply(Op::kAdd, {term, before(node % children_, count_at(level, group, sibling))});
       node = node / children_;
     }
     const Access place = add_table("place", {row});
@@ -211,9 +211,7 @@ std::optional<SortedBlock> epilogue_of(const Program& program, const SortedBlock
     return std::nullopt;
   }
   const BlockSite& reader = readers[0];
-  bool is_table = false;
-  for_each_lookup(reader->value, [&](const Lookup& each) { is_table |= table_of(each) == sums; });
-  if (is_table || !is_unscheduled(program, reader) || !reads_each_once(program, *reader, sums) ||
+  if (!is_unscheduled(program, reader) || !reads_each_once(program, *reader, sums) ||
       writers_of(program, reader->target.buffer).size() != 1) {
     return std::nullopt;
   }
@@ -247,8 +245,8 @@ Block over_sorted_rows(Program& program, const SortedBlock& own, const RowSort& 
   block.value = with_key_of(block.value, own.key, sort.row_at(tile.var, 0));
   block.value = replace_loads(block.value, [&](const Expr& load) {
     const Expr read = Expr::load(load.type(), moved(*load.as<Access>()));
-    const bool may_lack_row = rows.count().range().min < 1 && !is_sorted(*load.as<Access>()) &&
-                              mentions(read, place.var);
+    const bool may_lack_row =
+        rows.count().range().min < 1 && !is_sorted(*load.as<Access>()) && mentions(read, place.var);
     if (!may_lack_row) return read;
     return Expr::where(Guard().require_less(row, rows.count()), read,
                        Expr::constant(Scalar::of(load.type(), 0)));

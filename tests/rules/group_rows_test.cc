@@ -85,9 +85,10 @@ void expect_groups_right(const std::function<Target(Random&)>& target, Runner ru
                           kRoutedPrograms.at(seed % kRoutedPrograms.size())));
     const auto chooser = [&](std::string_view name, std::span<const std::string> options) {
       // Most trials go to the newest tiling.
-      size_t choice = name.starts_with("group") && !name.starts_with("grouped") && random.chance(0.5)
-                          ? 0
-                          : at_random(random)(name, options);
+      size_t choice =
+          name.starts_with("group") && !name.starts_with("grouped") && random.chance(0.5)
+              ? 0
+              : at_random(random)(name, options);
       if (name.starts_with("grouped_rows") && options[choice] == "0") choice = 0;
       return choice;
     };

@@ -81,7 +81,8 @@ TEST(GroupRows, StoresEachSumInItsOwnRowForAnyOtherReader) {
   for (const char* rest : {"output Y: f32[j: 2] = sum(i: M) S[i, j] * i",
                            "output Y: f32[i: M] = S[i, 0] output Z: f32[i: M] = S[i, 1]",
                            "output Y: f32[i: M, j: 2] = S[i, j] + pad(W[E[i] + 2, j, 0], 5)"}) {
-    Schedule s(picking("= 9", "(pad(W[E[i], j, k], 1) * pad(W[E[i] - 1, j, 0], 2))", rest), "sm_90");
+    Schedule s(picking("= 9", "(pad(W[E[i], j, k], 1) * pad(W[E[i] - 1, j, 0], 2))", rest),
+               "sm_90");
     s.group_rows({s.get_block(0)}, 1, 4);
     EXPECT_TRUE(keeps_its_meaning(s));
   }

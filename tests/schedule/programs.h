@@ -84,8 +84,8 @@ inline constexpr const char* kRoutedProducts = R"(
   output Y: f32[t: 3, s: 2, j: 2] = relu(G[t, s, j]) * U[t, s, j])";
 
 inline constexpr std::array kSmallPrograms{
-    kBiasedProduct, kRangedProduct, kGroupedConvolution, kTransposedConvolution, kRowStatistics,
-    kGatedProducts, kRoutedProducts, kStencil};
+    kBiasedProduct, kRangedProduct, kGroupedConvolution, kTransposedConvolution,
+    kRowStatistics, kGatedProducts, kRoutedProducts,     kStencil};
 
 inline Schedule unscheduled(const char* program) { return {parse(program), "sm_90"}; }
 

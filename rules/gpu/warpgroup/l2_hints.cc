@@ -63,7 +63,8 @@ void choose_prefetch(State& s) {
   const Program& program = program_of(s.schedule);
   const LoopSite mainloop = loop_site(s.schedule, s.mainloop);
   const auto is_tma = [&](NodeId fill) { return is_tma_load(locate<Block>(program, fill)); };
-  if (!program.dependent_launch ||
+  // The sort of grouped rows must have ended before any address is known.
+  if (!program.dependent_launch || has_grouped_rows(s) ||
       !std::ranges::all_of(std::get<Pipelined>(mainloop->mode).fills, is_tma)) {
     return;
   }

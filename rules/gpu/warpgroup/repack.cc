@@ -41,6 +41,18 @@ bool has_fixed_pitch(const std::vector<Index>& shape) {
                      [](const Index& extent) { return extent.as_constant().has_value(); });
 }
 
+/// Whether data pick one matrix for each of the batch, so that a copy might hold each many times.
+bool is_picked_whole(const Block& block, const Expr& value, size_t across, size_t along) {
+  bool is_picked = false;
+  for_each_lookup(value, [&](const Lookup& lookup) {
+    is_picked |= std::ranges::none_of(lookup.indices, [&](const Index& index) {
+      return index.mentions(block.iterators[across].var) ||
+             index.mentions(block.iterators[along].var);
+    });
+  });
+  return is_picked;
+}
+
 }  // namespace
 
 void offer_repacked_image(Schedule& schedule, const std::vector<BlockRef>& readers,
@@ -71,7 +83,7 @@ void offer_repacked_factor(Schedule& schedule, const std::vector<BlockRef>& read
                            size_t across, size_t along) {
   const BlockSite block = site_of(schedule, readers[0]);
   const Expr value = factors_of(*block)->at(factor);
-  if (has_windows(value)) return;
+  if (has_windows(value) || is_picked_whole(*block, value, across, along)) return;
   const size_t row = position_in_copy(*block, value, across);
   const size_t column = position_in_copy(*block, value, along);
 
