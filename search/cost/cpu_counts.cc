@@ -134,14 +134,34 @@ class CpuWorkCounter {
     return count;
   }
 
+  /// Grouped rows are each stored once, so the size of their result tells how full a tile is.
+  Index with_mean_rows(const Index& condition) const {
+    return replace_lookups(condition, [&](const Lookup& lookup, Interval range) {
+      for (const BlockSite& store : readers_of(program_, table_of(lookup))) {
+        if (!has_lookup(store->guard) || store->combine) continue;
+        auto rows = static_cast<double>(range.max);
+        for (const Index& extent : program_.buffer(store->target.buffer).shape) {
+          rows *= value_of(extent);
+        }
+        for (const Iterator& each : store->iterators) rows /= std::max(value_of(each.extent), 1.0);
+        return Index(std::llround(std::ceil(rows)));
+      }
+      return look_up(lookup, range);
+    });
+  }
+
   /// The share of a loop's iterations that its guard lets run, where those around it let it start.
   double share_run(const BlockSite& block, size_t depth) const {
     std::map<int64_t, int64_t> values;
     for (size_t i = 0; i < sizes_.size(); ++i) values[program_.sizes[i].id()] = sizes_[i];
     const auto value = [&](const Var& var) { return values.at(var.id()); };
-    const auto holds = [&](const Index& condition) {
-      return evaluate(at_full_lengths(condition), value) >= 0;
-    };
+    const auto holds = [&](const Index& condition) { return evaluate(condition, value) >= 0; };
+    std::vector<std::vector<Index>> guards(depth + 1);
+    for (size_t level = 0; level <= depth; ++level) {
+      for (const Index& condition : block.loops[level]->guard.conditions()) {
+        guards[level].push_back(at_full_lengths(with_mean_rows(condition)));
+      }
+    }
     Random random(1);
     double started = 1;
     double run = 1;
@@ -150,7 +170,7 @@ class CpuWorkCounter {
         const Loop& loop = *block.loops[level];
         values[loop.var.id()] = random.below(std::max<int64_t>(evaluate(loop.extent, value), 1));
         if (level == depth) ++started;
-        if (!std::ranges::all_of(loop.guard.conditions(), holds)) break;
+        if (!std::ranges::all_of(guards[level], holds)) break;
         if (level == depth) ++run;
       }
     }

@@ -115,6 +115,14 @@ Expr with_key_of(const Expr& value, const RowKey& key, const Index& row) {
   });
 }
 
+Substitution only_steps(const std::vector<LoopPtr>& loops) {
+  Substitution steps;
+  for (const LoopPtr& loop : loops) {
+    if (loop->extent == 1) steps.set(loop->var, 0);
+  }
+  return steps;
+}
+
 Guard where_used(const Program& program, const Block& block) {
   Guard used;
   for (const Index& condition : block.guard.conditions()) {
@@ -145,7 +153,8 @@ Guard where_used(const Program& program, const LoopSite& loop) {
       continue;
     }
     const std::vector<LoopPtr> inner = block.loops_inside(loop->id);
-    const Guard used = where_used(program, *block).substituted(bindings_of(*block));
+    const Guard used =
+        where_used(program, *block).substituted(bindings_of(*block)).substituted(only_steps(inner));
     Guard anywhere;
     for (const Index& condition : used.conditions()) {
       const Separated parts = separate(condition, is_index_of(inner));

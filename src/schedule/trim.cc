@@ -61,10 +61,7 @@ class Trimmer {
       if (unit_of(*outer) == Unit::kCluster) inner.push_back(outer);
     }
     // A loop of one iteration must not take a remainder that it is part of for an inner term.
-    Substitution once;
-    for (const LoopPtr& loop : inner) {
-      if (loop->extent == 1) once.set(loop->var, 0);
-    }
+    const Substitution once = only_steps(inner);
     const Separated parts = separate(once(bindings_of(*block)(condition)), is_index_of(inner));
     return parts.outer + parts.inner.range().max;
   }
