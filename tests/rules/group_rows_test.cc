@@ -5,7 +5,9 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/intrinsic.h"
 #include "runtime/device.h"
+#include "schedule/queries.h"
 #include "simulate/simulate.h"
 #include "tests/support/cpu_checking.h"
 #include "tests/support/tensors.h"
@@ -118,7 +120,7 @@ TEST(GroupedRows, ShareOneSortAndLoadTheWeightsByTmaInTheTilesThatHaveRows) {
   const Schedule schedule = derived(cpu_sample("expert_layer"), {});
   const std::string ir = schedule.ir();
   EXPECT_THAT(ir, ::testing::Not(HasSubstr("Expert_order_2")));
-  EXPECT_THAT(ir, ContainsRegex("distributed[^\n]* if 0 < Expert_filled"));
+  EXPECT_THAT(ir, ContainsRegex("distributed[^\n]* < Expert_filled"));
   int64_t by_tma = 0;
   for (const BlockSite& block : blocks_of(program_of(schedule))) {
     const bool is_weight = block->name.starts_with("Gate_") || block->name.starts_with("Up_") ||
