@@ -403,7 +403,10 @@ void insert_cluster_barriers(Context& context) {
   replace_nodes(context.roles.front().body, is_later,
                 [&](Node loop) -> Nodes { return {final_node(barrier), std::move(loop)}; });
   if (context.roles.size() > 1) {
-    append(context.roles.back().body, Nodes(later.size(), final_node(barrier)));
+    // In a tile that is skipped, the consumers do not come to the barriers either.
+    Guard runs;
+    for (const LoopPtr& loop : first.loops) runs.require_all(loop->guard);
+    append(context.roles.back().body, when(runs, Nodes(later.size(), final_node(barrier))));
   }
   context.outlives_cluster = true;
 }

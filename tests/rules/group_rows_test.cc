@@ -130,6 +130,16 @@ TEST(GroupedRows, ShareOneSortAndLoadTheWeightsByTmaInTheTilesThatHaveRows) {
   EXPECT_EQ(by_tma, 3);
 }
 
+TEST(GroupedRows, LetAClusterThatSharesTheTermsSkipItsTile) {
+  const Workload workload = cpu_sample("expert_linear", {"M=12", "Experts=4", "N=16", "K=512"});
+  const Chooser chooser = choosing(
+      {{"grouped_rows", "8"}, {"terms", "64"}, {"split", "2"}, {"split_through", "cluster"}});
+  const Schedule schedule = derived(workload, chooser);
+  EXPECT_THAT(schedule.ir(), HasSubstr("on cluster"));
+  EXPECT_THAT(schedule.ir(), ContainsRegex("on grid[^\n]* < Expert_filled"));
+  EXPECT_TRUE(is_right_in_simulator(schedule));
+}
+
 TEST(GroupedRows, AreLeftUnsortedWhereTheyRarelyMeet) {
   const Schedule schedule = derived(cpu_sample("expert_linear", {"M=4"}), {});
   EXPECT_THAT(schedule.trace(), ::testing::Not(HasSubstr("group_rows(")));
