@@ -12,6 +12,7 @@
 #include "analysis/lookups.h"
 #include "index/weight.h"
 #include "rules/common/fusion.h"
+#include "rules/contraction/group_sums.h"
 #include "rules/rules.h"
 #include "schedule/queries.h"
 
@@ -85,7 +86,7 @@ void auto_inline(Schedule& schedule, BlockRef block) {
   }
   // An epilogue costs nothing where it is, unless its reader can join it there.
   const auto follows = [&](const BlockSite& reader) {
-    return reads_each_once(program, *reader, buffer);
+    return reads_each_once(program, *reader, buffer) || is_group_sum(program, *reader);
   };
   if (!std::ranges::all_of(readers, follows) && is_epilogue(program, *producer)) return;
 

@@ -6,6 +6,8 @@
 
 #include "analysis/contraction.h"
 #include "rules/common/reductions.h"
+#include "rules/common/row_groups.h"
+#include "rules/contraction/group_sums.h"
 #include "rules/cpu/rules.h"
 #include "rules/gpu/rules.h"
 #include "schedule/queries.h"
@@ -32,6 +34,12 @@ void choose_launch(Schedule& schedule, BlockRef /*block*/) {
     return;
   }
   if (schedule.sample_branch(kName, {"dependent", "plain"}) == 0) schedule.dependent_launch();
+}
+
+/// Makes a row of each group that is reduced in a product's result, so that they form a chain.
+void split_product_groups(Schedule& schedule, BlockRef block) {
+  const auto groups = row_groups_of(program_of(schedule), *site_of(schedule, block));
+  if (groups && groups->has_product()) split_row_groups(schedule, *groups);
 }
 
 /// The tilings, with a branch that leaves a matrix-vector product to the rules after them.
@@ -89,7 +97,8 @@ Rule product_rule(const Target& target, const std::vector<std::string>& families
   return [tile, tilings, arch = target.arch_name()](Schedule& schedule, BlockRef ref) {
     const Program& program = program_of(schedule);
     const BlockSite block = site_of(schedule, ref);
-    if (factors_of(*block) && !any_matches(tilings, program, *block)) {
+    if (factors_of(*block) && !any_matches(tilings, program, *block) &&
+        !is_group_sum(program, *block)) {
       refuse("none of the allowed intrinsics takes block {}: {}", block->name,
              tilings.empty() ? arch + " has none of them"
                              : join(why_not_tiled(program, *block, tilings), "; "));
@@ -99,37 +108,22 @@ Rule product_rule(const Target& target, const std::vector<std::string>& families
 }
 
 std::vector<Rule> default_rules(const Target& target, const std::vector<std::string>& families) {
-  const Rule chains = fuse_chains(chain_tilings_for(target, families));
+  std::vector<Rule> rules{hoist_scales,
+                          split_product_groups,
+                          prepare_constants,
+                          fuse_chains(chain_tilings_for(target, families)),
+                          auto_inline,
+                          group_rows,
+                          split_residues,
+                          tile_or_leave(target, families),
+                          split_reduction};
   if (target.is_cpu()) {
-<<<<<<< HEAD
-    return {prepare_constants, chains,         auto_inline,
-            group_rows,        split_residues, tile_or_leave(target, families),
-            split_reduction,   vectorize_rows, vectorize_results};
+    rules.insert(rules.end(), {vectorize_rows, vectorize_results});
+  } else {
+    rules.insert(rules.begin(), choose_launch);
+    rules.insert(rules.end(), {fuse_rows, auto_bind});
   }
-  return {choose_launch,
-          prepare_constants,
-          chains,
-          auto_inline,
-          group_rows,
-          split_residues,
-          tile_or_leave(target, families),
-          split_reduction,
-          fuse_rows,
-          auto_bind};
-=======
-    return {chains,
-            auto_inline,
-            group_rows,
-            split_residues,
-            tile_or_leave(target, families),
-            split_reduction,
-            vectorize_rows,
-            vectorize_results};
-  }
-  return {choose_launch,   chains,         auto_inline,
-          group_rows,      split_residues, tile_or_leave(target, families),
-          split_reduction, fuse_rows,      auto_bind};
->>>>>>> 33517e7 (Count a store's lookups among a block's tables)
+  return rules;
 }
 
 void apply_rules(Schedule& schedule, const std::vector<Rule>& rules) {

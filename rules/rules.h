@@ -37,6 +37,11 @@ Rule fuse_chains(std::vector<Tiling> tilings);
 std::vector<std::string> chains_lacking_rescale(const Workload& workload, const Target& target,
                                                 const std::vector<Tiling>& tilings);
 
+/// Under `allow rescale`, offers to apply the scales of quantised factors to their sums.
+void hoist_scales(Schedule& schedule, BlockRef block);
+/// A line for each sum that it would take, if the workload allowed `rescale`.
+std::vector<std::string> scales_lacking_rescale(const Workload& workload, const Target& target);
+
 /// Inlines what a block reads of constants, and lays out a product's constant operand ahead of
 /// time.
 void prepare_constants(Schedule& schedule, BlockRef block);

@@ -7,7 +7,9 @@
 #include "analysis/constants.h"
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
+#include "rules/common/row_groups.h"
 #include "rules/contraction/chain.h"
+#include "rules/contraction/group_sums.h"
 
 namespace tilewright {
 namespace {
@@ -55,6 +57,7 @@ class Partitioner {
     for (const BlockSite& statement : statements_) tie_to_readers(statement);
     for (const auto& [buffer, readers] : readers_) tie_readers(buffer, readers);
     tie_chains();
+    for (const BlockSite& statement : statements_) tie_groups(statement);
   }
 
   std::vector<StatementGroup> groups() {
@@ -146,6 +149,16 @@ class Partitioner {
       add_tie(head, chain->blocks.back().site.nest, Tie::kFusion);
       end = head;
     }
+  }
+
+  /// A product and its group sum; or a reduction over groups of columns, and the blocks around it.
+  void tie_groups(const BlockSite& statement) {
+    const std::vector<BlockSite> path = path_to_group_sum(program_, *statement);
+    if (!path.empty()) add_tie(statement.nest, path.back().nest, Tie::kFusion);
+    const std::optional<RowGroups> groups = row_groups_of(program_, *statement);
+    if (!groups || !groups->has_product()) return;
+    add_tie(groups->blocks.front().site.nest,
+            std::max(statement.nest, groups->blocks.back().site.nest), Tie::kFusion);
   }
 
   void add_tie(size_t first, size_t last, Tie tie) {

@@ -59,6 +59,24 @@ std::optional<FusedBlock> lined_up(const Program& program, const Fusion& fusion,
   return std::nullopt;
 }
 
+/// Where one of two blocks has groups of the other's columns: the writer's column, or group, that
+/// the reader is at.
+std::optional<Index> grouped_column(const FusedBlock& reader, const FusedBlock& writer) {
+  if (reader.columns.empty() || writer.columns.size() != (writer.site->combine ? 2 : 1) ||
+      writer.column(0).reduces) {
+    return std::nullopt;
+  }
+  const bool reduces_groups = reader.columns.size() == 2 && reader.column(1).reduces;
+  if (reader.columns.size() != 1 && !reduces_groups) return std::nullopt;
+  Index place = reader.column(0).var;
+  if (reduces_groups) place = (place * reader.column(1).var.range().count()) + reader.column(1).var;
+  const int64_t places = place.range().count();
+  const int64_t written = writer.column(0).extent.as_constant().value_or(0);
+  if (written == 0 || places % written != 0) return std::nullopt;
+  const bool has_groups = reduces_groups || writer.site->combine || places != written;
+  return has_groups ? std::optional(place / (places / written)) : std::nullopt;
+}
+
 /// Whether the reader loads the writer's result only at its own row and column.
 bool reads_in_step(const FusedBlock& reader, const FusedBlock& writer) {
   const Block& producer = *writer.site;
@@ -68,7 +86,9 @@ bool reads_in_step(const FusedBlock& reader, const FusedBlock& writer) {
   for (size_t i = 0; i < writer.rows.size(); ++i) {
     to_reader.set(writer.row(i).var, reader.row(i).var);
   }
-  for (size_t i = 0; i < writer.columns.size() && !producer.combine; ++i) {
+  const std::optional<Index> grouped = grouped_column(reader, writer);
+  if (grouped) to_reader.set(writer.column(0).var, *grouped);
+  for (size_t i = 0; i < writer.columns.size() && !producer.combine && !grouped; ++i) {
     if (i >= reader.columns.size()) return false;
     to_reader.set(writer.column(i).var, reader.column(i).var);
   }

@@ -1,8 +1,11 @@
 #include "rules/common/rows.h"
 
 #include <algorithm>
+#include <bit>
+#include <ranges>
 
 #include "rules/common/loops.h"
+#include "rules/common/row_groups.h"
 #include "schedule/queries.h"
 #include "support/map_to_vector.h"
 
@@ -10,6 +13,8 @@ namespace tilewright {
 namespace {
 
 constexpr int64_t kShortestRow = 32;
+/// The lanes of a warp hold a longer group only with more than a vector each.
+constexpr int64_t kLongestRowGroup = 256;
 
 /// Whether the block has the anchor's columns or none, and reduces over all of them or none.
 bool has_row_shape(const FusedBlock& block, const FusedBlock& anchor) {
@@ -20,6 +25,39 @@ bool has_row_shape(const FusedBlock& block, const FusedBlock& anchor) {
     if (column.extent != anchor.column(i).extent || column.reduces == is_wide(block)) return false;
   }
   return true;
+}
+
+/// Whether the block reduces groups of the anchor's column, of which a warp's lanes can hold whole
+/// ones; or has a value for each group of such a block.
+bool has_group_shape(const Program& program, const Fusion& fusion, const FusedBlock& block,
+                     const FusedBlock& anchor) {
+  if (!reduces_groups(block)) {
+    return is_wide(block) && block.columns.size() == 1 &&
+           std::ranges::any_of(fusion, [&](const FusedBlock& source) {
+             return !source.columns.empty() && !has_row_shape(source, anchor) &&
+                    source.column(0).extent == block.column(0).extent &&
+                    reads(*block.site, source.site->target.buffer);
+           });
+  }
+  const std::optional<RowGroups> groups = row_groups_of(program, *block.site);
+  const Index& columns = anchor.column(0).extent;
+  return groups && groups->length <= kLongestRowGroup && columns % kWarpThreads == 0 &&
+         std::has_single_bit(static_cast<uint64_t>(groups->length)) &&
+         block.column(0).extent * groups->length == columns;
+}
+
+/// For a reduction over groups: the reduction over whole rows whose kernel can take it too.
+std::optional<BlockSite> host_of_groups(const Program& program, const BlockSite& reduction) {
+  for (const BlockSite& site : blocks_in_nests(program, 0, reduction.nest)) {
+    const FusedBlock anchor = FusedBlock::by_results(site);
+    if (!is_unscheduled(program, site) || !has_long_rows(anchor) || !can_keep_rows(anchor))
+      continue;
+    const auto is_it = [&](const FusedBlock& block) {
+      return block.site->id == reduction->id && reduces_groups(block);
+    };
+    if (std::ranges::any_of(row_fusion_around(program, anchor, /*keeps=*/true), is_it)) return site;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -39,11 +77,39 @@ bool can_keep_rows(const FusedBlock& anchor) {
 
 bool is_wide(const FusedBlock& block) { return !block.site->combine && !block.columns.empty(); }
 
+bool reduces_groups(const FusedBlock& block) {
+  return block.columns.size() == 2 && !block.column(0).reduces && block.column(1).reduces;
+}
+
+Interval group_lengths(const Fusion& fusion) {
+  Interval lengths;
+  for (const FusedBlock& block : fusion | std::views::filter(reduces_groups)) {
+    const int64_t length = terms_of(*block.site);
+    lengths = {lengths.min == 0 ? length : std::min(lengths.min, length),
+               std::max(lengths.max, length)};
+  }
+  return lengths;
+}
+
+void take_row_groups(Schedule& schedule, BlockRef block, const Rule& fuse) {
+  const auto groups = [&] {
+    return row_groups_of(program_of(schedule), *site_of(schedule, block));
+  };
+  if (!groups()) return;
+  if (const auto host = host_of_groups(program_of(schedule), site_of(schedule, block))) {
+    fuse(schedule, handle_of(schedule, (*host)->id));
+  }
+  if (is_unscheduled(program_of(schedule), site_of(schedule, block)) && groups()) {
+    split_row_groups(schedule, *groups());
+  }
+}
+
 Fusion row_fusion_around(const Program& program, const FusedBlock& anchor, bool keeps) {
   return fusion_around(program, anchor, [&](const Fusion& fusion) {
     return std::ranges::all_of(fusion, [&](const FusedBlock& block) {
       const bool needs_keeping = is_wide(block) && reads(fusion, block.site->target.buffer);
-      return has_row_shape(block, anchor) && (keeps || !needs_keeping);
+      if (has_row_shape(block, anchor)) return keeps || !needs_keeping;
+      return keeps && has_group_shape(program, fusion, block, anchor);
     });
   });
 }

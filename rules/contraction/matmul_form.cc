@@ -7,6 +7,8 @@
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
 #include "rules/common/loops.h"
+#include "rules/contraction/group_sums.h"
+#include "rules/contraction/tiling_steps.h"
 #include "schedule/queries.h"
 
 namespace tilewright {
@@ -132,11 +134,13 @@ class ContractionMapper {
       const int64_t inner =
           std::max(divisor_in(factors[0], iterator), divisor_in(factors[1], iterator));
       if (inner == 1) continue;
-      const auto consumer = follow();
+      const std::vector<Consumer> consumers = follow();
       for (const BlockRef each : blocks_) {
         schedule_.split_iterator(each, static_cast<int64_t>(i), inner);
       }
-      if (consumer) schedule_.split_iterator(consumer->block, consumer->positions[i], inner);
+      for (const Consumer& consumer : consumers) {
+        schedule_.split_iterator(consumer.block, consumer.positions[i], inner);
+      }
     }
   }
 
@@ -154,19 +158,10 @@ class ContractionMapper {
     return places;
   }
 
-  void regroup(std::vector<Positions> groups) {
-    const auto consumer = follow();
+  void regroup(const std::vector<Positions>& groups) {
+    const std::vector<Consumer> consumers = follow();
     for (const BlockRef block : blocks_) schedule_.transform_block_layout(block, groups);
-    if (!consumer) return;
-    std::erase_if(groups,
-                  [&](const Positions& group) { return consumer->positions[group[0]] < 0; });
-    if (std::ranges::all_of(groups, [](const Positions& group) { return group.size() == 1; })) {
-      return;
-    }
-    for (Positions& group : groups) {
-      for (int64_t& position : group) position = consumer->positions[position];
-    }
-    schedule_.transform_block_layout(consumer->block, groups);
+    for (const Consumer& consumer : consumers) regroup(consumer, groups);
   }
 
  private:
@@ -178,18 +173,42 @@ class ContractionMapper {
 
   BlockSite site() const { return site_of(schedule_, blocks_[0]); }
 
-  std::optional<Consumer> follow() {
-    const BlockSite product = site();
-    const std::optional<BlockSite> reader = sole_consumer(program_of(schedule_), *product);
-    if (!reader) return std::nullopt;
-    const auto axes = *elementwise_read(program_of(schedule_), **reader, product->target.buffer);
-    Consumer consumer{handle_of(schedule_, (*reader)->id),
-                      Positions(product->iterators.size(), -1)};
-    for (size_t axis = 0; axis < axes.size(); ++axis) {
-      const size_t position = *iterator_at(*product, product->target.indices[axis]);
-      consumer.positions[position] = static_cast<int64_t>(axes[axis]);
+  void regroup(const Consumer& consumer, std::vector<Positions> groups) {
+    std::erase_if(groups, [&](const Positions& group) { return consumer.positions[group[0]] < 0; });
+    if (std::ranges::all_of(groups, [](const Positions& group) { return group.size() == 1; })) {
+      return;
     }
-    return consumer;
+    for (Positions& group : groups) {
+      for (int64_t& position : group) position = consumer.positions[position];
+    }
+    const BlockSite block = site_of(schedule_, consumer.block);
+    std::ranges::stable_partition(
+        groups, [&](const Positions& group) { return !block->iterators[group[0]].reduces; });
+    schedule_.transform_block_layout(consumer.block, groups);
+  }
+
+  /// The product's group sum, if it has one, and the sole consumer of the sums.
+  std::vector<Consumer> follow() {
+    const Program& program = program_of(schedule_);
+    BlockSite writer = site();
+    Positions positions(writer->iterators.size());
+    std::iota(positions.begin(), positions.end(), 0);
+    std::vector<Consumer> consumers;
+    const auto add = [&](const std::optional<BlockSite>& reader) {
+      if (!reader) return;
+      const auto axes = *spanning_read(program, **reader, writer->target.buffer);
+      const std::vector<Index>& result = writer->target.indices;
+      for (int64_t& position : positions) {
+        if (position < 0) continue;
+        const auto axis = std::ranges::find(result, Index(writer->iterators[position].var));
+        position = axis == result.end() ? -1 : static_cast<int64_t>(axes[axis - result.begin()]);
+      }
+      consumers.push_back({handle_of(schedule_, (*reader)->id), positions});
+      writer = *reader;
+    };
+    add(group_sum_of(program, *writer));
+    add(sole_consumer(program, *writer));
+    return consumers;
   }
 
   /// If another iterator lies between them in the result, fusing them all gives an axis that no TMA
@@ -339,7 +358,13 @@ MatmulForm to_matmul_form(Schedule& schedule, const std::vector<BlockRef>& produ
   ContractionMapper mapper(schedule, products);
   mapper.split_divided_iterators();
   const auto [m, n, k] = mapper.fuse_classes();
-  return {.schedule = schedule, .products = products, .axes = {m, n}, .k = k, .types = types};
+  MatmulForm form{
+      .schedule = schedule, .products = products, .axes = {m, n}, .k = k, .types = types};
+  if (const auto sum = group_sum_of(program_of(schedule), *form.site())) {
+    form.group_sum = tiled_reader(schedule, handle_of(schedule, (*sum)->id), form.product());
+    schedule.set_scope(products[0], kResult, Scope::kRegister);
+  }
+  return form;
 }
 
 }  // namespace tilewright

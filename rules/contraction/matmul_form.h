@@ -45,8 +45,12 @@ struct MatmulForm {
   MN<DType> types{};
   /// Once its loops are split: those over the batch and the tiles, which a grid then takes.
   std::vector<LoopRef> tile_loops;
+  /// Set if the product's sums are those of one group, and this block adds them (group_sums.h).
+  std::optional<TiledBlock> group_sum;
 
   TiledBlock product() const { return {products[0], axes}; }
+  /// The block whose result the epilogue reads.
+  TiledBlock sums() const { return group_sum.value_or(product()); }
   BlockSite site() const;
   const Target& target() const;
 };
@@ -86,7 +90,8 @@ void fuse_with_epilogue(Schedule& schedule, BlockRef product,
 void offer_fused_terms(Schedule& schedule, BlockRef product);
 
 /// Converts the factors of unscheduled `products`, which `why_no_contraction` accepts, to `types`,
-/// and regroups their iterators and those of their sole consumer. It may decide how much to fuse.
+/// and regroups their iterators and those of their group sum and sole consumer. It may decide how
+/// much to fuse.
 MatmulForm to_matmul_form(Schedule& schedule, const std::vector<BlockRef>& products,
                           MN<DType> types);
 

@@ -4,6 +4,7 @@
 
 #include "analysis/contraction.h"
 #include "rules/contraction/tiling_steps.h"
+#include "rules/contraction/group_sums.h"
 #include "schedule/queries.h"
 
 namespace tilewright {
@@ -28,7 +29,7 @@ Rule tile_products(std::vector<Tiling> tilings) {
 std::vector<std::string> why_not_tiled(const Program& program, const Block& block,
                                        const std::vector<Tiling>& tilings) {
   std::vector<std::string> lines;
-  if (!factors_of(block)) return lines;
+  if (!factors_of(block) || is_group_sum(program, block)) return lines;
   for (const Tiling& first : tilings) {
     if (&*std::ranges::find(tilings, first.name, &Tiling::name) != &first) continue;
     std::vector<std::optional<std::string>> reasons;

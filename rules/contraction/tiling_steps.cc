@@ -10,6 +10,7 @@
 #include "rules/common/reductions.h"
 #include "rules/common/vector_access.h"
 #include "rules/contraction/prepared_layout.h"
+#include "rules/contraction/group_sums.h"
 #include "schedule/queries.h"
 
 namespace tilewright {
@@ -28,12 +29,21 @@ void swap_operands(MatmulForm& form) {
   std::ranges::reverse(form.axes);
   std::ranges::reverse(form.factors);
   std::ranges::reverse(form.types);
+  if (form.group_sum) std::ranges::reverse(form.group_sum->axes);
 }
 
 void offer_split_k(MatmulForm& form) {
   const BlockSite block = form.site();
-  const int64_t room =
-      form.target().processors / ceil_div(results_of(*block), kResultsPerProcessor);
+  const int64_t results = results_of(*site_of(form.schedule, form.sums().block));
+  const int64_t room = form.target().processors / ceil_div(results, kResultsPerProcessor);
+  if (form.group_sum) {
+    const int64_t terms = problem_shape(form).groups * terms_of(*block);
+    const int64_t parts = choose_parts(
+        form.schedule, "split",
+        {.counts = group_part_counts(form), .most = std::min(room, terms / kLeastPartK)});
+    if (parts > 1) split_groups(form, parts);
+    return;
+  }
   const int64_t k = block->iterators[form.k].extent.as_constant().value_or(0);
   Schedule& schedule = form.schedule;
   const int64_t multiple =
@@ -51,8 +61,9 @@ ProblemShape problem_shape(const MatmulForm& form) {
   const BlockSite block = form.site();
   const auto length = [&](size_t i) { return block->iterators[i].extent.range().max; };
   const MN<int64_t> mn{length(form.axes[kM]), length(form.axes[kN])};
-  return {mn, length(form.k), results_of(*block) / mn[kM] / mn[kN],
-          terms_of(*block) / length(form.k)};
+  const int64_t groups = form.group_sum ? length(group_iterator(form)) : 1;
+  return {mn, length(form.k), results_of(*block) / mn[kM] / mn[kN] / groups,
+          terms_of(*block) / length(form.k), groups};
 }
 
 bool has_idle_steps(const MatmulForm& form) {
@@ -159,7 +170,9 @@ MatmulLoops matmul_loops(const MatmulForm& form, BlockRef product) {
   MatmulLoops sorted{.mn = {loops[form.axes[kM]], loops[form.axes[kN]]}, .k = loops[form.k]};
   for (size_t i = 0; i < loops.size(); ++i) {
     if (i == form.axes[kM] || i == form.axes[kN] || i == form.k) continue;
-    (block->iterators[i].reduces ? sorted.window : sorted.batch).push_back(loops[i]);
+    std::vector<LoopRef>& spatial =
+        form.group_sum && i == group_iterator(form) ? sorted.groups : sorted.batch;
+    (block->iterators[i].reduces ? sorted.window : spatial).push_back(loops[i]);
   }
   return sorted;
 }

@@ -34,6 +34,8 @@ struct ProblemShape {
   int64_t batch = 1;
   /// The points of the reducing iterators but K, such as the taps of a filter.
   int64_t window = 1;
+  /// The terms of its group sum, which are no part of the batch.
+  int64_t groups = 1;
 };
 ProblemShape problem_shape(const MatmulForm& form);
 
@@ -88,6 +90,8 @@ struct MatmulLoops {
   std::vector<LoopRef> window;
   MN<LoopRef> mn{};
   LoopRef k{};
+  /// The loop over the groups, if there is a group sum.
+  std::vector<LoopRef> groups;
 };
 MatmulLoops matmul_loops(const MatmulForm& form, BlockRef product);
 

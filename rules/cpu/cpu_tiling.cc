@@ -31,6 +31,10 @@ constexpr int64_t kCodesInWord = 8;
 /// A costly or transposing epilogue reads the sums from scratch, so that its code is not repeated
 /// for each register. Returns the block that puts them there, unless blocks of K will.
 std::optional<TiledBlock> spill_sums(const State& s, const TiledBlock& epilogue) {
+  if (s.group_sum) {
+    s.schedule.set_scope(s.group_sum->block, kResult, Scope::kShared);
+    return s.group_sum;
+  }
   if (s.tile.k == 0 && !is_costly(site_of(s.schedule, epilogue.block)->value) &&
       stored_along(s.schedule, epilogue) == kN) {
     return std::nullopt;
@@ -48,13 +52,14 @@ void attach_epilogue(State& s) {
     s.spill = tiled_reader(schedule, total, s.product());
   }
   const TiledBlock first = s.spill.value_or(s.epilogue);
-  const auto [m, n] = attach_reader(schedule, first, s.register_tile_loop);
+  const auto [m, n] = attach_reader(schedule, first, s.group_loop.value_or(s.register_tile_loop));
   unroll_all(schedule, {m});
   vectorize_in_steps(schedule, first.block, n);
   if (!s.spill) return;
 
   const size_t along = stored_along(schedule, s.epilogue);
-  const LoopRef loop = s.tile.k != 0 || along == kM ? s.block_loop : s.register_tile_loop;
+  const bool has_k_blocks = s.tile.k != 0 || s.tile.has_block_per_group;
+  const LoopRef loop = has_k_blocks || along == kM ? s.block_loop : s.register_tile_loop;
   vectorize_in_steps(schedule, s.epilogue.block,
                      attach_reader(schedule, s.epilogue, loop, along)[along]);
 }
@@ -137,9 +142,9 @@ State start_tiling(Schedule& schedule, BlockRef product, int64_t instruction_k) 
 }
 
 void prepare_blocks(State& s) {
-  const BlockRef consumer = accumulate_in_registers(s.schedule, s.products[0]);
+  const BlockRef consumer = accumulate_in_registers(s.schedule, s.sums().block);
   order_iterators(s);
-  s.epilogue = tiled_reader(s.schedule, consumer, s.product());
+  s.epilogue = tiled_reader(s.schedule, consumer, s.sums());
   choose_tile(s);
 
   const int64_t k_multiple = s.tile.k != 0 ? s.tile.k : s.instruction_k;
@@ -167,6 +172,8 @@ void split_loops(State& s) {
     k_blocks = {parts[0]};
     loops.k = parts[1];
   }
+  if (tile.has_block_per_group) std::swap(k_blocks, loops.groups);
+  if (!loops.groups.empty()) s.group_loop = loops.groups[0];
   const auto k = schedule.split(loops.k, {kRest, choose_unrolling(s), s.instruction_k});
   s.tile_loops = chain({loops.batch, {n[0]}});
   if (tile.m_tasks > 1) {
@@ -175,9 +182,15 @@ void split_loops(State& s) {
   }
   std::ranges::stable_partition(s.tile_loops,
                                 [&](LoopRef loop) { return !is_fixed(schedule, loop); });
-  put_in_order(
-      schedule,
-      {{n[1]}, s.tile_loops, {n[2]}, k_blocks, {m[0], n[3]}, loops.window, k, {m[1], n[4]}});
+  put_in_order(schedule, {{n[1]},
+                          s.tile_loops,
+                          {n[2]},
+                          k_blocks,
+                          {m[0], n[3]},
+                          loops.groups,
+                          loops.window,
+                          k,
+                          {m[1], n[4]}});
 
   s.levels = {n[1], s.tile_loops.back(), k_blocks.empty() ? n[2] : k_blocks[0], m[0]};
   s.block_loop = n[2];

@@ -21,6 +21,8 @@ struct TileShape {
   int64_t panels = 0;
   /// The K of a block, or 0 for all.
   int64_t k = 0;
+  /// With a group sum: whether each group is a block of K. Else a register tile takes all in turn.
+  bool has_block_per_group = false;
 };
 
 /// The loops of the tiled product in which an operand can be packed, outermost first.
@@ -62,6 +64,8 @@ struct State : MatmulForm {
   PackingLevels levels;
   LoopRef block_loop{};
   LoopRef register_tile_loop{};
+  /// Set if a register tile takes the groups of a group sum in turn.
+  std::optional<LoopRef> group_loop;
   /// Those that end up as straight code: steps along K, a step's K, and the tile's M and N.
   std::array<LoopRef, 4> register_loops{};
 };

@@ -32,20 +32,23 @@ class RowVectorizer {
     const bool keeps =
         can_keep_rows(anchor_) && length * byte_size(f32) <= state_of(schedule_).target.l2_bytes;
     const Fusion fusion = row_fusion_around(program_of(schedule_), anchor_, keeps);
+    const int64_t group = group_lengths(fusion).min;
     std::vector<int64_t> options{4, kMostVectorsInRow, 2, 1};
     std::erase_if(options, [&](int64_t n) {
-      return n * lanes_ > length || !has_short_runs(fusion, n * lanes_);
+      return n * lanes_ > length || (n > 1 && group != 0 && n * lanes_ > group) ||
+             !has_short_runs(fusion, n * lanes_);
     });
     vectors_ = sample_if_several(schedule_, "vectors", options);
 
     const KernelBlocks kernel = keep_in_registers(schedule_, fusion);
     for (const KernelBlock& own : kernel.inner) {
       const BlockSite site = site_of(schedule_, own.block);
-      if (site->combine) {
-        pad_to_whole_steps(schedule_, own.block, vectors_ * lanes_);
-      } else if (is_wide(*std::ranges::find(
-                     fusion, site->id, [](const FusedBlock& block) { return block.site->id; }))) {
+      const FusedBlock& fused = *std::ranges::find(
+          fusion, site->id, [](const FusedBlock& block) { return block.site->id; });
+      if (is_wide(fused) || reduces_groups(fused)) {
         schedule_.set_scope(own.block, kResult, Scope::kShared);
+      } else if (site->combine) {
+        pad_to_whole_steps(schedule_, own.block, vectors_ * lanes_);
       }
     }
 
@@ -83,7 +86,12 @@ class RowVectorizer {
     return total;
   }
 
+  /// A reduction over groups keeps its partial results for one group at a time.
   void attach_reduction(BlockRef block, LoopRef per_row) {
+    if (terms_of(*site_of(schedule_, block)) < lanes_) {
+      schedule_.compute_at(block, per_row);
+      return;
+    }
     std::vector<BlockRef> partial{block};
     BlockRef total = keep_partial_results(block, vectors_ * lanes_);
     if (vectors_ > 1) {
@@ -91,8 +99,12 @@ class RowVectorizer {
       total = keep_partial_results(total, lanes_);
     }
     schedule_.compute_at(total, per_row);
+    LoopRef home = per_row;
+    for (const LoopRef loop : loops_by_kind(schedule_, total).spatial) {
+      if (extent_of(schedule_, loop) > 1) home = loop;
+    }
     for (const BlockRef stage : std::views::reverse(partial)) {
-      schedule_.compute_at(stage, per_row);
+      schedule_.compute_at(stage, home);
       schedule_.vectorize(schedule_.get_loops(stage).back());
     }
   }
@@ -116,6 +128,8 @@ int64_t most_row_lanes(const Schedule& schedule, BlockRef block) {
 }
 
 void vectorize_rows(Schedule& schedule, BlockRef block) {
+  take_row_groups(schedule, block, vectorize_rows);
+  if (!is_unscheduled(program_of(schedule), site_of(schedule, block))) return;
   if (most_row_lanes(schedule, block) == 1) return;
   const FusedBlock anchor = FusedBlock::by_results(site_of(schedule, block));
   RowVectorizer(schedule, anchor).run();

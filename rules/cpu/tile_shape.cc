@@ -37,7 +37,15 @@ int64_t most_rows(const State& s, int64_t vectors) {
 
 /// Of B, for one register tile and that K.
 int64_t panel_bytes(const State& s, int64_t k) {
-  return checked_mul(ceil_div(k, s.instruction_k) * s.tile.n * 4, s.problem.window);
+  const int64_t groups = s.tile.has_block_per_group ? 1 : s.problem.groups;
+  return checked_mul(ceil_div(k, s.instruction_k) * s.tile.n * 4, s.problem.window * groups);
+}
+
+/// A register tile can take all the groups if their panel fits three quarters of L2.
+void choose_group_blocks(State& s) {
+  const bool fits = 4 * panel_bytes(s, s.problem.k) <= 3 * s.target().l2_bytes;
+  s.tile.has_block_per_group =
+      !fits || s.schedule.sample_branch("groups", {"in_tile", "as_blocks"}) == 1;
 }
 
 /// Offers blocks of K whose panel fits three quarters of L2, down to the first that fits L1.
@@ -110,7 +118,7 @@ void choose_register_tile(State& s) {
 void choose_tile(State& s) {
   s.problem = problem_shape(s);
   choose_register_tile(s);
-  choose_k(s);
+  s.group_sum ? choose_group_blocks(s) : choose_k(s);
   const int64_t n_tiles = ceil_div(s.problem.extents[kN], s.tile.n);
   const int64_t m_tiles = ceil_div(s.problem.extents[kM], s.tile.m);
   const int64_t n_tasks = choose_tasks(s, "column_tasks", n_tiles, s.problem.batch);

@@ -49,9 +49,18 @@ std::vector<int64_t> row_pattern(const Program& program, const FusedBlock& block
   positions.insert(positions.end(), block.columns.begin(), block.columns.end());
   std::vector<int64_t> pattern;
   for (const Index& index : load.indices) {
+    const Index& extent = program.buffer(load.buffer).shape[pattern.size()];
+    if (reduces_groups(block)) {
+      const int64_t length = terms_of(*block.site);
+      const Iterator& group = block.column(0);
+      if (index == (group.var * length) + block.column(1).var && extent == group.extent * length) {
+        pattern.push_back(std::ssize(block.rows));
+        continue;
+      }
+      if (index.mentions(group.var)) return {};
+    }
     const auto found = std::ranges::find(positions, iterator_at(*block.site, index));
     if (found == positions.end() && index.range() != Interval{0, 0}) return {};
-    const Index& extent = program.buffer(load.buffer).shape[pattern.size()];
     if (found != positions.end() && block.site->iterators[*found].extent != extent) return {};
     pattern.push_back(found == positions.end() ? -1 : found - positions.begin());
   }
@@ -114,21 +123,40 @@ class RowScheduler {
     for (const BufferId buffer : copied) inner.push_back(copy_to_registers(buffer));
     for (const KernelBlock& own : kernel.inner) inner.push_back(own.block);
     for (const BlockRef block : inner) {
-      if (site_of(schedule_, block)->combine) {
+      if (reduces_row(block)) {
         pad_to_whole_steps(schedule_, block, unrolled_ * threads_ * lanes_);
       }
     }
 
     bind_rows(kernel.stores);
     for (const BlockRef block : std::views::reverse(inner)) {
-      site_of(schedule_, block)->combine ? attach_reduction(schedule_, block, per_row_, team())
-                                         : attach_values(block);
+      reduces_row(block) ? attach_reduction(schedule_, block, per_row_, team()) : attach_values(block);
     }
   }
 
  private:
   const Program& program() const { return program_of(schedule_); }
   int64_t steps_for(int64_t threads) const { return ceil_div(length_, threads * lanes_); }
+
+  bool reduces_row(BlockRef block) const {
+    const BlockSite site = site_of(schedule_, block);
+    return site->combine && std::ranges::none_of(fusion_, [&](const FusedBlock& own) {
+             return own.site->id == site->id && reduces_groups(own);
+           });
+  }
+
+  /// Whether each reduction over groups reads a row in registers, whose layout then tells each
+  /// thread its terms.
+  bool are_groups_in_registers() const {
+    std::vector<BufferId> kept = rows_read_again(program(), fusion_);
+    for (const FusedBlock& block : fusion_ | std::views::filter(is_wide)) {
+      kept.push_back(block.site->target.buffer);
+    }
+    return std::ranges::all_of(fusion_, [&](const FusedBlock& block) {
+      return !reduces_groups(block) ||
+             std::ranges::any_of(kept, [&](BufferId id) { return reads(*block.site, id); });
+    });
+  }
 
   void choose_lanes() {
     int64_t widest = 1;
@@ -143,6 +171,14 @@ class RowScheduler {
     }
     widest = std::gcd(widest, divisor);
     while (widest * kWarpThreads >= 2 * length_) widest /= 2;
+    if (const int64_t group = group_lengths(fusion_).max) {
+      // A group lies within a warp, and the warps' steps fill the row.
+      const int64_t least = ceil_div(group, kWarpThreads);
+      widest = std::max(std::gcd(widest, length_ / kWarpThreads), least);
+      lanes_ =
+          widest == least ? least : schedule_.sample_categorical("vector", {widest, widest / 2});
+      return;
+    }
     lanes_ = widest == 1 ? 1 : schedule_.sample_categorical("vector", {widest, widest / 2});
   }
 
@@ -154,7 +190,8 @@ class RowScheduler {
       const int64_t room = ThreadRoles{.consumers = threads}.budget(1).consumer - kWorkingRegisters;
       const bool fits =
           bytes == 0 || (elements <= kMostKeptElements && elements * bytes <= 4 * room);
-      if (fits && threads * lanes_ < 2 * length_ && has_short_runs(fusion_, threads)) {
+      const bool fills = group_lengths(fusion_).max == 0 || length_ % (threads * lanes_) == 0;
+      if (fits && fills && threads * lanes_ < 2 * length_ && has_short_runs(fusion_, threads)) {
         teams.push_back(threads);
       }
     }
@@ -179,7 +216,7 @@ class RowScheduler {
     fusion_ = row_fusion_around(program(), anchor_, can_keep);
     choose_lanes();
     const int64_t bytes = can_keep ? kept_bytes(program(), fusion_) : 0;
-    keeps_ = bytes != 0 && !teams_holding(bytes).empty() &&
+    keeps_ = bytes != 0 && are_groups_in_registers() && !teams_holding(bytes).empty() &&
              schedule_.sample_branch("row", {"registers", "reread"}) == 0;
     if (!keeps_) fusion_ = row_fusion_around(program(), anchor_, /*keeps=*/false);
 
@@ -217,14 +254,20 @@ class RowScheduler {
 
   void attach_values(BlockRef block) {
     schedule_.compute_at(block, per_row_);
-    spread_columns(block, own_loops(schedule_, block));
+    const std::vector<LoopRef> loops = own_loops(schedule_, block);
+    if (site_of(schedule_, block)->combine) {
+      schedule_.decompose_reduction(block, loops.front());
+    } else {
+      spread_columns(block, loops);
+    }
   }
 
   /// Spreads over the team the columns of a block that does not reduce. `loops` are all that it has
-  /// within a row. If it has no columns, every thread runs it.
+  /// within a row. If it has no columns, every thread runs it. If it has one for each group,
+  /// lowering gives that to the threads that hold the group.
   void spread_columns(BlockRef block, const std::vector<LoopRef>& loops) {
     const std::vector<LoopRef> columns = put_columns_last(schedule_, loops);
-    if (columns.empty()) return;
+    if (columns.empty() || (keeps_ && extent_of(schedule_, columns[0]) < length_)) return;
     const std::vector<LoopRef> parts =
         fuse_and_split(schedule_, columns, {unrolled_, threads_, lanes_});
     bind_steps(schedule_, block, {parts[2], parts[0], parts[1], parts[3]}, team());
@@ -258,6 +301,8 @@ int64_t most_row_threads(const Schedule& schedule, BlockRef block) {
 }
 
 void fuse_rows(Schedule& schedule, BlockRef block) {
+  take_row_groups(schedule, block, fuse_rows);
+  if (!is_unscheduled(program_of(schedule), site_of(schedule, block))) return;
   if (most_row_threads(schedule, block) == 1) return;
   const FusedBlock anchor = FusedBlock::by_results(site_of(schedule, block));
   const Block& reduction = *anchor.site;

@@ -251,7 +251,10 @@ class Oracle::Interpreter {
     std::optional<SummedProduct> product;
     Expr term = block.combine == Op::kAdd ? inlined_term(*statements_, block) : Expr();
     if (source.rescaled) term = source.rescaled->varying;
-    if (block.combine == Op::kAdd) product = summed_product(*statements_, term);
+    if (block.combine == Op::kAdd) {
+      const bool has_runs = source.rescaled && source.rescaled->has_runs;
+      product = summed_product(*statements_, has_runs ? term.as<Apply>()->operands[0] : term);
+    }
     if (block.combine && block.combine != Op::kAdd) {
       source.first_term = std::exchange(terms_, terms_ + statements_->terms(block));
     }
@@ -589,8 +592,10 @@ class Oracle::Interpreter {
     const double magnitude = source.value.lanes[lane].value.magnitude();
     if (source.product == nullptr) return magnitude;
     const std::vector<Node>& operands = source.product->operands;
-    return std::max(magnitude, source.factors.aligned_at(operands[0].lanes[lane].value,
-                                                         operands[1].lanes[lane].value));
+    const bool has_runs = source.rescaled && source.rescaled->has_runs;
+    const double scale = has_runs ? source.value.operands[1].lanes[lane].value.magnitude() : 1;
+    return std::max(magnitude, scale * source.factors.aligned_at(operands[0].lanes[lane].value,
+                                                                 operands[1].lanes[lane].value));
   }
 
   MarkedValue rescaled_sum(Source& source) {

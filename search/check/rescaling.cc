@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <ranges>
 #include <set>
+#include <tuple>
 
+#include "analysis/weights.h"
 #include "search/check/products.h"
 
 namespace tilewright {
@@ -49,7 +51,9 @@ class TermSplitter {
 
   std::optional<RescaledTerm> split() && {
     if (!varies(sum_.value)) return std::nullopt;
-    term_.varying = part_of(sum_.value).rest;
+    const Part part = part_of(sum_.value);
+    term_.varying = part.value();
+    term_.has_runs = part.of_run.has_value();
     return changes() > 0 ? std::optional(std::move(term_)) : std::nullopt;
   }
 
@@ -59,10 +63,14 @@ class TermSplitter {
     Expr rest;
     /// Whether a kernel may compute it at another scale.
     bool moves = false;
+    /// The factors that are the same for a run of terms. They are no part of `rest`.
+    std::optional<Expr> of_run;
+
+    Expr value() const { return of_run ? Expr::apply(Op::kMul, {rest, *of_run}) : rest; }
   };
 
   static Expr one() { return Expr::constant(Scalar::of(f32, 1)); }
-  size_t changes() const { return term_.factors.size() + term_.roundings.size(); }
+  size_t changes() const { return term_.factors.size() + term_.roundings.size() + runs_; }
 
   bool varies(const Expr& expr) const {
     return std::ranges::any_of(sum_.iterators, [&](const Iterator& iterator) {
@@ -76,12 +84,20 @@ class TermSplitter {
       term_.factors.push_back(whole);
       return {one(), true};
     }
+    if (steady_run(expr, sum_)) {
+      ++runs_;
+      return {one(), true, whole};
+    }
     // An 8-bit float saturates, so nothing moves through it.
     if (!is_float(expr.type()) || byte_size(expr.type()) == 1) return {whole};
-    // Only an exponential against a maximum is sure to stay in the range of f16.
-    if (expr.type() == f16 && !may_be_weighted(statements_, expr)) return {whole};
     const size_t before = changes();
+    const auto untouched = std::pair(term_, runs_);
     const Part part = within(expr);
+    // Only an 8-bit value, and an exponential against a maximum, are sure to be in f16's range.
+    if (expr.type() == f16 && !widened_byte(part.rest) && !may_be_weighted(statements_, expr)) {
+      std::tie(term_, runs_) = untouched;
+      return {whole};
+    }
     // A let that stays whole is read, and so is computed only once.
     return changes() > before ? part : Part{whole, part.moves};
   }
@@ -97,12 +113,13 @@ class TermSplitter {
     switch (apply->op) {
       case Op::kCast: {
         const Part part = part_of(operands[0]);
-        if (part.moves && expr.type() != f32) term_.roundings.push_back({part.rest, expr.type()});
+        if (part.moves && expr.type() != f32)
+          term_.roundings.push_back({part.value(), expr.type()});
         return part;
       }
       case Op::kNeg: {
         const Part part = part_of(operands[0]);
-        return {Expr::apply(Op::kNeg, {part.rest}), part.moves};
+        return {Expr::apply(Op::kNeg, {part.rest}), part.moves, part.of_run};
       }
       case Op::kMul:
         return product_of(operands[0], operands[1]);
@@ -118,22 +135,32 @@ class TermSplitter {
     const Part b = part_of(right);
     for (const Part& part : {a, b}) {
       if (part.moves && statements_.program().allow.tf32)
-        term_.roundings.push_back({part.rest, f32});
+        term_.roundings.push_back({part.value(), f32});
     }
-    if (!varies(left) || !varies(right)) return {varies(left) ? a.rest : b.rest, true};
-    return {Expr::apply(Op::kMul, {a.rest, b.rest}), a.moves || b.moves};
+    std::optional<Expr> of_run = a.of_run ? a.of_run : b.of_run;
+    if (a.of_run && b.of_run) of_run = Expr::apply(Op::kMul, {*a.of_run, *b.of_run});
+    if (a.rest == one() || b.rest == one())
+      return {b.rest == one() ? a.rest : b.rest, true, of_run};
+    return {Expr::apply(Op::kMul, {a.rest, b.rest}), a.moves || b.moves, of_run};
   }
 
   Part quotient_of(const Expr& dividend, const Expr& divisor) {
     const Part part = part_of(dividend);
-    if (varies(divisor)) return {Expr::apply(Op::kDiv, {part.rest, divisor}), part.moves};
-    term_.factors.push_back(Expr::apply(Op::kDiv, {one(), divisor}));
-    return {part.rest, true};
+    if (!varies(divisor)) {
+      term_.factors.push_back(Expr::apply(Op::kDiv, {one(), divisor}));
+      return {part.rest, true, part.of_run};
+    }
+    if (!steady_run(divisor, sum_)) {
+      return {Expr::apply(Op::kDiv, {part.rest, divisor}), part.moves, part.of_run};
+    }
+    ++runs_;
+    return {part.rest, true, Expr::apply(Op::kDiv, {part.of_run.value_or(one()), divisor})};
   }
 
   const Statements& statements_;
   const Block& sum_;
   RescaledTerm term_;
+  size_t runs_ = 0;
   int inlined_ = 0;
 };
 

@@ -17,6 +17,9 @@ namespace tilewright {
 struct RescaledTerm {
   /// What is left of it without the factors and the roundings below.
   Expr varying;
+  /// Whether `varying` is a product whose second factor holds those that are the same for a run of
+  /// terms, and so may be applied after that run.
+  bool has_runs = false;
   /// The factors that do not vary along the sum. A divisor is there as its reciprocal.
   std::vector<Expr> factors;
 

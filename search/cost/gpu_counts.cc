@@ -10,6 +10,7 @@
 #include "analysis/cases.h"
 #include "analysis/constants.h"
 #include "analysis/contraction.h"
+#include "analysis/dataflow.h"
 #include "analysis/lookups.h"
 #include "analysis/loop_modes.h"
 #include "analysis/masks.h"
@@ -77,6 +78,20 @@ Expr per_element(const Expr& value, const Var& along) {
   return with_operands(value, map_to_vector(apply->operands, [&](const Expr& operand) {
                          return per_element(operand, along);
                        }));
+}
+
+/// The operations on the way from a load of `sums` to the value. The compiler does the others once
+/// for each row or column of a fragment.
+double arithmetic_on(const Expr& value, BufferId sums) {
+  bool has_sums = false;
+  for_each_load(value, [&](const Access& load, const Guard&) { has_sums |= load.buffer == sums; });
+  if (const auto* where = value.as<Where>()) return arithmetic_on(where->inside, sums);
+  const auto* apply = value.as<Apply>();
+  if (apply == nullptr || !has_sums) return 0;
+  // Converting an integer takes a slower unit, which counts as two instructions.
+  double count = apply->op == Op::kCast ? 2 : instructions_of(apply->op);
+  for (const Expr& operand : apply->operands) count += arithmetic_on(operand, sums);
+  return count;
 }
 
 /// Null if the kernel has no pipeline.
@@ -190,7 +205,12 @@ class GpuCounter {
     const double issues =
         iterations(block, [&](const Loop& loop) { return !is_in_tile(block, loop); });
     double instructions = 0;
-    if (intrinsic == nullptr) {
+    const std::optional<BufferId> scaled = in_pipeline ? scaled_sums(block) : std::nullopt;
+    if (scaled) {
+      // A last multiplication is fused with the addition.
+      const double each = arithmetic_on(block->value, *scaled) + (factors_of(*block) ? 0 : 1);
+      instructions = issues * each / kWarpThreads;
+    } else if (intrinsic == nullptr) {
       const bool is_fragment = counts_.is_phased && !block->iterators.empty();
       const Expr value =
           is_fragment ? per_element(block->value, block->iterators.back().var) : block->value;
@@ -204,7 +224,8 @@ class GpuCounter {
       phase.matrix_cycles += issues * share * intrinsic->matrix_cycles;
       instructions = issues * static_cast<double>(threads_in(intrinsic->issuer)) / kWarpThreads;
     }
-    if (factors_of(*block) && (intrinsic == nullptr || intrinsic->issuer == Unit::kThread)) {
+    if (!scaled && factors_of(*block) &&
+        (intrinsic == nullptr || intrinsic->issuer == Unit::kThread)) {
       phase.product_instructions += std::exchange(instructions, 0);
     }
     Issued issued{.instructions = instructions};
@@ -222,7 +243,22 @@ class GpuCounter {
       phase.instructions += issued.instructions;
       phase.index_steps += issued.index_steps * (is_hoisted ? kHoistedShare : 1);
     }
-    if (intrinsic == nullptr) phase.round_trips += issued.round_trips;
+    if (intrinsic == nullptr && !loads_ahead(program_.buffer(block->target.buffer))) {
+      phase.round_trips += issued.round_trips;
+    }
+  }
+
+  /// The result of a product of matrices, if the block takes that in at each step of the mainloop,
+  /// as promotion and a group sum do.
+  std::optional<BufferId> scaled_sums(const BlockSite& block) const {
+    if (!block->combine || block.tile || counts_.is_phased) return std::nullopt;
+    for (const BlockSite& source : producers_of(program_, *block)) {
+      if (source.nest == block.nest && product_rank(*source) == 2 &&
+          !feeds_reduction(*mainloop_, *source)) {
+        return source->target.buffer;
+      }
+    }
+    return std::nullopt;
   }
 
   /// As pair_halves is likely to.

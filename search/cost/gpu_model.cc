@@ -300,7 +300,9 @@ std::vector<KernelProfile> profiles_of(const Program& program, const Target& tar
     check_limits(resources, target);
     const GpuCounts counts = gpu_counts_of(program, nest, resources, target, sizes);
     const bool is_ahead = std::ranges::any_of(resources.allocations, [&](const Allocation& a) {
-      return loads_ahead(program.buffer(a.buffer));
+      // What the pipelined loop itself declares comes from global memory.
+      return loads_ahead(program.buffer(a.buffer)) &&
+             !std::holds_alternative<Pipelined>(a.loops.back()->mode);
     });
     kernels.push_back({std::move(resources), counts, program.dependent_launch, is_ahead});
   }

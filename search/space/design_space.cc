@@ -172,8 +172,11 @@ DesignSpace narrowed(DesignSpace space, size_t axis, int64_t last) {
 }
 
 std::vector<std::string> missed_fusions(const DesignSpace& space) {
-  return chains_lacking_rescale(space.workload, space.target,
-                                chain_tilings_for(space.target, space.families));
+  std::vector<std::string> lines = chains_lacking_rescale(
+      space.workload, space.target, chain_tilings_for(space.target, space.families));
+  std::ranges::move(scales_lacking_rescale(space.workload, space.target),
+                    std::back_inserter(lines));
+  return lines;
 }
 
 std::vector<std::string> branches_of(const DesignSpace& space) {

@@ -1,9 +1,13 @@
 #include "analysis/weights.h"
 
 #include <limits>
+#include <numeric>
 
 namespace tilewright {
 namespace {
+
+/// The terms of the shortest tensor-core instruction for 16-bit factors.
+constexpr int64_t kShortestSteadyRun = 16;
 
 Expr lowest_f32() { return Expr::constant(Scalar::of(f32, std::numeric_limits<float>::lowest())); }
 
@@ -49,6 +53,36 @@ Expr rewrite_factors(const Expr& term,
   operands[0] = rewrite_factors(operands[0], rewrite);
   if (op == Op::kMul) operands[1] = rewrite_factors(operands[1], rewrite);
   return with_operands(term, std::move(operands));
+}
+
+std::optional<int64_t> steady_run(const Expr& factor, const Block& sum) {
+  if (sum.iterators.empty()) return std::nullopt;
+  const Iterator& last = sum.iterators.back();
+  if (!last.reduces || last.extent.range().max < kShortestSteadyRun) return std::nullopt;
+  if (!mentions(factor, last.var)) return 0;
+  int64_t run = 0;
+  for_each_load(factor, [&](const Access& load, const Guard&) {
+    for (const Index& index : load.indices) {
+      for (const Term& term : index.terms()) {
+        if (term.var() == last.var) run = std::gcd(run, term.lower);
+      }
+    }
+  });
+  if (run < kShortestSteadyRun) return std::nullopt;
+  const Var within = Var::below("within", run);
+  const Index place = (Var::below("run", ceil_div(last.extent, run)) * run) + within;
+  return mentions(substitute(factor, {last.var, place}), within) ? std::nullopt
+                                                                 : std::optional(run);
+}
+
+std::optional<Expr> widened_byte(const Expr& value) {
+  const auto* operands = operands_if(Op::kCast, value);
+  if (operands == nullptr || !is_float(value.type()) || byte_size(value.type()) == 1) {
+    return std::nullopt;
+  }
+  const Expr& source = operands->front();
+  const bool is_byte = byte_size(source.type()) == 1 && source.type() != DType::kBool;
+  return is_byte ? std::optional(source) : widened_byte(source);
 }
 
 }  // namespace tilewright

@@ -9,7 +9,7 @@
 #include <functional>
 #include <optional>
 
-#include "ir/expr.h"
+#include "ir/program.h"
 
 namespace tilewright {
 
@@ -32,5 +32,12 @@ std::optional<Expr> as_base(const Expr& value);
 /// saturates, so its parts stay as they are.
 Expr rewrite_factors(const Expr& term,
                      const std::function<std::optional<Expr>(const Expr& factor)>& rewrite);
+
+/// For how many neighbouring terms along the sum's last iterator the factor keeps its value; 0 if
+/// for all. Nothing if those are too few for it to be worth applying after them.
+std::optional<int64_t> steady_run(const Expr& factor, const Block& sum);
+
+/// The 8-bit value that this one is, but for casts to wider floats, which are exact.
+std::optional<Expr> widened_byte(const Expr& value);
 
 }  // namespace tilewright

@@ -64,14 +64,29 @@ class GroupCommitter {
       closed.push_back(final_node(kir::Fence{kir::Fence::Kind::kMma, sums}));
       append(closed, std::move(group));
       closed.push_back(final_node(kir::Commit{kir::Queue::kMma}));
+      for (next = end; next != nodes.end() && only_fills_other_registers(*next, sums); ++next) {
+        closed.push_back(std::move(*next));
+      }
       closed.push_back(final_node(in_flight == 0 ? kir::Wait{kir::Queue::kMma, 0, sums}
                                                  : kir::Wait{kir::Queue::kMma, in_flight}));
-      next = end;
     }
     return closed;
   }
 
  private:
+  /// Whether the node only copies values to registers, and so can run while MMAs have `sums`.
+  bool only_fills_other_registers(const Node& node, const std::vector<kir::Memory>& sums) const {
+    const auto* assign = node.as<Assign>();
+    if (assign == nullptr) {
+      return node.body.size() == 1 && only_fills_other_registers(node.body[0], sums);
+    }
+    return accesses_of(node).size() > 1 && !assign->combine &&
+           context_.buffer(assign->target.buffer).scope == Scope::kRegister &&
+           std::ranges::none_of(accesses_of(node), [&](const Access& access) {
+             return std::ranges::count(sums, context_.symbols.memory(access.buffer)) != 0;
+           });
+  }
+
   /// Moves each cp.async that follows a pipelined loop up to that loop, unless it would pass a
   /// statement that touches what it does.
   static void gather_copies(Nodes& nodes) {
@@ -345,10 +360,10 @@ class HazardScan {
 
 // Takes bare asynchronous instructions, and commits each run of them as a group. A group of wgmmas
 // gets a fence before it and a wait after it, which leaves `lag` groups in flight in a pipelined
-// loop. A group of cp.async is awaited at once, unless a multistage pipeline does that; but one
-// that follows a producer's pipelined loop is started before that loop, or within it. TMA stores
-// are awaited only at the end of the role, and where insert_barriers finds a need. It refuses
-// nothing.
+// loop. Loads of other registers that follow the group come before that wait. A group of cp.async
+// is awaited at once, unless a multistage pipeline does that; but one that follows a producer's
+// pipelined loop is started before that loop, or within it. TMA stores are awaited only at the end
+// of the role, and where insert_barriers finds a need. It refuses nothing.
 //
 //   for k0 < 4  pipeline(lag 1, ...)        for k0 < 4  pipeline(lag 1, ...)
 //                                             fence mma for Sum;

@@ -34,6 +34,7 @@ constexpr std::array kGpuPasses{
     Pass{"elide_zero_init", lowering::elide_zero_init},
     Pass{"confine_masks", lowering::confine_masks},
     Pass{"skip_unit_factors", lowering::skip_unit_factors},
+    Pass{"load_registers_ahead", lowering::load_registers_ahead},
     Pass{"overlap_iterations", lowering::overlap_iterations},
     Pass{"exchange_in_cluster", lowering::exchange_in_cluster},
     Pass{"lower_all_reduces", lowering::lower_all_reduces},

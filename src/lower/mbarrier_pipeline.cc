@@ -355,9 +355,11 @@ class MbarrierPipeline {
     }
 
     const For counter = *loop.as<For>();
+    const Nodes last = take_register_work(loop.body);
     loop.body.insert(loop.body.begin(), final_node(kir::MbarrierWait{{full_, stage_}, phase_}));
     if (team == kWarpThreads) loop.body.push_back(final_node(kir::Barrier{}));
     append(loop.body, release(role, team, pipeline_.lag, counter.var));
+    append(loop.body, last);
     append(loop.body, advance());
     Nodes nodes{std::move(loop)};
     for (int64_t back = pipeline_.lag; back > 0; --back) {
@@ -366,6 +368,21 @@ class MbarrierPipeline {
     if (alternating && alternating->extent != 1)
       ping_pong(role, alternating->var.range().count(), nodes);
     return nodes;
+  }
+
+  /// Takes the statements at the end of `body` that touch only registers, and so need no stage.
+  Nodes take_register_work(Nodes& body) const {
+    const auto needs_more = [&](const Node& node) {
+      return (node.body.empty() && node.as<Assign>() == nullptr) ||
+             std::ranges::any_of(accesses_of(node), [&](const Access& access) {
+               return context_.buffer(access.buffer).scope != Scope::kRegister;
+             });
+    };
+    auto first = body.end();
+    while (first != body.begin() && !any_node(first[-1], needs_more)) --first;
+    Nodes work(first, body.end());
+    body.erase(first, body.end());
+    return work;
   }
 
   /// Ping-pong: each of `count` warpgroups has a tile of its own, and skips the stages of the

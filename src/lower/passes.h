@@ -23,6 +23,7 @@ void infer_layouts(Context& context);              // layout_inference.cc
 void elide_zero_init(Context& context);            // zero_init.cc
 void confine_masks(Context& context);              // edge_masks.cc
 void skip_unit_factors(Context& context);          // unit_factors.cc
+void load_registers_ahead(Context& context);       // loads_ahead.cc
 void overlap_iterations(Context& context);         // overlap.cc
 void exchange_in_cluster(Context& context);        // cluster_reduce.cc
 void lower_all_reduces(Context& context);          // all_reduce.cc

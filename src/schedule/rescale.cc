@@ -61,10 +61,11 @@ Expr finish_later(Program& program, NodeId id, std::string_view suffix, const Ex
                   const std::function<Expr(const Expr& result)>& finish) {
   const BlockSite site = locate<Block>(program, id);
   const Buffer result = program.buffer(site->target.buffer);
-  const Cache cache = add_cache(program, fmt::format("{}_{}", result.name, suffix), f32,
+  const Cache cache = add_cache(program, fmt::format("{}_{}", result.name, suffix), term.type(),
                                 Scope::kGlobal, result_axes(*site));
   Block reduction = *site;
   reduction.value = term;
+  if (term.type() != result.type) reduction.init = identity_of(*site->combine, term.type());
   Block last = divert_result(program, reduction, cache);
   last.value = substitute(finish(program.load(cache.access)), cache.to_twin);
   update(program, std::move(reduction));
@@ -317,8 +318,10 @@ class Hoister {
     });
   }
 
-  /// The range of f16 is narrow. It surely holds a weight, and a weight times an f16.
+  /// The range of f16 is narrow. It surely holds an 8-bit value, a weight, and a weight times an
+  /// f16.
   bool fits_f16(const Expr& value) const {
+    if (widened_byte(value)) return true;
     const auto* apply = value.as<Apply>();
     if (apply == nullptr || apply->op != Op::kMul) return is_weight(value);
     const auto is_f16 = [](const Expr& factor) {
@@ -333,6 +336,22 @@ class Hoister {
   const Program& program_;
   const BlockSite& sum_;
 };
+
+/// A product of two 8-bit values without the casts that change neither. Integers are multiplied as
+/// such, if their sum cannot wrap.
+Expr with_bare_codes(const Expr& term, const Block& sum) {
+  const auto* product = term.as<Apply>();
+  if (product == nullptr || product->op != Op::kMul) return term;
+  const std::optional<Expr> a = widened_byte(product->operands[0]);
+  const std::optional<Expr> b = widened_byte(product->operands[1]);
+  if (!a || !b) return term;
+  int64_t room = std::numeric_limits<std::int32_t>::max() / (255 * 255);
+  for (const Iterator& iterator : sum.iterators) {
+    if (iterator.reduces) room /= iterator.extent.range().max;
+  }
+  const DType type = is_float(a->type()) || is_float(b->type()) || room == 0 ? f32 : i32;
+  return times(Expr::cast(type, *a), Expr::cast(type, *b));
+}
 
 /// hoist_factors of Y:
 ///   for i, j: Y[i] += bf16(E[i, j] / T[i]) * V[j]
@@ -351,8 +370,8 @@ void hoist_steady_factors(Program& program, const BlockSite& sum) {
   std::vector<Iterator> axes = result_axes(*sum);
   std::erase_if(axes, [&](const Iterator& axis) { return !mentions(scale, axis.var); });
   const Expr factor = add_block(program, sum.nest, sum->name + "_scale", axes, folded(scale));
-  finish_later(program, sum->id, "unscaled", term,
-               [&](const Expr& result) { return times(result, factor); });
+  finish_later(program, sum->id, "unscaled", with_bare_codes(term, *sum),
+               [&](const Expr& result) { return times(Expr::cast(f32, result), factor); });
 }
 
 }  // namespace

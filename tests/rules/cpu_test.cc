@@ -174,6 +174,8 @@ TEST(CpuRules, AreRightOnEverySample) {
       {"embedding_norm", {"T=5", "Words=9", "D=200"}},
       {"expert_layer", {"T=5", "Experts=3", "Chosen=2", "D=16", "H=8"}},
       {"expert_linear", {"M=13", "Experts=3", "N=24", "K=40"}},
+      {"fp8_blocks", {"M=5", "N=128", "K=256"}},
+      {"fp8_checkpoint", {"M=3", "N=136", "K=256"}},
       {"fp8_linear", {"M=7", "N=128", "K=128"}},
       {"gated_mlp", {"M=7", "N=24", "K=40"}},
       {"gemm", {"M=13", "N=24", "K=40"}},
@@ -182,11 +184,13 @@ TEST(CpuRules, AreRightOnEverySample) {
       {"int8_conv", {"B=2", "H=3", "C=16"}},
       {"linear_logsumexp", {"M=5", "N=40", "K=16"}},
       {"linear_norm", {"M=5", "N=24", "K=16"}},
+      {"linear_quantise", {"M=5", "N=256", "K=16"}},
       {"matmul_nbits", layer},
       {"max_pool", {"B=2", "H=6", "C=24"}},
       {"mxfp4_linear", layer},
       {"narrow_mlp", {"M=7", "D=8", "H=24"}},
       {"norm_linear", {"M=1", "N=24", "K=40"}},
+      {"norm_quantise", {"M=3", "N=256"}},
       {"rms_norm", {"M=5", "N=200"}},
       {"softmax", {"M=5", "N=200"}}};
   for_each_seed(1, [&](Random& random) {

@@ -9,6 +9,7 @@
 #include "tests/support/checking.h"
 #include "tests/support/random_chain.h"
 #include "tests/support/random_conv_program.h"
+#include "tests/support/random_groups.h"
 #include "tests/support/random_matmul.h"
 #include "tests/support/random_quantised.h"
 
@@ -80,6 +81,8 @@ TEST(RandomGathers, AreRightInTheSimulator) {
 TEST(RandomPagedAttention, IsRightInTheSimulator) {
   expect_right_in_simulator(random_paged_attention, Seeds(8));
 }
+
+TEST(RandomGroups, AreRightInTheSimulator) { expect_right_in_simulator(random_groups, Seeds(30)); }
 
 TEST(RandomPrograms, ReachEveryRule) {
   const Seeds seeds(400);
@@ -175,6 +178,11 @@ TEST(RandomGathersGpu, AreRight) {
 TEST(RandomQuantisedLayersGpu, AreRight) {
   if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
   expect_right_on_gpu(random_quantised_program, Seeds(30));
+}
+
+TEST(RandomGroupsGpu, AreRight) {
+  if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
+  expect_right_on_gpu(random_groups, Seeds(20));
 }
 
 TEST(RandomChainsGpu, AreRight) {

@@ -80,12 +80,12 @@ void add_epilogue(State& s) {
   Schedule& schedule = s.schedule;
   if (s.write_scope == Scope::kGlobal) {
     if (!s.group.parts.store) {
-      s.from_registers = write_through(schedule, s.product(), Scope::kRegister);
+      s.from_registers = write_through(schedule, s.sums(), Scope::kRegister);
     }
     return;
   }
   const TiledBlock finish =
-      tiled_reader(schedule, accumulate_in_registers(schedule, s.products[0]), s.product());
+      tiled_reader(schedule, accumulate_in_registers(schedule, s.sums().block), s.sums());
   if (s.group.parts.store) {
     // Only the intrinsic can read an opaque fragment, so the consumer works from shared memory.
     schedule.set_scope(s.products[0], kResult, Scope::kShared);

@@ -22,6 +22,7 @@
 #include "rules/common/loops.h"
 #include "rules/common/reductions.h"
 #include "rules/common/vector_access.h"
+#include "rules/contraction/group_sums.h"
 #include "rules/gpu/warp/warp_tiling.h"
 #include "schedule/queries.h"
 #include "support/map_to_vector.h"
@@ -296,6 +297,7 @@ Tiling halo_tiling(std::vector<MmaTraits> variants, const TileStructure& structu
     if (auto reason = why_no_contraction(product)) return reason;
     const std::optional<SlidingWindow> window = sliding_window(program, product);
     if (!window) return "it slides no window over an image";
+    if (group_sum_of(program, product)) return "its sums are those of a group";
     if (group_for_window(*groups, program, product, *window) == nullptr)
       return lacks_types_of(product);
     return std::nullopt;

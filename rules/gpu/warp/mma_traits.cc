@@ -4,6 +4,7 @@
 
 #include "analysis/contraction.h"
 #include "intrinsics/intrinsics.h"
+#include "rules/contraction/group_sums.h"
 
 namespace tilewright {
 namespace {
@@ -147,6 +148,9 @@ std::optional<std::string> why_not_computed(const MmaTraits& group, const Progra
   const Intrinsic& compute = *group.compute;
   if (auto reason = why_not_allowed(compute, program)) return reason;
   if (compute.exact_terms != 0 && !program.allow.fp8_sums) return "it needs allow=fp8_sums";
+  if ((group.parts.store || compute.needs.f16_sums) && group_sum_of(program, product)) {
+    return "its sums cannot be scaled in their registers";
+  }
   if (compute.needs.f16_sums &&
       program.buffer(product.target.buffer).role != BufferRole::kTemporary) {
     return "its sums are f16, and the result is wider";

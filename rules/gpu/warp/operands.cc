@@ -36,7 +36,7 @@ int64_t longest_fetch(const State& s, size_t axis) {
 /// steps must be all that a warp does in a stage, and alternate between the two copies. A thread's
 /// own instructions are so many that the compiler hides the loads among them by itself.
 bool can_load_ahead(const State& s) {
-  return !s.group.is_per_thread() && s.steps_fill_stage &&
+  return !s.group.is_per_thread() && s.steps_fill_stage && (!s.group_sum || s.group_loop) &&
          s.tile.k / s.group.instruction_k % 2 == 0 &&
          registers_of(s.group, s.tile, 2) <= Target::kRegistersPerThread;
 }

@@ -2,9 +2,11 @@
 // that the problem can fill, are offered.
 
 #include <algorithm>
+#include <bit>
 
 #include "analysis/resources.h"
 #include "rules/common/decisions.h"
+#include "rules/contraction/group_sums.h"
 #include "rules/contraction/prepared_layout.h"
 #include "rules/gpu/warp/warp_tiling.h"
 
@@ -61,6 +63,15 @@ void choose_k(State& s) {
   if (group.is_per_thread()) options = {16, 8, 32};
   if (group.is_per_thread() && group.compute) options = {32, 64, 16};
   if (s.decoded) options = {kPreparedTerms, 2 * kPreparedTerms, 4 * kPreparedTerms};
+  // A thread's own steps are unrolled, so its stages stay short.
+  if (s.group_sum && !group.is_per_thread() && s.read_scope == Scope::kShared) {
+    s.group_stage = stage_of_group(s, group.instruction_k);
+  }
+  if (s.group_stage) {
+    // The fetches take rows whose length is a power of two.
+    s.group_stage = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(*s.group_stage)));
+    options = {*s.group_stage};
+  }
   const int64_t least = std::max(std::ranges::min(options), group.instruction_k);
   s.tile.k = sample_fitting(s.schedule, "terms", options, [&](int64_t k) {
     if (s.decoded && k != least && problem_shape(s).k % k != 0) return false;
@@ -86,12 +97,13 @@ int64_t registers_of(const MmaTraits& group, const TileShape& tile, int64_t step
     return tile.repeats[axis] * words(axis + 1, group.instruction[axis] * group.instruction_k);
   };
   return kWorkingRegisters +
-         tile.repeats[kM] * tile.repeats[kN] *
+         tile.sets * tile.repeats[kM] * tile.repeats[kN] *
              words(0, group.instruction[kM] * group.instruction[kN]) +
          steps * (fragments(kM) + fragments(kN));
 }
 
 void choose_warp_tile(State& s) {
+  s.tile.sets = s.group_sum ? 2 : 1;
   for (const size_t axis : {kM, kN}) {
     s.tile.step[axis] = s.group.instruction[axis] * s.group.lanes[axis];
     choose_repeats(s, axis);

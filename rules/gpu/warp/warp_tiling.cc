@@ -14,8 +14,11 @@
 
 #include "rules/gpu/warp/warp_tiling.h"
 
+#include <utility>
+
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
+#include "rules/gpu/scales.h"
 #include "schedule/queries.h"
 
 namespace tilewright::warp {
@@ -62,6 +65,13 @@ std::vector<LoopRef> split_k_axis(const State& s, LoopRef loop, size_t step_leve
   return s.schedule.split(loop, factors);
 }
 
+/// Lowering gives each of its elements to the thread that holds the product's.
+void attach_group_sum(const State& s) {
+  attach_reader(s.schedule, *s.group_sum, s.group_loop.value_or(s.mainloop));
+  if (s.group_loop) return;
+  load_scales_ahead(s, s.loaded_scales, {s.tile.extent(kM), s.tile.extent(kN)}, s.mainloop);
+}
+
 }  // namespace
 
 void bind_pair(Schedule& schedule, LoopRef m, LoopRef n, Unit unit) {
@@ -102,6 +112,7 @@ void prepare_blocks(State& s) {
   choose_tile(s);
 
   add_epilogue(s);
+  if (s.group_stage) s.loaded_scales = copy_spanning_scales(s);
   pad_to_tiles(s, {s.tile.extent(kM), s.tile.extent(kN)}, s.tile.k);
   for (const size_t axis : {kM, kN}) {
     s.fragments[axis] = s.fetches[axis].block;
@@ -126,6 +137,9 @@ void split_loops(State& s) {
   const MatmulLoops loops = matmul_loops(s, s.products[0]);
   s.tile_loops = loops.batch;
   s.stage_loops = loops.window;
+  std::vector<LoopRef> groups = loops.groups;
+  if (s.group_stage) s.stage_loops = chain({std::exchange(groups, {}), loops.window});
+  if (!groups.empty()) s.group_loop = groups[0];
   const size_t step_level = structure.next_reducing(stage_level);
   s.steps_fill_stage = step_level == stage_level + 1;
   const std::vector<LoopRef> m = split_axis(s, kM, loops.mn[kM]);
@@ -159,7 +173,7 @@ void split_loops(State& s) {
   }
   if (!s.group.is_per_thread()) take_pair(inner);
   inner.push_back(k.back());
-  schedule.reorder(chain({s.tile_loops, s.stage_loops, inner}));
+  schedule.reorder(chain({s.tile_loops, groups, s.stage_loops, inner}));
 }
 
 void bind_instructions(State& s) {
@@ -180,6 +194,7 @@ void schedule_within_tile(State& s) {
   bind_instructions(s);
   s.decoded ? attach_decoded(s) : attach_fragment(s, kM);
   attach_fragment(s, kN);
+  if (s.group_sum) attach_group_sum(s);
   attach_epilogue(s);
   if (s.read_scope == Scope::kShared) pipeline_fetches(s);
 }

@@ -20,6 +20,8 @@ struct TileShape {
   int64_t k = 0;
   /// Along each axis a thread's repeats lie in so many runs, with the other lanes' between them.
   MN<int64_t> runs{1, 1};
+  /// The sums that a thread holds for each of its results: two with a group sum.
+  int64_t sets = 1;
 
   int64_t warp_extent(size_t axis) const { return repeats[axis] * step[axis]; }
   int64_t extent(size_t axis) const { return warps[axis] * warp_extent(axis); }
@@ -54,6 +56,12 @@ struct State : MatmulForm {
   bool steps_fill_stage = false;
   /// Set if threads decode A. Its one copy is then both the fetch and the fragment.
   std::optional<DecodedOperand> decoded;
+
+  /// With a group sum: the K of a stage, if that holds one group; else the loop over the groups,
+  /// which then lies around the mainloop. And the copies of its scales to registers.
+  std::optional<int64_t> group_stage;
+  std::optional<LoopRef> group_loop;
+  std::vector<BlockRef> loaded_scales;
 };
 
 // ---- intrinsic_tiling.cc ----

@@ -10,6 +10,7 @@
 #include "rules/common/loops.h"
 #include "rules/common/reductions.h"
 #include "rules/common/vector_access.h"
+#include "rules/contraction/group_sums.h"
 #include "rules/gpu/warpgroup/wgmma_tiling.h"
 #include "schedule/queries.h"
 
@@ -42,15 +43,17 @@ void choose_split_k(State& s) {
     return;
   }
   const int64_t tiles = s.problem.batch * s.tiles_along(kM) * s.tiles_along(kN);
-  const int64_t stages = s.problem.window * ceil_div(s.problem.k, tile.k);
+  const int64_t stages = s.problem.groups * s.problem.window * ceil_div(s.problem.k, tile.k);
   // All parts run in one wave, and each has two stages to overlap. Only a lone K can be padded to
   // equal parts, and decoding would pay for that at every element.
   SplitOptions options{
       .counts = {1, 2, 3, 4, 6, 8, 9, 12, 16, 32, 64, 128},
       .most = std::min(s.target().processors * tile.ctas_per_sm / tiles, stages / 2),
       .divides = s.problem.window == 1 && s.decoded.empty() ? 0 : stages};
-  if (s.problem.window == 1 &&
-      s.problem.k >= kDeepProduct * (s.problem.extents[kM] + s.problem.extents[kN])) {
+  if (s.group_sum) {
+    options = {.counts = group_part_counts(s), .most = options.most};
+  } else if (s.problem.window == 1 &&
+             s.problem.k >= kDeepProduct * (s.problem.extents[kM] + s.problem.extents[kN])) {
     add_filling_count(options);
   }
   s.split_k = choose_parts(s.schedule, "split", options);

@@ -50,7 +50,8 @@ bool accumulators_fit(const State& s, int64_t n, int64_t ctas_per_sm, int64_t va
   const int64_t fragments =
       std::ssize(s.decoded) * s.tile.repeats * std::max(s.tile.k, kPreparedTerms) / 4;
   return sums + kInstructionRegisters <= budget.at_launch &&
-         sets * sums + kWorkingRegisters + std::max(kEpilogueRegisters, fragments) <=
+         sets * sums + group_registers(s, n) + kWorkingRegisters +
+                 std::max(kEpilogueRegisters, fragments) <=
              budget.consumer;
 }
 
@@ -104,6 +105,7 @@ void choose_tile(State& s, const std::optional<RowNeeds>& rows) {
   tile.instruction_m = *a_shape[0].as_constant();
   tile.instruction_k = *a_shape[1].as_constant();
   tile.promotes = promotes(program_of(schedule), {s.types[kM], s.types[kN]});
+  choose_group_stage(s);
 
   const int64_t values = rows ? rows->values : 1;
   const auto tiles_of = [&](int64_t n) { return ceil_div(problem.extents[kN], n); };
@@ -114,6 +116,7 @@ void choose_tile(State& s, const std::optional<RowNeeds>& rows) {
             tiles_of(n) <= (rows->in_cluster && tile.ping_pong > 1 ? 1 : rows->most_tiles));
   };
   std::vector<int64_t> useful = useful_widths(s, widths);
+  keep_aligned_widths(s, useful);
   if (rows)
     std::ranges::stable_sort(useful, {}, [&](int64_t n) { return std::pair(tiles_of(n), n); });
   tile.repeats = 1;
@@ -127,8 +130,8 @@ void choose_tile(State& s, const std::optional<RowNeeds>& rows) {
   // Ping-pong overlaps two tiles, so each SM needs two, if only of 64 x 64.
   const int64_t small_tiles =
       problem.batch * along_m * ceil_div(problem.extents[kN], tile.instruction_m);
-  const bool may_take_turns =
-      !tile.promotes && small_tiles >= 2 * s.target().processors && (!rows || along_m > 1);
+  const bool may_take_turns = !tile.promotes && !s.group_sum &&
+                              small_tiles >= 2 * s.target().processors && (!rows || along_m > 1);
   // Reducing a tile takes long, and only a ping-pong hides that.
   const bool wants_turns = may_take_turns && rows && !rows->in_cluster;
   const auto pick = [&](std::string_view name, const std::vector<int64_t>& options, int64_t& choice,
@@ -148,22 +151,23 @@ void choose_tile(State& s, const std::optional<RowNeeds>& rows) {
 
   // A row of 128 bytes is one line of L2, and fills the widest swizzle.
   const int64_t row = 128 / byte_size(s.types[kM]);
-  tile.k =
-      sample_fitting(schedule, "terms", {row, 2 * row, 4 * row, row / 2, row / 4}, [&](int64_t k) {
-        const bool is_half_filled = k == tile.instruction_k || k < 2 * problem.k;
-        // Shorter rows mean more TMA requests and barriers for the same bytes. They make up for it
-        // only by the padding that they save, where all of K is a few stages.
-        // Beside a cluster's fetched rows, they also keep more of the few stages in flight.
-        const bool is_worthwhile =
-            k >= row || problem.k <= 5 * k || (rows && rows->in_cluster && 2 * k == row);
-        const bool is_exact = !tile.promotes || k <= instruction->exact_terms;
-        if (!s.decoded.empty()) {
-          tile.k = k;
-          const bool divides = k == kPreparedTerms || (k > kPreparedTerms && problem.k % k == 0);
-          if (!divides || !accumulators_fit(s, tile.n, 1, values)) return false;
-        }
-        return is_half_filled && is_worthwhile && is_exact && two_stages_fit(s, k, 1);
-      });
+  std::vector<int64_t> lengths{row, 2 * row, 4 * row, row / 2, row / 4};
+  if (s.group_stage) lengths = {*s.group_stage};
+  tile.k = sample_fitting(schedule, "terms", lengths, [&](int64_t k) {
+    const bool is_half_filled = k == tile.instruction_k || k < 2 * problem.k;
+    // Shorter rows mean more TMA requests and barriers for the same bytes. They make up for it
+    // only by the padding that they save, where all of K is a few stages.
+    // Beside a cluster's fetched rows, they also keep more of the few stages in flight.
+    const bool is_worthwhile =
+        k >= row || problem.k <= 5 * k || (rows && rows->in_cluster && 2 * k == row);
+    const bool is_exact = !tile.promotes || k <= instruction->exact_terms;
+    if (!s.decoded.empty()) {
+      tile.k = k;
+      const bool divides = k == kPreparedTerms || (k > kPreparedTerms && problem.k % k == 0);
+      if (!divides || !accumulators_fit(s, tile.n, 1, values)) return false;
+    }
+    return is_half_filled && is_worthwhile && is_exact && two_stages_fit(s, k, 1);
+  });
   // A second CTA and ping-pong hide the same epilogue, so they are not combined.
   tile.ctas_per_sm = sample_fitting(schedule, "resident", {1, 2}, [&](int64_t ctas) {
     return ctas * tile.ping_pong <= 2 && accumulators_fit(s, tile.n, ctas, values) &&
@@ -179,7 +183,7 @@ void choose_balance(State& s) {
   const int64_t granule = tile.n >= kWideTile && tile.n % (2 * step) == 0 ? 2 * step : step;
   const bool is_ranged = !s.site()->iterators[s.axes[kN]].extent.as_constant();
   // Only wgmma follows the narrowed N, and not the ordinary code that promotes its sums.
-  if (!is_ranged || tile.n == granule || tile.promotes) return;
+  if (!is_ranged || tile.n == granule || tile.promotes || s.group_sum) return;
   // A box of a narrowed tile may start anywhere, and so cross a seam.
   if (has_seams_across(s, kN)) return;
   if (s.schedule.sample_branch("tiles", {"whole", "balanced"}) == 1) tile.granule = granule;

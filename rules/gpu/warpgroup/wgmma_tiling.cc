@@ -23,6 +23,7 @@
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
 #include "rules/common/reductions.h"
+#include "rules/contraction/group_sums.h"
 #include "rules/contraction/siblings.h"
 #include "rules/gpu/rules.h"
 #include "schedule/queries.h"
@@ -62,6 +63,7 @@ std::vector<LoopRef> split_levels(State& s, BlockRef product) {
   const TileShape& tile = s.tile;
   const MatmulLoops loops = matmul_loops(s, product);
   s.tile_loops = loops.batch;
+  const std::optional<LoopRef> group_parts = take_group_parts(s);
   const auto m =
       split_axis(s, kM, loops.mn[kM], {tile.warpgroups, tile.repeats, tile.instruction_m});
   const auto n = split_axis(s, kN, loops.mn[kN], {tile.n});
@@ -77,12 +79,20 @@ std::vector<LoopRef> split_levels(State& s, BlockRef product) {
   }
   std::vector<LoopRef> outer = cta_loops(s);
   if (s.ping_pong_loop) outer.push_back(*s.ping_pong_loop);
-  schedule.reorder(chain({outer, stages, in_stage}));
+  if (group_parts) outer.push_back(*group_parts);
+  schedule.reorder(chain({outer, loops.groups, stages, in_stage}));
+  if (s.group_stage) {
+    schedule.reorder({m[1], k[1]});
+    stages.insert(stages.begin(), loops.groups[0]);
+  } else if (s.group_sum) {
+    s.group_loop = loops.groups[0];
+  }
   if (s.trims_window) s.window_loops = loops.window;
   s.mainloop = s.trims_window ? k[0] : fuse_mainloop(schedule, stages);
   if (s.split_k == 1) return in_stage;
 
-  const std::vector<LoopRef> parts = schedule.split(s.mainloop, {s.split_k, kRest});
+  const std::vector<LoopRef> parts = group_parts ? std::vector{*group_parts, s.mainloop}
+                                                 : schedule.split(s.mainloop, {s.split_k, kRest});
   s.part_loop = parts[0];
   s.mainloop = parts[1];
   if (!s.splits_in_cluster) {
@@ -103,12 +113,13 @@ void tile_product(State& s, BlockRef product, MN<size_t> axes) {
                         {axes[kM] + rfactors, axes[kN] + rfactors});
   };
   std::optional<TiledBlock> promote;
-  if (s.part_loop) s.combine = reader_of(product, schedule.rfactor(*s.part_loop), 1);
+  const bool has_parts = s.part_loop && !s.group_sum;
+  if (has_parts) s.combine = reader_of(product, schedule.rfactor(*s.part_loop), 1);
   if (s.tile.promotes) {
-    promote = reader_of(product, schedule.rfactor(s.mainloop), s.part_loop ? 2 : 1);
+    promote = reader_of(product, schedule.rfactor(s.mainloop), has_parts ? 2 : 1);
     schedule.set_scope(product, kResult, Scope::kRegister);
   }
-  if (s.part_loop) {
+  if (has_parts) {
     const BlockRef sums = promote ? promote->block : product;
     s.partial = reader_of(sums, schedule.cache_write(sums, Scope::kRegister), 1);
   }
@@ -117,6 +128,7 @@ void tile_product(State& s, BlockRef product, MN<size_t> axes) {
   if (s.tile.repeats > 1) schedule.unroll(in_stage[2]);
   schedule.annotate(schedule.blockize(in_stage[3]), instruction_of(s, s.tile.n));
   if (promote) spread_over_warpgroups(s, *promote, s.mainloop);
+  if (s.group_sum) attach_group_sum(s, in_stage[2]);
 }
 
 IntrinsicPtr widest_wgmma(MmaTypes types) {
@@ -127,7 +139,7 @@ IntrinsicPtr widest_wgmma(MmaTypes types) {
 /// steps. A ping-pong's turn is one run of the mainloop, so it cannot have such loops.
 void choose_trimming(State& s) {
   s.trims_window = s.has_idle_steps && s.split_k == 1 && s.tile.ping_pong == 1 &&
-                   !s.tile.promotes && s.products.size() == 1 &&
+                   !s.tile.promotes && s.products.size() == 1 && !s.group_sum &&
                    s.schedule.sample_branch("window", {"trimmed", "whole"}) == 0;
 }
 
@@ -151,7 +163,10 @@ void tile_as_kernel(State s) {
 }
 
 void tile_siblings(Schedule& schedule, const std::vector<BlockRef>& products, MN<DType> types) {
-  const std::optional<Prologue> prologue = find_prologue(schedule, products, types);
+  const bool has_groups =
+      group_sum_of(program_of(schedule), *site_of(schedule, products[0])).has_value();
+  const std::optional<Prologue> prologue =
+      has_groups ? std::nullopt : find_prologue(schedule, products, types);
   if (prologue && schedule.sample_branch("prologue", {"fused", "apart"}) == 0) {
     tile_with_prologue(schedule, products, types, *prologue);
   } else {
@@ -186,12 +201,17 @@ void prepare_blocks(State& s) {
     s.ping_pong[axis] = s.tile.ping_pong;
   }
   BlockRef consumer{};
-  for (const BlockRef product : s.products) consumer = accumulate_in_registers(s.schedule, product);
-  s.epilogue = tiled_reader(s.schedule, consumer, s.product());
+  for (const BlockRef sums : s.group_sum ? std::vector{s.group_sum->block} : s.products) {
+    consumer = accumulate_in_registers(s.schedule, sums);
+  }
+  s.epilogue = tiled_reader(s.schedule, consumer, s.sums());
   choose_sources(s);
+  add_scales(s);
   // All CTAs of a cluster wait at the same barriers, so each gets a tile, even one of padding
   // alone.
-  pad_to_tiles(s, {s.span(kM), s.span(kN)}, s.tile.k * (s.problem.window == 1 ? s.split_k : 1));
+  const bool splits_k = s.problem.window == 1 && !s.group_sum;
+  pad_to_tiles(s, {s.span(kM), s.span(kN)}, s.tile.k * (splits_k ? s.split_k : 1));
+  if (s.group_sum && s.split_k > 1) split_group_sum(s);
   add_fetches_of_decoded(s);
 }
 
@@ -219,7 +239,9 @@ void pipeline_mainloop(State& s) {
                        s.reserved_bytes - kStreamSharedBytes -
                        (s.ping_pong_loop ? kTurnBarrierBytes : 0);
   // A CTA cannot fill more stages than all its tiles have.
-  const int64_t steps = extent_of(s.schedule, s.mainloop) * (s.trims_window ? s.problem.window : 1);
+  const int64_t steps = extent_of(s.schedule, s.mainloop) *
+                        (s.trims_window ? s.problem.window : 1) *
+                        (s.group_loop ? extent_of(s.schedule, *s.group_loop) : 1);
   const int64_t useful = std::max<int64_t>(steps * count_waves(s) * s.tile.ping_pong, 2);
   const int64_t most =
       std::min({room / (used.per_stage + kBarrierBytesPerSlot), kMostStages, useful});
@@ -229,14 +251,16 @@ void pipeline_mainloop(State& s) {
   // hold both stages, and none is free for a load.
   const int64_t stages = sample_fitting(s.schedule, "depth", options,
                                         [&](int64_t n) { return n == most ? n > 1 : n > 2; });
-  // Promotion reads a stage's sums, so it has to wait for them at once. So has decoding, which
-  // overwrites the registers of A.
-  const int64_t lag =
-      s.tile.promotes || !s.decoded.empty() ? 0 : s.schedule.sample_categorical("lag", {1, 0});
+  // Promotion, like a group sum, reads a stage's sums, so it has to wait for them at once.
+  // So has decoding, which overwrites the registers of A.
+  const int64_t lag = s.tile.promotes || s.group_stage || !s.decoded.empty()
+                          ? 0
+                          : s.schedule.sample_categorical("lag", {1, 0});
   std::vector<BlockRef> fills;
   for (const size_t axis : {kM, kN}) {
     for (const OperandCopy& copy : s.operands[axis]) fills.push_back(copy.block);
   }
+  for (const StagedScale& scale : s.staged_scales) fills.push_back(scale.fill);
   s.schedule.pipeline(s.mainloop, fills, stages, lag, Unit::kWarpgroup);
 }
 

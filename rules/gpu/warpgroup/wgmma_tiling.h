@@ -53,6 +53,15 @@ struct Source {
   int64_t bytes = 0;
 };
 
+/// A scale of a group sum that comes through the pipeline.
+struct StagedScale {
+  /// The copy to shared memory, with the position of its iterator along M or N; and that from there
+  /// to registers.
+  BlockRef fill{};
+  size_t along = 0;
+  BlockRef read{};
+};
+
 struct State : MatmulForm {
   /// Before padding.
   ProblemShape problem;
@@ -79,6 +88,14 @@ struct State : MatmulForm {
   /// With split-K: copies a part's sums out of the registers, and adds all the parts.
   std::optional<TiledBlock> partial;
   std::optional<TiledBlock> combine;
+
+  /// With a group sum: the K of a stage, if that holds one group; else the loop over the groups,
+  /// which then lies around the mainloop.
+  std::optional<int64_t> group_stage;
+  std::optional<LoopRef> group_loop;
+  std::vector<StagedScale> staged_scales;
+  /// The copies of scales from global memory to registers.
+  std::vector<BlockRef> loaded_scales;
 
   /// The loops over a cluster's CTAs, the parts of K, and a ping-pong's warpgroups. They follow the
   /// `tile_loops`, of which the last two run along M and N.
@@ -174,6 +191,23 @@ std::optional<Prologue> find_prologue(const Schedule& schedule,
 /// Takes the place of all other steps.
 void tile_with_prologue(Schedule& schedule, const std::vector<BlockRef>& products, MN<DType> types,
                         const Prologue& prologue);
+
+// ---- group_sum.cc ----
+
+/// Sets `group_stage`, once the tile has its instruction.
+void choose_group_stage(State& s);
+/// What a group sum adds to a thread's registers, for a tile with that N.
+int64_t group_registers(const State& s, int64_t n);
+/// Drops the widths whose tiles would straddle the blocks of a scale.
+void keep_aligned_widths(const State& s, std::vector<int64_t>& widths);
+/// Decides how the scales come, and adds their copies. It comes before the padding.
+void add_scales(State& s);
+/// Split-K over the groups. It comes after the padding.
+void split_group_sum(State& s);
+/// Takes the loop over those parts, if there is one, out of the batch's in `tile_loops`.
+std::optional<LoopRef> take_group_parts(State& s);
+/// Once the product is tiled. `repeats` is its loop over a warpgroup's instructions along M.
+void attach_group_sum(const State& s, LoopRef repeats);
 
 // ---- split_k.cc ----
 
