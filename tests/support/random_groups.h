@@ -47,11 +47,13 @@ class GroupsGenerator {
   }
 
   RandomProgram group_sum(int64_t m) {
-    const std::string type = one_of({"e4m3", "e4m3", "i8", "bf16", "f32"});
+    const std::string type = one_of({"e4m3", "e4m3", "i8", "bf16", "bf16", "f32"});
+    const std::string codes = type == "bf16" ? one_of({"bf16", "i8", "u4"}) : type;
     const int64_t length = random_.pick(std::array{16, 24, 32, 32, 64, 128, 128, 256});
     add("size N = {}", random_.pick(std::array{8, 20, 64, m > 64 ? 32 : 136}));
     const int64_t groups = random_.between(1, length > 64 ? 4 : 6);
-    if (groups > 1 && random_.chance(0.1)) {
+    const bool is_ranged = groups > 1 && random_.chance(0.1);
+    if (is_ranged) {
       add("size G in 1..{}", groups);
       program_.sizes.push_back(random_.between(1, groups));
     } else {
@@ -61,7 +63,8 @@ class GroupsGenerator {
     const bool has_heads = m < 64 && random_.chance(0.15);
     const std::string head = has_heads ? ", h" : "";
     const std::string rows = has_heads ? "i: M, h: 2" : "i: M";
-    add("input X: {0}[M{1}, {2} * G]\ninput W: {0}[N, {2} * G]", type, has_heads ? ", 2" : "",
+    add("input X: {}[M{}, {} * G]", type, has_heads ? ", 2" : "", length);
+    add("{} W: {}[N, {} * G]", !is_ranged && random_.chance(0.4) ? "constant" : "input", codes,
         length);
     const std::string u = scale("U", "i", "M", "g");
     const std::string v = scale("V", "j", "N", "g");

@@ -109,6 +109,20 @@ class Linear(NamedTuple):
     allow: Sequence[str]
 
 
+class BitField(NamedTuple):
+    """An integer that is `count` bits of each `word`, with `zeros` more below them."""
+
+    word: "Value"
+    first: int
+    count: int  # type: ignore[assignment]
+    # A formula that is added to `first`.
+    shifts: "Value | None" = None
+    zeros: int = 0
+    # Whether copies of the last bit stand above them, or else other bits that are not known.
+    is_signed: bool = False
+    is_open: bool = False
+
+
 @dataclass(eq=False, repr=False)
 class Value:
     # Our name for it, or else the framework's.
@@ -132,6 +146,12 @@ class Value:
     view_depth: int = 0
     # Of a formula of integers, if it is known and i32 holds it.
     span: Span | None = None
+    # Of what is unpacked from the bits of other integers: its least and its largest value, and
+    # which bits it is, if nothing more has been done to them.
+    bounds: Span | None = None
+    bits: BitField | None = None
+    # What its node reads, and its definition has no need of.
+    skipped: Sequence["Value"] = ()
     # Whether a float may stay in f32 while it is not stored.
     may_widen: bool = False
     # Whether an element takes a division or a special function.

@@ -98,6 +98,7 @@ class Lets:
         self._outputs = outputs
         self._axes: dict[Value | Loop, list[list[Factor]]] = {}
         self._values: list[Value] = []
+        self._unpacked: set[Value] = set()
         self.derived: list[Derived] = []
         self.factor_of: dict[Index, Factor] = {}
         for value in outputs:
@@ -123,8 +124,13 @@ class Lets:
         for each in value.inputs if definition else ():
             self._refine(each)
         self._values.append(value)
+        is_unpacked = value.bounds or not self._unpacked.isdisjoint(value.inputs)
+        if definition and is_unpacked and not value.is_reduction:
+            self._unpacked.add(value)
         if isinstance(definition, Reshape):
-            unify(_joined(axes), _joined(self._axes[definition.of]))
+            # A product keeps one iterator over its terms, however they are packed.
+            if not (is_unpacked and value.rank < definition.of.rank):
+                unify(_joined(axes), _joined(self._axes[definition.of]))
         elif isinstance(definition, Statement):
             self.derived += definition.derived
             own = zip(definition.axes, axes, strict=True)

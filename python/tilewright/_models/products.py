@@ -87,6 +87,38 @@ def matmul(a: Value, b: Value, shape: Shape, allow: Sequence[str] = ()) -> Value
     return _sum_of_products("matmul", [a, b], shape, [k], factors, Product(allow, order))
 
 
+def block_scaled(
+    a: Value, b: Value, scales: Sequence[Value], block: int, shape: Shape, allow: Sequence[str]
+) -> Value:
+    """A product of matrices with a scale for each `block` terms of a row or of `block` rows of `a`,
+    and likewise of the columns of `b`. The scales' axes are in the order of their operands'."""
+    (rows, columns), groups = shape, quotient(a.extents[1], block)
+    if groups is None:
+        raise Untranslatable(f"its {a.extents[1]} terms are not whole blocks of {block}")
+
+    def factors(at: list[Index], steps: list[Index]) -> tuple[Read, Read]:
+        (g, i, j), (k,) = at, steps
+        return a.at(i, g * block + k), b.at(g * block + k, j)
+
+    def place(index: Index, count: Dim, whole: Dim) -> Index:
+        if count == whole:
+            return index
+        if not isinstance(whole, int) or count != -(-whole // block):
+            raise Untranslatable(f"it has {count} scales for {whole} rows or columns")
+        return index // block
+
+    parts = _sum_of_products("part", [a, b], (groups, *shape), [block], factors, Product(allow))
+    of_a, of_b = scales
+
+    def term(at: list[Index], steps: list[Index]) -> Expr:
+        (i, j), (g,) = at, steps
+        first = of_a.at(place(i, of_a.extents[0], rows), g)
+        second = of_b.at(g, place(j, of_b.extents[1], columns))
+        return call("{0} * ({1} * {2})", parts.at(g, i, j), first, second)
+
+    return define_reduction("sum", "f32", shape, [groups], term, name="matmul")
+
+
 def linear(operands: Linear, dtype: str, shape: Shape) -> Value:
     a, b, bias, allow = operands
     result = finish(matmul(a, b, shape, allow), dtype, bias=bias)

@@ -12,7 +12,16 @@ import torch
 import torch._inductor.inductor_prims
 
 from tilewright._frameworks import TYPE_NAMES
-from tilewright._models import elementwise, gathers, indexed, positions, products, reductions, views
+from tilewright._models import (
+    bitfields,
+    elementwise,
+    gathers,
+    indexed,
+    positions,
+    products,
+    reductions,
+    views,
+)
 from tilewright._models.graph import Linear, Untranslatable, Value, check_type
 from tilewright._models.sizes import Shape, dense_strides, largest, quotient
 from tilewright._models.windows import Slide, slides
@@ -95,12 +104,16 @@ _serve(partial(_apply, "div"), "div", space=prims)
 
 
 def _sum(name: str, out: Out, a: Any, b: Any, alpha: Any = 1) -> Value:
-    return _apply(name, out, a, b) if alpha == 1 else _apply(f"{name}_scaled", out, a, b, alpha)
+    if alpha != 1:
+        return _apply(f"{name}_scaled", out, a, b, alpha)
+    return bitfields.shifted(name, a, b, out.dtype, out.shape) or _apply(name, out, a, b)
 
 
 def _on_bools(name: str, out: Out, *operands: Any) -> Value:
+    if name == "and" and out.dtype != "bool":
+        return bitfields.mask(*operands, out.dtype, out.shape)  # type: ignore[call-arg]
     if out.dtype != "bool" or not all(isinstance(each, Value) for each in operands):
-        raise Untranslatable("the language has no operations on bits")
+        raise Untranslatable("the language has no such operation on bits")
     return _apply(f"logical_{name}", out, *operands)
 
 
@@ -108,6 +121,22 @@ for _name in ("add", "sub"):
     _serve(partial(_sum, _name), f"{_name}.Tensor", f"{_name}.Scalar")
 for _name in ("and", "or", "xor", "not"):
     _serve(partial(_on_bools, _name), f"bitwise_{_name}")
+
+
+def _shift(shift: Entry, out: Out, x: Any, places: Any) -> Value:
+    return shift(x, places, out.dtype, out.shape)
+
+
+_RIGHT, _LEFT = ("bitwise_right_shift", "__rshift__"), ("bitwise_left_shift", "__lshift__")
+_serve(partial(_shift, bitfields.shift_right), *_RIGHT)
+_serve(partial(_shift, bitfields.shift_left), *_LEFT)
+_serve(partial(_on_bools, "and"), "__and__")
+ON_BITS = [
+    overload
+    for name in (*_RIGHT, *_LEFT, "bitwise_and", "__and__")
+    for overload in TABLE
+    if getattr(overload, "overloadpacket", None) is getattr(aten, name)
+]
 
 
 _serve(lambda out, x, kind: _apply("gelu_tanh" if kind == "tanh" else "gelu", out, x), "gelu")
@@ -123,7 +152,7 @@ def _div(out: Out, a: Any, b: Any, rounding_mode: str | None = None) -> Value:
 @_entry("_to_copy")
 @_entry("convert_element_type", space=prims)
 def _cast(out: Out, x: Value, *_: Any) -> Value:
-    return elementwise.cast(x, out.dtype)
+    return bitfields.cast(x, out.dtype) or elementwise.cast(x, out.dtype)
 
 
 _serve(_cast, "clone")
@@ -210,7 +239,8 @@ def _cat(out: Out, parts: Sequence[Value], axis: int) -> Value:
     """Inductor pads an unaligned product's operands with a concatenation."""
     if len(parts) == 2 and (fill := parts[1].constant) is not None and parts[0].dtype == out.dtype:
         return views.pad(parts[0], [0] * len(out.shape), out.shape, fill)
-    return views.concatenate(parts, axis, out.shape)
+    fields = bitfields.concatenate(parts, axis, out.shape)
+    return fields or views.concatenate(parts, axis, out.shape)
 
 
 @_entry("constant_pad_nd")
@@ -325,6 +355,8 @@ for _axes in (2, 3):
 # Python's expressions for whether PyTorch may use TF32 now.
 TF32_IN_MATMUL = "torch.backends.cuda.matmul.fp32_precision == 'tf32'"
 TF32_IN_CONV = "torch.backends.cudnn.conv.fp32_precision == 'tf32'"
+# What `_scaled_mm` has one scale for: so many terms, of one row or of as many.
+_SCALED_BLOCK = 128
 
 
 def uses_tf32() -> tuple[bool, bool]:
@@ -360,13 +392,24 @@ def _scaled_mm(
     rows, columns = out.shape
     is_by_tensor = a_scale.elements == b_scale.elements == 1
     is_by_row = (a_scale.shape, b_scale.shape) == ((rows, 1), (1, columns))
-    if not (is_by_tensor or is_by_row) or {a_scale.dtype, b_scale.dtype} != {"f32"}:
-        raise Untranslatable("its scales are neither by tensor nor by row")
+    if {a_scale.dtype, b_scale.dtype} != {"f32"}:
+        raise Untranslatable("its scales are not f32")
     if result_scale is not None:
         raise Untranslatable("it scales its result")
+    allow = ["fp8_sums"] if has_fast_sums else []
+    if not (is_by_tensor or is_by_row):
+        if (a_scale.rank, b_scale.rank) != (2, 2):
+            raise Untranslatable("its scales are neither by tensor, by row nor by block")
+        sums = products.block_scaled(a, b, [a_scale, b_scale], _SCALED_BLOCK, out.shape, allow)
+        return products.finish(sums, out.dtype, bias=bias)
     scales = [views.reshape(each, ()) if is_by_tensor else each for each in (a_scale, b_scale)]
-    sums = products.matmul(a, b, out.shape, ["fp8_sums"] if has_fast_sums else [])
-    return products.finish(sums, out.dtype, scales, bias)
+    return products.finish(products.matmul(a, b, out.shape, allow), out.dtype, scales, bias)
+
+
+@_entry("_weight_int8pack_mm.default")
+def _weight_int8pack_mm(out: Out, x: Value, weights: Value, scales: Value) -> Value:
+    sums = products.matmul(x, views.transpose(weights), out.shape)
+    return products.finish(sums, out.dtype, [scales])
 
 
 @_entry("convolution")
@@ -448,9 +491,10 @@ _serve(lambda *arguments: _scatter(*arguments, "sum", True), "scatter_add.defaul
 _serve(lambda _, x: indexed.argwhere(x), "nonzero.default")
 
 _PRODUCTS = "mm bmm mv dot addmm baddbmm addmv _int_mm _scaled_mm convolution convolution_backward"
+_PRODUCTS += " _weight_int8pack_mm _grouped_mm"
 VENDOR_CALLS = {
     getattr(packet, overload)
-    for packet in (getattr(aten, name) for name in (*_PRODUCTS.split(), "_grouped_mm"))
+    for packet in (getattr(aten, name) for name in _PRODUCTS.split())
     for overload in packet.overloads()
 }
 INDEXED = {

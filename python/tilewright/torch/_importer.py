@@ -20,6 +20,8 @@ aten = torch.ops.aten
 _TABLE = TABLE | ENTRIES
 _CAST = torch.ops.prims.convert_element_type.default
 _CASTS = ("to_copy", "convert_element_type", "type_as", "to", "copy")
+# How Inductor's `freezing` names the weights, and what it has computed of them.
+_FROZEN = "_frozen_param"
 # These see the strides of their operand.
 _ON_STORAGE = (aten.as_strided, aten.as_strided_scatter, aten._reshape_alias, aten.sym_stride)
 # Parts of the names of operators that have products within them.
@@ -161,6 +163,7 @@ class _Importer:
             value.dtype, value.shape = _type_name(fake.dtype), self._symbols.shape_of(fake.shape)
             if fake.is_neg() or fake.is_conj():
                 value.dtype = f"negated {value.dtype}"
+            value.is_constant = node.op == "get_attr" and str(node.target).startswith(_FROZEN)
         self.sinks.append(value)
         if node.op == "output":
             results = node.args[0] if isinstance(node.args[0], tuple | list) else node.args

@@ -13,12 +13,13 @@ from torch._inductor.custom_graph_pass import CustomGraphPass
 from tilewright._models.graph import Graph, Miss
 from tilewright._models.program import Program, programs_of
 from tilewright.torch._decomposing import Decompositions, decompose_the_rest
+from tilewright.torch._freezing import keeping_packed
 from tilewright.torch._importer import read_graph
 from tilewright.torch._symbols import Symbols, declared_maxima
 
 _log = logging.getLogger("tilewright")
 
-_HOOK = "post_grad_custom_pre_pass"
+_HOOK, _HOOK_BEFORE_FREEZING = "post_grad_custom_pre_pass", "joint_custom_post_pass"
 
 
 class Translation(NamedTuple):
@@ -56,6 +57,26 @@ def _translate(original: fx.Graph, maxima: Mapping[Any, int]) -> Translation:
         return Translation(original, Symbols(fx.Graph(), {}), Graph([], misses), [], misses)
 
 
+def _setting(settings: Mapping[str, Any], name: str) -> Any:
+    return settings.get(name, getattr(torch._inductor.config, name))
+
+
+def _users_passes(settings: Mapping[str, Any], hook: str) -> list[Any]:
+    theirs = _setting(settings, hook) or []
+    return list(theirs) if isinstance(theirs, Sequence) else [theirs]
+
+
+def _after(passes: Sequence[Any], own: Callable[[fx.Graph], None], key: object | None) -> _Pass:
+    """One pass for the user's and then ours."""
+
+    def run(graph: fx.Graph) -> None:
+        for each in (*passes, own):
+            each(graph)
+
+    keys = [key, *(each.uuid() if isinstance(each, CustomGraphPass) else None for each in passes)]
+    return _Pass(run, None if None in keys else repr(keys))
+
+
 def compile_with(
     on_translation: Callable[[Translation], None],
     module: fx.GraphModule,
@@ -68,21 +89,21 @@ def compile_with(
     Inductor's cache may stand in for it if it has a `key`, whose `repr` holds all that it looks at.
     """
     maxima = declared_maxima(module, inputs)
-    theirs = settings.get(_HOOK, getattr(torch._inductor.config, _HOOK)) or []
-    passes = list(theirs) if isinstance(theirs, Sequence) else [theirs]
 
     def run(original: fx.Graph) -> None:
-        for users_pass in passes:
-            users_pass(original)
         on_translation(_translate(original, maxima))
         decompose_the_rest(original)
 
-    keys = [key, *(each.uuid() if isinstance(each, CustomGraphPass) else None for each in passes)]
     # A range depends on the first call's sizes, of which the cache knows nothing.
     scales = [size.node.hint.bit_length() // 2 for size in inputs if _has_hint(size)]
-    own = _Pass(run, None if None in keys else repr([keys, sorted(maxima.values()), scales]))
-    patches = {**settings, _HOOK: own}
-    return compile_fx(module, inputs, config_patches=patches, decompositions=Decompositions())
+    # It would also keep what we prepare of frozen weights, and serve that for other weights.
+    freezes = _setting(settings, "freezing")
+    key = None if freezes or key is None else [key, sorted(maxima.values()), scales]
+    with keeping_packed(lambda graph: _translate(graph, maxima).programs) as hold:
+        hooks = {_HOOK: run} | ({_HOOK_BEFORE_FREEZING: hold} if freezes else {})
+        own = {hook: _after(_users_passes(settings, hook), hooks[hook], key) for hook in hooks}
+        patches = {**settings, **own}
+        return compile_fx(module, inputs, config_patches=patches, decompositions=Decompositions())
 
 
 def _has_hint(size: Any) -> bool:

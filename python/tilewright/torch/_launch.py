@@ -72,6 +72,9 @@ class Launch:
     # where a condition fails, or a size is outside its range, which is otherwise an InputError.
     fallback: str | None = None
     fallback_sizes: Sequence[Size] = ()
+    # The positions of the inputs that the kernel takes, and that the fallback does, unless all.
+    kernel_inputs: Sequence[int] | None = None
+    fallback_inputs: Sequence[int] | None = None
 
 
 # ---- What a wrapper calls ----
@@ -80,6 +83,13 @@ class Launch:
 def launcher(kernel: Kernel | Future[Kernel], gpu: int | None, workspace_bytes: int) -> Any:
     loaded = kernel.result() if isinstance(kernel, Future) else kernel
     return loaded._native.launcher(gpu, workspace_bytes, torch.get_num_threads)
+
+
+def with_prepared(kernel: Kernel, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """The inputs as a launcher takes them: the constants are prepared, into one last tensor."""
+    named = dict(zip(kernel._inputs, inputs, strict=True))
+    constants = {name: named.pop(name) for name in kernel._constants}
+    return [*named.values(), *([kernel.bind(**constants)._prepared_array] if constants else [])]
 
 
 class Fallback:
@@ -221,6 +231,9 @@ class _LaunchNode(ir.ExternKernel):
     def should_allocate(self) -> bool:
         return True
 
+    def _views_at(self, places: Sequence[int] | None) -> Sequence[ir.ReinterpretView]:
+        return self.views if places is None else [self.views[place] for place in places]
+
     def codegen(self, wrapper: PythonWrapperCodegen) -> None:
         for buffer in self.get_outputs():
             # The scheduler drops a buffer that nothing reads, but the kernel still writes it.
@@ -237,7 +250,8 @@ class _LaunchNode(ir.ExternKernel):
             stream = PythonWrapperCodegen.write_get_raw_stream(wrapper, gpu, V.graph.name)
         written = [buffer.get_name() for buffer in self.get_outputs()]
         sizes = [wrapper.codegen_python_sizevar(size) for size in self.sizes]
-        arguments = ", ".join([*map(_address, self.views), *written, *sizes, stream])
+        passed = map(_address, self._views_at(self.launch.kernel_inputs))
+        arguments = ", ".join([*passed, *written, *sizes, stream])
         call = f"{_Globals(wrapper).launcher(self.launch, gpu)}({arguments})"
         if self.launch.fallback is None or not (sizes or self.launch.conditions):
             wrapper.writeline(call)
@@ -249,7 +263,7 @@ class _LaunchNode(ir.ExternKernel):
         for pair in map(_expressions, self.launch.equalities):
             if pair[0] != pair[1]:
                 tests.append("({}) == ({})".format(*map(wrapper.codegen_python_sizevar, pair)))
-        theirs = [view.codegen_reference() for view in self.views]
+        theirs = [view.codegen_reference() for view in self._views_at(self.launch.fallback_inputs)]
         theirs += map(wrapper.codegen_python_sizevar, self.fallback_sizes)
         lists = (", ".join(each) for each in (sizes, theirs, written[: len(self.launch.outputs)]))
         wrapper.writeline(f"if {' and '.join(tests)}:")

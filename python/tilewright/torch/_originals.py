@@ -35,7 +35,7 @@ def _nodes_of(program: Program) -> list[fx.Node]:
     while waiting:
         if (value := waiting.pop()) not in seen:
             seen.add(value)
-            waiting += value.inputs
+            waiting += [*value.inputs, *value.skipped]
             if node := value.source:
                 nodes |= {node, node.args[0]} if node.target is operator.getitem else {node}
     return sorted(nodes)

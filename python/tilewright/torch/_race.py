@@ -12,7 +12,7 @@ from tilewright._models.graph import Value
 from tilewright._models.program import Program
 from tilewright._models.sizes import Shape, value_at
 from tilewright.torch._aten import TAPS_TO_INDICES
-from tilewright.torch._launch import launcher
+from tilewright.torch._launch import launcher, with_prepared
 from tilewright.torch._lookups import Groups, lookups_in
 from tilewright.torch._originals import Originals
 from tilewright.torch._passes import Passes, bytes_of
@@ -55,6 +55,8 @@ class Race:
         self._originals = originals
         self._lookups = [*lookups_in(program.region.members)]
         self._inputs = [[self._example(value) for value in program.inputs]]
+        self._kernel = kernel
+        self._passed = [with_prepared(kernel, self._inputs[0])]
         self._outputs = [self._empty(value) for value in program.outputs]
         scratch = torch.empty(kernel.workspace_bytes, dtype=torch.uint8, device=device)
         self._others = [*self._outputs, *([scratch] if len(scratch) else []), *as_called(sizes)]
@@ -63,7 +65,7 @@ class Race:
     def _ours(self, number: int) -> None:
         is_on_gpu = self._device.type == "cuda"
         stream = torch.cuda.current_stream(self._device).cuda_stream if is_on_gpu else 0
-        self._launch(*self._inputs[number % len(self._inputs)], *self._others, stream)
+        self._launch(*self._passed[number % len(self._passed)], *self._others, stream)
 
     def _theirs(self, inputs: Sequence[Tensor]) -> tuple[Any, list[Any]]:
         sizes = self._originals.sizes
@@ -117,7 +119,7 @@ class Race:
         """A product gets other weights. A pass gets other tensors, as its rival does."""
         return [
             self._empty(value).copy_(tensor)
-            if (value.source.op == "placeholder" or not self._program.region.products)
+            if (value.source.op in ("placeholder", "get_attr") or not self._program.region.products)
             and bytes_of([value]) < CACHE_BYTES
             else tensor
             for value, tensor in zip(self._program.inputs, self._inputs[0], strict=True)
@@ -130,6 +132,7 @@ class Race:
         is_cold = device.type == "cuda" and bool(self._program.region.products)
         if device.type == "cuda":
             self._inputs += [self._other_inputs() for _ in range(1, LAUNCHES_IN_GRAPH)]
+            self._passed += [with_prepared(self._kernel, each) for each in self._inputs[1:]]
         calls = [self._theirs(inputs)[1] for inputs in self._inputs]
 
         def vendor(number: int) -> None:

@@ -1,6 +1,7 @@
 """Replaces the nodes of each chosen program by a launch of its kernel."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -14,10 +15,10 @@ from tilewright._models.sizes import Shape
 from tilewright.torch._aten import TF32_IN_CONV, TF32_IN_MATMUL
 from tilewright.torch._attention import drop_replaced
 from tilewright.torch._hoisting import hoist, join_updates
-from tilewright.torch._launch import Launch, Output, emit_launch, library
+from tilewright.torch._launch import Launch, Output, emit_launch, library, with_prepared
 from tilewright.torch._lookups import Axis, Groups, Wrapped, derive, lookups_in, refuse_strays
 from tilewright.torch._originals import drop_unread_gradients
-from tilewright.torch._selection import Choice
+from tilewright.torch._selection import Choice, real_tensors_on
 from tilewright.torch._symbols import Symbols
 
 aten = torch.ops.aten
@@ -104,6 +105,43 @@ class _Rewriter:
             return axis.extent
         return self._emit(aten.sym_size.int, self._node_of(axis.tensor), axis.position)
 
+    def _prepare(self, choice: Choice, inputs: Sequence[fx.Node]) -> fx.Node:
+        """Prepares the program's constants now, and makes the result an attribute of the graph."""
+        program, module = choice.program, self._graph.owning_module
+        assert module is not None
+        device, tensors = device_of(program), []
+        with real_tensors_on(device):
+            for value, node in zip(program.inputs, inputs, strict=True):
+                tensor: Any = None
+                if value.is_constant:
+                    weights = getattr(module, str(node.target))
+                    strides: Any = program.strides[value]
+                    tensor = weights.new_empty_strided(weights.shape, strides).copy_(weights)
+                tensors.append(tensor)
+            prepared = with_prepared(choice.kernel.result(), tensors)[-1]
+        name = f"_tilewright_prepared{len(self.replaced)}"
+        module.register_buffer(name, prepared)
+        node = self._graph.get_attr(name)
+        node.meta["val"] = torch.empty(prepared.shape, dtype=prepared.dtype, device=device)
+        return node
+
+    def _with_constants(
+        self, choice: Choice, inputs: Sequence[fx.Node]
+    ) -> tuple[Launch, Sequence[fx.Node]]:
+        """The launch and its inputs. Only a fallback still needs the constants as they were."""
+        launch, values = self._launch(choice), choice.program.inputs
+        others = [place for place, value in enumerate(values) if not value.is_constant]
+        if len(others) == len(values):
+            return launch, inputs
+        kept = range(len(values)) if launch.ranges or launch.conditions else others
+        launch = replace(
+            launch,
+            input_strides=[*(launch.input_strides[place] for place in kept), [1]],
+            kernel_inputs=[*map(kept.index, others), len(kept)],
+            fallback_inputs=range(len(kept)),
+        )
+        return launch, [*(inputs[place] for place in kept), self._prepare(choice, inputs)]
+
     def replace(self, choice: Choice) -> None:
         program = choice.program
         olds = [result.value.source for result in program.region.results]
@@ -120,7 +158,7 @@ class _Rewriter:
                 self.vectors[node] = None
         with self._graph.inserting_before(min(olds)), olds[0].meta["val"].fake_mode:
             sizes = self._sizes(choice.sizes)
-            outputs = emit_launch(self._graph, self._launch(choice), inputs, sizes)
+            outputs = emit_launch(self._graph, *self._with_constants(choice, inputs), sizes)
             outputs[0].meta["tilewright_kernel"] = choice.kernel  # The wrapper will ask for it.
             for result, old in zip(program.region.results, olds, strict=True):
                 new = outputs[program.place_of(result)]

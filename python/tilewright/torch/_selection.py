@@ -89,7 +89,7 @@ class _Case(NamedTuple):
 
 
 @contextmanager
-def _real_tensors_on(device: torch.device) -> Iterator[None]:
+def real_tensors_on(device: torch.device) -> Iterator[None]:
     """The compiler, which calls us, works on fake ones."""
     with ExitStack() as stack:
         stack.enter_context(unset_fake_temporarily())
@@ -125,7 +125,7 @@ class Selection:
         self._verdicts: dict[_Case, _Verdict] = {}
         self._failures: dict[Workload, str] = {}
 
-        with _real_tensors_on(device), ExitStack() as stack:
+        with real_tensors_on(device), ExitStack() as stack:
             if policy.writes:
                 # Of several processes, one decides, and the others find its verdicts.
                 stack.enter_context(FileLock(f"{self._path}.lock"))
