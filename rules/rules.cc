@@ -5,8 +5,8 @@
 #include <ranges>
 
 #include "analysis/contraction.h"
+#include "rules/common/column_groups.h"
 #include "rules/common/reductions.h"
-#include "rules/common/row_groups.h"
 #include "rules/contraction/group_sums.h"
 #include "rules/cpu/rules.h"
 #include "rules/gpu/rules.h"
@@ -38,8 +38,8 @@ void choose_launch(Schedule& schedule, BlockRef /*block*/) {
 
 /// Makes a row of each group that is reduced in a product's result, so that they form a chain.
 void split_product_groups(Schedule& schedule, BlockRef block) {
-  const auto groups = row_groups_of(program_of(schedule), *site_of(schedule, block));
-  if (groups && groups->has_product()) split_row_groups(schedule, *groups);
+  const auto groups = column_groups_of(program_of(schedule), *site_of(schedule, block));
+  if (groups && groups->has_product()) split_column_groups(schedule, *groups);
 }
 
 /// The tilings, with a branch that leaves a matrix-vector product to the rules after them.
@@ -108,14 +108,10 @@ Rule product_rule(const Target& target, const std::vector<std::string>& families
 }
 
 std::vector<Rule> default_rules(const Target& target, const std::vector<std::string>& families) {
-  std::vector<Rule> rules{hoist_scales,
-                          split_product_groups,
-                          prepare_constants,
-                          fuse_chains(chain_tilings_for(target, families)),
-                          auto_inline,
-                          group_rows,
-                          split_residues,
-                          tile_or_leave(target, families),
+  std::vector<Rule> rules{hoist_scales,      split_product_groups,
+                          prepare_constants, fuse_chains(chain_tilings_for(target, families)),
+                          auto_inline,       group_rows,
+                          split_residues,    tile_or_leave(target, families),
                           split_reduction};
   if (target.is_cpu()) {
     rules.insert(rules.end(), {vectorize_rows, vectorize_results});

@@ -7,7 +7,7 @@
 #include "analysis/constants.h"
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
-#include "rules/common/row_groups.h"
+#include "rules/common/column_groups.h"
 #include "rules/contraction/chain.h"
 #include "rules/contraction/group_sums.h"
 
@@ -155,7 +155,7 @@ class Partitioner {
   void tie_groups(const BlockSite& statement) {
     const std::vector<BlockSite> path = path_to_group_sum(program_, *statement);
     if (!path.empty()) add_tie(statement.nest, path.back().nest, Tie::kFusion);
-    const std::optional<RowGroups> groups = row_groups_of(program_, *statement);
+    const std::optional<ColumnGroups> groups = column_groups_of(program_, *statement);
     if (!groups || !groups->has_product()) return;
     add_tie(groups->blocks.front().site.nest,
             std::max(statement.nest, groups->blocks.back().site.nest), Tie::kFusion);

@@ -4,8 +4,8 @@
 #include <bit>
 #include <ranges>
 
+#include "rules/common/column_groups.h"
 #include "rules/common/loops.h"
-#include "rules/common/row_groups.h"
 #include "schedule/queries.h"
 #include "support/map_to_vector.h"
 
@@ -39,7 +39,7 @@ bool has_group_shape(const Program& program, const Fusion& fusion, const FusedBl
                     reads(*block.site, source.site->target.buffer);
            });
   }
-  const std::optional<RowGroups> groups = row_groups_of(program, *block.site);
+  const std::optional<ColumnGroups> groups = column_groups_of(program, *block.site);
   const Index& columns = anchor.column(0).extent;
   return groups && groups->length <= kLongestRowGroup && columns % kWarpThreads == 0 &&
          std::has_single_bit(static_cast<uint64_t>(groups->length)) &&
@@ -91,16 +91,16 @@ Interval group_lengths(const Fusion& fusion) {
   return lengths;
 }
 
-void take_row_groups(Schedule& schedule, BlockRef block, const Rule& fuse) {
+void take_column_groups(Schedule& schedule, BlockRef block, const Rule& fuse) {
   const auto groups = [&] {
-    return row_groups_of(program_of(schedule), *site_of(schedule, block));
+    return column_groups_of(program_of(schedule), *site_of(schedule, block));
   };
   if (!groups()) return;
   if (const auto host = host_of_groups(program_of(schedule), site_of(schedule, block))) {
     fuse(schedule, handle_of(schedule, (*host)->id));
   }
   if (is_unscheduled(program_of(schedule), site_of(schedule, block)) && groups()) {
-    split_row_groups(schedule, *groups());
+    split_column_groups(schedule, *groups());
   }
 }
 

@@ -16,14 +16,14 @@ bool can_keep_rows(const FusedBlock& anchor);
 /// Whether the block computes a value for each column, rather than one for the row.
 bool is_wide(const FusedBlock& block);
 
-/// Whether the block reduces each group of a row's columns (row_groups.h). Its columns are then the
-/// group, and the term.
+/// Whether the block reduces each group of a row's columns (column_groups.h). Its columns are then
+/// the group, and the term.
 bool reduces_groups(const FusedBlock& block);
 /// The columns in the longest and the shortest group that a block of the fusion reduces; or zeros.
 Interval group_lengths(const Fusion& fusion);
 /// If the block reduces groups, has `fuse` take a reduction over the whole rows whose kernel it can
 /// join. If that leaves it unscheduled, makes each of its groups a row.
-void take_row_groups(Schedule& schedule, BlockRef block, const Rule& fuse);
+void take_column_groups(Schedule& schedule, BlockRef block, const Rule& fuse);
 
 /// The blocks that work on the anchor's rows. Unless the kernel `keeps` a row's values, no block
 /// joins that reads a value which another computes for each column.

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "analysis/contraction.h"
-#include "rules/contraction/tiling_steps.h"
 #include "rules/contraction/group_sums.h"
+#include "rules/contraction/tiling_steps.h"
 #include "schedule/queries.h"
 
 namespace tilewright {

@@ -9,8 +9,8 @@
 #include "rules/common/loops.h"
 #include "rules/common/reductions.h"
 #include "rules/common/vector_access.h"
-#include "rules/contraction/prepared_layout.h"
 #include "rules/contraction/group_sums.h"
+#include "rules/contraction/prepared_layout.h"
 #include "schedule/queries.h"
 
 namespace tilewright {

@@ -128,7 +128,7 @@ int64_t most_row_lanes(const Schedule& schedule, BlockRef block) {
 }
 
 void vectorize_rows(Schedule& schedule, BlockRef block) {
-  take_row_groups(schedule, block, vectorize_rows);
+  take_column_groups(schedule, block, vectorize_rows);
   if (!is_unscheduled(program_of(schedule), site_of(schedule, block))) return;
   if (most_row_lanes(schedule, block) == 1) return;
   const FusedBlock anchor = FusedBlock::by_results(site_of(schedule, block));

@@ -130,7 +130,8 @@ class RowScheduler {
 
     bind_rows(kernel.stores);
     for (const BlockRef block : std::views::reverse(inner)) {
-      reduces_row(block) ? attach_reduction(schedule_, block, per_row_, team()) : attach_values(block);
+      reduces_row(block) ? attach_reduction(schedule_, block, per_row_, team())
+                         : attach_values(block);
     }
   }
 
@@ -301,7 +302,7 @@ int64_t most_row_threads(const Schedule& schedule, BlockRef block) {
 }
 
 void fuse_rows(Schedule& schedule, BlockRef block) {
-  take_row_groups(schedule, block, fuse_rows);
+  take_column_groups(schedule, block, fuse_rows);
   if (!is_unscheduled(program_of(schedule), site_of(schedule, block))) return;
   if (most_row_threads(schedule, block) == 1) return;
   const FusedBlock anchor = FusedBlock::by_results(site_of(schedule, block));

@@ -89,7 +89,7 @@ struct Kernel::Impl {
       if (prepared.copies[i]) tensors[i] = memory + prepared.copies[i]->offset;
     }
     given.tensors = tensors;
-    given.phase = Phase::kLaunch;
+    given.part = PlanPart::kLaunch;
     given.prepared = memory + prepared.regions[part].offset;
     return given;
   }
@@ -168,7 +168,7 @@ void Kernel::prepare(std::span<const Argument> constants, void* memory, void* st
   Arguments arguments{.tensors = placed.addresses,
                       .sizes = sizes,
                       .stream = static_cast<CUstream_st*>(stream),
-                      .phase = Phase::kPrepare};
+                      .part = PlanPart::kPrepare};
   check_arguments(whole, arguments);
   for (const size_t i : self.constants) {
     const auto bytes = ByteRange::at(placed.addresses[i], largest_bytes(whole, whole.globals[i]));

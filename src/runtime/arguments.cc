@@ -134,9 +134,9 @@ void check_arguments(const kir::Plan& plan, const Arguments& arguments) {
     const kir::Global& global = plan.globals[i];
     const bool is_tensor = i < arguments.tensors.size();
     // Whoever lays out the prepared memory answers for what lies in it.
-    const bool is_callers =
-        arguments.phase == Phase::kPrepare ? is_tensor && global.is_constant : !global.is_constant;
-    if (arguments.phase != Phase::kWhole && !is_callers) continue;
+    const bool is_callers = arguments.part == PlanPart::kPrepare ? is_tensor && global.is_constant
+                                                                 : !global.is_constant;
+    if (arguments.part != PlanPart::kWhole && !is_callers) continue;
     const void* pointer = is_tensor ? arguments.tensors[i] : arguments.workspace;
     const int64_t alignment = is_tensor ? alignment_of(global) : kWorkspaceAlignment;
     // Any pointer will do for what is empty, but that takes longer to tell.
@@ -144,7 +144,7 @@ void check_arguments(const kir::Plan& plan, const Arguments& arguments) {
     if (plan.span(global, arguments.sizes) == 0) continue;
     if (is_tensor) refuse_pointer(global, pointer);
     refuse_workspace(
-        arguments.phase == Phase::kWhole ? workspace_bytes(plan) : launch_workspace_bytes(plan),
+        arguments.part == PlanPart::kWhole ? workspace_bytes(plan) : launch_workspace_bytes(plan),
         pointer);
   }
 }

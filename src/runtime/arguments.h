@@ -11,7 +11,7 @@ struct CUstream_st;
 namespace tilewright {
 
 /// Which of a plan's kernels run.
-enum class Phase : std::uint8_t {
+enum class PlanPart : std::uint8_t {
   kWhole,    ///< All, and the prepared temporaries lie in the workspace.
   kPrepare,  ///< Those that prepare. They need only the constants, and no workspace.
   kLaunch,   ///< The others. A constant that they do not read may be null.
@@ -29,12 +29,12 @@ struct Arguments {
   /// If a graph is being captured from the stream, keeps the machine code loaded for as long as
   /// that graph, or one made from it, exists.
   bool shares_with_capture = false;
-  Phase phase = Phase::kWhole;
-  /// In the other phases: where the prepared temporaries lie, as they would at the workspace's end.
+  PlanPart part = PlanPart::kWhole;
+  /// For the other parts: where the prepared temporaries lie, as they would at the workspace's end.
   void* prepared = nullptr;
 
   bool runs(const kir::Kernel& kernel) const {
-    return phase == Phase::kWhole || kernel.prepares == (phase == Phase::kPrepare);
+    return part == PlanPart::kWhole || kernel.prepares == (part == PlanPart::kPrepare);
   }
 };
 

@@ -113,10 +113,10 @@ void CpuRunner::launch(const Arguments& arguments) const {
   const int limit = may_have_lost_pool ? 1 : thread_limit;
   const int allowed = limit > 0 && get_max_threads_ != nullptr ? get_max_threads_() : 0;
   if (allowed > limit) set_num_threads_(limit);
-  if (preparation_ != nullptr && arguments.phase != Phase::kLaunch) {
+  if (preparation_ != nullptr && arguments.part != PlanPart::kLaunch) {
     preparation_(arrays.data(), arguments.sizes.data());
   }
-  if (arguments.phase != Phase::kPrepare) entry_(arrays.data(), arguments.sizes.data());
+  if (arguments.part != PlanPart::kPrepare) entry_(arrays.data(), arguments.sizes.data());
   if (allowed > limit) set_num_threads_(allowed);
 }
 

@@ -12,7 +12,7 @@ Executable::Executable(kir::Plan plan)
 
 void* Executable::address_of(size_t global, const Arguments& arguments) const {
   if (global < arguments.tensors.size()) return arguments.tensors[global];
-  const bool is_apart = arguments.phase != Phase::kWhole && plan_.globals[global].is_constant;
+  const bool is_apart = arguments.part != PlanPart::kWhole && plan_.globals[global].is_constant;
   auto* first = static_cast<std::byte*>(is_apart ? arguments.prepared : arguments.workspace);
   if (first == nullptr) return nullptr;
   return first +

@@ -178,8 +178,7 @@ class ProgramGenerator {
       stored[place] = {fmt::format("({}) % {}", axis.name, page), std::to_string(page), page};
       stored.insert(stored.begin(), chosen(input("i32", {pages}).element()));
     } else if (kind == 4) {
-      stored[place] =
-          chosen(input("i64", {chosen(table_element({axis}))}).element());
+      stored[place] = chosen(input("i64", {chosen(table_element({axis}))}).element());
     } else if (kind == 5) {
       stored[place] = chosen(input("i64", {axis}).element());
     } else {

@@ -213,18 +213,18 @@ void Session::prepare_rotation(CheckedKernel& checked,
   const int64_t bytes = runner->workspace_bytes() - launch_workspace_bytes(runner->plan());
   const auto memory =
       std::make_shared<const DeviceMemory>(device.allocate(bytes * rotation_->copies()));
-  const auto run = [=, this](Phase phase, int64_t launch) {
+  const auto run = [=, this](PlanPart part, int64_t launch) {
     runner->launch({.tensors = rotation_->tensors(launch),
                     .sizes = sizes_,
                     .workspace = workspace->data(),
                     .stream = machine_.device().queue(),
-                    .phase = phase,
+                    .part = part,
                     .prepared = memory->data() + (launch % rotation_->copies() * bytes)});
   };
-  for (int64_t copy = 0; copy < rotation_->copies(); ++copy) run(Phase::kPrepare, copy);
-  checked.prepared_launch = std::bind_front(run, Phase::kLaunch);
+  for (int64_t copy = 0; copy < rotation_->copies(); ++copy) run(PlanPart::kPrepare, copy);
+  checked.prepared_launch = std::bind_front(run, PlanPart::kLaunch);
   if (checked.microseconds != 0)
-    checked.microseconds = device.time([&] { run(Phase::kLaunch, 0); });
+    checked.microseconds = device.time([&] { run(PlanPart::kLaunch, 0); });
 }
 
 Session::CheckedKernel Session::admit(const VendorCall& call, std::optional<double> to_beat) {

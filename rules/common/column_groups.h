@@ -15,7 +15,7 @@
 
 namespace tilewright {
 
-struct RowGroups {
+struct ColumnGroups {
   /// The columns in one group.
   int64_t length = 0;
 
@@ -32,7 +32,7 @@ struct RowGroups {
 };
 
 /// Nothing unless the block is such a reduction.
-std::optional<RowGroups> row_groups_of(const Program& program, const Block& reduction);
-void split_row_groups(Schedule& schedule, const RowGroups& groups);
+std::optional<ColumnGroups> column_groups_of(const Program& program, const Block& reduction);
+void split_column_groups(Schedule& schedule, const ColumnGroups& groups);
 
 }  // namespace tilewright

@@ -1,4 +1,4 @@
-#include "rules/common/row_groups.h"
+#include "rules/common/column_groups.h"
 
 #include <algorithm>
 
@@ -35,8 +35,9 @@ class RowGroupFinder {
     });
   }
 
-  RowGroups groups() && {
-    std::ranges::sort(groups_.blocks, {}, [](const RowGroups::Wide& own) { return own.site.nest; });
+  ColumnGroups groups() && {
+    std::ranges::sort(groups_.blocks, {},
+                      [](const ColumnGroups::Wide& own) { return own.site.nest; });
     return std::move(groups_);
   }
 
@@ -57,7 +58,7 @@ class RowGroupFinder {
 
   void add(const BlockSite& block, size_t column) {
     const Iterator& iterator = block->iterators[column];
-    const auto is_it = [&](const RowGroups::Wide& own) { return own.site->id == block->id; };
+    const auto is_it = [&](const ColumnGroups::Wide& own) { return own.site->id == block->id; };
     if (std::ranges::any_of(groups_.blocks, is_it) || !is_unscheduled(program_, block) ||
         !has_plain_target(*block) || iterator.extent % groups_.length != 0 ||
         (block->combine && product_rank(*block) < 2)) {
@@ -75,17 +76,17 @@ class RowGroupFinder {
   }
 
   const Program& program_;
-  RowGroups groups_;
+  ColumnGroups groups_;
   std::vector<NodeId> followed_;
 };
 
 }  // namespace
 
-bool RowGroups::has_product() const {
+bool ColumnGroups::has_product() const {
   return std::ranges::any_of(blocks, [](const Wide& own) { return own.site->combine.has_value(); });
 }
 
-std::optional<RowGroups> row_groups_of(const Program& program, const Block& reduction) {
+std::optional<ColumnGroups> column_groups_of(const Program& program, const Block& reduction) {
   if (std::ranges::count_if(reduction.iterators, &Iterator::reduces) != 1 ||
       product_rank(reduction) != 0) {
     return std::nullopt;
@@ -107,7 +108,7 @@ std::optional<RowGroups> row_groups_of(const Program& program, const Block& redu
   return has_groups ? std::optional(std::move(finder).groups()) : std::nullopt;
 }
 
-void split_row_groups(Schedule& schedule, const RowGroups& groups) {
+void split_column_groups(Schedule& schedule, const ColumnGroups& groups) {
   for (const auto& [site, column] : groups.blocks) {
     const BlockRef block = handle_of(schedule, site->id);
     const Program& program = program_of(schedule);
