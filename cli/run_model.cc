@@ -19,12 +19,13 @@ Exit run_whole_model(const Options& options) {
   if (options.simulate || options.sample || options.trace || !options.tuning.intrinsics.empty()) {
     fail<InputError>("a model's run takes none of --simulate, --sample, --trace and --intrinsics");
   }
-  ModelRun run{.path = path,
-               .inputs = named_files(BufferRole::kInput, options.inputs),
-               .outputs = named_files(BufferRole::kOutput, options.outputs),
-               .database = options.database,
-               .names_database = options.names_database,
-               .target = options.tuning.target};
+  ModelRun run;
+  run.path = path;
+  run.inputs = named_files(BufferRole::kInput, options.inputs);
+  run.outputs = named_files(BufferRole::kOutput, options.outputs);
+  run.database = options.database;
+  run.names_database = options.names_database;
+  run.target = options.tuning.target;
   const Target target = resolve_target(run.target);
   ModelOutcome outcome;
   try {
