@@ -7,6 +7,9 @@ function(tilewright_compile_options target)
     # any `"text" + std::string` that it inlines.
     target_compile_options(${target} PRIVATE
       $<$<BOOL:${CMAKE_UNITY_BUILD}>:-Wno-subobject-linkage> $<$<CONFIG:Release>:-Wno-restrict>)
+    # GCC 12 clones mutually recursive functions for a constant span, and then calls the clone with
+    # other spans. That made the check's oracle take a select's sides at the wrong lanes.
+    target_compile_options(${target} PRIVATE -fno-ipa-cp-clone)
   endif()
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
 endfunction()

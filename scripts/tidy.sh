@@ -25,7 +25,7 @@ source_of() {
 tidy() {
   local folder=$1 unit=$2 findings status=0
   findings=$(clang-tidy-22 --quiet -p "$scratch" --config-file=.clang-tidy \
-    --header-filter="$reported" "$unit" 2>&1) || status=1
+    --removed-arg=-fno-ipa-cp-clone --header-filter="$reported" "$unit" 2>&1) || status=1
   echo "clang-tidy $folder (${SECONDS} s)"
   ((status == 0)) || grep -v ' generated\.$' <<<"$findings"
   return $status

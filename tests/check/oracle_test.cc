@@ -28,8 +28,11 @@ TEST(Enclosures, HoldTheResultOfAnyOperandsWithin) {
   for (int round = 0; round < 200'000; ++round) {
     const auto op = static_cast<Op>(random.below(static_cast<int>(Op::kNotEqual) + 1));
     if (op == Op::kRoundTf32 || op == Op::kQuickExp2) continue;  // No program has them.
-    const bool is_unary = op == Op::kNeg || op == Op::kAbs || is_unary_function(op);
-    const DType type = (op < Op::kDiv || op >= Op::kLess) && random.chance(0.3) ? i32 : f32;
+    const bool is_unary = op == Op::kNeg || op == Op::kAbs || is_unary_function(op) ||
+                          is_encoding(op) || is_decoding(op);
+    const bool takes_bits = op == Op::kShiftRight || op == Op::kBitAnd || is_decoding(op);
+    const bool takes_either = op < Op::kDiv || op >= Op::kLess;
+    const DType type = takes_bits || (takes_either && random.chance(0.3)) ? i32 : f32;
     std::array<Scalar, 2> values;
     std::array<Enclosure, 2> around;
     for (size_t i = 0; i < 2; ++i) {
@@ -38,7 +41,8 @@ TEST(Enclosures, HoldTheResultOfAnyOperandsWithin) {
       while (random.chance(0.5))
         around.at(i) = hull(around.at(i), Enclosure::of(any_value(type, random)));
     }
-    const DType result = op >= Op::kLess ? DType::kBool : type;
+    const DType coded = is_encoding(op) ? i32 : is_decoding(op) ? f32 : type;
+    const DType result = op >= Op::kLess ? DType::kBool : coded;
     const Scalar exact = apply(op, result, std::span(values).first(is_unary ? 1 : 2));
     const Enclosure found = enclose(op, type, around[0], around[is_unary ? 0 : 1]);
     ASSERT_TRUE(found.contains(exact.as_double()))

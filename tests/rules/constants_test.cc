@@ -141,6 +141,7 @@ TEST(Constants, CannotBePreparedInANestThatALaunchNeeds) {
   s.prepare(s.get_block(0));
   EXPECT_TRUE(plan_of(s).kernels.front().prepares);
   s.compute_at(s.get_block(0), s.get_loops(s.get_block(1)).front());
+  s.set_scope(s.get_block(0), kResult, Scope::kShared);
   EXPECT_THAT([&] { plan_of(s); },
               ::testing::ThrowsMessage<ScheduleError>(HasSubstr("cannot use")));
 }

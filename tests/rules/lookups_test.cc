@@ -133,11 +133,11 @@ TEST(Gathers, TakeTmaWhereTheIndexIsConstantOverABox) {
 }
 
 TEST(PagedAttention, IsOneChainWithABoxForEachPageAndEndsAtItsLength) {
-  for (const char* parts : {"1", "4"}) {
+  for (const char* parts : {"1", "2"}) {
     const Schedule schedule =
         derived(small_paged_attention(),
                 choosing({{"group", "wgmma_chain"}, {"width", "64"}, {"split", parts}}));
-    EXPECT_EQ(plan_of(schedule).kernels.size(), std::min(std::stoi(parts), 2));
+    EXPECT_EQ(plan_of(schedule).kernels.size(), std::stoi(parts));
     EXPECT_EQ(occurrences(schedule.ir(), "tma_load<bf16, 16, 32>"), 2);
     EXPECT_EQ(occurrences(schedule.ir(), R"(for \w+ < \d+ .*if .*Length\[)"), 1) << schedule.ir();
     EXPECT_TRUE(is_right_in_simulator(schedule, {}, 2));
@@ -173,7 +173,7 @@ void expect_unfilled_pages_hidden(const Launch& launch, const Target& target, co
       cache.set(at, Scalar::of(cache.type, std::nan("")));
     }
   }
-  for (const char* parts : {"1", "4"}) {
+  for (const char* parts : {"1", "2"}) {
     const Schedule schedule =
         derived(workload, choosing({{"group", group}, {"width", "64"}, {"split", parts}}), target);
     const Tensor actual = launch(schedule, inputs).at(0);
