@@ -171,6 +171,7 @@ std::optional<Chain> chain_from(const Program& program, const BlockSite& head) {
   const auto factors = factors_of(*head);
   if (!factors || !has_plain_target(*head)) return std::nullopt;
   const std::vector<IteratorClass> classes = classify(*head, *factors);
+  if (std::ranges::count(classes, IteratorClass::kReduced) == 0) return std::nullopt;
   for (size_t column = classes.size(); column-- > 0;) {
     if (classes[column] != IteratorClass::kFirst && classes[column] != IteratorClass::kSecond) {
       continue;

@@ -41,6 +41,12 @@ Workload small_paged_attention() {
   return cpu_sample("attention_paged", {"B=3", "H=4", "D=32", "S=256", "Pool=48"});
 }
 
+/// With so few processors, the column of small_paged_attention is split in two parts of two tiles.
+Target with_few_processors(Target target) {
+  target.processors = 6;
+  return target;
+}
+
 int64_t occurrences(const std::string& text, const std::string& pattern) {
   const std::regex wanted(pattern);
   return std::distance(std::sregex_iterator(text.begin(), text.end(), wanted), {});
@@ -136,7 +142,8 @@ TEST(PagedAttention, IsOneChainWithABoxForEachPageAndEndsAtItsLength) {
   for (const char* parts : {"1", "2"}) {
     const Schedule schedule =
         derived(small_paged_attention(),
-                choosing({{"group", "wgmma_chain"}, {"width", "64"}, {"split", parts}}));
+                choosing({{"group", "wgmma_chain"}, {"width", "64"}, {"split", parts}}),
+                with_few_processors(hopper()));
     EXPECT_EQ(plan_of(schedule).kernels.size(), std::stoi(parts));
     EXPECT_EQ(occurrences(schedule.ir(), "tma_load<bf16, 16, 32>"), 2);
     EXPECT_EQ(occurrences(schedule.ir(), R"(for \w+ < \d+ .*if .*Length\[)"), 1) << schedule.ir();
@@ -175,7 +182,8 @@ void expect_unfilled_pages_hidden(const Launch& launch, const Target& target, co
   }
   for (const char* parts : {"1", "2"}) {
     const Schedule schedule =
-        derived(workload, choosing({{"group", group}, {"width", "64"}, {"split", parts}}), target);
+        derived(workload, choosing({{"group", group}, {"width", "64"}, {"split", parts}}),
+                with_few_processors(target));
     const Tensor actual = launch(schedule, inputs).at(0);
     for (int64_t at = 0; at < actual.elements(); ++at) {
       const double value = actual.get(at).as_double();
