@@ -78,16 +78,16 @@ def test_resnet_from_onnx(command, resnet):
 
 
 def test_bert_from_pytorch(bert, command):
-    """Its first norm is fused with the embeddings."""
     tasks = tilewright.torch.tasks(bert, torch.zeros(2, 128, dtype=torch.int64))
     assert launches(tasks.counts, "[i: 256, j: 2304] = sum(k: 768)") == 12
     assert launches(tasks.counts, "[i: 256, j: 768] = sum(k: 768) x") == 12
     assert launches(tasks.counts, "[i: 256, j: 3072] = sum(k: 768)", "gelu(") == 12
     assert launches(tasks.counts, "[i: 256, j: 768] = sum(k: 3072)") == 12
-    assert launches(tasks.counts, "rsqrt(") == 24
+    assert launches(tasks.counts, "rsqrt(") == 25
+    assert launches(tasks.counts, "pad(", "rsqrt(") == 1  # The embeddings and their norm.
     assert launches(tasks.counts, "x0[i, 0, k]", "tanh(") == 1
     assert launches(tasks.counts, "allow rescale", "strides [294912, 2304, 64, 1]") == 12
-    assert (tasks.counts.total(), len(tasks.left)) == (85, 0)
+    assert (tasks.counts.total(), len(tasks.left)) == (86, 0)
 
     (command.folder / "bert.txt").write_text(str(tasks))
     listed = command.objects("tasks bert.txt")

@@ -12,15 +12,16 @@ import tilewright.torch
 
 
 @pytest.fixture
-def compiled(database, caplog):
+def compiled(database, target, caplog):
     """Every region runs our kernel."""
     torch.manual_seed(0)
     torch.compiler.reset()
     options = {"database": database.path, "time": 0.01, "race": False, "fx_graph_cache": False}
     with torch.no_grad(), caplog.at_level(logging.DEBUG, "tilewright"):
         yield lambda model: torch.compile(model, backend=tilewright.torch.backend, options=options)
-    assert "taken: " in caplog.text
-    assert "left to PyTorch" not in caplog.text
+    logged = "\n".join(record.getMessage() for record in caplog.get_records("call"))
+    assert "taken: " in logged
+    assert "left to PyTorch" not in logged
 
 
 def programs(model, *tensors):

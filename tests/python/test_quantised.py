@@ -188,6 +188,8 @@ def test_scales_by_block_are_one_program(rows_in_block):
     (program,) = _translate(traced, {}).programs
     kernel = tw.load(program.workload(), tw.Database("no-such.db"), target="cpu")
     given = dict(zip(traced.find_nodes(op="placeholder"), tensors, strict=True))
+    for node in traced.find_nodes(op="call_function", target=torch.ops.aten.t.default):
+        given[node] = given[node.args[0]].t()
     inputs = [given[value.source] for value in program.inputs]
     as_declared = [each if each.is_contiguous() else each.t() for each in inputs]
     torch.testing.assert_close(kernel(*as_declared), expected, rtol=2**-7, atol=0.01)
