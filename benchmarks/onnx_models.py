@@ -14,7 +14,7 @@ import subprocess
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -114,7 +114,7 @@ class Case(NamedTuple):
     inputs: Callable[..., Arrays]
     symbols: tuple[str, ...]
     # The values of the symbols at which it is checked, as one range. It is timed at the first.
-    settings: list[tuple[int, ...]]
+    settings: Sequence[tuple[int, ...]]
     # Of the largest output. A code that rounds the other way changes all that follows it.
     tolerance: float = 1e-4
 
@@ -216,10 +216,9 @@ def on_gpu(batch: int, options: argparse.Namespace) -> bool:
     module = module.to(memory_format=torch.channels_last)
     theirs = torch.compile(module, backend="tilewright", dynamic=False, options=keys)
     with torch.no_grad():
-        replays, (first, second) = zip(
-            captured(lambda: ours({"x": x})["y"]), captured(lambda: theirs(x)), strict=True
-        )
-    a, b = median_times([*replays], torch.cuda.synchronize)
+        replay_ours, first = captured(lambda: ours({"x": x})["y"])
+        replay_theirs, second = captured(lambda: theirs(x))
+    a, b = median_times([replay_ours, replay_theirs], torch.cuda.synchronize)
     error = float((first - second).abs().max() / second.abs().max())
     print(f"batch {batch}: {a:.3f} ms, the backend {b:.3f} ms: {b / a:.2f}x; error {error:.1e}")
     return error <= 2e-2

@@ -133,7 +133,7 @@ Description describe_array(nb::handle array, std::string_view name) {
   return {std::bit_cast<Address>(tensor.data) + tensor.byte_offset,
           is_on_gpu ? std::optional(tensor.device.device_id) : std::nullopt,
           {tensor.dtype.code, tensor.dtype.bits * tensor.dtype.lanes},
-          std::move(shape),
+          shape,
           is_dense || elements == 0};
 }
 

@@ -79,7 +79,7 @@ std::optional<RowKey> row_key(const Block& block, size_t factor) {
   std::optional<RowKey> key;
   const Expr rest = with_lookups_replaced(factors->at(factor), [&](const Lookup& lookup,
                                                                    Interval range) {
-    const Index own = look_up(lookup, range);
+    Index own = look_up(lookup, range);
     Rows rows{block.iterators};
     std::erase_if(rows.iterators, [&](const Iterator& each) { return !own.mentions(each.var); });
     if (!key && !rows.iterators.empty() &&

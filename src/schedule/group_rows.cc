@@ -244,7 +244,7 @@ Block over_sorted_rows(Program& program, const SortedBlock& own, const RowSort& 
   block.iterators.insert(block.iterators.begin(), {tile, place});
   block.value = with_key_of(block.value, own.key, sort.row_at(tile.var, 0));
   block.value = replace_loads(block.value, [&](const Expr& load) {
-    const Expr read = Expr::load(load.type(), moved(*load.as<Access>()));
+    Expr read = Expr::load(load.type(), moved(*load.as<Access>()));
     const bool may_lack_row =
         rows.count().range().min < 1 && !is_sorted(*load.as<Access>()) && mentions(read, place.var);
     if (!may_lack_row) return read;

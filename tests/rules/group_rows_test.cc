@@ -162,9 +162,8 @@ TEST(GroupedRows, RepeatTheirBitsOnTheCpu) { expect_same_bits(this_cpu()); }
 
 TEST(GroupedRowsGpu, AreRightAndRepeatTheirBits) {
   if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
-  const Target target = resolve_target("cuda");
-  expect_groups_right([&](Random&) { return target; }, Runner::kDevice, Seeds(48));
-  expect_same_bits(target);
+  expect_groups_right([](Random&) { return resolve_target("cuda"); }, Runner::kDevice, Seeds(48));
+  expect_same_bits(resolve_target("cuda"));
 }
 
 }  // namespace

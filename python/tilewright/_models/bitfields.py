@@ -7,6 +7,7 @@ saturate in the language, so casts and sums of such results are taken only withi
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 from tilewright._models import views
 from tilewright._models.elementwise import Operand
@@ -90,7 +91,7 @@ def _spelled(field: BitField, word: Read, first: Index) -> Expr:
     return call("({0} * {1})", value, 1 << field.zeros) if field.zeros else value
 
 
-def _facts(field: BitField, skipped: Sequence[Value]) -> dict[str, object]:
+def _facts(field: BitField, skipped: Sequence[Value]) -> dict[str, Any]:
     least, most = _values_of(field.count, field.is_signed)
     if most - least >= 1 << 30:
         raise Untranslatable("it keeps over 30 bits")

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import helper
@@ -30,7 +30,7 @@ class Located(NamedTuple):
     shape: tuple[int, ...]
 
 
-def numpy_type(tensor: Tensor) -> np.dtype[np.generic]:
+def numpy_type(tensor: Tensor) -> np.dtype[Any]:
     return np.dtype(helper.tensor_dtype_to_np_dtype(tensor.kind))
 
 
@@ -38,7 +38,7 @@ def locate(tensor: Tensor, array: Array, launcher: Framework, stream: int) -> Lo
     """An array on the host is copied if it is not dense."""
     if isinstance(array, np.ndarray | np.generic):  # It has types that its DLPack lacks.
         has_type = array.dtype.newbyteorder("=") == numpy_type(tensor)
-        array = np.require(array, numpy_type(tensor) if has_type else None, "CAE")
+        array = np.require(array, numpy_type(tensor) if has_type else array.dtype, ["C", "A", "E"])
         found, is_dense = Located(array, array.ctypes.data, None, array.shape), True
     else:
         owner = _export(tensor.name, array, launcher, stream)

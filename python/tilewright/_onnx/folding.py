@@ -53,7 +53,15 @@ def _each(function: Callable[[Size, Size], object]) -> Callable[..., Any]:
 
 
 def _reshaped(node: Node, x: Array, *_: Array) -> Array:
-    return x.reshape(node.outputs[0].sizes)  # type: ignore[arg-type]
+    return x.reshape(node.outputs[0].sizes)
+
+
+def _gathered(node: Node, x: Array, indices: Array) -> Any:
+    return np.take(x, indices, node.get("axis", 0))
+
+
+def _moved(node: Node, *arrays: Array) -> Array:
+    return by_reference(node, arrays)[0]
 
 
 def _remainder(node: Node, a: Array, b: Array) -> Any:
@@ -64,13 +72,11 @@ def _remainder(node: Node, a: Array, b: Array) -> Any:
 # These take formulas too.
 _ON_INTEGERS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast", "CastLike"), _reshaped),
-    "Gather": lambda n, x, indices: np.take(x, indices, n.get("axis", 0)),
+    "Gather": _gathered,
     "Concat": lambda n, *parts: np.concatenate(parts, n.get("axis", 1)),
     "Where": lambda _, *operands: np.where(*operands),
-    **dict.fromkeys(
-        ("Slice", "Expand", "Transpose", "Tile"), lambda n, *arrays: by_reference(n, arrays)[0]
-    ),
-    "ReduceProd": lambda n, x, *_: np.array(math.prod(x.flat)).reshape(n.outputs[0].sizes),
+    **dict.fromkeys(("Slice", "Expand", "Transpose", "Tile"), _moved),
+    "ReduceProd": lambda n, x, *_: _reshaped(n, np.array(math.prod(x.flat))),
     "Neg": lambda _, x: -x,
     "Add": _each(operator.add),
     "Sub": _each(operator.sub),
@@ -112,7 +118,7 @@ def _fold_integers(node: Node) -> bool:
 
 
 def _results(node: Node) -> list[Array]:
-    arrays = [tensor and tensor.elements() for tensor in node.inputs]
+    arrays = [tensor.elements() if tensor else None for tensor in node.inputs]
     if node.op == "CastLike":
         arrays[1] = np.zeros((), helper.tensor_dtype_to_np_dtype(node.tensor(1).kind))
     return by_reference(node, arrays)

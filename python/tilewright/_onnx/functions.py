@@ -1,6 +1,7 @@
 """Operators that are defined by a graph of others: ONNX's own, and some of ONNX Runtime's."""
 
 from collections.abc import Callable
+from typing import Any
 
 import onnx
 from onnx import parser
@@ -10,7 +11,9 @@ from tilewright._onnx.shapes import type_of
 from tilewright._onnx.tensors import Node
 
 
-def _defined_by_onnx(node: Node, schema: onnx.defs.OpSchema) -> onnx.FunctionProto | None:
+def _defined_by_onnx(node: Node, schema: Any) -> onnx.FunctionProto | None:
+    """`schema` is an OpSchema, whose stub lacks its functions."""
+
     def latest(versions: list[int]) -> int:
         return max((v for v in versions if v <= node.opsets[schema.domain]), default=min(versions))
 

@@ -72,7 +72,7 @@ class Cut(NamedTuple):
 
     axis: int
     first: Size
-    count: Size
+    length: Size
     step: int
 
 
@@ -94,7 +94,7 @@ def cuts_of(node: Node) -> list[Cut]:
 def _slice(node: Node) -> Sizes:
     shape = node.tensor(0).sizes
     for cut in cuts_of(node):
-        shape = _replaced(shape, cut.axis, cut.count)
+        shape = _replaced(shape, cut.axis, cut.length)
     return shape
 
 
@@ -198,8 +198,8 @@ _RULES: dict[str, Callable[[Node], Sizes | list[Sizes]]] = {
 
 
 def type_of(tensor: Tensor) -> onnx.TypeProto:
-    shape = tensor.shape and [size if isinstance(size, int) else str(size) for size in tensor.shape]
-    return helper.make_tensor_type_proto(tensor.kind, shape)
+    sizes = [size if isinstance(size, int) else str(size) for size in tensor.shape or ()]
+    return helper.make_tensor_type_proto(tensor.kind, None if tensor.shape is None else sizes)
 
 
 def _ask_onnx(node: Node, schema: onnx.defs.OpSchema) -> None:

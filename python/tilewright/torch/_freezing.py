@@ -6,6 +6,7 @@ store unpacked what a model unpacks before a product.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from torch import fx
 from torch._inductor import constant_folding
@@ -23,7 +24,8 @@ def keeping_packed(
     If a program would unpack, then no shift or mask is folded until the context ends.
     """
     # Inductor can add to this list and clear it, but has no call that takes out only ours.
-    unfolded, added = constant_folding._dont_constant_fold, []
+    unfolded: list[Any] = constant_folding._dont_constant_fold
+    added: list[object] = []
 
     def hold(graph: fx.Graph) -> None:
         if any(node.target in ON_BITS for node in graph.nodes) and any(

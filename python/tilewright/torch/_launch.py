@@ -89,7 +89,8 @@ def with_prepared(kernel: Kernel, inputs: Sequence[Tensor]) -> list[Tensor]:
     """The inputs as a launcher takes them: the constants are prepared, into one last tensor."""
     named = dict(zip(kernel._inputs, inputs, strict=True))
     constants = {name: named.pop(name) for name in kernel._constants}
-    return [*named.values(), *([kernel.bind(**constants)._prepared_array] if constants else [])]
+    prepared: list[Any] = [kernel.bind(**constants)._prepared_array] if constants else []
+    return [*named.values(), *prepared]
 
 
 class Fallback:

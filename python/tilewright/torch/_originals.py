@@ -71,9 +71,11 @@ class Originals:
             if target is aten.as_strided.default:  # It was translated, so it is a reshape.
                 target, arguments, keys = aten.reshape.default, arguments[:2], {}
             own = {each.source: self._restored(each) for each in derived.get(node, ())}
-            arguments, keys = fx.map_arg(
-                (arguments, keys), lambda each, own=own: own.get(each) or self._copy(each)
-            )
+
+            def copy(each: fx.Node, own: dict[Any, fx.Node] = own) -> fx.Node:
+                return own.get(each) or self._copy(each)
+
+            arguments, keys = fx.map_arg((arguments, keys), copy)
             self._copies[node] = graph.create_node(node.op, target, arguments, keys, f"v{place}")
         parts: dict[int, list[fx.Node]] = defaultdict(list)
         for result in program.region.results:

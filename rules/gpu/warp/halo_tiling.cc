@@ -15,6 +15,7 @@
 #include <algorithm>
 #include <memory>
 #include <numeric>
+#include <ranges>
 
 #include "analysis/contraction.h"
 #include "analysis/tile_match.h"
@@ -224,9 +225,9 @@ class HaloTiler {
     s_.inner_loops.insert(s_.inner_loops.begin() + 2, window.begin(), window.end());
     schedule_.reorder(chain({s_.stage_loops, s_.inner_loops}));
     int64_t taps = 1;
-    for (auto loop = window.rbegin(); loop != window.rend(); ++loop) {
-      taps *= extent_of(schedule_, *loop);
-      if (taps <= kMostUnrolledTaps) schedule_.unroll(*loop);
+    for (const LoopRef loop : std::views::reverse(window)) {
+      taps *= extent_of(schedule_, loop);
+      if (taps <= kMostUnrolledTaps) schedule_.unroll(loop);
     }
   }
 
