@@ -86,6 +86,9 @@ Intrinsic make_wmma_store(const IntrinsicName& name);
 
 /// The terms that a lane of `vnni` adds at once.
 inline constexpr int64_t kVnniTerms = 4;
+/// Its last size is the sum of the flags of those operands that are in global memory.
+inline constexpr int64_t kVnniGlobalA = 1;
+inline constexpr int64_t kVnniGlobalB = 2;
 /// `vnni<a, b, lanes, a_in_global>`: `C[j] += i32(A[k]) * i32(B[j, k])` for 8 or 16 lanes j, over 4
 /// terms of i8 or u8. C is in registers, B in scratch, and A in scratch or global memory. Each is
 /// dense. 8 lanes need avx2_vnni, and 16 avx512_vnni.

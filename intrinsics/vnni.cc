@@ -52,9 +52,9 @@ void check_vnni(std::span<const TilePlacement> operands) {
 Intrinsic make_vnni(const IntrinsicName& name) {
   const auto is_byte = [](DType type) { return type == i8 || type == u8; };
   if (name.types.size() != 2 || !is_byte(name.types[0]) || !is_byte(name.types[1]) ||
-      name.sizes.size() != 2 || (name.sizes[0] != 8 && name.sizes[0] != 16) ||
-      (name.sizes[1] != 0 && name.sizes[1] != 1)) {
-    refuse("there is no {}: vnni takes two of i8 and u8, 8 or 16 lanes, and a flag",
+      name.sizes.size() != 2 || (name.sizes[0] != 8 && name.sizes[0] != 16) || name.sizes[1] < 0 ||
+      name.sizes[1] > kVnniGlobalA + kVnniGlobalB) {
+    refuse("there is no {}: vnni takes two of i8 and u8, 8 or 16 lanes, and flags of 0 to 3",
            to_string(name));
   }
   const MmaTypes factors{name.types[0], name.types[1]};
@@ -62,12 +62,14 @@ Intrinsic make_vnni(const IntrinsicName& name) {
   const int arch = lanes == 8 ? kAvx2Vnni : kAvx512Vnni;
   const Var lane = Var::below("reg", lanes);
   const std::string function = fmt::format("vnni_{}_{}", factors.identifier(), lanes);
+  const auto placed = [&](int64_t flag) {
+    return Addressed{(name.sizes[1] & flag) != 0 ? Scope::kGlobal : Scope::kShared};
+  };
   return {
       .name = name,
       .meaning = product_meaning(factors.a, factors.b, i32, kNoAxis, lanes, kVnniTerms),
-      .operands = {Fragment{Var::below("thread", 1), lane, {lane}},
-                   Addressed{name.sizes[1] == 1 ? Scope::kGlobal : Scope::kShared},
-                   Addressed{Scope::kShared}},
+      .operands = {Fragment{Var::below("thread", 1), lane, {lane}}, placed(kVnniGlobalA),
+                   placed(kVnniGlobalB)},
       .archs = {arch, arch},
       .matrix_cycles = factors.a == factors.b ? 0.7 : 0.5,
       .check = check_vnni,

@@ -5,6 +5,7 @@
 
 #include "analysis/constants.h"
 #include "analysis/strides.h"
+#include "intrinsics/intrinsics.h"
 #include "ir/value_range.h"
 #include "rules/common/loops.h"
 #include "schedule/queries.h"
@@ -71,15 +72,18 @@ PreparedAxes fragment_order(int64_t bits) {
           {{kK, 1}, {kRows, 8}}};
 }
 
-PreparedAxes panels(int64_t bits) {
+/// Each lane holds so many neighbours along K.
+PreparedAxes panels(int64_t terms) {
   using enum AxisRole;
-  PreparedAxes axes{{{kBatch}},
-                    {{kRows, kPreparedRows}},
-                    {{kWindow}},
-                    {{kK, bits == 0 ? 1 : kWordBits / bits}},
-                    {{kRows, 1}}};
-  if (bits != 0) axes.push_back({{kK, 1}});
+  PreparedAxes axes{{{kBatch}}, {{kRows, kPreparedRows}}, {{kWindow}}, {{kK, terms}}, {{kRows, 1}}};
+  if (terms > 1) axes.push_back({{kK, 1}});
   return axes;
+}
+
+bool suits_vnni(const ConstantOperand& operand, const Target& target) {
+  const auto is_byte = [](DType type) { return type == i8 || type == u8; };
+  return (target.arch == kAvx2Vnni || target.arch == kAvx512Vnni) && operand.sum == i32 &&
+         is_byte(operand.own) && is_byte(operand.other);
 }
 
 void arrange_digits(Schedule& schedule, BlockRef block, const OperandPart& part,
@@ -156,16 +160,15 @@ bool lay_out_part(Schedule& schedule, BlockRef block, const OperandPart& part,
   const int64_t bits = packed_bits(part, operand, is_cpu);
   const bool has_own_rows = is_whole_along(part, kRows);
   if (bits != 0) {
-    arrange_digits(schedule, block, part, is_cpu ? panels(bits) : fragment_order(bits));
+    arrange_digits(schedule, block, part, is_cpu ? panels(kWordBits / bits) : fragment_order(bits));
     schedule.pack_bits(block);
     return true;
   }
   if (!has_own_rows || !axis_with(part, kK)) return false;
   if (is_cpu) {
-    // VNNI packs its operands in the kernel.
-    const int arch = state_of(schedule).target.arch;
-    if (operand.sum != f32 && (arch == kAvx2Vnni || arch == kAvx512Vnni)) return false;
-    arrange_digits(schedule, block, part, panels(0));
+    const bool has_words =
+        suits_vnni(operand, state_of(schedule).target) && is_whole_along(part, kK);
+    arrange_digits(schedule, block, part, panels(has_words ? kVnniTerms : 1));
     return true;
   }
   const bool is_whole = is_whole_along(part, kK);

@@ -3,6 +3,7 @@
 //
 //   on a CPU           [N / 16, K, N % 16]: panels, in which a vector's lanes are neighbours
 //                      integers of 4 bits: eight along K share a word
+//                      bytes for VNNI: four along K follow one another
 //   for tensor cores   integers of 4 or 8 bits: words that each hold a thread's part of a fragment
 //                      scales and the like: [K / group, N]
 //   else on a GPU      [N, K], with aligned rows

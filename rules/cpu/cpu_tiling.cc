@@ -76,8 +76,9 @@ void vectorize_register_tile(const State& s) {
   const std::vector<LoopRef> vectors = schedule.split(n, {kRest, lanes});
   schedule.reorder({m, vectors[0], vectors[1], k});
   unroll_all(schedule, {vectors[0]});
+  const int64_t flags = (s.packings[kM] ? 0 : kVnniGlobalA) + (s.packings[kN] ? 0 : kVnniGlobalB);
   schedule.annotate(schedule.blockize(vectors[1]),
-                    {"vnni", {s.types[kM], s.types[kN]}, {lanes, s.packings[kM] ? 0 : 1}});
+                    {"vnni", {s.types[kM], s.types[kN]}, {lanes, flags}});
 }
 
 void tile_as_kernel(State s) {

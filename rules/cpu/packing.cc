@@ -39,14 +39,17 @@ bool is_run_along(const State& s, const Access& load, const Iterator& iterator) 
          is_linear_in(load, iterator.var) && axes_following(load, iterator.var) == 1;
 }
 
-/// Whether B was prepared in panels along N.
+/// Whether B was prepared in panels along N, with the instruction's terms side by side.
 bool lies_in_panels(const State& s, const Expr& value) {
-  const Var n = s.site()->iterators[s.axes[kN]].var;
+  const BlockSite product = s.site();
+  std::vector<Index> last{Index(product->iterators[s.axes[kN]].var) % kPreparedRows};
+  if (s.instruction_k > 1) last.push_back(Index(product->iterators[s.k].var) % s.instruction_k);
   bool has_panels = false;
   for_each_load(value, [&](const Access& load, const Guard&) {
-    has_panels |= !load.indices.empty() && load.indices.back() == Index(n) % kPreparedRows;
+    has_panels |= load.indices.size() >= last.size() &&
+                  std::equal(last.rbegin(), last.rend(), load.indices.rbegin());
   });
-  return has_panels && s.instruction_k == 1 && reads_prepared(program_of(s.schedule), value);
+  return has_panels && reads_prepared(program_of(s.schedule), value);
 }
 
 /// Copies the tensor that A loads as it lies, with the zeros around it.
@@ -206,7 +209,12 @@ void add_packing_of_b(State& s) {
     is_n_major = true;
     // Whatever is computed of an element is computed again for each register tile that reads it.
     const bool is_ready = load != nullptr && !needs_cast(s, kN);
-    if (!s.pads_k && (is_ready || s.tile.m_tiles <= kMostTilesInPlace)) {
+    // An instruction's operand can be neither computed nor guarded.
+    const bool fits =
+        s.instruction_k > 1
+            ? is_ready && product->iterators[s.axes[kN]].extent.divisor() % s.tile.n == 0
+            : is_ready || s.tile.m_tiles <= kMostTilesInPlace;
+    if (!s.pads_k && fits) {
       options = is_ready ? std::vector<std::string>{"in_place"}
                          : std::vector<std::string>{"in_place", "packed"};
     }

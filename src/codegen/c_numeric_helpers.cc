@@ -94,8 +94,8 @@ INLINE f32$ floor_f32$(f32$ x) {
     {.name = "rsqrt_f32$", .definition = R"c(
 INLINE f32$ rsqrt_f32$(f32$ x) { return 1.0f / sqrt_f32$(x); })c"},
 
-    // Functions, without a branch or a table. The polynomials are Taylor's, but for the normal
-    // tail.
+    // Functions, without a branch or a table. The polynomials are Taylor's, unless a comment names
+    // a fit.
     {.name = "exp_f32$", .definition = R"c(
 // 2^n exp(r), where n is whole and |r| < 0.35. Two halves of 2^n let it overflow and underflow.
 INLINE f32$ exp_f32$(f32$ x) {
@@ -254,7 +254,7 @@ INLINE f32$ silu_f32$(f32$ x) { return logistic_$(x, x); })c"},
     {.name = "gelu_tanh_f32$", .definition = R"c(
 INLINE f32$ gelu_tanh_f32$(f32$ x) { return logistic_$(x, x * (x * x * 0.071354816f + 1.5957691f)); })c"},
     {.name = "normal_tail_$", .definition = R"c(
-// The normal distribution beyond |x|: exp(-x^2 / 2) times a polynomial in t, to 3e-7 of its value.
+// The normal distribution beyond |x|: exp(-x^2 / 2) times a fit in t, to 3e-7 of its value.
 INLINE f32$ normal_tail_$(f32$ x) {
   const f32$ t = 1.0f / (abs_f32$(x) * 0.3125f + 1.0f);
   f32$ p = ((t * 0.035325702f - 0.13579276f) * t + 0.14034092f) * t - 0.0045080734f;
@@ -267,12 +267,18 @@ INLINE f32$ gelu_f32$(f32$ x) {
   return x * select_f32$(x < 0.0f, tail, 1.0f - tail);
 })c"},
     {.name = "erf_f32$", .definition = R"c(
+// 1 - 2^y, where y is a minimax fit of log2(erfc |x|). With y = n + r, it is taken as
+// (1 - 2^n) - 2^n (2^r - 1), in which nothing cancels near 0.
 INLINE f32$ erf_f32$(f32$ x) {
-  const f32$ size = abs_f32$(x), z = x * x;
-  f32$ p = (z * (-1.0f / 1320) + 1.0f / 216) * z - 1.0f / 42;
-  p = ((p * z + 1.0f / 10) * z - 1.0f / 3) * z + 1.0f;
-  const f32$ far = 1.0f - 2.0f * normal_tail_$(x * 1.41421356f);
-  return with_sign_of_$(x, select_f32$(size < 0.5f, p * 1.12837917f * size, far));
+  const f32$ a = select_f32$(abs_f32$(x) > 4.0f, splat_f32$(4.0f), abs_f32$(x)), z = a * a;
+  const f32$ high = (a * -5.87222785e-5f + 5.49616234e-4f) * z + (a * -1.80573878e-3f - 2.96999875e-4f);
+  const f32$ low = ((a * 0.0278755017f - 0.148329899f) * a - 0.918443441f) * a - 1.62790704f;
+  const f32$ y = (high * (z * z) + low) * a, shifted = y + (0x1.8p23f + 127);
+  const f32$ r = y - (shifted - (0x1.8p23f + 127));
+  const f32$ power = f32_of_bits_$((i32$)((u32$)bits_of_f32$(shifted) << 23));
+  f32$ p = (r * 1.5469738e-4f + 1.33908715e-3f) * r + 9.61803086e-3f;
+  p = ((p * r + 0.0555035695f) * r + 0.240226507f) * r + 0.693147182f;
+  return with_sign_of_$(x, (1.0f - power) - power * r * p);
 })c"},
 
     // Casts to f32, all exact.

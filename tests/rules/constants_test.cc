@@ -126,6 +126,19 @@ TEST(Constants, AreReadInPlaceFromPanelsOnACpu) {
   EXPECT_EQ(fault_on_cpu(schedule, {}), std::nullopt);
 }
 
+TEST(Constants, OfBytesAreReadInPlaceByVnni) {
+  const Workload workload = parse(R"(
+    input X: u8[7, 64]
+    constant W: i8[64, 192]
+    output Y: i32[i: 7, j: 192] = sum(k: 64) X[i, k] * W[k, j])");
+  for (const char* arch : {"avx2_vnni", "avx512_vnni"}) {
+    const Schedule schedule = unsplit(workload, arch, "vnni");
+    EXPECT_THAT(schedule.ir(), HasSubstr("prepared W_part: i8[12, 16, 16, 4]"));
+    EXPECT_THAT(schedule.ir(), Not(HasSubstr("W_part_shared")));
+    EXPECT_TRUE(is_right_in_simulator(schedule));
+  }
+}
+
 TEST(Constants, ThatAnotherStatementReadsAreNotCopied) {
   const kir::Plan plan = plan_of(derived(parse(R"(
     input X: f32[4, 32]
@@ -150,6 +163,18 @@ TEST(CpuRules, AreRightOnRandomQuantisedLayers) {
   for_each_seed(12, [](Random& random) {
     const RandomProgram program = random_quantised_program(random);
     expect_right_on_cpu(parse(program.text), program.sizes, random);
+  });
+}
+
+TEST(CpuRules, AreRightOnRandomProductsOfConstantBytes) {
+  for_each_seed(12, [](Random& random) {
+    const std::array types{"i8", "u8"};
+    const std::string text = fmt::format(
+        "size M = {} size N = {} size K = {} input X: {}[M + 2, K] constant W: {}[N, 3, K] "
+        "output Y: i32[i: M, j: N] = sum(r: 3, k: K) X[i + r, k] * W[j, r, k]",
+        random.between(1, 20), random.pick(std::array{16, 48, 64, 79}),
+        random.pick(std::array{4, 31, 32, 100}), random.pick(types), random.pick(types));
+    expect_right_on_cpu(parse(text), {}, random);
   });
 }
 
