@@ -1,8 +1,11 @@
 #include "codegen/c_expressions.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "codegen/c_library.h"
+#include "support/map_to_vector.h"
 
 namespace tilewright {
 namespace {
@@ -81,6 +84,37 @@ bool has_short_nans(const kir::Expr& value) {
     return node->operands[0].type() == bf16 || !is_float(node->operands[0].type());
   const bool is_plain = node->op == Op::kAdd || node->op == Op::kSub || node->op == Op::kMul;
   return is_decoding(node->op) || (is_plain && std::ranges::all_of(node->operands, has_short_nans));
+}
+
+/// The lanes of a vector that can be the table of a code.
+constexpr int64_t kTableLanes = 16;
+
+/// A value that depends on nothing but the low bits of `word`, and what it is for each code.
+struct CodeTable {
+  kir::Expr word;
+  std::vector<Scalar> values;
+};
+
+std::optional<CodeTable> as_table(const kir::Expr& value) {
+  const auto* node = value.as<kir::Compute>();
+  if (node == nullptr) return std::nullopt;
+  const std::vector<kir::Expr>& operands = node->operands;
+  if (node->op == Op::kBitAnd && operands[1].as_int() == kTableLanes - 1) {
+    CodeTable table{operands[0], {}};
+    for (int code = 0; code < kTableLanes; ++code) table.values.push_back(Scalar::of(i32, code));
+    return table;
+  }
+  const auto varies = [](const kir::Expr& operand) { return operand.as<Scalar>() == nullptr; };
+  if (std::ranges::count_if(operands, varies) != 1) return std::nullopt;
+  std::optional<CodeTable> table = as_table(*std::ranges::find_if(operands, varies));
+  if (!table) return std::nullopt;
+  for (Scalar& entry : table->values) {
+    const auto given = [&](const kir::Expr& each) {
+      return varies(each) ? entry : *each.as<Scalar>();
+    };
+    entry = apply(node->op, value.type(), map_to_vector(operands, given));
+  }
+  return table;
 }
 
 bool is_lane(const kir::Expr& expr, const kir::For& loop) {
@@ -222,6 +256,13 @@ Code CExpressionPrinter::in_lanes(const kir::Expr& expr, const kir::For& loop) {
     const std::string cast = fmt::format("({}x{})", lane_type(type), loop.lanes);
     return native(node.op, {print(given[0]), kir::prefix(cast, in_lanes(given[1], loop)),
                             kir::prefix(cast, in_lanes(given[2], loop))});
+  }
+  if (const auto table = type == f32 && loop.lanes == kTableLanes ? as_table(expr) : std::nullopt) {
+    const auto text = [&](Scalar entry) { return print(kir::Expr(entry)).text; };
+    const Code values{fmt::format("(f32x{}){{{}}}", loop.lanes,
+                                  fmt::join(map_to_vector(table->values, text), ", "))};
+    return kir::function_call(fmt::format("look_up_x{}", loop.lanes),
+                              {values, in_lanes(table->word, loop)});
   }
   if (const kir::Expr* value = rounded_by_way_of_bf16(node, type)) {
     const std::string_view name = has_short_nans(*value) ? "round_short_to_bf16" : "round_to_bf16";

@@ -346,17 +346,26 @@ INLINE u16$ f16_from_f32$(f32$ x) { return narrow_u16$(round_to_format_$(x, 10, 
 INLINE u8$ e4m3_from_f32$(f32$ x) { return narrow_u8$(round_to_format_$(x, 3, 7, 7, 0x7E)); })c"},
     {.name = "e5m2_from_f32$", .definition = R"c(
 INLINE u8$ e5m2_from_f32$(f32$ x) { return narrow_u8$(round_to_format_$(x, 2, 15, 7, 0x7B)); })c"},
+    {.name = "carry_to_bf16_$", .lanes = 16, .if_defined = "__AVX512F__", .definition = R"c(
+// Rounds the upper half to nearest, ties to even. Only an even one at a tie must not gain a half.
+INLINE u32$ carry_to_bf16_$(u32$ bits) {
+  u16 gains;
+  __asm__("vptestmd %2, %0, %1; vpaddd %3, %0, %0%{%1%}"
+          : "+&v"(bits), "=&Yk"(gains) : "v"(splat_i32$(0x17FFF)), "v"(splat_i32$(0x8000)));
+  return bits;
+})c"},
+    {.name = "carry_to_bf16_$", .definition = R"c(
+// Rounds the upper half to nearest, ties to even.
+INLINE u32$ carry_to_bf16_$(u32$ bits) { return bits + 0x7FFF + (bits >> 16 & 1); })c"},
     {.name = "bf16_from_f32$", .definition = R"c(
 INLINE u16$ bf16_from_f32$(f32$ x) {
-  const u32$ bits = (u32$)bits_of_f32$(x);
-  const u32$ rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+  const u32$ rounded = carry_to_bf16_$((u32$)bits_of_f32$(x)) >> 16;
   return narrow_u16$(select_i32$(x != x, splat_i32$(0x7FFF), (i32$)rounded));
 })c"},
     {.name = "round_short_to_bf16$", .definition = R"c(
 // For a value whose low half is zero if it is NaN.
 INLINE f32$ round_short_to_bf16$(f32$ x) {
-  const u32$ bits = (u32$)bits_of_f32$(x);
-  return f32_of_bits_$((i32$)((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000));
+  return f32_of_bits_$((i32$)(carry_to_bf16_$((u32$)bits_of_f32$(x)) & 0xFFFF0000));
 })c"},
     {.name = "round_to_bf16$", .definition = R"c(
 INLINE f32$ round_to_bf16$(f32$ x) {
@@ -377,17 +386,27 @@ INLINE u16 bf16_from_i64(i64 x) {
   return bf16_from_f32(x < 0 ? -kept : kept);
 })c"},
 
-    // Codes.
+    // Codes. A table is a vector, of which the low bits of each code pick a lane.
+    {.name = "look_up_$", .lanes = 16, .if_defined = "__AVX512F__", .definition = R"c(
+INLINE f32$ look_up_$(f32$ table, i32$ codes) {
+  f32$ values;
+  __asm__("vpermps %1, %2, %0" : "=v"(values) : "v"(table), "v"(codes));
+  return values;
+})c"},
+    {.name = "look_up_$", .lanes = 16, .definition = R"c(
+INLINE f32$ look_up_$(f32$ table, i32$ codes) {
+  f32$ values;
+  for (int i = 0; i < LANES; ++i) values[i] = table[codes[i] & (LANES - 1)];
+  return values;
+})c"},
     {.name = "from_e2m1_i32$", .lanes = 8, .if_defined = "__AVX2__", .definition = R"c(
 INLINE f32$ from_e2m1_i32$(i32$ code) {
   const f32$ size = __builtin_ia32_permvarsf256((f32$){0, 0.5f, 1, 1.5f, 2, 3, 4, 6}, code);
   return (f32$)((u32$)size | (u32$)code >> 3 << 31);
 })c"},
-    {.name = "from_e2m1_i32$", .lanes = 16, .if_defined = "__AVX512F__", .definition = R"c(
+    {.name = "from_e2m1_i32$", .lanes = 16, .definition = R"c(
 INLINE f32$ from_e2m1_i32$(i32$ code) {
-  f32$ values = {0, 0.5f, 1, 1.5f, 2, 3, 4, 6, -0.0f, -0.5f, -1, -1.5f, -2, -3, -4, -6};
-  __asm__("vpermps %0, %1, %0" : "+v"(values) : "v"(code));
-  return values;
+  return look_up_$((f32$){0, 0.5f, 1, 1.5f, 2, 3, 4, 6, -0.0f, -0.5f, -1, -1.5f, -2, -3, -4, -6}, code);
 })c"},
     {.name = "from_e2m1_i32$", .definition = R"c(
 INLINE f32$ from_e2m1_i32$(i32$ code) {
