@@ -284,8 +284,10 @@ void prepare_constants(Schedule& schedule, BlockRef block) {
     if (!try_to_prepare(trial, block, which)) continue;
     const std::string name = which == 0 ? "constant_first" : "constant_second";
     // The kernels of a range must agree, and codes that lie as stored would be decoded one by one.
+    // A CPU reads panels as whole streams, which its prefetchers follow best.
     const Expr prepared = factors_of(*site_of(trial, block))->at(which);
-    if (program_of(schedule).sizes.empty() && !reads_packed_words(program_of(trial), prepared) &&
+    if (program_of(schedule).sizes.empty() && !state_of(schedule).target.is_cpu() &&
+        !reads_packed_words(program_of(trial), prepared) &&
         schedule.sample_branch(name, {"prepared", "as_stored"}) == 1) {
       continue;
     }
