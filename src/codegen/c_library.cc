@@ -76,6 +76,16 @@ std::string definition_among(const std::vector<Instance>& fitting) {
 
 }  // namespace
 
+// GCC 11 and 12 reuse an array's address after its scope has ended, and so miss that it is in use
+// again. A pragma, unlike a flag, also reaches an export's build.
+CLibrary::CLibrary()
+    : text_(R"c(// GCC would give one place on the stack to arrays that are in use together.
+#ifndef __clang__
+#pragma GCC optimize("stack-reuse=none")
+#endif
+
+)c") {}
+
 bool CLibrary::has(std::string_view name) { return instances().contains(name); }
 
 void CLibrary::require_for(std::string_view text) {

@@ -10,6 +10,8 @@ namespace tilewright {
 /// Collects the definitions that one source file needs, each once and after those that it uses.
 class CLibrary {
  public:
+  CLibrary();
+
   /// Whether the library has a type or a function of that name.
   static bool has(std::string_view name);
 

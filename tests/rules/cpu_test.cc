@@ -144,6 +144,16 @@ TEST(CpuRules, AreRightOnRandomConvolutions) {
   });
 }
 
+TEST(CpuRules, KeepTheArraysOfUnrolledStepsApartOnTheStack) {
+  const Workload workload = parse(R"(
+    input X: bf16[2, 3, 3, 1, 3]
+    input W: bf16[3, 2, 2, 2]
+    output Y: bf16[n: 2, z: 2, k: 3] =
+      sum(q: 2, r: 2, s: 2) pad(X[n, z + q, 2 * r, s - 1, k], 0) * W[k, q, r, s])");
+  const Schedule schedule = derived(workload, choosing({{"side_z", "2"}}), this_cpu());
+  EXPECT_EQ(fault_on_cpu(schedule, {}), std::nullopt);
+}
+
 TEST(CpuRules, TransposeADepthwiseFilterOnce) {
   const Schedule schedule =
       derived(parse("conv2d n=1 h=9 w=9 c=24 k=24 r=3 s=3 pad=1 groups=24 dtype=f32"),
