@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/dataflow.h"
+#include "support/map_to_vector.h"
 
 namespace tilewright {
 namespace {
@@ -31,6 +32,21 @@ Expr kept_in_bounds(const Program& program, const Block& block, const std::vecto
     }
     return Expr::where(bounds, load, Expr::constant(Scalar::of(load.type(), 0)));
   });
+}
+
+/// A distance that is a remainder loses its modulus where its old range made that needless.
+Expr with_shifts_in_range(const Expr& value) {
+  if (const auto* where = value.as<Where>()) {
+    return Expr::where(where->guard, with_shifts_in_range(where->inside),
+                       with_shifts_in_range(where->outside));
+  }
+  const auto* apply = value.as<Apply>();
+  if (apply == nullptr) return value;
+  std::vector<Expr> operands = map_to_vector(apply->operands, with_shifts_in_range);
+  if (apply->op == Op::kShiftRight && operands[1].as<Index>() != nullptr) {
+    operands[1] = Expr::index(*operands[1].as<Index>() % kWordBits);
+  }
+  return with_operands(value, std::move(operands));
 }
 
 /// The `bound` of a condition `iterator < bound` in the block's guard, if only sizes move it.
@@ -84,7 +100,7 @@ Block with_larger_extents(const Program& program, Block block,
   }
   block.guard = block.guard.substituted(widened);
   block.target.indices = widened(block.target.indices);
-  block.value = substitute(block.value, widened);
+  block.value = with_shifts_in_range(substitute(block.value, widened));
   block.value = kept_in_bounds(program, block, wide);
   return block;
 }

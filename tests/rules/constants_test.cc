@@ -102,6 +102,17 @@ TEST(Constants, AreNotPairedWhereThatWouldRoundOtherwise) {
   EXPECT_THAT(source_with("f16"), Not(HasSubstr("mul_bf16x2")));
 }
 
+TEST(Constants, ShiftByLessThanAWordInTheRowsThatPaddingAdds) {
+  const Schedule schedule = unsplit(parse(R"(
+    input X: f16[7, 64]
+    constant Code: u4[16, 64]
+    let W: f16[j: 16, k: 64] = Code[j, k]
+    output Y: f32[i: 7, j: 16] = sum(k: 64) X[i, k] * W[j, k])"),
+                                    "sm_90", "wgmma");
+  EXPECT_THAT(schedule.ir(), HasSubstr("% 4) + 4 * (j / 8 % 2))) & 15"));
+  EXPECT_TRUE(is_right_in_simulator(schedule));
+}
+
 TEST(Constants, WithAnOddPitchAreRepackedOnceForTma) {
   const Schedule schedule = unsplit(parse(R"(
     input X: f16[64, 1032]
