@@ -23,7 +23,9 @@ bool is_dense(const Index& index) {
 Region region_of(const Block& block, const Access& access, const std::vector<LoopPtr>& inner) {
   Region region;
   for (const Index& index : bindings_of(block)(access.indices)) {
-    const Separated parts = separate(index, is_index_of(inner));
+    // A lookup that no inner loop moves is one coordinate, not any of its range.
+    const Separated parts =
+        separate(has_lookup(index) ? only_steps(inner)(index) : index, is_index_of(inner));
     const Interval range = parts.inner.range();
     region.push_back({parts.outer + range.min, range.count()});
   }

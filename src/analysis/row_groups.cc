@@ -115,14 +115,6 @@ Expr with_key_of(const Expr& value, const RowKey& key, const Index& row) {
   });
 }
 
-Substitution only_steps(const std::vector<LoopPtr>& loops) {
-  Substitution steps;
-  for (const LoopPtr& loop : loops) {
-    if (loop->extent == 1) steps.set(loop->var, 0);
-  }
-  return steps;
-}
-
 Guard where_used(const Program& program, const Block& block) {
   Guard used;
   for (const Index& condition : block.guard.conditions()) {

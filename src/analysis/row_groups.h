@@ -37,9 +37,6 @@ bool sort_alike(const RowKey& a, const RowKey& b);
 /// Has each lookup in `value` that the key decides take the key of `row`.
 Expr with_key_of(const Expr& value, const RowKey& key, const Index& row);
 
-/// Takes the index of each of the loops that has one iteration to 0.
-Substitution only_steps(const std::vector<LoopPtr>& loops);
-
 /// Conditions from data on a block's iterators, such as that a tile has that row. Where one fails,
 /// nothing that the block computes reaches global memory.
 Guard where_used(const Program& program, const Block& block);

@@ -273,4 +273,12 @@ std::function<bool(const Var&)> is_index_of(const std::vector<LoopPtr>& loops) {
       [&loops](const Var& var) { return std::ranges::find(loops, var, &Loop::var) != loops.end(); };
 }
 
+Substitution only_steps(const std::vector<LoopPtr>& loops) {
+  Substitution steps;
+  for (const LoopPtr& loop : loops) {
+    if (loop->extent == 1) steps.set(loop->var, 0);
+  }
+  return steps;
+}
+
 }  // namespace tilewright

@@ -81,5 +81,7 @@ bool reads(const Block& block, BufferId buffer);
 std::vector<Access> loads_of(const Block& block);
 /// Whether a variable is the index of one of `loops`, which must outlive the result.
 std::function<bool(const Var&)> is_index_of(const std::vector<LoopPtr>& loops);
+/// Takes the index of each of the loops that has one iteration to 0.
+Substitution only_steps(const std::vector<LoopPtr>& loops);
 
 }  // namespace tilewright

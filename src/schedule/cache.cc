@@ -81,6 +81,21 @@ std::vector<Iterator> axes_of(const std::vector<Index>& shape, const Access& loa
   return axes;
 }
 
+/// A load runs only within its buffer, so a lookup that is a whole index may saturate there. What
+/// a tile needs of a cache then never lies outside it.
+std::vector<Index> saturated(std::vector<Index> indices, const std::vector<Index>& shape) {
+  for (size_t axis = 0; axis < indices.size(); ++axis) {
+    const Index index = indices[axis];
+    indices[axis] = replace_lookups(index, [&](const Lookup& lookup, Interval range) {
+      const Interval within{std::max<int64_t>(range.min, 0),
+                            std::min(range.max, shape[axis].range().max - 1)};
+      const bool is_whole = index == look_up(lookup, range) && within.min <= within.max;
+      return look_up(lookup, is_whole && shape[axis].as_constant() ? within : range);
+    });
+  }
+  return indices;
+}
+
 /// cache_read:
 ///                                          for i < 100: X_shared[i] = X[i]
 ///   for i < 100: Y[i] = exp(X[i])    =>    for i < 100: Y[i] = exp(X_shared[i])
@@ -99,7 +114,13 @@ NodeId cache_operand(Program& program, std::vector<BlockSite> readers, int64_t o
   Halo halo(id, source.shape);
   for (BlockSite& reader : readers) {
     Block block = *reader;
-    if (scope != Scope::kGlobal) block.value = halo.absorb(block.value);
+    if (scope != Scope::kGlobal) {
+      block.value = halo.absorb(replace_loads(block.value, [&](const Expr& load) {
+        const Access& access = *load.as<Access>();
+        return access.buffer == id ? program.load({id, saturated(access.indices, source.shape)})
+                                   : load;
+      }));
+    }
     reader.node = std::make_shared<const Block>(std::move(block));
   }
   Cache cache = add_cache(program, cache_name(source.name, scope), source.type, scope,

@@ -24,6 +24,7 @@
 #include <limits>
 #include <map>
 
+#include "analysis/contraction.h"
 #include "analysis/dataflow.h"
 #include "analysis/row_groups.h"
 #include "schedule/placing.h"
@@ -201,7 +202,16 @@ struct SortedBlock {
   std::vector<BufferId> sorted_buffers;
 };
 
-/// The one reader of a product's result, if it can take the sums in their sorted order.
+/// Whether both factors of the block follow the index, as they do a group of its terms.
+bool moves_both_factors(const Block& block, const Index& index) {
+  const auto factors = factors_of(block);
+  return factors && std::ranges::all_of(*factors, [&](const Expr& factor) {
+           return mentions(factor, *index.as_var());
+         });
+}
+
+/// The one reader of a reduction's result, if it can take the sums in their sorted order. It may
+/// reduce them over groups of a product's terms.
 std::optional<SortedBlock> epilogue_of(const Program& program, const SortedBlock& product) {
   const BufferId sums = product.site->target.buffer;
   const Buffer& buffer = program.buffer(sums);
@@ -211,16 +221,26 @@ std::optional<SortedBlock> epilogue_of(const Program& program, const SortedBlock
     return std::nullopt;
   }
   const BlockSite& reader = readers[0];
-  if (!is_unscheduled(program, reader) || !reads_each_once(program, *reader, sums) ||
+  const auto read = spanning_read(program, *reader, sums);
+  if (!is_unscheduled(program, reader) || !read || read->size() != reader->iterators.size() ||
       writers_of(program, reader->target.buffer).size() != 1) {
     return std::nullopt;
+  }
+  for (size_t axis = 0; axis < read->size(); ++axis) {
+    if (reader->iterators[(*read)[axis]].reduces &&
+        !moves_both_factors(*product.site, product.site->target.indices[axis])) {
+      return std::nullopt;
+    }
   }
   const std::vector<Access> loads = loads_of(*reader);
   const Substitution renamed =
       iterators_at(*product.site, *std::ranges::find(loads, sums, &Access::buffer));
   RowKey key = product.key;
   key.lookup.indices = renamed(key.lookup.indices);
-  for (Iterator& row : key.rows.iterators) row.var = *renamed.find(row.var)->as_var();
+  for (Iterator& row : key.rows.iterators) {
+    row = reader->iterators[*iterator_at(*reader, *renamed.find(row.var))];
+    if (row.reduces) return std::nullopt;
+  }
   return SortedBlock{reader, key};
 }
 
@@ -285,14 +305,16 @@ std::vector<NodeId> group_rows_by_key(Program& program, const std::vector<BlockS
     if (!sorted.empty() && !sort_alike(*key, sorted.begin()->second.key)) {
       refuse("blocks {} and {} do not have that index in common", products[0]->name, product->name);
     }
-    SortedBlock& own = sorted.try_emplace(product.nest, product, *key).first->second;
-    const std::optional<SortedBlock> epilogue = epilogue_of(program, own);
-    if (!epilogue) continue;
-    SortedBlock& reader = sorted.try_emplace(epilogue->site.nest, *epilogue).first->second;
-    if (std::ranges::equal(reader.key.rows.iterators, epilogue->key.rows.iterators, {},
-                           &Iterator::var, &Iterator::var)) {
-      own.sorted_buffers.push_back(product->target.buffer);
-      reader.sorted_buffers.push_back(product->target.buffer);
+    SortedBlock* own = &sorted.try_emplace(product.nest, product, *key).first->second;
+    while (const auto epilogue = own->site->combine ? epilogue_of(program, *own) : std::nullopt) {
+      SortedBlock& reader = sorted.try_emplace(epilogue->site.nest, *epilogue).first->second;
+      if (!std::ranges::equal(reader.key.rows.iterators, epilogue->key.rows.iterators, {},
+                              &Iterator::var, &Iterator::var)) {
+        break;
+      }
+      own->sorted_buffers.push_back(own->site->target.buffer);
+      reader.sorted_buffers.push_back(own->site->target.buffer);
+      own = &reader;
     }
   }
   const RowSort sort(program, sorted.begin()->first, sorted.begin()->second.key, tile_rows);

@@ -36,7 +36,18 @@ constexpr std::array kRoutedPrograms{
        output Y: f32[t: M, o: 32] = sum(s: 2) Z[t, s, o] * Share[t, s])",
     R"(input E: i32[M] input X: f16[M, 64] input Codes: i4[4, 24, 64] input Scale: f16[4, 24, 2]
        let W: f16[e: 4, j: 24, k: 64] = Codes[e, j, k] * Scale[e, j, k / 32]
-       output Y: f32[i: M, j: 24] = sum(k: 64) X[i, k] * pad(W[E[i], j, k], 0))"};
+       output Y: f32[i: M, j: 24] = sum(k: 64) X[i, k] * pad(W[E[i], j, k], 0))",
+    R"(input E: i32[M] input X: bf16[M, 128] constant Codes: u4[4, 48, 128]
+       constant Scale: bf16[4, 48, 2]
+       let W: bf16[e: 4, j: 48, k: 128] = (Codes[e, j, k] - 8) * Scale[e, j, k / 64]
+       output Y: f32[i: M, j: 48] = sum(k: 128) X[i, k] * pad(W[E[i], j, k], 0))",
+    R"(input E: i32[M] input X: e4m3[M, 128] input W: e4m3[4, 64, 128]
+       input XScale: f32[2, M] input WScale: f32[4, 2, 2]
+       let P: f32[i: M, j: 64, g: 2] = sum(k: 64) X[i, 64 * g + k] * pad(W[E[i], j, 64 * g + k], 0)
+       output Y: bf16[i: M, j: 64] =
+         sum(g: 2) P[i, j, g] * XScale[g, i] * pad(WScale[E[i], j / 32, g], 0))"};
+constexpr size_t kPackedExperts = 4;
+constexpr size_t kBlockScaledExperts = 5;
 
 /// Two ways to route the rows: all to one expert; and at random, with none to expert 1 and some to
 /// no expert. The last row has a NaN, which must show even there.
@@ -138,6 +149,21 @@ TEST(GroupedRows, LetAClusterThatSharesTheTermsSkipItsTile) {
   EXPECT_THAT(schedule.ir(), HasSubstr("on cluster"));
   EXPECT_THAT(schedule.ir(), ContainsRegex("on grid[^\n]* < Expert_filled"));
   EXPECT_TRUE(is_right_in_simulator(schedule));
+}
+
+TEST(GroupedRows, DecodeAndScaleTheirWeightsInRegisters) {
+  for (const char* group : {"wgmma", "mma"}) {
+    const auto schedule_of = [&](size_t program) {
+      return derived(parse(fmt::format("size M = 200 {}", kRoutedPrograms.at(program))),
+                     choosing({{"group", group}, {"cluster", "1x1"}}));
+    };
+    const Schedule packed = schedule_of(kPackedExperts);
+    EXPECT_THAT(source_of(packed), HasSubstr("mul_bf16x2"));
+    EXPECT_TRUE(is_right_in_simulator(packed, {}, 2));
+    const Schedule scaled = schedule_of(kBlockScaledExperts);
+    EXPECT_THAT(scaled.ir(), HasSubstr("register P:"));
+    EXPECT_TRUE(is_right_in_simulator(scaled, {}, 2));
+  }
 }
 
 TEST(GroupedRows, AreLeftUnsortedWhereTheyRarelyMeet) {

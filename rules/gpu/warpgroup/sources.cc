@@ -26,7 +26,7 @@ namespace {
 constexpr int64_t kLeastFetchBytes = 4;
 
 bool is_ever_guarded(const Block& block, const Access& load) {
-  bool is_guarded = false;
+  bool is_guarded = !block.guard.empty();
   for_each_load(block.value, [&](const Access& other, const Guard& guard) {
     is_guarded = is_guarded || (other == load && !guard.empty());
   });
