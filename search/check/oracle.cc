@@ -85,6 +85,7 @@ struct Source {
   Accumulators accumulators;
   /// Set if `value` is only the part of its terms that varies. The nodes are for the other parts.
   std::optional<RescaledTerm> rescaled;
+  bool gathers_terms = false;
   std::vector<Node> hoisted;
   std::vector<Node> rounded;
   /// Whether an output depends on it. A let that rescaled sums have taken apart may be left unread.
@@ -230,6 +231,7 @@ class Oracle::Interpreter {
       for (const BufferId table : tables_of(*block)) read({table}, {});
       for_each_load(source.rescaled ? source.rescaled->varying : block->value, read);
       if (!source.rescaled) continue;
+      source.gathers_terms = statements_->gathers_terms(*block);
       for (const Expr& factor : source.rescaled->factors) for_each_load(factor, read);
     }
   }
@@ -599,8 +601,9 @@ class Oracle::Interpreter {
   }
 
   MarkedValue rescaled_sum(Source& source) {
-    RescaledSum floats(std::ceil(static_cast<double>(statements_->terms(*source.block)) /
-                                 static_cast<double>(period_)));
+    const auto terms = static_cast<double>(statements_->terms(*source.block));
+    RescaledSum floats(source.gathers_terms ? terms
+                                            : std::ceil(terms / static_cast<double>(period_)));
     MarkedValue factor{Enclosure::of(1)};
     for (Node& each : source.hoisted) {
       evaluate(each, oracle::first_lanes(1));

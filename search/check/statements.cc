@@ -70,6 +70,32 @@ int64_t Statements::terms(const Block& block) const {
   return count;
 }
 
+bool Statements::gathers_terms(const Block& block) const {
+  std::vector<std::pair<const Block*, Var>> moving;
+  for (const Iterator& iterator : block.iterators) {
+    if (iterator.reduces) moving.emplace_back(&block, iterator.var);
+  }
+  bool gathers = false;
+  for (size_t next = 0; next < moving.size(); ++next) {
+    const Expr& value = moving[next].first->value;
+    const Var var = moving[next].second;
+    const auto moves = [&](const Index& index) { return index.mentions(var); };
+    for_each_lookup(value, [&](const Lookup& lookup) {
+      gathers |= std::ranges::any_of(lookup.indices, moves);
+    });
+    for_each_load(value, [&](const Access& load, const Guard&) {
+      const Block* let = elementwise(load.buffer);
+      for (size_t axis = 0; let != nullptr && axis < load.indices.size(); ++axis) {
+        const std::pair along{let, let->iterators[axis].var};
+        if (moves(load.indices[axis]) && std::ranges::count(moving, along) == 0) {
+          moving.push_back(along);
+        }
+      }
+    });
+  }
+  return gathers;
+}
+
 double Statements::all_terms() const {
   double count = 0;
   for (const BlockPtr& block : blocks_) {

@@ -29,6 +29,8 @@ class Statements {
   int64_t extent(const Iterator& iterator) const;
   /// How many values a statement combines into one element.
   int64_t terms(const Block& block) const;
+  /// Whether data picks its terms' elements, so that any number of them may be the same.
+  bool gathers_terms(const Block& block) const;
   /// The steps of all the statements together.
   double all_terms() const;
 

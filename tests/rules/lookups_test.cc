@@ -270,6 +270,17 @@ std::optional<std::string> miss_of(const std::string& inputs, const std::string&
       {}, 1);
 }
 
+TEST(TheCheck, AllowsForTheSameRoundingInPagesThatRepeat) {
+  const Workload workload =
+      cpu_sample("attention_paged", {"B=2", "H=4", "D=8", "S=400", "Page=2", "Pool=2"});
+  const auto as_written = [&](std::span<const Tensor> inputs) {
+    return evaluate(impl_of(workload).program, inputs, {});
+  };
+  for (int seed = 0; seed < 3; ++seed) {
+    EXPECT_EQ(check_on_host(workload, as_written, {}, seed), std::nullopt) << seed;
+  }
+}
+
 TEST(TheCheck, FindsFaultsInIndicesAndLengths) {
   const std::string gather = "input X: f32[1000]\ninput I: i64[300]\n";
   const auto reading = [](const std::string& value) { return "output Y: f32[i: 300] = " + value; };
