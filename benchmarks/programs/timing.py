@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from benchmarks.attention.lines import Call
+from benchmarks.programs.line import Inputs, Side
 
 ROUNDS = 7
 # Launches rotate through copies of the inputs, which together are larger than any cache.
@@ -17,15 +17,16 @@ MOST_COPIES = 256
 CPU_CALLS = 5
 
 
-def _captured(call: Call, copies: Sequence[Sequence[Tensor]]) -> Callable[[], float]:
-    """The call has run before on the current stream, which is not the default one."""
+def _captured(side: Side, copies: Sequence[Inputs]) -> Callable[[], float]:
+    """The side has run before on the current stream, which is not the default one."""
+    launches = [side.prepare(inputs) for inputs in copies]
     graph = torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
     # torch.cuda.graph would first collect all garbage, which takes longer than the timing.
     graph.capture_begin(capture_error_mode="thread_local")
     try:
-        for inputs in copies:
-            call(*inputs)
+        for launch in launches:
+            launch()
     finally:
         graph.capture_end()
 
@@ -36,30 +37,32 @@ def _captured(call: Call, copies: Sequence[Sequence[Tensor]]) -> Callable[[], fl
         graph.replay()
         end.record()
         end.synchronize()
-        return 1e3 * float(start.elapsed_time(end)) / len(copies)
+        return 1e3 * float(start.elapsed_time(end)) / len(launches)
 
     return microseconds
 
 
-def _fastest_on_host(call: Call, inputs: Sequence[Tensor]) -> float:
+def _fastest_on_host(launch: Callable[[], Tensor]) -> float:
     times = []
     for _ in range(CPU_CALLS):
         began = time.perf_counter()
-        call(*inputs)
+        launch()
         times.append(time.perf_counter() - began)
     return 1e6 * min(times)
 
 
-def race(calls: Mapping[str, Call], inputs: Sequence[Tensor]) -> dict[str, float]:
+def race(sides: Mapping[str, Side], inputs: Inputs) -> dict[str, float]:
     """Each one's median microseconds. The order turns round in each round."""
     timers: dict[str, Callable[[], float]]
     if inputs[0].is_cuda:
         count = min(2 + int(ROTATED_BYTES / sum(each.nbytes for each in inputs)), MOST_COPIES)
         copies = [inputs, *([each.clone() for each in inputs] for _ in range(count - 1))]
-        timers = {name: _captured(call, copies) for name, call in calls.items()}
+        timers = {name: _captured(side, copies) for name, side in sides.items()}
     else:
-        timers = {name: partial(_fastest_on_host, call, inputs) for name, call in calls.items()}
-    times: dict[str, list[float]] = {name: [] for name in calls}
+        timers = {
+            name: partial(_fastest_on_host, side.prepare(inputs)) for name, side in sides.items()
+        }
+    times: dict[str, list[float]] = {name: [] for name in sides}
     for turn in range(ROUNDS):
         for name in reversed(times) if turn % 2 else times:
             times[name].append(timers[name]())

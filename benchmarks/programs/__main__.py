@@ -1,4 +1,4 @@
-"""Tunes attention and other chains of products, and times them beside PyTorch in one run."""
+"""Tunes the programs of workloads/, and times them beside PyTorch in one run."""
 
 import argparse
 import json
@@ -6,18 +6,20 @@ import re
 import statistics
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 import tilewright as tw
-from benchmarks.attention.lines import Call, Line, all_lines
-from benchmarks.attention.timing import race
+from benchmarks.programs import attention, chains, convolutions, lookups, quantised
+from benchmarks.programs.line import Inputs, Line, Side
+from benchmarks.programs.timing import race
 
 WORKLOADS = Path(__file__).resolve().parents[2] / "workloads"
 OURS = "tilewright"
@@ -63,7 +65,7 @@ class Result:
             cells.append(f"workspace {self.workspace_bytes}")
             cells.append(f"trials {self.trials} ({self.failed_trials} failed)")
         notes = [self.decisions, *(f"{side} FAILED: {why}" for side, why in self.failures.items())]
-        return "\n    ".join([f"{self.line:<32}{', '.join(cells)}", *filter(None, notes)])
+        return "\n    ".join([f"{self.line:<40}{', '.join(cells)}", *filter(None, notes)])
 
 
 def tuned(line: Line, target: str, options: argparse.Namespace, result: Result) -> tw.Kernel:
@@ -91,33 +93,39 @@ def tuned(line: Line, target: str, options: argparse.Namespace, result: Result) 
     return kernel
 
 
+def bound(kernel: tw.Kernel, constants: Sequence[str], inputs: Inputs) -> Callable[[], Tensor]:
+    passed = len(inputs) - len(constants)
+    named = dict(zip(constants, inputs[passed:], strict=True))
+    return partial(kernel.bind(**named) if named else kernel, *inputs[:passed])
+
+
 def measure(line: Line, options: argparse.Namespace, result: Result) -> None:
     target = "cpu" if line.is_for_cpu or not torch.cuda.is_available() else "cuda"
     device = torch.device(target)
     torch.manual_seed(0)
     inputs = line.inputs(device)
-    calls: dict[str, Call] = {}
+    sides: dict[str, Side] = {}
 
-    def admit(side: str, call: Call) -> None:
-        errors: Tensor = line.errors(call(*inputs), inputs)
-        result.errors[side] = float(errors.square().mean().sqrt())
-        calls[side] = call
+    def admit(name: str, side: Side) -> None:
+        errors = (side.errors or line.errors)(side.prepare(inputs)(), inputs)
+        result.errors[name] = float(errors.square().mean().sqrt())
+        sides[name] = side
 
     # The peers compile meanwhile, which takes about as long, and hardly uses a GPU.
     with ThreadPoolExecutor(1) as pool:
         kernel = pool.submit(tuned, line, target, options, result)
         if target == "cpu":
             kernel.exception()
-        for side, call in ({} if options.alone else line.peers(device)).items():
+        for name, side in ({} if options.alone else line.peers(device)).items():
             try:
-                admit(side, call)
+                admit(name, side)
             except Exception as error:
-                result.fail(side, error)
-    admit(OURS, kernel.result())
+                result.fail(name, error)
+    admit(OURS, Side(partial(bound, kernel.result(), line.constants)))
 
-    result.microseconds = times = race({OURS: calls.pop(OURS), **calls}, inputs)
-    if calls:
-        peer = min(calls, key=times.__getitem__)
+    result.microseconds = times = race({OURS: sides.pop(OURS), **sides}, inputs)
+    if sides:
+        peer = min(sides, key=times.__getitem__)
         result.speedup = times[peer] / times[OURS]
         result.error_ratio = result.errors[OURS] / result.errors[peer]
 
@@ -135,7 +143,7 @@ def print_means(results: Sequence[Result]) -> None:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.attention", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.programs", description=__doc__)
     add = parser.add_argument
     add("patterns", nargs="*", default=["*"], help="a class, or a pattern for the lines' names")
     add("--list", action="store_true", help="only name the lines")
@@ -151,11 +159,11 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
+    modules = attention, chains, convolutions, quantised, lookups
+    known: list[Line] = [line for module in modules for line in module.lines()]
     lines: dict[str, Line] = {}
     for pattern in options.patterns:
-        found = [
-            one for one in all_lines() if pattern == one.group or fnmatchcase(one.name, pattern)
-        ]
+        found = [one for one in known if pattern == one.group or fnmatchcase(one.name, pattern)]
         if not found:
             sys.exit(f"no line matches '{pattern}'; --list names them")
         lines |= {line.name: line.small() if options.small else line for line in found}
@@ -166,6 +174,7 @@ def main() -> int:
     card = "no GPU"
     if torch.cuda.is_available():
         card = torch.cuda.get_device_name()
+        torch.backends.cudnn.benchmark = True
         torch.cuda.set_stream(torch.cuda.Stream())  # The default one cannot be captured.
     print(f"{card}, PyTorch {torch.__version__}", flush=True)
     results = []

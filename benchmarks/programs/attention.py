@@ -1,9 +1,9 @@
-"""What is timed: each line's program and inputs, its peers in PyTorch, and its exact result."""
+"""Attention, beside cuDNN and flash attention, or FlexAttention for a variant."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -11,43 +11,7 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
-Call = Callable[..., Tensor]
-# The rows of a result that are compared with f64.
-COMPARED_ROWS = 512
-
-
-@dataclass(frozen=True)
-class Line:
-    # Its class, for which there is one geometric mean.
-    group: str
-    # A file of workloads/.
-    program: str
-    sizes: Mapping[str, int]
-    dtype: torch.dtype = torch.bfloat16
-    intrinsics: Sequence[str] = ()
-    is_for_cpu: bool = False
-
-    @property
-    def name(self) -> str:
-        return f"{self.group}/{self.program}"
-
-    def small(self) -> "Line":
-        most = {"B": 1, "H": 4, "D": 16, "Window": 24}
-        sizes = {name: min(size, most.get(name, 48)) for name, size in self.sizes.items()}
-        return replace(self, sizes=sizes)
-
-    def inputs(self, device: torch.device) -> list[Tensor]:
-        raise NotImplementedError
-
-    def peers(self, device: torch.device) -> dict[str, Call]:
-        raise NotImplementedError
-
-    def errors(self, result: Tensor, inputs: Sequence[Tensor]) -> Tensor:
-        """Of a part of the result, against f64."""
-        raise NotImplementedError
-
-
-# ---- Attention ----
+from benchmarks.programs.line import COMPARED_ROWS, Call, Inputs, Line, Side, calling, compiled
 
 
 @dataclass(frozen=True)
@@ -80,6 +44,8 @@ class Attention(Line):
     # With none, the peer is FlexAttention.
     backends: Sequence[str] = field(default=tuple(BACKENDS))
 
+    SMALL: ClassVar = {"B": 1, "H": 4, "D": 16, "Window": 24}
+
     @property
     def name(self) -> str:
         shape = "x".join(str(self.sizes[size]) for size in "BHSD")
@@ -90,7 +56,7 @@ class Attention(Line):
         shapes: list[tuple[int, ...]] = [(b, h, q, d), (b, h // g, s, d), (b, h // g, s, d)]
         if self.program == "attention_bias":
             shapes.append((h, q, s))
-        inputs = [torch.randn(shape, dtype=self.dtype, device=device) for shape in shapes]
+        inputs = [self.normal(device, *shape) for shape in shapes]
         if self.program == "attention_alibi":
             inputs.append(torch.exp2(-8 * torch.arange(1, h + 1, device=device) / h))
         return inputs
@@ -119,13 +85,15 @@ class Attention(Line):
 
             return flex_attention(query, key, value, score_mod, mask)
 
-        return torch.compile(call, dynamic=False, fullgraph=True)
+        return compiled(call)
 
-    def peers(self, device: torch.device) -> dict[str, Call]:
-        calls = {name: partial(self._dot_product, BACKENDS[name]) for name in self.backends}
-        return {**calls} or {"flex": self._flex(device)}
+    def peers(self, device: torch.device) -> dict[str, Side]:
+        sides = {
+            name: calling(partial(self._dot_product, BACKENDS[name])) for name in self.backends
+        }
+        return sides or {"flex": calling(self._flex(device))}
 
-    def errors(self, result: Tensor, inputs: Sequence[Tensor]) -> Tensor:
+    def errors(self, result: Tensor, inputs: Inputs) -> Tensor:
         query, key, value, *others = inputs
         batch, heads, group, q, s, d = (self.sizes[size] for size in "BHGQSD")
         variant = VARIANTS[self.program]
@@ -144,66 +112,13 @@ class Attention(Line):
 
 def _attention(group: str, shape: str, variant: str = "", **options: Any) -> Attention:
     b, h, s, d = map(int, shape.split("x"))
-    is_decoding = group == "decoding"
+    is_decoding = group in ("decoding", "paged")
     sizes = {"B": b, "H": h, "G": 4 if is_decoding else 1, "Q": 1 if is_decoding else s}
     sizes |= {"S": s, "D": d} | ({"Window": 1024} if variant == "window" else {})
     return Attention(group, f"attention_{variant}".rstrip("_"), sizes, **options)
 
 
-# ---- The other chains ----
-
-
-def linear_norm(x: Tensor, w: Tensor, skip: Tensor, gain: Tensor) -> Tensor:
-    return functional.layer_norm(functional.linear(x, w) + skip, gain.shape, gain)
-
-
-def norm_linear(x: Tensor, gain: Tensor, w: Tensor) -> Tensor:
-    return functional.linear(functional.rms_norm(x, list(gain.shape), gain, 1e-5), w)
-
-
-def linear_logsumexp(x: Tensor, w: Tensor) -> Tensor:
-    return functional.linear(x, w).to(torch.promote_types(x.dtype, torch.float32)).logsumexp(-1)
-
-
-def narrow_mlp(x: Tensor, up: Tensor, down: Tensor) -> Tensor:
-    return functional.linear(functional.gelu(functional.linear(x, up)), down)
-
-
-# The function, the sizes, and the shape of each input. A matrix without M holds weights.
-CHAINS: dict[str, tuple[Call, dict[str, int], str]] = {
-    "linear_norm": (linear_norm, {"M": 4096, "N": 768, "K": 768}, "MK NK MN N"),
-    "norm_linear": (norm_linear, {"M": 1, "N": 6144, "K": 4096}, "MK K NK"),
-    "linear_logsumexp": (linear_logsumexp, {"M": 4096, "N": 32000, "K": 1024}, "MK NK"),
-    "narrow_mlp": (narrow_mlp, {"M": 100352, "D": 96, "H": 384}, "MD HD DH"),
-}
-
-
-@dataclass(frozen=True)
-class Chain(Line):
-    @property
-    def shapes(self) -> list[str]:
-        return CHAINS[self.program][2].split()
-
-    def inputs(self, device: torch.device) -> list[Tensor]:
-        inputs = []
-        for axes in self.shapes:
-            shape = [self.sizes[axis] for axis in axes]
-            scale = shape[-1] ** -0.5 if len(axes) == 2 and "M" not in axes else 1
-            inputs.append((scale * torch.randn(shape, device=device)).to(self.dtype))
-        return inputs
-
-    def peers(self, device: torch.device) -> dict[str, Call]:
-        return {"inductor": torch.compile(CHAINS[self.program][0], dynamic=False, fullgraph=True)}
-
-    def errors(self, result: Tensor, inputs: Sequence[Tensor]) -> Tensor:
-        parts = [
-            (tensor[-COMPARED_ROWS:] if "M" in axes else tensor).double()
-            for tensor, axes in zip(inputs, self.shapes, strict=True)
-        ]
-        return result[-COMPARED_ROWS:] - CHAINS[self.program][0](*parts)
-
-
-def all_lines() -> Iterator[Line]:
+def lines() -> Iterator[Line]:
     for heads, width in ((16, 128), (32, 64)):
         for batch, length in ((4, 2048), (2, 4096), (2, 16384)):
             for variant in ("", "causal"):
@@ -216,9 +131,8 @@ def all_lines() -> Iterator[Line]:
         yield _attention("decoding", shape)
     for variant in ("window", "alibi", "bias"):
         yield _attention("variants", "2x16x4096x128", variant, backends=())
+    yield _attention("paged", "16x32x4096x128")
     yield _attention("mma", "2x16x4096x128", backends=["flash"], intrinsics=["mma"])
-    for program, (_, sizes, _) in CHAINS.items():
-        yield Chain("programs", program, sizes)
     yield _attention(
         "cpu", "1x12x1024x64", backends=["flash"], dtype=torch.float32, is_for_cpu=True
     )

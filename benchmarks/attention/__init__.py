@@ -1,1 +1,0 @@
-"""Attention and other chains of products, beside PyTorch. benchmarks/README.md is the guide."""

@@ -1,0 +1,1 @@
+"""Races the programs of workloads/ against PyTorch."""
