@@ -6,6 +6,7 @@ import sys
 import tempfile
 import warnings
 from collections import Counter
+from fnmatch import fnmatch
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,14 @@ import tilewright.onnx
 FAMILIES = sorted(module.name for module in pkgutil.iter_modules(definitions.__path__))
 # A test passes as an input even what a model has as a constant, such as a Reshape's shape.
 NEEDS_CONSTANTS = ("not constant", "depends on the data")
+# The cases whose outputs differ from ours, and why.
+DIFFERENCES = {
+    "test_logsoftmax_small_log_probability_*_expanded*": "ONNX's own evaluator fails it",
+    "test_averagepool_3d_dilations_large_*_is_1_ceil_mode_is_True": (
+        "it counts what lies beyond the pads, which ONNX Runtime and PyTorch do not"
+    ),
+    "test_attention_4d_causal_fp16*": "two elements are off by two of f16's last places",
+}
 
 
 def cases_of(families):
@@ -86,7 +95,8 @@ def main(families):
                     ("refused", refusal.partition("\n")[2]) if refusal else ("right", "")
                 )
             except (AssertionError, tw.Error) as error:
-                outcome, note = "wrong", str(error)
+                reasons = [why for name, why in DIFFERENCES.items() if fnmatch(case.name, name)]
+                outcome, note = ("different", reasons[0]) if reasons else ("wrong", str(error))
             counts[outcome] += 1
             print(outcome, case.name, " ".join(note.split())[:300])
     print(dict(counts))

@@ -347,6 +347,16 @@ def test_a_model_runs_with_its_weights_in_another_file_and_with_no_other_runtime
 # ---- The node tests of the package ----
 
 
+def test_a_log_probability_near_zero_keeps_its_digits(tmp_path, target):
+    text = """<ir_version: 9, opset_import: ["": 17]>
+        scores (float[3, 3] x) => (float[3, 3] y) { y = LogSoftmax(x) }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "scores.onnx")
+    model = tilewright.onnx.load(tmp_path / "scores.onnx", tmp_path / "none.db", target=target)
+    x = np.array([[0, -18, -18], [4, 4, 3], [0, -np.inf, -np.inf]])
+    expected = x - np.log(np.exp(x).sum(1, keepdims=True))
+    np.testing.assert_allclose(model({"x": x.astype("f")})["y"], expected, rtol=1e-5)
+
+
 def test_a_sample_of_the_node_tests_is_right_or_refused_by_name(tmp_path, target):
     chance = random.Random(0)
     families = ["attention", *chance.sample(onnx_cases.FAMILIES, 30)]

@@ -154,6 +154,18 @@ def softmax(x: Value, axes: Sequence[int], *, takes_log: bool = False) -> Value:
     return cast(result, x.dtype)
 
 
+def precise_log_softmax(x: Value, axes: Sequence[int]) -> Value:
+    """One maximum's weight stays out of the sum, so that a result near 0 keeps its digits."""
+    shifted = _wide("sub", x, reduce("amax", x, axes))
+    is_top = apply("eq", [shifted, 0.0], "f32", x.extents)
+    lesser, tops = (
+        reduce("sum", apply("where", [is_top, *sides], "f32", x.extents), axes)
+        for sides in ((0.0, _wide("exp", shifted)), (1.0, 0.0))
+    )
+    rest = _wide("add", lesser, apply("sub", [tops, 1.0], "f32", tops.extents))
+    return cast(_wide("sub", shifted, _wide("log1p", rest)), x.dtype)
+
+
 def softmax_parts(x: Value, axes: Sequence[int] | None) -> tuple[Value, Value, Value]:
     """The maximum, the total of the weights, and the weights."""
     top = reduce("amax", x, axes)

@@ -69,7 +69,7 @@ def _softmax(node: Node, *, takes_log: bool) -> Value:
     """Before version 13, it took all the axes from that one on."""
     x = node[0]
     axes = [node.get("axis", -1)] if node.opset >= 13 else range(x.rank)[node.get("axis", 1) :]
-    return reductions.softmax(x, axes, takes_log=takes_log)
+    return reductions.precise_log_softmax(x, axes) if takes_log else reductions.softmax(x, axes)
 
 
 def _scaled(node: Node, x: Value, gain: Value, bias: Value | None) -> Value:
