@@ -178,17 +178,22 @@ def on_cpu(name: str, options: argparse.Namespace) -> bool:
     settings.intra_op_num_threads = threads
     theirs = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
 
-    worst = 0.0
+    worst = own = 0.0
     if not options.no_check:
+        settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        plain = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
         columns = zip(case.symbols, zip(*case.settings, strict=True), strict=True)
         ranges = {symbol: tw.Range(min(each), max(each)) for symbol, each in columns}
         start = time.perf_counter()
         ours = tilewright.onnx.load(path, options.folder / "none.db", ranges, options.allow, "cpu")
         print(f"{name}: {len(ours.origins)} programs load in {time.perf_counter() - start:.1f} s")
         for arrays in (case.inputs(*setting) for setting in case.settings):
-            for a, b in zip(ours(arrays).values(), theirs.run(None, arrays), strict=True):
-                worst = np.maximum(worst, abs(a - b).max() / abs(b).max())
+            sides = ours(arrays).values(), plain.run(None, arrays), theirs.run(None, arrays)
+            for a, b, expected in zip(*sides, strict=True):
+                worst = np.maximum(worst, abs(a - expected).max() / abs(expected).max())
+                own = np.maximum(own, abs(b - expected).max() / abs(expected).max())
         print(f"{name}: the worst error is {worst:.1e} of the largest output")
+        print(f"{name}: without its optimisations, ONNX Runtime's own is {own:.1e}")
 
     arrays = case.inputs(*case.settings[0])
     ours = tuned(path, dict(zip(case.symbols, case.settings[0], strict=True)), "cpu", options)

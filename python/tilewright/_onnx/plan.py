@@ -51,13 +51,14 @@ def programs_in(graph: Graph, allow: Sequence[str]) -> tuple[list[Program], list
 
 
 def nodes_of(program: Program) -> list[str]:
-    """The model's nodes that it computes, with the views through which it reads."""
+    """The model's nodes that it computes, and then the views through which it reads."""
     found, waiting = set(), [*program.region.members]
     while waiting:
         if (value := waiting.pop()) not in found:
             found.add(value)
             waiting += (each for each in value.inputs if each.is_view)
-    return list(dict.fromkeys(value.node for value in in_order(found) if value.node))
+    values = sorted(in_order(found), key=lambda value: value.is_view)
+    return list(dict.fromkeys(value.node for value in values if value.node))
 
 
 def refusal_of(misses: Sequence[Miss]) -> InputError:
