@@ -40,13 +40,12 @@ def no_second_guard(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def our_launches_are_lowered(monkeypatch):
-    """Inductor's `fallback_by_default` would also pass over our lowering, and that of sizes."""
+def sizes_are_lowered(monkeypatch):
+    """Inductor's `fallback_by_default` would also pass over the lowering of sizes."""
     falls_back = torch._inductor.graph.should_fallback_by_default
 
     def spare(node):
-        is_spared = node.target.namespace == "tilewright" or node.target.__name__.startswith("sym_")
-        return not is_spared and falls_back(node)
+        return not node.target.__name__.startswith("sym_") and falls_back(node)
 
     monkeypatch.setattr(torch._inductor.graph, "should_fallback_by_default", spare)
 

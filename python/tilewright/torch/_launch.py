@@ -325,6 +325,13 @@ def _lower(number: int, inputs: Sequence[ir.IRNode]) -> list[Any]:
     return lower_launch(emitted.launch, inputs, emitted.sizes, emitted.device)
 
 
+def call_lowered(graph: fx.Graph, target: Any, *arguments: Any) -> fx.Node:
+    """Adds an operator that has only a lowering, which even `fallback_by_default` must use."""
+    node = graph.call_function(target, arguments)
+    node.meta["custom"] = {**node.meta.get("custom", {}), "compile_with_inductor": {}}
+    return node
+
+
 def emit_launch(
     graph: fx.Graph, launch: Launch, inputs: Sequence[fx.Node], sizes: Sequence[Size]
 ) -> list[fx.Node]:
@@ -332,7 +339,7 @@ def emit_launch(
     values = [node.meta["val"] for node in inputs]
     number, emitted = next(_numbers), _Emitted(launch, sizes, values[0].device)
     _emitted[number] = emitted
-    node = graph.call_function(torch.ops.tilewright.launch.default, (number, list(inputs)))
+    node = call_lowered(graph, torch.ops.tilewright.launch.default, number, list(inputs))
     node.meta["tilewright_launch"] = emitted
     with values[0].fake_mode:
         node.meta["val"] = empty_outputs(launch.outputs, emitted.device)

@@ -15,7 +15,14 @@ from tilewright._models.sizes import Shape
 from tilewright.torch._aten import TF32_IN_CONV, TF32_IN_MATMUL
 from tilewright.torch._attention import drop_replaced
 from tilewright.torch._hoisting import hoist, join_updates
-from tilewright.torch._launch import Launch, Output, emit_launch, library, with_prepared
+from tilewright.torch._launch import (
+    Launch,
+    Output,
+    call_lowered,
+    emit_launch,
+    library,
+    with_prepared,
+)
 from tilewright.torch._lookups import Axis, Groups, Wrapped, derive, lookups_in, refuse_strays
 from tilewright.torch._originals import drop_unread_gradients
 from tilewright.torch._selection import Choice, real_tensors_on
@@ -172,7 +179,7 @@ class _Rewriter:
                 elif program.preset:
                     # Later nodes know its length by the old node's symbol.
                     first_rows = torch.ops.tilewright.first_rows.default
-                    new = self._graph.call_function(first_rows, tuple(outputs))
+                    new = call_lowered(self._graph, first_rows, *outputs)
                     new.meta |= {key: old.meta[key] for key in ("val", "unbacked_bindings")}
                 old.replace_all_uses_with(new)
                 self._successors[old] = new
