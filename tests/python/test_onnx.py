@@ -54,7 +54,7 @@ def test_a_symbolic_dimension_becomes_a_range_that_is_tuned(command, classifier,
         output Y: f32[i: M, j: 8] = relu(P[i, j] + B[j])"""
     (task,) = command.objects("tasks model.onnx batch=1..4")
     assert (tw.parse(task["workload"]), task["count"]) == (tw.parse(line), 1)
-    assert task["nodes"] == ["flat", "product", "y"]
+    assert task["nodes"] == ["product", "y", "flat"]
     (command.folder / "list.txt").write_text(command.run("tasks model.onnx batch=1..4").stdout)
     assert tw.parse(command.objects("tasks list.txt")[0]["workload"]) == tw.parse(line)
     assert "f32[15, 16]" in command.objects("tasks model.onnx batch=3")[0]["workload"]
