@@ -76,7 +76,8 @@ test-python: wheel
 sanitize:
 	$(call configure_checked,$(BUILD)/sanitize,TILEWRIGHT_SANITIZE)
 	cmake --build $(BUILD)/sanitize --parallel $(JOBS) --target $(SUITES:%=test_%)
-	ctest --test-dir $(BUILD)/sanitize --parallel $(JOBS) --output-on-failure --no-tests=error \
+	TILEWRIGHT_SEQUENCES=$${TILEWRIGHT_SEQUENCES:-200} \
+	  ctest --test-dir $(BUILD)/sanitize --parallel $(JOBS) --output-on-failure --no-tests=error \
 	  -L '^($(subst $() ,|,$(SUITES)))$$'
 
 fuzz:

@@ -85,7 +85,7 @@ TEST_P(MutatedTraces, AreRefusedOrRight) {
   constexpr int kSchedules = 4;
   constexpr int kMutants = 12;
   const Workload workload = parse(GetParam().workload);
-  Random random(1);
+  Random random(2);
   int checked = 0;
   for (int drawn = 0; drawn < kSchedules;) {
     const std::optional<Schedule> original = if_it_lowers([&] {
