@@ -89,9 +89,9 @@ inline constexpr int64_t kVnniTerms = 4;
 /// Its last size is the sum of the flags of those operands that are in global memory.
 inline constexpr int64_t kVnniGlobalA = 1;
 inline constexpr int64_t kVnniGlobalB = 2;
-/// `vnni<a, b, lanes, a_in_global>`: `C[j] += i32(A[k]) * i32(B[j, k])` for 8 or 16 lanes j, over 4
-/// terms of i8 or u8. C is in registers, B in scratch, and A in scratch or global memory. Each is
-/// dense. 8 lanes need avx2_vnni, and 16 avx512_vnni.
+/// `vnni<a, b, lanes, flags>`: `C[j] += i32(A[k]) * i32(B[j, k])` for 8 or 16 lanes j, over 4 terms
+/// of i8 or u8. C is in registers, and A and B in scratch or global memory. Each is dense.
+/// 8 lanes need avx2_vnni, and 16 avx512_vnni.
 Intrinsic make_vnni(const IntrinsicName& name);
 /// `transpose<type, lanes>`: copies `[k, j, g]` from global memory to scratch, where k and j count
 /// `lanes` words of 4 bytes, and g the elements in a word. The source's words are neighbours along

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "rules/contraction/tiling_steps.h"
+#include "rules/gpu/warpgroup/guarded_loads.h"
 #include "rules/gpu/warpgroup/tma.h"
 #include "schedule/queries.h"
 
@@ -15,14 +16,10 @@ constexpr MN<int64_t> kLeastSourceTile{64, 16};
 bool is_plain_tile(const Program& program, const Block& reader, const Access& load,
                    MN<size_t> axes) {
   const Expr value = program.load(load);
-  bool is_guarded = !reader.guard.empty();
-  for_each_load(reader.value, [&](const Access& other, const Guard& guard) {
-    is_guarded = is_guarded || (other == load && !guard.empty());
-  });
   const auto moves = [&](size_t position) {
     return mentions(value, reader.iterators[position].var);
   };
-  return program.buffer(load.buffer).scope == Scope::kGlobal && !is_guarded &&
+  return program.buffer(load.buffer).scope == Scope::kGlobal && !is_ever_guarded(reader, load) &&
          std::ranges::all_of(axes, moves) &&
          tma_mode(program, reader.iterators, value, copy_tile(axes, kLeastSourceTile, kN)) ==
              TmaMode::kTiled;

@@ -17,6 +17,7 @@
 #include "rules/common/decisions.h"
 #include "rules/common/loops.h"
 #include "rules/common/vector_access.h"
+#include "rules/gpu/warpgroup/guarded_loads.h"
 #include "rules/gpu/warpgroup/wgmma_tiling.h"
 #include "schedule/queries.h"
 
@@ -24,14 +25,6 @@ namespace tilewright::warpgroup {
 namespace {
 
 constexpr int64_t kLeastFetchBytes = 4;
-
-bool is_ever_guarded(const Block& block, const Access& load) {
-  bool is_guarded = !block.guard.empty();
-  for_each_load(block.value, [&](const Access& other, const Guard& guard) {
-    is_guarded = is_guarded || (other == load && !guard.empty());
-  });
-  return is_guarded;
-}
 
 /// What divides the length of each run of the iterator in which only its lowest digit moves.
 int64_t run_divisor(const Access& load, const Iterator& iterator) {
