@@ -8,8 +8,17 @@
 
 namespace tilewright::benchmarks {
 
-/// Times a sample of the workload's space on this machine, for about so long.
-void record(const DesignSpace& space, Seconds time);
+struct RecordJob {
+  DesignSpace space;
+  /// The sample has so many points for each of these sets of decisions, and the default schedule.
+  std::vector<Decisions> kept;
+  size_t points = 0;
+};
+/// The text is a workload, and then after each `@` the words `name=choice` of a part of its space.
+RecordJob record_job(const std::string& text, const Target& target,
+                     const std::vector<std::string>& families, size_t points);
+/// Times a sample of each space, all of which are for one device of this machine.
+void record(std::span<const RecordJob> jobs);
 
 /// Races a search's winner with that of one which may take `factor` times as long.
 void duel_with_longer_search(const Workload& workload, double factor);

@@ -10,21 +10,23 @@ int main(int argc, char** argv) try {
   app.require_subcommand(1);
 
   std::vector<std::string> workloads;
-  double seconds = 15;
+  size_t points = 30;
   std::string target = "auto";
   std::vector<std::string> families;
   CLI::App* recorder = app.add_subcommand("record", "Time a sample of each workload's space");
   recorder->callback([&] {
+    std::vector<RecordJob> jobs;
     for (const std::string& text : workloads) {
-      record(design_space(parse(text), measurable_target(target), families), Seconds(seconds));
+      jobs.push_back(record_job(text, measurable_target(target), families, points));
     }
+    record(jobs);
   });
   recorder->add_option("--target", target, "As for tune");
   recorder->add_option("--intrinsics", families, "As for tune")
       ->delimiter(',')
       ->allow_extra_args(false);
-  recorder->add_option("workloads", workloads, "Preset lines, or programs")->required();
-  recorder->add_option("--time", seconds, "Seconds for each")->check(CLI::PositiveNumber);
+  recorder->add_option("workloads", workloads, "Preset lines or programs, and any parts: `TEXT @ a=1 b=2 @ a=2`")->required();
+  recorder->add_option("--points", points, "Of each workload, or of each part of its space")->check(CLI::PositiveNumber);
 
   double factor = 10;
   CLI::App* longer = app.add_subcommand("longer", "Race each winner with a longer search's");

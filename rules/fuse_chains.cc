@@ -7,6 +7,7 @@
 
 #include "analysis/dataflow.h"
 #include "frontend/workload.h"
+#include "rules/contraction/group_sums.h"
 #include "rules/contraction/simplify_chain.h"
 #include "rules/rules.h"
 #include "schedule/queries.h"
@@ -66,7 +67,7 @@ std::vector<std::string> chains_lacking_rescale(const Workload& workload, const 
 
 Rule fuse_chains(std::vector<Tiling> tilings) {
   return [tilings = std::move(tilings)](Schedule& schedule, BlockRef head) {
-    if (tilings.empty()) return;
+    if (tilings.empty() || !path_to_group_sum(program_of(schedule), *site_of(schedule, head)).empty()) return;
     const std::optional<Chain> chain = chain_from(program_of(schedule), site_of(schedule, head));
     if (!chain) return;
     const std::vector<const Tiling*> takers = takers_of(schedule, head, tilings);

@@ -8,6 +8,7 @@
 #include "rules/common/column_groups.h"
 #include "rules/common/reductions.h"
 #include "rules/contraction/group_sums.h"
+#include "rules/contraction/pooling.h"
 #include "rules/cpu/rules.h"
 #include "rules/gpu/rules.h"
 #include "schedule/queries.h"
@@ -40,6 +41,14 @@ void choose_launch(Schedule& schedule, BlockRef /*block*/) {
 void split_product_groups(Schedule& schedule, BlockRef block) {
   const auto groups = column_groups_of(program_of(schedule), *site_of(schedule, block));
   if (groups && groups->has_product()) split_column_groups(schedule, *groups);
+}
+
+/// Decides whether a pooling joins the kernel of the product before it.
+void split_windows(Schedule& schedule, BlockRef block) {
+  const std::vector<Pooled> path = pooled_blocks(program_of(schedule), *site_of(schedule, block));
+  if (!path.empty() && schedule.sample_branch("pooling", {"in_tile", "apart"}) == 0) {
+    split_pooled_blocks(schedule, block, path);
+  }
 }
 
 /// The tilings, with a branch that leaves a matrix-vector product to the rules after them.
@@ -108,7 +117,7 @@ Rule product_rule(const Target& target, const std::vector<std::string>& families
 }
 
 std::vector<Rule> default_rules(const Target& target, const std::vector<std::string>& families) {
-  std::vector<Rule> rules{hoist_scales,      split_product_groups,
+  std::vector<Rule> rules{hoist_scales, split_windows, split_product_groups,
                           prepare_constants, fuse_chains(chain_tilings_for(target, families)),
                           auto_inline,       group_rows,
                           split_residues,    tile_or_leave(target, families),

@@ -10,6 +10,7 @@
 #include "rules/common/column_groups.h"
 #include "rules/contraction/chain.h"
 #include "rules/contraction/group_sums.h"
+#include "rules/contraction/pooling.h"
 
 namespace tilewright {
 namespace {
@@ -153,6 +154,9 @@ class Partitioner {
 
   /// A product and its group sum; or a reduction over groups of columns, and the blocks around it.
   void tie_groups(const BlockSite& statement) {
+    if (const std::vector<Pooled> pooled = pooled_blocks(program_, *statement); !pooled.empty()) {
+      add_tie(pooled.front().site.nest, statement.nest, Tie::kFusion);
+    }
     const std::vector<BlockSite> path = path_to_group_sum(program_, *statement);
     if (!path.empty()) add_tie(statement.nest, path.back().nest, Tie::kFusion);
     const std::optional<ColumnGroups> groups = column_groups_of(program_, *statement);

@@ -4,6 +4,7 @@
 
 #include "analysis/contraction.h"
 #include "analysis/dataflow.h"
+#include "analysis/row_groups.h"
 #include "rules/contraction/tiling_steps.h"
 #include "schedule/queries.h"
 
@@ -24,6 +25,38 @@ std::optional<size_t> reduced_axis(const Program& program, const Block& block, B
     return std::nullopt;
   }
   return std::ranges::find(*read, block.iterators.size() - 1) - read->begin();
+}
+
+/// Whether both factors follow the iterator; or one does, in a few steps and beside its rows.
+bool counts_groups(const Block& product, size_t position) {
+  const std::array<Expr, 2> factors = *factors_of(product);
+  const Iterator& groups = product.iterators[position];
+  const auto moves = [&](const Expr& factor) {
+    return mentions(factor, groups.var) && divisor_in(factor, groups) == 1;
+  };
+  // Rows that pick a factor by an index from data are to be sorted, which parts them.
+  const auto is_sorted = [&](size_t factor) {
+    const std::optional<RowKey> key = row_key(product, factor);
+    return key && key->rows.has(groups.var);
+  };
+  if (groups.extent == 0 || is_sorted(0) || is_sorted(1)) return false;
+  if (std::ranges::all_of(factors, moves)) return true;
+  const std::vector<IteratorClass> classes = classify(product, factors);
+  if (classes[position] == IteratorClass::kOther ||
+      groups.extent.as_constant().value_or(kMostPooledPlaces + 1) > kMostPooledPlaces) {
+    return false;
+  }
+  // A window's place shares an index with the rows, and a chain's column does not.
+  bool is_place = false;
+  for_each_load(product.value, [&](const Access& load, const Guard&) {
+    for (const Index& index : load.indices) {
+      for (size_t i = 0; i < classes.size() && index.mentions(groups.var); ++i) {
+        const Iterator& rows = product.iterators[i];
+        is_place |= i != position && classes[i] == classes[position] && index.mentions(rows.var);
+      }
+    }
+  });
+  return is_place;
 }
 
 /// Whether the path of some product that `reader` depends on ends in `sum`.
@@ -64,12 +97,7 @@ std::vector<BlockSite> path_to_group_sum(const Program& program, const Block& pr
   }
   const std::optional<size_t> axis = reduced_axis(program, *readers[0], result);
   if (!axis) return {};
-  // An iterator that only one factor has is the column of a chain.
-  const Iterator& groups = product.iterators[*iterator_at(product, axes[*axis])];
-  const auto moves = [&](const Expr& factor) {
-    return mentions(factor, groups.var) && divisor_in(factor, groups) == 1;
-  };
-  if (!std::ranges::all_of(*factors, moves) || groups.extent == 0) return {};
+  if (!counts_groups(product, *iterator_at(product, axes[*axis]))) return {};
   path.push_back(readers[0]);
   return path;
 }
@@ -83,11 +111,14 @@ bool is_group_sum(const Program& program, const Block& block) {
   return block.combine && product_rank(block) < 2 && ends_a_path(program, block, block);
 }
 
+size_t group_iterator(const Program& program, const Block& product, const Block& sum) {
+  const size_t axis = reduced_axis(program, sum, product.target.buffer).value();
+  return *iterator_at(product, product.target.indices[axis]);
+}
+
 size_t group_iterator(const MatmulForm& form) {
-  const BlockSite product = form.site();
-  const BlockSite sum = site_of(form.schedule, form.group_sum->block);
-  const size_t axis = reduced_axis(program_of(form.schedule), *sum, product->target.buffer).value();
-  return *iterator_at(*product, product->target.indices[axis]);
+  return group_iterator(program_of(form.schedule), *form.site(),
+                        *site_of(form.schedule, form.group_sum->block));
 }
 
 std::optional<int64_t> stage_of_group(const MatmulForm& form, int64_t instruction_k) {

@@ -4,6 +4,8 @@
 //   P[m, n, g] += A[m, 128 g + k] * B[n, 128 g + k]          the product, over one group's terms
 //   S[m, n] += P[m, n, g] * U[g, m] * V[n / 128, g]          the group sum; U and V are its scales
 //
+// Pooling is another: its groups are the places of a window, which only one factor has.
+//
 // Every tiling runs the groups of a tile in turn, and keeps P in registers. S then stands where the
 // product's own sums would, for the epilogue and for split-K.
 #pragma once
@@ -15,12 +17,18 @@
 
 namespace tilewright {
 
+/// More terms than this, of an iterator that only one factor has, are the column of a chain.
+inline constexpr int64_t kMostPooledPlaces = 27;
+
 /// The unscheduled blocks that lead from a product to its group sum, which is the last of them. The
 /// others are elementwise, such as a rounding. Empty if it has none.
 std::vector<BlockSite> path_to_group_sum(const Program& program, const Block& product);
 /// The group sum, if it reads the product itself.
 std::optional<BlockSite> group_sum_of(const Program& program, const Block& product);
 bool is_group_sum(const Program& program, const Block& block);
+
+/// The position of the product's iterator that `sum`, its group sum, reduces.
+size_t group_iterator(const Program& program, const Block& product, const Block& sum);
 
 // ---- For a form that has a group sum ----
 

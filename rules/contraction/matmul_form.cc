@@ -215,7 +215,12 @@ class ContractionMapper {
   /// box can follow. Fusing only the adjacent ones is then an option.
   Positions spatial_group(IteratorClass wanted, std::string_view decision) {
     const BlockSite block = site();
-    Positions all = fusable_tail(*block, positions_of(*block, wanted));
+    const Program& program = program_of(schedule_);
+    Positions all = positions_of(*block, wanted);
+    if (const std::optional<BlockSite> sum = group_sum_of(program, *block)) {
+      std::erase(all, group_iterator(program, *block, **sum));
+    }
+    all = fusable_tail(*block, all);
     auto first = all.end() - 1;
     while (first != all.begin() && first[-1] + 1 == *first) --first;
     if (first == all.begin() || schedule_.sample_branch(decision, {"all", "adjacent"}) == 0) {

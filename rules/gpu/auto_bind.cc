@@ -20,6 +20,7 @@
 #include "rules/common/register_tile.h"
 #include "rules/common/vector_access.h"
 #include "rules/gpu/rules.h"
+#include "rules/gpu/staged_operands.h"
 #include "rules/gpu/thread_tile.h"
 
 namespace tilewright {
@@ -32,6 +33,9 @@ constexpr size_t kMostSides = 2;
 constexpr int64_t kBusyResults = 4096;
 /// Those that give it a warp for each scheduler.
 constexpr int64_t kFewResults = 128;
+/// Those that one CTA takes in one step.
+constexpr int64_t kSlightResults = 512;
+constexpr int64_t kFarMore = 1000;
 /// A warp's widest access spans so many cache lines.
 constexpr int64_t kLinesOfWidest = 4;
 
@@ -75,6 +79,10 @@ class Binder : RegisterTile {
     for (int64_t n = 3; reduces_ && widest < 4 && n <= kLongestSide; n += 2) {
       if (divisor % n == 0) lanes.push_back(n);
     }
+    if (is_slight_) {
+      sides.back() = widest;
+      return;
+    }
     int64_t results = sides.back() = sample_if_several(schedule, "vector", lanes);
 
     for (const size_t row : gainful_rows(kMostSides)) {
@@ -87,17 +95,18 @@ class Binder : RegisterTile {
   std::vector<int64_t> choose_cta(int64_t boxes) {
     std::vector<int64_t> teams{256, 128, 64, kWarpThreads};
     std::erase_if(teams, [&](int64_t n) { return n > kWarpThreads && n >= 2 * boxes; });
+    if (is_slight_) return {1, teams.front()};
     const int64_t threads = sample_if_several(schedule, "threads", teams);
     const bool repeats = !reduces_ && boxes > threads * target().processors;
     return {repeats ? schedule.sample_categorical("repeats", {1, 2, 4}) : 1, threads};
   }
 
-  /// Returns the thread loop. Each of `nests` ends in the two loops that `choose_cta` describes.
-  LoopRef bind_cta(const std::vector<std::vector<LoopRef>>& nests) {
-    const std::vector<LoopRef> loops = merge_into_grid(schedule, nests, 2);
+  /// Returns the merged loops. Each of `nests` ends in the two that `choose_cta` describes.
+  std::vector<LoopRef> bind_cta(const std::vector<std::vector<LoopRef>>& nests) {
+    std::vector<LoopRef> loops = merge_into_grid(schedule, nests, 2);
     if (extent_of(schedule, loops.end()[-2]) > 1) schedule.unroll(loops.end()[-2]);
     schedule.bind(loops.back(), Unit::kThread);
-    return loops.back();
+    return loops;
   }
 
   /// For a lone elementwise block whose rows are odd: the vector that its elements make as one
@@ -129,22 +138,38 @@ class Binder : RegisterTile {
 
   void bind_boxes(const std::vector<int64_t>& cta) {
     const KernelBlocks kernel = keep_in_registers(schedule, fusion);
+    const StagedOperands staged(schedule, kernel.inner, sides.empty() ? 1 : sides.back());
     std::vector<ThreadTile> tiles;
     std::vector<std::vector<LoopRef>> nests;
     std::vector<std::vector<LoopRef>> within;
     for (const KernelBlock& store : kernel.stores) {
       tiles.emplace_back(schedule, store.block, box_of(store));
-      const auto [boxes, loops] = split_into_boxes(store);
-      within.push_back(loops);
-      nests.push_back(fuse_and_split(schedule, boxes, cta));
+      const auto [boxes, in_box] = split_into_boxes(store);
+      within.push_back(in_box);
+      nests.push_back(split_into_ctas(boxes, cta, staged.slab()));
     }
-    const LoopRef threads = bind_cta(nests);
+    const std::vector<LoopRef> loops = bind_cta(nests);
+    const LoopRef threads = loops.back();
     for (size_t i = 0; i < tiles.size(); ++i) tiles[i].arrange(threads, within[i]);
     for (std::span<const KernelBlock> left = kernel.inner; !left.empty();) {
       const size_t count = last_twins(left);
       compute_together(left.last(count), threads);
       left = left.first(left.size() - count);
     }
+    staged.attach(loops.end()[-3], cta.back());
+  }
+
+  /// With a slab, a CTA's boxes all lie in one, and neighbouring CTAs take the others.
+  std::vector<LoopRef> split_into_ctas(std::vector<LoopRef> boxes, const std::vector<int64_t>& cta,
+                                       int64_t slab) const {
+    if (slab == 0) return fuse_and_split(schedule, boxes, cta);
+    const std::vector<LoopRef> lanes = schedule.split(boxes.back(), {kRest, slab / sides.back()});
+    boxes.back() = lanes[1];
+    schedule.reorder(chain({{lanes[0]}, boxes}));
+    std::vector<LoopRef> loops = fuse_and_split(schedule, boxes, cta);
+    loops.insert(loops.end() - 2, lanes[0]);
+    schedule.reorder(loops);
+    return loops;
   }
 
   /// How many of the last blocks are twins, of which none needs another.
@@ -175,7 +200,18 @@ class Binder : RegisterTile {
     merge_nests(schedule, rounds);
   }
 
+  /// Whether it takes no longer than a launch, beside a block that does far more. Its choices would
+  /// only multiply that block's candidates.
+  bool is_slight() const {
+    const int64_t results = results_of(*anchor.site);
+    return !reduces_ && results <= kSlightResults * target().processors &&
+           std::ranges::any_of(blocks_of(program()), [&](const BlockSite& other) {
+             return results_of(*other) / kFarMore >= ceil_div(results, terms_of(*other));
+           });
+  }
+
   bool reduces_ = has_reduction(fusion);
+  bool is_slight_ = is_slight();
 };
 
 }  // namespace

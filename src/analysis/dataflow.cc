@@ -45,6 +45,19 @@ std::vector<LoopPtr> common_loops(const std::vector<BlockSite>& blocks, BufferId
   return common.value_or(std::vector<LoopPtr>{});
 }
 
+std::optional<BufferId> global_read_back(const Program& program, size_t nest) {
+  const std::vector<BlockSite> blocks = blocks_in_nest(program, nest);
+  for (const BlockSite& writer : blocks) {
+    const BufferId id = writer->target.buffer;
+    const auto reads_it = [&](const BlockSite& reader) { return reads(*reader, id); };
+    if (program.buffer(id).scope == Scope::kGlobal &&
+        (writer->combine || std::ranges::any_of(blocks, reads_it))) {
+      return id;
+    }
+  }
+  return std::nullopt;
+}
+
 bool is_unattached(const Program& program, const BlockSite& block) {
   const Stmt* stmt = &program.body[block.nest];
   while (children_of(*stmt).size() == 1) stmt = children_of(*stmt).data();

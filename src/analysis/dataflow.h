@@ -16,6 +16,9 @@ std::vector<BlockSite> producers_of(const Program& program, const Block& consume
 /// The innermost loops around all accesses of a buffer, outermost first.
 std::vector<LoopPtr> common_loops(const std::vector<BlockSite>& blocks, BufferId buffer);
 
+/// A global buffer that one nest both writes and reads, if there is one.
+std::optional<BufferId> global_read_back(const Program& program, size_t nest);
+
 /// Whether the block has its top-level nest to itself.
 bool is_unattached(const Program& program, const BlockSite& block);
 /// Whether a loop's variable takes part in the binding of one of the block's reducing iterators.

@@ -6,6 +6,8 @@
 #include "codegen/cuda_expressions.h"
 #include "codegen/source_printer.h"
 #include "ir/intrinsic.h"
+#include "ir/target.h"
+#include "support/math.h"
 #include "support/overloaded.h"
 #include "support/text.h"
 
@@ -26,7 +28,7 @@ std::string_view unit_type(int64_t bytes) {
 class CudaKernelPrinter final : public CudaExpressionPrinter {
  public:
   CudaKernelPrinter(const kir::Plan& plan, const kir::Kernel& kernel, CudaLibrary& library)
-      : CudaExpressionPrinter(library), plan_(plan), kernel_(kernel) {
+      : CudaExpressionPrinter(library, ceil_div(kernel.threads, kWarpThreads)), plan_(plan), kernel_(kernel) {
     kir::for_each_statement(kernel.body, [&](const kir::Stmt& stmt) { survey(stmt); });
   }
 
@@ -149,6 +151,11 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
 
   std::string_view unroll_directive() const override { return "#pragma unroll"; }
 
+  void print_loop(const kir::For& loop) override {
+    if (loop.stays_rolled) line("#pragma unroll 1");
+    CudaExpressionPrinter::print_loop(loop);
+  }
+
   void special(const kir::Stmt& stmt) override {
     std::visit([&](const auto& kind) { emit(kind); }, stmt.kind);
   }
@@ -203,7 +210,11 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
         run("__syncthreads");
         break;
       case kir::Barrier::Kind::kCluster:
-        run(barrier.relaxed ? "relaxed_cluster_barrier" : "cluster_barrier");
+        if (barrier.relaxed) {
+          run("relaxed_cluster_barrier");
+        } else {
+          run(barrier.is_for_shared ? "shared_cluster_barrier" : "cluster_barrier");
+        }
         break;
     }
   }
@@ -235,7 +246,7 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
   }
 
   void emit(const kir::MbarrierArrive& arrive) {
-    std::string function = "mbarrier_arrive";
+    std::string function = arrive.follows_copies ? "mbarrier_arrive_after_copies" : "mbarrier_arrive";
     std::vector<Code> arguments{operand(arrive.barrier)};
     if (arrive.rank) {
       function += "_remote";

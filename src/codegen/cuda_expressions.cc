@@ -186,7 +186,8 @@ Code CudaExpressionPrinter::constant(Scalar value) {
 
 Code CudaExpressionPrinter::builtin(kir::Builtin builtin) {
   if (builtin == kir::Builtin::kLane) return call("lane_index");
-  if (builtin == kir::Builtin::kWarp) return call("warp_index");
+  if (builtin == kir::Builtin::kWarp) return call(fmt::format("warp_index<{}>", warps_));
+  if (builtin == kir::Builtin::kUnelected) return call("is_unelected");
   return converted(DType::kI32, {builtin == kir::Builtin::kCta ? "blockIdx.x" : "gridDim.x"});
 }
 
@@ -199,6 +200,16 @@ Code CudaExpressionPrinter::readable(const kir::Address& address) {
 Code CudaExpressionPrinter::load(const kir::Address& address) {
   const Code value = readable(address);
   return address.memory->type == DType::kBool ? cast(value, DType::kU8, DType::kBool) : value;
+}
+
+/// An instruction has room for one constant, so ptxas makes two of `x & a | b`.
+Code CudaExpressionPrinter::bitwise(const kir::Bitwise& node, DType result) {
+  const auto* masked = node.operands.front().as<kir::Bitwise>();
+  if (result != DType::kI32 || node.op != kir::BitOp::kOr || !node.operands[1].as_int() ||
+      masked == nullptr || masked->op != kir::BitOp::kAnd || !masked->operands[1].as_int()) {
+    return SourcePrinter::bitwise(node, result);
+  }
+  return call("mask_and_set", print({masked->operands[0], masked->operands[1], node.operands[1]}));
 }
 
 Code CudaExpressionPrinter::resize(DType type, const Code& value) { return converted(type, value); }

@@ -18,7 +18,7 @@ std::string_view cuda_element_type(DType type);
 /// CUDA's names, types and values: all of the dialect but its statements.
 class CudaExpressionPrinter : public SourcePrinter {
  protected:
-  explicit CudaExpressionPrinter(CudaLibrary& library) : library_(library) {}
+  CudaExpressionPrinter(CudaLibrary& library, int64_t warps) : library_(library), warps_(warps) {}
 
   CudaLibrary& library() { return library_; }
   /// Calls a function of the library or of CUDA, even if a variable hides it. Template arguments
@@ -32,6 +32,7 @@ class CudaExpressionPrinter : public SourcePrinter {
   kir::Code constant(Scalar value) override;
   kir::Code builtin(kir::Builtin builtin) override;
   kir::Code load(const kir::Address& address) override;
+  kir::Code bitwise(const kir::Bitwise& node, DType result) override;
   kir::Code resize(DType type, const kir::Code& value) override;
   kir::Code minimum(const kir::Code& a, const kir::Code& b) override;
   kir::Code compute(const kir::Compute& node, DType result) override;
@@ -45,6 +46,8 @@ class CudaExpressionPrinter : public SourcePrinter {
   kir::Code cast(const kir::Code& value, DType from, DType to);
 
   CudaLibrary& library_;
+  /// Those of a CTA.
+  int64_t warps_;
   /// While an expression is printed: the names of its repeated loads, by their texts.
   std::optional<std::map<std::string, std::string>> guarded_loads_;
 };

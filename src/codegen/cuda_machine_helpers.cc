@@ -11,7 +11,19 @@ constexpr auto kMachineHelpers = std::to_array<CudaHelper>({
 __device__ __forceinline__ int lane_index() { return threadIdx.x % 32; })cuda"},
     {.name = "warp_index", .definition = R"cuda(
 // The shuffle tells the compiler that all lanes agree, so that it can use uniform registers.
-__device__ __forceinline__ int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); })cuda"},
+// It also hides the range, without which guards that always hold stay, as branches between loads.
+template <unsigned kWarps>
+__device__ __forceinline__ int warp_index() {
+  const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
+  __builtin_assume(warp < kWarps);
+  return warp;
+})cuda"},
+    {.name = "is_unelected", .definition = R"cuda(
+__device__ __forceinline__ int is_unelected() {
+  int lost;
+  asm volatile("{ .reg .pred won; elect.sync _|won, 0xffffffff; selp.s32 %0, 0, 1, won; }" : "=r"(lost));
+  return lost;
+})cuda"},
 
     // Data.
     {.name = "copy_as", .definition = R"cuda(
@@ -77,6 +89,16 @@ __device__ __forceinline__ void named_barrier(int id) {
 __device__ __forceinline__ void cluster_barrier() {
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 })cuda"},
+    {.name = "shared_cluster_barrier", .definition = R"cuda(
+// The first fence completes our loads from other CTAs, and the second publishes our shared memory.
+__device__ __forceinline__ void shared_cluster_barrier() {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+  asm volatile("fence.acq_rel.cta; fence.release.sync_restrict::shared::cta.cluster;"
+               "barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+#else
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+#endif
+})cuda"},
     {.name = "relaxed_cluster_barrier", .definition = R"cuda(
 __device__ __forceinline__ void relaxed_cluster_barrier() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
@@ -133,6 +155,10 @@ __device__ __forceinline__ void mbarrier_init(unsigned barrier, int arrivals) {
     {.name = "mbarrier_arrive", .definition = R"cuda(
 __device__ __forceinline__ void mbarrier_arrive(unsigned barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(barrier) : "memory");
+})cuda"},
+    {.name = "mbarrier_arrive_after_copies", .definition = R"cuda(
+__device__ __forceinline__ void mbarrier_arrive_after_copies(unsigned barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" :: "r"(barrier) : "memory");
 })cuda"},
     {.name = "mbarrier_arrive_expect", .definition = R"cuda(
 __device__ __forceinline__ void mbarrier_arrive_expect(unsigned barrier, int bytes) {

@@ -13,6 +13,11 @@ __device__ __forceinline__ long long wrapping_add_i64(long long a, long long b) 
 __device__ __forceinline__ long long wrapping_mul_i64(long long a, long long b) { return 1ull * a * b; })cuda"},
     {.name = "count_bits", .definition = R"cuda(
 __device__ __forceinline__ int count_bits(int x) { return __popc(x); })cuda"},
+    {.name = "mask_and_set", .definition = R"cuda(
+__device__ __forceinline__ int mask_and_set(int x, int mask, int bits) {
+  asm("lop3.b32 %0, %0, %1, %2, (0xF0 & 0xCC) | 0xAA;" : "+r"(x) : "r"(mask), "r"(bits));
+  return x;
+})cuda"},
     {.name = "bits_of_f32", .definition = R"cuda(
 __device__ __forceinline__ int bits_of_f32(float x) { return __float_as_int(x); })cuda"},
     {.name = "f32_of_bits", .definition = R"cuda(

@@ -99,6 +99,8 @@ struct For {
   /// offsets of the form `first + variable`, as its target's is. If lane 0 runs, a register array
   /// has room for all the lanes.
   int64_t lanes = 0;
+  /// On a GPU: whether the compiler must not unroll it, as it does any short loop.
+  bool stays_rolled = false;
 };
 struct If {
   Expr condition;
@@ -121,6 +123,8 @@ struct Barrier {
   /// For kCluster: publishes no write but the mbarrier initialisations that a fence has, which
   /// makes it far cheaper.
   bool relaxed = false;
+  /// For kCluster: orders only ordinary accesses to shared memory, and so does not wait for L2.
+  bool is_for_shared = false;
 };
 
 struct Fence {
@@ -165,6 +169,9 @@ struct MbarrierArrive {
   Expr expect_bytes;
   /// If set, arrives at the same barrier in the CTA of this rank in the cluster.
   Expr rank;
+  /// Whether the arrival is made later, once all the cp.async that this thread has issued have
+  /// landed. It then has neither of the above.
+  bool follows_copies = false;
 };
 /// Waits until the barrier's current phase has not this parity. A new barrier is in phase 0.
 struct MbarrierWait {

@@ -41,6 +41,9 @@ enum class Builtin : std::uint8_t {
   kWarp,  ///< The warp's place in its CTA. Every lane of the warp must evaluate it together.
   kCta,   ///< The CTA's place in the grid. Its rank in its cluster is this modulo the size.
   kCtas,  ///< The number of CTAs in the grid.
+  /// 0 in one lane of the warp, which is always the same, and 1 in the others. Every lane must
+  /// evaluate it together. From sm_90.
+  kUnelected,
 };
 
 /// Arithmetic for addresses and control. Unlike Op, it must never overflow, and it divides only

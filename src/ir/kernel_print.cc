@@ -92,7 +92,7 @@ class PlanPrinter final : public KernelPrinter {
   }
 
   Code builtin(Builtin builtin) override {
-    return function_call(spell(builtin, "lane", "warp", "cta", "ctas"), {});
+    return function_call(spell(builtin, "lane", "warp", "cta", "ctas", "unelected"), {});
   }
 
   Code load(const Address& address) override {
@@ -151,8 +151,8 @@ class PlanPrinter final : public KernelPrinter {
 
   std::string describe(const Barrier& barrier) {
     if (barrier.kind != Barrier::Kind::kNamed) {
-      return fmt::format("barrier {}{}", spell(barrier.kind, "warp", "", "cta", "cluster"),
-                         barrier.relaxed ? " relaxed" : "");
+      return fmt::format("barrier {}{}{}", spell(barrier.kind, "warp", "", "cta", "cluster"),
+                         barrier.relaxed ? " relaxed" : "", barrier.is_for_shared ? " for shared" : "");
     }
     return fmt::format("barrier {} of {} threads", print(barrier.id).text, barrier.threads);
   }
@@ -177,6 +177,7 @@ class PlanPrinter final : public KernelPrinter {
 
   std::string describe(const MbarrierArrive& arrive) {
     std::string text = "arrive " + element(arrive.barrier).text;
+    if (arrive.follows_copies) text += " after copies";
     if (arrive.rank) text += " in rank " + print(arrive.rank).text;
     if (arrive.expect_bytes) text += " expecting " + print(arrive.expect_bytes).text + " bytes";
     return text;

@@ -64,6 +64,7 @@ class KernelPrinter {
   virtual Code builtin(Builtin builtin) = 0;
   virtual Code load(const Address& address) { return element(address); }
   virtual Code arithmetic(const Arithmetic& node, DType result);
+  virtual Code bitwise(const Bitwise& node, DType result);
   virtual Code resize(DType type, const Code& value) = 0;
   virtual Code minimum(const Code& a, const Code& b) = 0;
   virtual Code compute(const Compute& node, DType result) = 0;
@@ -110,7 +111,6 @@ class KernelPrinter {
 
   /// Null if the object has not been declared.
   Binding* binding_of(const void* object);
-  Code bitwise(const Bitwise& node, DType result);
 
   void print_branch(const If& branch);
 

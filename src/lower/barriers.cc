@@ -5,6 +5,7 @@
 #include <ranges>
 #include <set>
 
+#include "analysis/dataflow.h"
 #include "analysis/loop_modes.h"
 #include "lower/passes.h"
 
@@ -411,7 +412,8 @@ void insert_cluster_barriers(Context& context) {
       !std::ranges::all_of(context.resources.pipelines, is_in_first)) {
     refuse("sibling loops on the cluster must run once, and only the first may hold a pipeline");
   }
-  const kir::Barrier barrier{kir::Barrier::Kind::kCluster};
+  const kir::Barrier barrier{.kind = kir::Barrier::Kind::kCluster,
+                             .is_for_shared = !global_read_back(context.program, context.nest)};
   const auto is_later = [&](const Node& node) {
     return node.as<For>() != nullptr && is_index_of(later)(node.as<For>()->var);
   };
@@ -423,7 +425,7 @@ void insert_cluster_barriers(Context& context) {
     for (const LoopPtr& loop : first.loops) runs.require_all(loop->guard);
     append(context.roles.back().body, when(runs, Nodes(later.size(), final_node(barrier))));
   }
-  context.outlives_cluster = true;
+  context.exit_barrier = barrier;
 }
 
 // Takes each body, and finds its hazards: pairs of statements of which one writes a buffer in

@@ -22,14 +22,8 @@ void require_starts_afresh(const Context& context, const Block& reduction, const
 }
 
 void require_nothing_read_back(const Context& context) {
-  const std::vector<BlockSite> blocks = blocks_in_nest(context.program, context.nest);
-  for (const BlockSite& writer : blocks) {
-    const BufferId id = writer->target.buffer;
-    const auto reads_it = [&](const BlockSite& reader) { return reads(*reader, id); };
-    if (context.buffer(id).scope == Scope::kGlobal &&
-        (writer->combine || std::ranges::any_of(blocks, reads_it))) {
-      refuse("a kernel that reduces across a cluster cannot read back {}", context.buffer(id).name);
-    }
+  if (const std::optional<BufferId> id = global_read_back(context.program, context.nest)) {
+    refuse("a kernel that reduces across a cluster cannot read back {}", context.buffer(*id).name);
   }
 }
 

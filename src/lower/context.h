@@ -98,8 +98,8 @@ struct Context {
   kir::Body setup;
   /// The barrier that publishes the set-up to the roles.
   std::optional<kir::Barrier> setup_barrier;
-  /// Whether other CTAs reach this one's shared memory, so that it may not end before they do.
-  bool outlives_cluster = false;
+  /// Set if other CTAs read this one's shared memory, so that it may not end before they have.
+  std::optional<kir::Barrier> exit_barrier;
 
   /// The result. Passes add its parameters and shared arrays, and the last pass writes its body.
   kir::Kernel kernel;

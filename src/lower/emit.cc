@@ -20,7 +20,8 @@ namespace {
 
 class Emitter {
  public:
-  explicit Emitter(Context& context) : context_(context), symbols_(context.symbols) {}
+  Emitter(Context& context, const Role& role)
+      : context_(context), symbols_(context.symbols), is_producer_(role.first_thread != 0) {}
 
   kir::Body body(const Nodes& nodes) {
     kir::Body expanded;
@@ -45,6 +46,8 @@ class Emitter {
     kir::For emitted = counted_loop(symbols_.variable(loop.var), loop.begin ? loop.begin : 0, end,
                                     1, std::move(inner));
     emitted.unrolled = has_mode<Unrolled>(node);
+    // Copies of a producer's steps gain nothing, and each is fetched from memory when it first runs.
+    emitted.stays_rolled = is_producer_ && !emitted.unrolled && any_node(node, has_mode<Pipelined>);
     all.push_back({std::move(emitted)});
     return all;
   }
@@ -84,13 +87,14 @@ class Emitter {
 
   Context& context_;
   Symbols& symbols_;
+  bool is_producer_;
 };
 
 /// Branches between the roles on the warp's number, which the compiler knows to be uniform.
 kir::Body emit_roles(Context& context) {
   kir::Body all;
   for (auto role = context.roles.rbegin(); role != context.roles.rend(); ++role) {
-    kir::Body own = Emitter(context).body(role->body);
+    kir::Body own = Emitter(context, *role).body(role->body);
     if (!role->name.empty()) own.insert(own.begin(), {kir::Comment{role->name}});
     if (role != context.roles.rbegin()) {
       const int64_t end = (role->first_thread + role->threads) / kWarpThreads;
@@ -135,8 +139,7 @@ void emit_kernel(Context& context) {
     body.push_back({kir::AwaitPreviousKernel{}});
   }
   extend(body, std::move(roles));
-  // This barrier is not relaxed, or an arrival could still be in flight to a CTA that has exited.
-  if (context.outlives_cluster) body.push_back({kir::Barrier{kir::Barrier::Kind::kCluster}});
+  if (context.exit_barrier) body.push_back({*context.exit_barrier});
 }
 
 }  // namespace tilewright::lowering

@@ -3,8 +3,8 @@
 // been filled, and `empty` when it has been read. Both roles count stages (`slot`) and phases
 // through every iteration that the CTA runs, so the producer runs ahead into the next tile. The
 // pass also derives the bytes that each stage expects, multicast masks, short boxes at edges
-// (tma_edges.h), and the order of ping-pong warpgroups. Threads that fill a stage by cp.async
-// arrive for it some iterations later, so that several stages are in flight.
+// (tma_edges.h), and the order of ping-pong warpgroups. A thread that fills a stage by cp.async
+// does not wait for it: the arrival follows the copies by itself, and the consumers run the fence.
 //
 // It refuses a TMA load or a multicast outside a producer, a fill that depends on more than
 // the thread to run, a multicast along two loops or of plain copies, and a TMA store that reads a
@@ -157,6 +157,11 @@ class MbarrierPipeline {
     replace_nodes(consumers.body, is_own,
                   [&](Node loop) { return consume(consumers, std::move(loop)); });
     if (multicast_group_.count() > 1) drain(producer);
+    if (has_copies_) {
+      // A thread outlives the arrivals that it has left to its copies.
+      append(producer.body, {final_node(kir::Commit{kir::Queue::kCopy}),
+                             final_node(kir::Wait{kir::Queue::kCopy, 0})});
+    }
 
     context_.entry.push_back({kir::Let{stage_, 0}});
     context_.entry.push_back({kir::Let{phase_, 0}});
@@ -201,10 +206,10 @@ class MbarrierPipeline {
         bytes = bytes + copied_bytes(fill, thread, {role.thread, thread});
       }
     }
-    const bool stores = any_node(loop, [](const Node& n) { return n.is_leaf() && !signals(n); });
-    const bool copies = issues_any(loop, Completion::kCopyGroup);
-    const For counter = *loop.as<For>();
-    const int64_t lag = copies && inner.empty() ? copy_lag(counter) : 0;
+    const bool stores = any_node(loop, [](const Node& n) {
+      return n.is_leaf() && !signals(n) && !issues(n, Completion::kCopyGroup);
+    });
+    has_copies_ = issues_any(loop, Completion::kCopyGroup);
 
     Nodes body{await_empty()};
     if (bytes.as_int() != 0) {
@@ -221,40 +226,22 @@ class MbarrierPipeline {
       return keep_within_tensor(context_, copy);
     });
     append(body, std::move(loop.body));
-    if (copies) {
-      append(body, {final_node(kir::Commit{kir::Queue::kCopy}),
-                    final_node(kir::Wait{kir::Queue::kCopy, lag})});
-    }
-    const Node fence = final_node(kir::Fence{kir::Fence::Kind::kAsyncProxy});
-    if (stores) body.push_back(fence);
+    if (stores) body.push_back(final_node(kir::Fence{kir::Fence::Kind::kAsyncProxy}));
     // Every producer thread that waits on `empty` also arrives on `full`. Else it could fall a
     // whole round of the stages behind, and miss the phase that it waits for.
-    if (stores || !is_alone) {
-      append(body, publish(lag, counter.var));
+    if (stores || (!is_alone && !has_copies_)) {
+      body.push_back(final_node(kir::MbarrierArrive{{full_, stage_}}));
+      fillers_ += threads;
+    }
+    if (has_copies_) {
+      body.push_back(
+          final_node(kir::MbarrierArrive{.barrier = {full_, stage_}, .follows_copies = true}));
       fillers_ += threads;
     }
     append(body, advance());
     append(body, inner);
     loop.body = std::move(body);
-    Nodes nodes{std::move(loop)};
-    if (lag != 0) append(nodes, {final_node(kir::Wait{kir::Queue::kCopy, 0}), fence});
-    for (int64_t back = lag; back > 0; --back) append(nodes, publish(back, counter.extent));
-    return nodes;
-  }
-
-  /// The stages that cp.async leaves in flight. The consumers release a stage only once they have
-  /// `lag` later ones, so those must be published before the producer waits for it.
-  int64_t copy_lag(const For& loop) const {
-    constexpr int64_t kMostStagesInFlight = 2;
-    return std::min(
-        {pipeline_.depth - pipeline_.lag - 1, loop.var.range().max, kMostStagesInFlight});
-  }
-
-  /// Arrives for the stage `back` iterations before the current one, if the loop has `finished`
-  /// that many.
-  Nodes publish(int64_t back, const Index& finished) const {
-    return when(Guard().require(finished - back),
-                {final_node(kir::MbarrierArrive{{full_, stage_before(back)}})});
+    return {std::move(loop)};
   }
 
   /// Leaves the loop's own fills in it. The consumers await those first, so they are run first.
@@ -356,6 +343,9 @@ class MbarrierPipeline {
 
     const For counter = *loop.as<For>();
     const Nodes last = take_register_work(loop.body);
+    if (has_copies_) {
+      loop.body.insert(loop.body.begin(), final_node(kir::Fence{kir::Fence::Kind::kAsyncProxy}));
+    }
     loop.body.insert(loop.body.begin(), final_node(kir::MbarrierWait{{full_, stage_}, phase_}));
     if (team == kWarpThreads) loop.body.push_back(final_node(kir::Barrier{}));
     append(loop.body, release(role, team, pipeline_.lag, counter.var));
@@ -438,6 +428,8 @@ class MbarrierPipeline {
   /// The arrivals that complete a phase of `full`, and of `empty`.
   int64_t fillers_ = 0;
   int64_t readers_ = 0;
+  /// Whether cp.async fills a part of each stage.
+  bool has_copies_ = false;
 };
 
 }  // namespace

@@ -29,8 +29,8 @@ Nodes share_of(const Context& context, bool fills) {
   return nodes;
 }
 
-/// Gives the role the CTA's next warps.
-void add_role(Context& context, std::string name, int64_t threads, Nodes body) {
+/// Gives the role the CTA's next warps, whose threads it numbers by `lane`.
+void add_role(Context& context, std::string name, int64_t threads, Nodes body, const Var& lane) {
   int64_t first_thread = 0;
   for (const Role& role : context.roles) first_thread += role.threads;
   const Var thread = Var::below("thread", threads);
@@ -38,7 +38,7 @@ void add_role(Context& context, std::string name, int64_t threads, Nodes body) {
   const Var warp("warp",
                  {first_thread / kWarpThreads, (first_thread + threads) / kWarpThreads - 1});
   context.symbols.alias(warp, context.warp);
-  context.symbols.expand_as(thread, warp * kWarpThreads + context.lane - first_thread);
+  context.symbols.expand_as(thread, warp * kWarpThreads + lane - first_thread);
   context.roles.push_back({std::move(name), first_thread, threads, thread, std::move(body)});
 }
 
@@ -97,6 +97,7 @@ void form_teams(Nodes& nodes, const Role& role, int64_t team) {
 //     for i1 < 2  on warpgroup                  for i1 < 2  on warpgroup
 //       wgmma(Sum[...], ...)          =>          wgmma(Sum[...], ...)
 //                                           producer, thread < 128 from warp 8:
+//                                             i32 unelected = unelected();
 //                                             for issuer < 1  on thread
 //                                               for k0 < 4  pipeline(...)
 //                                                 tma_load(A_shared[...], A[...])
@@ -105,7 +106,7 @@ void specialize_warps(Context& context) {
   context.warp = Var::below("warp", threads.total() / kWarpThreads);
   context.lane = Var::below("lane", kWarpThreads);
   if (threads.producers == 0) {
-    add_role(context, {}, threads.consumers, std::move(context.body));
+    add_role(context, {}, threads.consumers, std::move(context.body), context.lane);
     free_registers_of_small_grid(context);
     return;
   }
@@ -118,11 +119,16 @@ void specialize_warps(Context& context) {
     auto* loop = node.as<For>();
     if (ping_pong && loop != nullptr && loop->var == ping_pong->var) loop->mode = Serial{};
   });
+  Var lane = context.lane;
   if (!threads.plain_fills) {
-    fills = {{For{Var::below("issuer", 1), 1, Bound{Unit::kThread}}, std::move(fills)}};
+    // Only of an elected thread does ptxas know that it is alone. It wraps any other's TMA
+    // instructions in a loop over the lanes, and moves each operand to a uniform register there.
+    lane = Var::below("unelected", 2);
+    fills = {final_node(kir::Let{context.symbols.variable(lane), kir::Expr(kir::Builtin::kUnelected)}),
+             {For{Var::below("issuer", 1), 1, Bound{Unit::kThread}}, std::move(fills)}};
   }
-  add_role(context, "The consumers.", threads.consumers, share_of(context, /*fills=*/false));
-  add_role(context, "The producer fills the ring.", threads.producers, std::move(fills));
+  add_role(context, "The consumers.", threads.consumers, share_of(context, /*fills=*/false), context.lane);
+  add_role(context, "The producer fills the ring.", threads.producers, std::move(fills), lane);
   context.body.clear();
   reallocate_registers(context);
 }

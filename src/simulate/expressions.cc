@@ -1,5 +1,6 @@
 #include "simulate/expressions.h"
 
+#include <bit>
 #include <optional>
 #include <utility>
 
@@ -90,8 +91,14 @@ Evaluator prepare_builtin(kir::Builtin builtin) {
     if (builtin == kir::Builtin::kWarp && lanes != warp.lanes) {
       report(Fault::kProtocol, "only some lanes ask for their warp's index");
     }
+    if (builtin == kir::Builtin::kUnelected && lanes != warp.lanes) {
+      report(Fault::kProtocol, "only some lanes elect a leader");
+    }
+    // Any lane may win, so code that counts on the first one shows.
+    const int elected = static_cast<int>(std::bit_width(warp.lanes)) - 1;
     for_each_lane(lanes, [&](int lane) {
-      const std::array<int64_t, 4> values{lane, warp.index, warp.cta->index(), warp.launch().ctas};
+      const std::array<int64_t, 5> values{lane, warp.index, warp.cta->index(), warp.launch().ctas,
+                                          lane == elected ? 0 : 1};
       out.bits[lane] = values.at(static_cast<size_t>(builtin));
     });
     out.poison = 0;

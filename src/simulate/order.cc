@@ -68,25 +68,21 @@ Agent Agents::copiers(int64_t rank, int64_t first_thread) {
   const auto name = [&](int lane) {
     return fmt::format("a copy of thread {}", first_thread + lane);
   };
+  const size_t known = named_.size();
   const Agent first = named(rank, name(0));
-  if (entry(first).thread < 0) {
-    entry(first).thread = thread(rank, first_thread);
-    for (int lane = 1; lane < kWarpThreads; ++lane) {
-      named_.push_back({rank, name(lane), thread(rank, first_thread + lane)});
-    }
-  }
+  if (named_.size() == known) return first;
+  named_.back().is_copier = true;
+  for (int lane = 1; lane < kWarpThreads; ++lane) named_.push_back({rank, name(lane), true});
+  named_.resize(named_.size() + kWarpThreads);
   return first;
 }
 
-void Agents::note_landing(Agent copier, Time completed, Time now) {
-  entry(copier).landings.resize(completed, now);
-}
-
-Event Agents::as_ordinary(const Event& write) const {
-  if (is_thread(write.base)) return write;
-  const Named& copier = entry(write.agent());
-  const int lane = first_lane(write.lanes);
-  return {write.cluster, copier.thread - lane, write.lanes, copier.landings.at(write.time - 1)};
+Clock Agents::fenced_copies(const Clock& known) const {
+  Clock clock;
+  for (Agent agent = thread(cluster_size_, 0); agent < known.size(); ++agent) {
+    if (known[agent] != 0 && entry(agent).is_copier) clock.advance(fenced(agent), known[agent]);
+  }
+  return clock;
 }
 
 std::string Agents::describe(const Event& event) const {
@@ -99,10 +95,7 @@ std::string Agents::describe(const Event& event) const {
   return fmt::format("{} of CTA {}", entry(agent).name, first_cta + entry(agent).rank);
 }
 
-void Agents::start_cluster() {
-  fences_.assign(thread(cluster_size_, 0), {});
-  for (Named& each : named_) each.landings.clear();
-}
+void Agents::start_cluster() { fences_.assign(thread(cluster_size_, 0), {}); }
 
 Mask Accessor::unordered_elsewhere(const Event& earlier) const {
   Mask lanes = earlier.lanes;

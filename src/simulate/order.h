@@ -75,12 +75,11 @@ class Agents {
   /// The agent of the copy groups of a warp's first thread. Those of its other lanes follow it.
   Agent copiers(int64_t rank, int64_t first_thread);
   /// Whether it reaches shared memory through the asynchronous proxy.
-  bool is_proxied(Agent agent) const { return !is_thread(agent) && entry(agent).thread < 0; }
-  /// Records that a copier's thread, at its time `now`, has waited for the copies up to
-  /// `completed`.
-  void note_landing(Agent copier, Time completed, Time now);
-  /// A write of a thread, or of a copy that has landed, as an event of that thread.
-  Event as_ordinary(const Event& write) const;
+  bool is_proxied(Agent agent) const { return !is_thread(agent) && !entry(agent).is_copier; }
+  /// For a copier: the agent whose time is that of its last copy which a proxy fence has followed.
+  static Agent fenced(Agent copier) { return copier + kWarpThreads; }
+  /// What a proxy fence adds to the knowledge of a thread.
+  Clock fenced_copies(const Clock& known) const;
   /// Such as "thread 5 of CTA 2".
   std::string describe(const Event& event) const;
 
@@ -98,13 +97,10 @@ class Agents {
   struct Named {
     int64_t rank = 0;
     std::string name;
-    /// For a copier: its thread, and that thread's time when each copy landed.
-    Agent thread = -1;
-    std::vector<Time> landings;
+    bool is_copier = false;
   };
 
   const Named& entry(Agent agent) const { return named_[agent - thread(cluster_size_, 0)]; }
-  Named& entry(Agent agent) { return named_[agent - thread(cluster_size_, 0)]; }
 
   int64_t cluster_size_;
   int64_t threads_per_cta_;

@@ -33,12 +33,16 @@ struct Touch {
     require_after(earlier, "write");
     Agents& agents = *accessor.agents;
     if (!agents.is_proxied(accessor.event.base) || agents.is_proxied(earlier.base)) return;
-    const Event write = agents.as_ordinary(earlier);
     // The IR's proxy fence covers shared memory alone.
-    if (array.memory->scope != Scope::kShared ||
-        !accessor.is_fenced(write, agents.proxy_fences(write.agent()))) {
+    const bool is_shared = array.memory->scope == Scope::kShared;
+    if (!agents.is_thread(earlier.base)) {
+      if (is_shared && (*accessor.known)[Agents::fenced(earlier.agent())] >= earlier.time) return;
+      report(Fault::kRace, "{}, but no proxy fence follows the landing of {}", describe(),
+             agents.describe(earlier));
+    }
+    if (!is_shared || !accessor.is_fenced(earlier, agents.proxy_fences(earlier.agent()))) {
       report(Fault::kRace, "{}, but {} ran no proxy fence between writing it and synchronising",
-             describe(), agents.describe(write));
+             describe(), agents.describe(earlier));
     }
   }
 };

@@ -88,6 +88,17 @@ void learn(Warp& warp, Mask lanes, Agent agent, Time time) {
   warp.acquire(lanes, clock);
 }
 
+void fence_landed_copies(Warp& warp) {
+  for (Mask left = warp.active; left != 0;) {
+    const std::shared_ptr<const Clock> known = warp.known[first_lane(left)];
+    Mask alike = 0;
+    for_each_lane(left, [&](int lane) { alike |= warp.known[lane] == known ? lane_bit(lane) : 0; });
+    const Clock fenced = warp.launch().agents.fenced_copies(*known);
+    if (fenced.size() != 0) warp.acquire(alike, fenced);
+    left &= ~alike;
+  }
+}
+
 Place mbarrier_place(const kir::Address& address, const Symbols& symbols) {
   ensure(address.memory->scope == Scope::kShared && address.memory->type == DType::kI64,
          "an mbarrier is an element of a shared array of i64");
@@ -161,6 +172,7 @@ Instruction prepare(const kir::Fence& fence, const Symbols& symbols) {
       const Agent thread = warp.accessor(lane).event.agent();
       (publishes ? agents.init_fences(thread) : agents.proxy_fences(thread)).push_back(warp.time);
     });
+    if (!publishes) fence_landed_copies(warp);
   };
 }
 
@@ -192,7 +204,6 @@ Instruction prepare(const kir::Wait& wait, const Symbols& symbols) {
         queue.wait(pending);
         if (queue.completed == 0) return;
         learn(warp, lane_bit(lane), *warp.copiers + lane, queue.completed);
-        warp.launch().agents.note_landing(*warp.copiers + lane, queue.completed, warp.time);
       });
     };
   }
@@ -237,7 +248,7 @@ Instruction prepare(const kir::MbarrierInit& init, const Symbols& symbols) {
 Instruction prepare(const kir::MbarrierArrive& arrive, const Symbols& symbols) {
   const kir::Expr own_rank = kir::Expr(kir::Builtin::kCta) % symbols.launch().kernel.cluster;
   const kir::Expr expected = arrive.expect_bytes ? arrive.expect_bytes : 0;
-  return [place = mbarrier_place(arrive.barrier, symbols),
+  return [follows_copies = arrive.follows_copies, place = mbarrier_place(arrive.barrier, symbols),
           bytes = Control(expected, symbols, "a count of bytes"),
           rank = Control(arrive.rank ? arrive.rank : own_rank, symbols, "a rank")](Warp& warp) {
     const Integers offsets = place.offsets(warp, warp.active);
@@ -250,6 +261,9 @@ Instruction prepare(const kir::MbarrierArrive& arrive, const Symbols& symbols) {
       const bool is_remote = &target != warp.cta;
       if (is_remote) target.obligations.advance(thread.event.agent(), warp.time);
       warp.release(lane_bit(lane), barrier.gathered());
+      if (follows_copies && warp.copiers) {
+        barrier.gathered().advance(*warp.copiers + lane, warp.copies[lane].issued);
+      }
       barrier.arrive(thread, counts[lane], is_remote);
     });
   };

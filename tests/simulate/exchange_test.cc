@@ -83,7 +83,7 @@ TEST_F(CopyGroups, TheAsynchronousProxyNeedsAFenceAfterTheWait) {
   const Fence fence{Fence::Kind::kAsyncProxy};
   EXPECT_NO_THROW(
       simulate(builder.with(fill(0), commit, wait(0), fence, barrier, store, use(0, 0)), inputs));
-  EXPECT_TRUE(reports(Fault::kRace, "thread 0 of CTA 0 ran no proxy fence",
+  EXPECT_TRUE(reports(Fault::kRace, "no proxy fence follows the landing of a copy of thread 0",
                       builder.with(fill(0), commit, fence, wait(0), barrier, store, use(0, 0)),
                       inputs));
 }

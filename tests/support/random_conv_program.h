@@ -1,5 +1,5 @@
 // A seeded generator of small convolutions as programs: of one to three dimensions, planar or with
-// channels last, and forward, transposed, or either gradient.
+// channels last, and forward, transposed, or either gradient. Some are pooled.
 #pragma once
 
 #include "support/text.h"
@@ -142,9 +142,32 @@ class ConvGenerator {
   void forward() {
     declare_images();
     declare_filters();
-    finish(over_results(), "G * K",
-           fmt::format("sum({}, c: C) {} * W[{}]", join(over_taps(), ", "), pixel_under_tap(),
-                       axes("k", "c", taps())));
+    const std::string sum = fmt::format("sum({}, c: C) {} * W[{}]", join(over_taps(), ", "),
+                                        pixel_under_tap(), axes("k", "c", taps()));
+    random_.chance(0.35) ? pool(sum) : finish(over_results(), "G * K", sum);
+  }
+
+  /// By windows that cover the results, which may first grow to a multiple of them.
+  void pool(const std::string& sum) {
+    Words results;
+    Words windows;
+    Words places;
+    Words element;
+    for (const Slide& slide : slides_) {
+      const int64_t length = random_.pick(std::array{2, 2, 3});
+      const int64_t count = ceil_div(slide.results, length);
+      results.push_back(fmt::format("{}: {}", slide.y, count * length));
+      windows.push_back(fmt::format("{}: {}", slide.y, count));
+      places.push_back(fmt::format("{}: {}", slide.r, length));
+      element.push_back(fmt::format("{} * {} + {}", length, slide.y, slide.r));
+    }
+    const std::string type = type_ == "i8" ? "i32" : type_;
+    const std::string domain = axes("n: N", "k: G * K", results);
+    say("input Bias: {}[G * K]", sum_type());
+    say("let S: {}[{}] = {}", sum_type(), domain, sum);
+    say("let A: {}[{}] = max(S[{}] + Bias[k], 0)", type, domain, axes("n", "k", positions()));
+    say("output Y: {}[{}] = {}({}) A[{}]", type, axes("n: N", "k: G * K", windows),
+        random_.pick(std::array{"amax", "amax", "sum"}), join(places, ", "), axes("n", "k", element));
   }
 
   void filter_gradient() {

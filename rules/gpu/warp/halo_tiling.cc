@@ -16,6 +16,7 @@
 #include <memory>
 #include <numeric>
 #include <ranges>
+#include <utility>
 
 #include "analysis/contraction.h"
 #include "analysis/tile_match.h"
@@ -118,7 +119,8 @@ const MmaTraits* group_for_window(const std::vector<MmaTraits>& groups, const Pr
   return found;
 }
 
-/// Makes M of a strip of the image that is one box wide.
+/// Makes one axis of a strip of the image that is one box wide. That is N if the results lie along
+/// it in memory, since a thread's sums are neighbours along N; and else M.
 MatmulForm to_strips(Schedule& schedule, BlockRef product, SlidingWindow window) {
   const size_t x = window.pixels.back();
   const int64_t length = site_of(schedule, product)->iterators[x].extent.range().max;
@@ -138,12 +140,18 @@ MatmulForm to_strips(Schedule& schedule, BlockRef product, SlidingWindow window)
   }
   const DType type = factors_of(*site_of(schedule, product))->at(0).type();
   const auto image = static_cast<int64_t>(window.image);
-  return {.schedule = schedule,
-          .products = {product},
-          .axes = {x, window.n},
-          .k = window.k,
-          .factors = {image, 1 - image},
-          .types = {type, type}};
+  MatmulForm form{.schedule = schedule,
+                  .products = {product},
+                  .axes = {x, window.n},
+                  .k = window.k,
+                  .factors = {image, 1 - image},
+                  .types = {type, type}};
+  const std::optional<BlockSite> consumer = sole_consumer(program_of(schedule), *form.site());
+  const TiledBlock writer =
+      consumer ? tiled_reader(schedule, handle_of(schedule, (*consumer)->id), form.product())
+               : form.product();
+  if (stored_along(schedule, writer) == kM) swap_operands(form);
+  return form;
 }
 
 class HaloTiler {
@@ -152,7 +160,8 @@ class HaloTiler {
             const MmaTraits& group, const TileStructure& structure)
       : schedule_(schedule),
         channel_axis_(window.channel_axis),
-        s_{to_strips(schedule, product, window), group, structure} {}
+        s_{to_strips(schedule, product, window), group, structure},
+        image_(std::cmp_equal(s_.factors[kM], window.image) ? kM : kN) {}
 
   void run() {
     prepare_copies();
@@ -169,21 +178,21 @@ class HaloTiler {
   int64_t element_bytes() const { return byte_size(s_.types[kM]); }
   int64_t vector() const { return kWidestAccessBytes / element_bytes(); }
 
-  /// A stage has all taps of B. The box is taken for twice its pixels, which few halos exceed.
+  /// A stage has all taps of the filter. The box is taken for twice its pixels, which few halos exceed.
   void choose_channels() {
     const ProblemShape problem = problem_shape(s_);
     const int64_t step = s_.group.instruction_k;
-    const int64_t rows = (2 * s_.tile.extent(kM)) + (problem.window * s_.tile.extent(kN));
+    const int64_t rows = (2 * s_.tile.extent(image_)) + (problem.window * s_.tile.extent(filter_));
     s_.tile.k = sample_fitting(schedule_, "terms", {step, 2 * step, 4 * step}, [&](int64_t k) {
       const int64_t stage = rows * (k + vector()) * element_bytes();
       return k == step || (k < 2 * problem.k && 2 * stage <= s_.target().shared_bytes_per_cta);
     });
   }
 
-  /// Every CTA fetches B, so that had better be done in vectors.
+  /// Every CTA fetches the filter, so that had better be done in vectors.
   void offer_repacked_filter() {
     const BlockSite product = s_.site();
-    const Expr filter = operand_value(s_, s_.products, kN);
+    const Expr filter = operand_value(s_, s_.products, filter_);
     Block copy = *product;
     copy.value = filter;
     const auto is_dynamic = [&](const Iterator& iterator) {
@@ -195,7 +204,7 @@ class HaloTiler {
         schedule_.sample_branch("repack_filter", {"yes", "no"}) != 0) {
       return;
     }
-    const OperandCopy packed = copy_operand(s_, s_.products, kN, Scope::kGlobal);
+    const OperandCopy packed = copy_operand(s_, s_.products, filter_, Scope::kGlobal);
     const size_t rank = site_of(schedule_, packed.block)->iterators.size();
     permute_iterators(schedule_, packed.block,
                       order_ending_in(rank, {packed.axes[0], packed.axes[1]}));
@@ -206,16 +215,16 @@ class HaloTiler {
     s_.read_scope = Scope::kShared;
     s_.write_scope = sample_if_several(schedule_, "writes", s_.group.write_scopes);
     offer_repacked_filter();
-    s_.fetches[kN] = copy_operand(s_, s_.products, kN, Scope::kShared);
+    s_.fetches[filter_] = copy_operand(s_, s_.products, filter_, Scope::kShared);
     choose_warp_tile(s_);
     choose_channels();
     add_epilogue(s_);
     pad_to_tiles(s_, {s_.tile.extent(kM), s_.tile.extent(kN)}, s_.tile.k);
     // Each factor is one load.
-    box_ = schedule_.cache_read(s_.products[0], s_.factors[kM], Scope::kShared);
-    s_.fetches[kM] = copy_operand(s_, s_.products, kM, Scope::kRegister);
-    s_.fragments[kM] = s_.fetches[kM].block;
-    add_fragment(s_, kN);
+    box_ = schedule_.cache_read(s_.products[0], s_.factors[image_], Scope::kShared);
+    s_.fetches[image_] = copy_operand(s_, s_.products, image_, Scope::kRegister);
+    s_.fragments[image_] = s_.fetches[image_].block;
+    add_fragment(s_, filter_);
   }
 
   void move_window_into_stage() {
@@ -274,17 +283,20 @@ class HaloTiler {
 
   void pipeline_boxes() {
     const size_t rank = site_of(schedule_, box_)->iterators.size();
-    s_.fetches[kM] = {box_, {channel_axis_ + 1 == rank ? rank - 2 : rank - 1, channel_axis_}};
+    s_.fetches[image_] = {box_, {channel_axis_ + 1 == rank ? rank - 2 : rank - 1, channel_axis_}};
     for (const OperandCopy& copy : s_.fetches) attach_box(copy);
     const int64_t stages = choose_stages(s_);
     for (const size_t axis : {kM, kN}) spread_box(axis, stages > 1);
-    schedule_.pipeline(s_.mainloop, {box_, s_.fetches[kN].block}, stages);
+    schedule_.pipeline(s_.mainloop, {box_, s_.fetches[filter_].block}, stages);
   }
 
   Schedule& schedule_;
   size_t channel_axis_;
-  /// Until the fragments are attached, its fetch of A is the fragment itself.
+  /// Until the fragments are attached, its fetch of the image is the fragment itself.
   State s_;
+  /// Which of M and N each operand has.
+  size_t image_;
+  size_t filter_ = 1 - image_;
   /// The copy of the image.
   BlockRef box_{};
 };

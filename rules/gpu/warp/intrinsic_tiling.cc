@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "analysis/contraction.h"
+#include "rules/contraction/prepared_layout.h"
 #include "rules/gpu/warp/warp_tiling.h"
 #include "schedule/queries.h"
 #include "support/log.h"
@@ -13,10 +14,18 @@ namespace {
 
 /// A conversion counts for more than both transpositions.
 int64_t misfit_of(const MmaTraits& group, const Program& program, const Block& product) {
+  const std::array<Expr, 2> factors = *factors_of(product);
+  // Packed words become A, and are decoded along K.
+  const auto is_decoded = [&](size_t factor) {
+    return group.has_open_fragments() && reads_packed_words(program, factors.at(factor));
+  };
+  const bool swaps = is_decoded(1) && !is_decoded(0);
   int64_t misfit = 0;
   for (const size_t axis : {kM, kN}) {
-    if (group.operand_type(product, axis) != factors_of(product)->at(axis).type()) misfit += 3;
-    if (group.is_k_major(axis) != warp::is_stored_k_major(program, product, axis)) ++misfit;
+    const size_t factor = swaps ? 1 - axis : axis;
+    if (group.operand_type(product, axis) != factors.at(axis).type()) misfit += 3;
+    const bool is_k_major = is_decoded(factor) || warp::is_stored_k_major(program, product, factor);
+    if (group.is_k_major(axis) != is_k_major) ++misfit;
   }
   return misfit;
 }

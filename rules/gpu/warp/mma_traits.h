@@ -24,6 +24,8 @@ struct MmaTraits {
   std::vector<Scope> write_scopes;
 
   bool is_per_thread() const { return lanes[kM] > 1; }
+  /// Whether it is known which lane holds each element of a warp's fragment, as for mma.sync.
+  bool has_open_fragments() const { return !is_per_thread() && !fragment_of(1).opaque; }
   const std::optional<IntrinsicName>& load(size_t axis) const {
     return axis == kM ? parts.load_a : parts.load_b;
   }

@@ -209,7 +209,7 @@ void attach_decoded(State& s) {
 void pipeline_fetches(State& s) {
   Schedule& schedule = s.schedule;
   // ldmatrix takes an address for each row, and so can follow a swizzle. WMMA's loads cannot.
-  const bool swizzles = !s.group.is_per_thread() && !s.group.fragment_of(1).opaque &&
+  const bool swizzles = s.group.has_open_fragments() &&
                         schedule.sample_branch("shared_rows", {"padded", "swizzled"}) == 1;
   const std::vector<size_t> axes = s.decoded ? std::vector{kN} : std::vector{kM, kN};
   for (const size_t axis : axes) attach_fetch(s, axis, s.mainloop, swizzles);
