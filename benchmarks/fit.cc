@@ -95,7 +95,7 @@ constexpr double kBlur = 0.015;
 // Against the errors within a workload: its common error, its regret, and each cost's change.
 constexpr double kLevelWeight = 0.35;
 constexpr double kRegretWeight = 0.6;
-constexpr double kChangeWeight = 0.04;
+constexpr double kChangeWeight = 0.15;
 constexpr int kFittingRounds = 25;
 
 struct Point {

@@ -18,14 +18,23 @@
 namespace tilewright {
 namespace {
 
-/// The longest reducing iterator that `skip_terms` can solve the congruence for.
+/// The longest reducing iterator that `skip_terms` can solve the congruence for. If it has none, as
+/// for a filter of one tap, any will do that no other congruence has.
 std::optional<size_t> solvable_iterator(const Block& block, const Congruence& congruence) {
+  const auto is_in_any = [&](const Iterator& iterator) {
+    return std::ranges::any_of(selected_term(block).conditions, [&](const Expr& condition) {
+      return as_congruence(condition) && mentions(condition, iterator.var);
+    });
+  };
+  const bool has_terms = std::ranges::any_of(block.iterators, [&](const Iterator& iterator) {
+    return iterator.reduces && congruence.multiple.mentions(iterator.var);
+  });
   std::optional<size_t> longest;
   for (size_t i = 0; i < block.iterators.size(); ++i) {
     const Iterator& iterator = block.iterators[i];
-    if (!iterator.reduces || plain_scale(congruence.multiple, iterator.var).value_or(0) == 0) {
-      continue;
-    }
+    const bool solves = has_terms ? plain_scale(congruence.multiple, iterator.var).value_or(0) != 0
+                                  : !is_in_any(iterator);
+    if (!iterator.reduces || !solves) continue;
     if (!longest || iterator.extent.range().max > block.iterators[*longest].extent.range().max) {
       longest = i;
     }

@@ -74,12 +74,9 @@ bool has_idle_steps(const MatmulForm& form) {
   if (first == nullptr || second == nullptr) return false;
   return std::ranges::any_of(first->guard.conditions(), [&](const Index& condition) {
     const auto has = [&](const Iterator& iterator) { return condition.mentions(iterator.var); };
-    const auto is_step = [&](const Iterator& iterator) {
-      return iterator.reduces && has(iterator);
-    };
     const auto has_axis = [&](size_t position) { return has(block->iterators[position]); };
     return second->guard.implies(Guard().require(condition)) &&
-           std::ranges::any_of(block->iterators, is_step) &&
+           std::ranges::any_of(block->iterators, has) &&
            std::ranges::none_of(std::array{form.axes[kM], form.axes[kN], form.k}, has_axis);
   });
 }

@@ -71,6 +71,8 @@ class Binder : RegisterTile {
     const int64_t scarce = kBusyResults * target().processors;
     const int64_t results_in_all = results_of(*anchor.site);
     int64_t narrowest = reduces_ && results_in_all < scarce ? 1 : (widest + 1) / 2;
+    // Overlapping windows gain more from a box's other sides.
+    if (reduces_ && !gainful_rows(kMostSides).empty()) narrowest = 1;
     // Once every SM has some warps, each of their loads should fill a cache line.
     if (results_in_all >= kFewResults * target().processors)
       narrowest = std::max(narrowest, widest / kLinesOfWidest);

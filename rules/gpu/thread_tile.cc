@@ -17,7 +17,7 @@ namespace {
 
 /// Limits on the code of one box: its terms, and its points.
 constexpr int64_t kMostUnrolledTerms = 49;
-constexpr int64_t kMostUnrolledPoints = 1024;
+constexpr int64_t kMostUnrolledPoints = 3136;
 /// The registers that the copies of one block's operands may take.
 constexpr int64_t kMostCopiedBytes = int64_t{4} * 144;
 /// A producer is computed by its reader's threads only if each value is computed at most so often.

@@ -449,6 +449,8 @@ class GpuCounter {
     if (program_.buffer(access.buffer).scope != Scope::kGlobal) {
       phase.shared_passes += requests * warp.passes;
       issued.instructions += requests;
+      // With no loop around it, none of an address's arithmetic is shared.
+      if (!mainloop_) issued.index_steps += requests * warp.index_work;
       return;
     }
     phase.global_passes += requests * warp.passes;

@@ -51,11 +51,14 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
         [&](const kir::Atomic& atomic) {
           constants_.insert(atomic.before.get());
           synchronises_ = synchronises_ || atomic.synchronises;
+          written_.insert(atomic.at.memory.get());
         },
+        [&](const kir::Store& store) { written_.insert(store.to.memory.get()); },
         [&](const kir::Assign& assign) { assigned_.insert(assign.variable.get()); },
         [&](const kir::For& loop) { assigned_.insert(loop.variable.get()); },
         [&](const kir::Move& move) {
           moved_.insert({move.to.memory.get(), move.from.memory.get()});
+          written_.insert(move.to.memory.get());
         },
         [](const auto&) {});
   }
@@ -154,6 +157,40 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
   void print_loop(const kir::For& loop) override {
     if (loop.stays_rolled) line("#pragma unroll 1");
     CudaExpressionPrinter::print_loop(loop);
+  }
+
+  // A compiler branches around a guarded load whose address takes some work, and awaits it there.
+  // So a guarded copy from global memory is printed as one predicated instruction.
+
+  bool is_only_read(const kir::Address& address) const {
+    const auto global = std::ranges::find(plan_.globals, address.memory, &kir::Global::memory);
+    return global != plan_.globals.end() && !global->may_alias &&
+           !written_.contains(address.memory.get());
+  }
+
+  void print_branch(const kir::If& branch) override {
+    const bool is_single = branch.then.size() == 1 && branch.otherwise.empty();
+    const auto* move = is_single ? std::get_if<kir::Move>(&branch.then[0].kind) : nullptr;
+    if (move == nullptr || move->to.memory->scope != Scope::kRegister || !is_only_read(move->from)) {
+      CudaExpressionPrinter::print_branch(branch);
+      return;
+    }
+    run(fmt::format("load_if<{}>", unit_type(move->count * byte_size(move->to.memory->type))),
+        {pointer(move->to), pointer(move->from), print(branch.condition)});
+  }
+
+  void print_store(const kir::Store& store) override {
+    const auto* select = store.value.as<kir::Compute>();
+    const bool is_padded = select != nullptr && select->op == Op::kSelect &&
+                           select->operands[2].as<Scalar>() != nullptr;
+    const auto* from = is_padded ? select->operands[1].as<kir::Address>() : nullptr;
+    if (from == nullptr || !is_only_read(*from) || from->memory->type == DType::kBool) {
+      CudaExpressionPrinter::print_store(store);
+      return;
+    }
+    const Code value = call(fmt::format("load_or<{}>", cuda_element_type(from->memory->type)),
+                            {pointer(*from), print(select->operands[0]), print(select->operands[2])});
+    line(fmt::format("{} = {};", element(store.to).text, value.text));
   }
 
   void special(const kir::Stmt& stmt) override {
@@ -294,6 +331,7 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
   std::set<const kir::VariableInfo*> constants_;
   std::set<const kir::VariableInfo*> assigned_;
   std::set<const kir::MemoryInfo*> moved_;
+  std::set<const kir::MemoryInfo*> written_;
   bool synchronises_ = false;
 };
 

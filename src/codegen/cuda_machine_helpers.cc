@@ -26,6 +26,36 @@ __device__ __forceinline__ int is_unelected() {
 })cuda"},
 
     // Data.
+    {.name = "load_if", .definition = R"cuda(
+template <typename Unit>
+__device__ __forceinline__ void load_if(void* to, const void* from, int wanted) {
+  if constexpr (sizeof(Unit) == 16) {
+    uint4& x = *static_cast<uint4*>(to);
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+                 : "+r"(x.x), "+r"(x.y), "+r"(x.z), "+r"(x.w) : "l"(from), "r"(wanted));
+  } else if constexpr (sizeof(Unit) == 8) {
+    uint2& x = *static_cast<uint2*>(to);
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %3, 0; @p ld.global.v2.b32 {%0, %1}, [%2]; }"
+                 : "+r"(x.x), "+r"(x.y) : "l"(from), "r"(wanted));
+  } else if constexpr (sizeof(Unit) == 4) {
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.b32 %0, [%1]; }"
+                 : "+r"(*static_cast<unsigned*>(to)) : "l"(from), "r"(wanted));
+  } else if constexpr (sizeof(Unit) == 2) {
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.b16 %0, [%1]; }"
+                 : "+h"(*static_cast<unsigned short*>(to)) : "l"(from), "r"(wanted));
+  } else {
+    unsigned x = *static_cast<unsigned char*>(to);
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.u8 %0, [%1]; }"
+                 : "+r"(x) : "l"(from), "r"(wanted));
+    *static_cast<unsigned char*>(to) = x;
+  }
+})cuda"},
+    {.name = "load_or", .uses = "load_if", .definition = R"cuda(
+template <typename Element>
+__device__ __forceinline__ Element load_or(const Element* from, int wanted, Element otherwise) {
+  load_if<Element>(&otherwise, from, wanted);
+  return otherwise;
+})cuda"},
     {.name = "copy_as", .definition = R"cuda(
 template <typename Unit>
 __device__ __forceinline__ void copy_as(void* to, const void* from) {

@@ -279,13 +279,15 @@ void KernelPrinter::print(const Stmt& stmt) {
         line(fmt::format("{} = {};", name_of(assign.variable.get(), assign.variable->name),
                          print(assign.value).text));
       },
-      [&](const Store& store) {
-        const Code value = print(store.value);
-        line(fmt::format("{} = {};", element(store.to).text, value.text));
-      },
+      [&](const Store& store) { print_store(store); },
       [&](const For& loop) { print_loop(loop); }, [&](const If& branch) { print_branch(branch); },
       [&](const Comment& comment) { line("// " + comment_from(comment.text)); },
       [&](const auto&) { special(stmt); });
+}
+
+void KernelPrinter::print_store(const Store& store) {
+  const Code value = print(store.value);
+  line(fmt::format("{} = {};", element(store.to).text, value.text));
 }
 
 void KernelPrinter::print_loop(const For& loop) {

@@ -75,6 +75,8 @@ class KernelPrinter {
   }
   virtual std::string_view unroll_directive() const = 0;
   virtual void print_loop(const For& loop);
+  virtual void print_branch(const If& branch);
+  virtual void print_store(const Store& store);
   /// Any statement but Let, Assign, Store, For, If and Comment.
   virtual void special(const Stmt& stmt) = 0;
 
@@ -111,8 +113,6 @@ class KernelPrinter {
 
   /// Null if the object has not been declared.
   Binding* binding_of(const void* object);
-
-  void print_branch(const If& branch);
 
   std::vector<Binding> bindings_;
   std::string lines_;

@@ -98,6 +98,8 @@ struct Context {
   kir::Body setup;
   /// The barrier that publishes the set-up to the roles.
   std::optional<kir::Barrier> setup_barrier;
+  /// Whether the set-up has ordinary stores, which a relaxed barrier does not publish.
+  bool setup_stores = false;
   /// Set if other CTAs read this one's shared memory, so that it may not end before they have.
   std::optional<kir::Barrier> exit_barrier;
 

@@ -133,6 +133,9 @@ void emit_kernel(Context& context) {
     const Guard is_first = among_first(context.warp * kWarpThreads + context.lane, 1);
     extend(body, only_if(symbols.condition(is_first), std::move(setup)));
   }
+  if (context.setup_stores && context.setup_barrier.value().relaxed) {
+    body.push_back({kir::Barrier{kir::Barrier::Kind::kCta}});
+  }
   if (context.setup_barrier) body.push_back({*context.setup_barrier});
   // If the producer prefetches, prefetch_first_steps has put this wait into each role.
   if (kernel.dependent_launch && context.resources.prefetched_steps() == 0) {

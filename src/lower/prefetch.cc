@@ -4,9 +4,13 @@
 // kernel. The consumers wait at their start. No table may be read before the wait, so a load that
 // has a lookup is not prefetched, and a loop that one trims is refused.
 //
+// If that kernel has ended already, prefetches only hold up the loads behind them. No instruction
+// asks for that without waiting, so a consumer raises a flag once its own wait is over.
+//
 //                                   if awaited < 1
-//                                     for k0 in 0..2
-//                                       prefetch for tma_load(..., A[..., 64 * k0 + k])
+//                                     if the flag is down
+//                                       for k0 in 0..2
+//                                         prefetch for tma_load(..., A[..., 64 * k0 + k])
 //                                     await previous kernel;
 //                                     awaited = 1;
 //   for k0 < 4  pipeline(...)  =>   for k0 < 4  pipeline(...)
@@ -62,13 +66,21 @@ void prefetch_first_steps(Context& context) {
   }
   const Node await = final_node(kir::AwaitPreviousKernel{});
   Nodes& consumers = context.roles.front().body;
-  consumers.insert(consumers.begin(), await);
+  const kir::Address may_load{context.add_shared("may_load", i32, byte_size(i32)), 0};
+  context.setup.insert(context.setup.begin(), {kir::Store{may_load, 0}});
+  context.setup_stores = true;
+  const Role& role = context.roles.front();
+  const Node raise = final_node(kir::Atomic{kir::Atomic::Kind::kAdd, may_load, 1});
+  consumers.insert(consumers.begin(), {await, when(role.leads(role.threads), {raise}).front()});
 
   const Var awaited = Var::below("awaited", 2);
   const kir::Variable flag = context.symbols.variable(awaited);
   context.entry.push_back({kir::Let{flag, 0}});
   Nodes& body = body_with_pipelines(context.roles.back().body);
-  Nodes once = first_prefetches(context, body, steps);
+  const Var is_late = Var::below("is_late", 2);
+  Nodes once{final_node(
+      kir::Atomic{kir::Atomic::Kind::kAdd, may_load, 0, context.symbols.variable(is_late)})};
+  append(once, when(Guard().require_less(is_late, 1), first_prefetches(context, body, steps)));
   append(once, {await, final_node(kir::Assign{flag, 1})});
   body.insert(body.begin(), when(Guard().require_less(awaited, 1), std::move(once)).front());
 }

@@ -41,6 +41,9 @@ class Vectorizer {
       store = moves(assign_.guard, assign_.target, staged, width);
       assign_.target = staged;
       if (width == count()) assign_.guard = assign_.guard.substituted({loop_.var, 0});
+      // Between two stagings, a guard would only cost a select for each element.
+      const auto* copied = assign_.value.as<Access>();
+      if (copied != nullptr && std::ranges::count(stagings_, copied->buffer) != 0) assign_.guard = {};
     }
     nodes_.push_back({For{loop_.var, loop_.extent, Unrolled{}}, {{assign_}}});
     append(nodes_, std::move(store));
@@ -75,7 +78,9 @@ class Vectorizer {
   /// Declares a register for each element that the loop accesses there, and returns their access.
   Access add_staging(const Access& access) {
     const Buffer& source = context_.buffer(access.buffer);
-    return context_.add_registers(source.name + "_vector", source.type, loop_, nodes_);
+    Access staged = context_.add_registers(source.name + "_vector", source.type, loop_, nodes_);
+    stagings_.push_back(staged.buffer);
+    return staged;
   }
 
   Nodes moves(const Guard& guard, const Access& to, const Access& from, int64_t width) const {
@@ -106,6 +111,7 @@ class Vectorizer {
   For loop_;
   Assign assign_;
   Nodes nodes_;
+  std::vector<BufferId> stagings_;
 };
 
 }  // namespace

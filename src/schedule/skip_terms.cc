@@ -58,10 +58,14 @@ void skip_unselected_terms(Program& program, const BlockSite& site, int64_t posi
   }
   const Iterator& old = site->iterators[position];
   SelectedTerm term = selected_term(*site);
-  const auto solved = std::ranges::find_if(term.conditions, [&](const Expr& condition) {
+  const auto scale_in = [&](const Expr& condition) {
     const std::optional<Congruence> found = as_congruence(condition);
-    return found && plain_scale(found->multiple, old.var).value_or(0) != 0;
-  });
+    return found ? plain_scale(found->multiple, old.var) : std::nullopt;
+  };
+  auto solved = std::ranges::find_if(
+      term.conditions, [&](const Expr& condition) { return scale_in(condition).value_or(0) != 0; });
+  // One that lacks the iterator keeps all its terms or none, and only moves into the factors.
+  if (solved == term.conditions.end()) solved = std::ranges::find(term.conditions, 0, scale_in);
   if (solved == term.conditions.end()) {
     refuse("no remainder of iterator {} selects the terms of block {}", old.var.name(), site->name);
   }

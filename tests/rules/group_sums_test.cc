@@ -61,7 +61,11 @@ TEST(Groups, AreOneKernelThatIsRight) {
 TEST(GroupsGpu, AreRight) {
   if (gpu_count() == 0) GTEST_SKIP() << "no GPU";
   for (const auto& [workload, sizes, choices] : group_cases()) {
-    EXPECT_TRUE(is_right_on_device(derived(workload, choosing(choices)), sizes, kAllCases));
+    // The widest of these tiles spill, which makes them slow but no less right.
+    const Schedule schedule = derived(workload, choosing(choices));
+    const kir::Plan plan = plan_of(schedule);
+    const Binary binary = compile_source(print_source(plan), plan.arch);
+    EXPECT_TRUE(verdict(schedule, fault_on_device(workload, plan, binary, sizes)));
   }
 }
 

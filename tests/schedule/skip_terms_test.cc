@@ -42,7 +42,7 @@ TEST(SkipTerms, SolvesAnyCongruence) {
 
 TEST(SkipTerms, KeepsOtherConditionsAndServesRangesAndMaxima) {
   for (const Workload& workload : {thinned("sum(r: 7)", "W[r] < 1 and 1 == (y - r) % 3"),
-                                   thinned("sum(r: R)", "(y - r) % 3 == 0"),
+                                   thinned("sum(r: R)", "(y - r) % 3 == 0"), thinned("sum(r: 7)", "y % 2 == 0"),
                                    thinned("amax(r: 7)", "(y - r) % 2 == 0", "-inf")}) {
     Schedule s(workload, "sm_90");
     s.skip_terms(s.get_block(0), 1);
@@ -54,7 +54,7 @@ TEST(SkipTerms, KeepsOtherConditionsAndServesRangesAndMaxima) {
 TEST(SkipTerms, IsRefusedWhereTheOtherTermsCount) {
   for (const Workload& workload :
        {thinned("sum(r: 7)", "(y - r) % 2 == 0", "1"), thinned("amax(r: 7)", "(y - r) % 2 == 0"),
-        thinned("sum(r: 7)", "(y - r) % 2 == 0 or y < 3"), thinned("sum(r: 7)", "y % 2 == 0")}) {
+        thinned("sum(r: 7)", "(y - r) % 2 == 0 or y < 3")}) {
     Schedule s(workload, "sm_90");
     EXPECT_THAT([&] { s.skip_terms(s.get_block(0), 1); },
                 ThrowsMessage<ScheduleError>(HasSubstr("no remainder of iterator r")));

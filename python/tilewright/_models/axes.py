@@ -21,6 +21,7 @@ def order_axes(lets: Lets) -> None:
             steps = [-largest(stride) for stride in strides]
             tensor.shown = sorted(range(len(steps)), key=steps.__getitem__)
     last = [lets.outputs[0].factors[place] for place in lets.outputs[0].shown]
+    slides = any(each.value.product and each.value.product.has_window for each in lets.tensors)
     for tensor, body in lets.statements():
         reads = sorted(reads_in(body), key=lambda read: -len(read.indices))
         mentioned = [
@@ -36,7 +37,7 @@ def order_axes(lets: Lets) -> None:
         tensor.terms.sort(key=place_of)
         if tensor.strides is not None:
             continue
-        if lets.is_chain:  # Its rows come before its columns, wherever its result has them.
+        if lets.is_chain and not slides:  # Its rows come before its columns, wherever they lie.
             keys = list(range(len(tensor.loops)))
         elif set(tensor.factors) <= set(last):
             keys = [last.index(factor) for factor in tensor.factors]

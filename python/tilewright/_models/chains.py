@@ -3,14 +3,16 @@
 A chain is a product, then elementwise steps and reductions along its columns, then perhaps a second
 product that sums over those columns, with its epilogue. Attention is one, whether it is an operator
 or is spelled out. So are a norm after a projection, and a narrow MLP.
+
+After a convolution, the reductions are along its channels, or pool its pixels.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from tilewright._models.expressions import Loop, is_copy, reads_in
+from tilewright._models.expressions import Index, Loop, Read, is_copy, reads_in
 from tilewright._models.graph import BYTES_OF, Reshape, Statement, Value, ancestors, in_order
-from tilewright._models.sizes import largest, product
+from tilewright._models.sizes import Dim, largest, product, quotient
 
 _MOST_STEPS, _MOST_SPREAD_STEPS = 64, 8
 # A tile keeps a row of the first operand and one of the second product's sums, whole.
@@ -19,6 +21,8 @@ _WIDEST_HEAD = 256
 _WIDEST_ROW = 1024
 # Tiles of whole rows leave a device idle if there are fewer. Attention splits its keys instead.
 _FEWEST_ROWS = 1024
+# As many as the rules take in a product's kernel.
+_MOST_POOLED_PLACES = 27
 
 
 class Chain(NamedTuple):
@@ -60,6 +64,33 @@ def _reads_whole(value: Value, bases: set[Value], *, keeps_order: bool) -> bool:
     return all(_reads_whole(view, bases, keeps_order=keeps_order) for view in views)
 
 
+def _sole_read(value: Value) -> Read | None:
+    assert isinstance(value.definition, Statement)
+    reads = reads_in(value.definition.body)
+    return reads[0] if reads and all(read is reads[0] for read in reads) else None
+
+
+def _is_pooling(value: Value) -> bool:
+    """Whether it reduces small windows, which cover its operand and do not overlap."""
+    read = _sole_read(value)
+    if read is None or read.fill is not None or not value.is_reduction:
+        return False
+    is_even = read.tensor.elements == value.elements * value.term_count
+    is_small = largest(value.term_count) <= _MOST_POOLED_PLACES
+    return is_even and is_small and not all(map(_is_whole_axis, read.indices))
+
+
+def _is_whole_axis(index: Index) -> bool:
+    return isinstance(index, Loop | int)
+
+
+def _reduces_channels(value: Value, channels: Dim) -> bool:
+    assert isinstance(value.definition, Statement)
+    terms = value.definition.terms
+    reads = [read for read in reads_in(value.definition.body) if len(read.indices) > 1]
+    return value.term_count == channels and any(read.indices[1] in terms for read in reads)
+
+
 class ChainFinder:
     def __init__(
         self,
@@ -80,9 +111,13 @@ class ChainFinder:
         is_attention = sums.starts_chain
         if is_attention and len(results) > 1:
             return Chain(own, results, True)
-        if not is_attention and (sums.product is None or sums.product.has_window or sums.rank < 2):
+        if not is_attention and (sums.product is None or sums.rank < 2):
             return None
-        steps = self._steps_after(sums, own, set(results) if is_attention else set())
+        slides = not is_attention and sums.product is not None and sums.product.has_window
+        if slides:
+            steps = self._steps_after_convolution(sums, own)
+        else:
+            steps = self._steps_after(sums, own, set(results) if is_attention else set())
         for end in reversed(in_order(steps)):
             members = ancestors([end], steps.__contains__)
             is_closed = all(members.issuperset(self._readers[v]) for v in members - {end})
@@ -90,6 +125,9 @@ class ChainFinder:
                 continue
             if is_attention:
                 return Chain(members, [end], True)
+            if slides:
+                is_reduced = any(value.is_reduction for value in members - own)
+                return Chain(members, [end], False) if is_reduced else None
             if chain := self._if_it_pays(sums, members, end):
                 return chain
         return None
@@ -131,6 +169,38 @@ class ChainFinder:
                 waiting.update(self._readers[value])
                 if value.product or followed & epilogue:
                     epilogue.add(value)
+        return found
+
+    def _steps_after_convolution(self, sums: Value, own: set[Value]) -> set[Value]:
+        """None, unless tensor cores could take it. Only elementwise steps follow a reduction of
+        pixels."""
+        assert sums.product is not None
+        (result,) = (value for value in own if value.source is not None)
+        channels, pixels = result.extents[1], quotient(result.elements, result.extents[1])
+        is_dense = sums.product.order and not sums.product.is_generated
+        if not is_dense or largest(pixels or 0) < _FEWEST_ROWS:
+            return set()
+        found, reduced = set(own), set[Value]()
+        waiting = set(self._readers[result])
+        while waiting and len(found) < _MOST_STEPS:
+            waiting.remove(value := in_order(waiting)[0])
+            if not (self._is_free(value) and isinstance(value.definition, Statement)):
+                continue
+            if value.is_map:
+                joins = _reads_whole(value, found, keeps_order=True)
+                joins = joins and largest(value.elements) <= largest(result.elements)
+            elif value.product:
+                joins = False
+            elif _is_pooling(value):
+                joins = not reduced
+            else:
+                joins = _reduces_channels(value, channels) and value.elements == pixels
+                joins = joins and largest(channels) <= _WIDEST_HEAD
+                joins = joins and not any(map(_is_pooling, reduced))
+            if joins:
+                found.add(value)
+                waiting.update(self._readers[value])
+                reduced |= {value} if value.is_reduction else set()
         return found
 
     def _if_it_pays(self, sums: Value, members: set[Value], end: Value) -> Chain | None:

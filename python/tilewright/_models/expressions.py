@@ -1,6 +1,6 @@
 """The right-hand side of a statement, as a tree that prints in the expression language."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +67,10 @@ class Read(Node):
 
 def call(form: str, *operands: Expr) -> Call:
     return Call(form, operands)
+
+
+def all_of(conditions: Sequence[Expr]) -> Call:
+    return call(" and ".join(f"{{{n}}}" for n in range(len(conditions))), *conditions)
 
 
 def size(dim: Dim) -> Index:

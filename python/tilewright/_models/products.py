@@ -4,12 +4,11 @@ Each gives its sums in f32 or i32, which `finish` scales, shifts and rounds to t
 Images are [batch, channels, *pixels], and filters [results, channels of a group, *taps].
 """
 
-import itertools
 from collections.abc import Callable, Sequence
 
 from tilewright._models import views
 from tilewright._models.elementwise import Operand, apply, cast, keep_rounding
-from tilewright._models.expressions import Expr, Index, Read, call
+from tilewright._models.expressions import Expr, Index, Read, all_of, call
 from tilewright._models.graph import (
     BYTES_OF,
     FLOATS,
@@ -38,14 +37,19 @@ def _sum_of_products(
     factors: Callable[[list[Index], list[Index]], tuple[Read, Read]],
     product: Product,
     derived: Sequence[Derived] = (),
+    conditions: Callable[[list[Index], list[Index]], list[Expr]] | None = None,
 ) -> Value:
+    """A term exists only where all its `conditions` hold."""
     for operand in operands:
         check_type("an operand", operand.dtype, (*_FACTOR_TYPES, *["i32"] * bool(operand.span)))
         keep_rounding(operand)
     dtype = "i32" if all(operand.dtype in (*_INTEGERS, "i32") for operand in operands) else "f32"
 
     def term(at: list[Index], steps: list[Index]) -> Expr:
-        return call("{0} * {1}", *factors(at, steps))
+        whole = call("{0} * {1}", *factors(at, steps))
+        if not (tests := conditions and conditions(at, steps)):
+            return whole
+        return call("select({0}, {1}, 0)", all_of(tests), whole)
 
     return define_reduction("sum", dtype, shape, over, term, derived, name=name, product=product)
 
@@ -242,43 +246,8 @@ def filter_gradient(
     return views.reshape(sums, shape)
 
 
-class _Spread:
-    """One axis of a transposed convolution, as a gather.
-
-    The result at y takes the taps r for which `y + before - r * dilation` is a multiple of the
-    stride. Where it can, it splits y into a quotient and a residue, and visits only those taps. A
-    term that does not exist reads outside of both operands, so that no NaN can spread through it.
-    """
-
-    def __init__(self, slide: Slide, source: Dim, result: Dim) -> None:
-        self._slide, self._source = slide, source
-        splits = slide.dilation == 1 and isinstance(result, int)
-        self._residues = slide.stride if splits else 1
-        self.taps = -(-slide.taps // self._residues)
-        count = -(-largest(result) // self._residues) if splits else result
-        self.extents = (count, self._residues)
-        # A filter that is shorter than its stride never reaches the last residues.
-        is_short = slide.before == 0 and slide.taps < self._residues
-        self.reached = (count, slide.taps if is_short else self._residues)
-        self.lacks_taps = not is_short and slide.taps % self._residues != 0
-        is_one_to_one = is_short or slide == Slide(1)
-        self.stays_inside = is_one_to_one and count == source
-
-    def indices(self, position: Index, residue: Index, step: Index) -> tuple[Index, Index]:
-        """Of the image and of the filter. Rising steps go forwards in the image, as TMA does."""
-        slide, back = self._slide, self.taps - 1 - step
-        outside = 2 * (largest(self._source) + largest(self.extents[0]) + slide.span + slide.before)
-        if self._residues == 1:
-            shifted = position + step * slide.dilation + (slide.before - slide.span + 1)
-            return shifted // slide.stride + shifted % slide.stride * outside, back
-        if self.reached != self.extents:
-            return position, residue
-        tap = (residue + slide.before) % slide.stride + back * slide.stride
-        pixel = position + (residue + slide.before) // slide.stride + step - (self.taps - 1)
-        if self.lacks_taps:
-            reach = self.taps * slide.stride
-            pixel = pixel + (tap + reach - slide.taps) // reach * outside
-        return pixel, tap
+def _tiles_exactly(slide: Slide, source: Dim, result: Dim) -> bool:
+    return slide == Slide(1) and source == result
 
 
 def transposed_convolution(
@@ -292,33 +261,33 @@ def transposed_convolution(
     """The gradient of `convolution(images, filters)` for images of that shape, given `x`."""
     _check_filters(x, filters.extents[0], window, shape)
     images, weights = _grouped(x, 1, groups), _grouped(filters, 0, groups)
-    spreads = [*map(_Spread, window, x.extents[2:], shape[2:])]
+
+    def taps_at(steps: list[Index]) -> list[Index]:
+        """Where no remainder picks them, rising steps go forwards in the image, as TMA does."""
+        pairs = zip(window, steps, strict=False)
+        return [slide.taps - 1 - step if slide.stride == 1 else step for slide, step in pairs]
+
+    def shifted(at: list[Index], steps: list[Index]) -> list[Index]:
+        places = zip(window, at[3:], taps_at(steps), strict=True)
+        return [position + slide.before - tap * slide.dilation for slide, position, tap in places]
 
     def factors(at: list[Index], steps: list[Index]) -> tuple[Read, Read]:
-        (n, g, o, *digits), (*backs, c) = at, steps
-        pairs = map(_Spread.indices, spreads, digits[::2], digits[1::2], backs)
-        pixel, taps = zip(*pairs, strict=True)
-        is_inside = all(spread.stays_inside for spread in spreads)
-        lacks_taps = any(spread.lacks_taps for spread in spreads)
-        return (
-            images.at(n, g, c, *pixel, fill=None if is_inside else 0),
-            weights.at(g, c, o, *taps, fill=0 if lacks_taps else None),
-        )
+        (n, g, o, *_), c = at, steps[-1]
+        pixel = (each // slide.stride for each, slide in zip(shifted(at, steps), window, strict=True))
+        fill = None if all(map(_tiles_exactly, window, x.extents[2:], shape[2:])) else 0
+        return images.at(n, g, c, *pixel, fill=fill), weights.at(g, c, o, *taps_at(steps))
 
-    digits = list(itertools.chain.from_iterable(spread.reached for spread in spreads))
+    def hits(at: list[Index], steps: list[Index]) -> list[Expr]:
+        pairs = zip(shifted(at, steps), window, strict=True)
+        return [call("{0} == 0", each % slide.stride) for each, slide in pairs if slide.stride > 1]
+
     sums = _sum_of_products(
         "conv_transposed",
         [x, filters],
-        [shape[0], groups, filters.extents[1], *digits],
-        [*(spread.taps for spread in spreads), weights.extents[1]],
+        [shape[0], groups, filters.extents[1], *shape[2:]],
+        [*(slide.taps for slide in window), weights.extents[1]],
         factors,
-        _on_images([x], groups, allow, _channels_last(3 + len(digits), [1, 2])),
+        _on_images([x], groups, allow, _channels_last(len(shape) + 1, [1, 2])),
+        conditions=hits,
     )
-    cells = (*sums.extents[:3], *(extent for spread in spreads for extent in spread.extents))
-    if cells != sums.extents:
-        sums = views.pad(sums, [0] * sums.rank, cells, 0.0)
-    result = views.reshape(sums, [*shape[:2], *(s.extents[0] * s.extents[1] for s in spreads)])
-    for axis in range(2, len(shape)):
-        if result.extents[axis] != shape[axis]:
-            result = views.narrow(result, axis, 0, shape[axis])
-    return result
+    return views.reshape(sums, shape)

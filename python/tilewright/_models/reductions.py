@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tilewright._models import views
 from tilewright._models.elementwise import Operand, apply, cast
-from tilewright._models.expressions import Expr, Index, call, size
+from tilewright._models.expressions import Expr, Index, all_of, call, size
 from tilewright._models.graph import (
     FLOATS,
     Product,
@@ -237,8 +237,7 @@ def max_pool_gradient(slopes: Value, taps: Value, window: Sequence[Slide], shape
             tests.append(call("{0} >= 0 and {0} < {1}", tap, slide.taps))
             number = number * slide.taps + tap
         tests.append(call("{0} == {1}", taps.at(*place, fill=0), number))
-        is_chosen = call(" and ".join(f"{{{n}}}" for n in range(len(tests))), *tests)
-        return call("select({0}, {1}, 0.0)", is_chosen, slopes.at(*place, fill=0))
+        return call("select({0}, {1}, 0.0)", all_of(tests), slopes.at(*place, fill=0))
 
     cells = [*shape[:lead], *(extent for pair in digits for extent in pair)]
     counts = [end - first for first, end in zip(firsts, ends, strict=True)]

@@ -259,13 +259,10 @@ class _Cutter:
                 return gated
         if whole := next(self._ends([sums]), None):
             return whole
-        # An operator whose result is only a part of its sums has no elementwise step. One that
-        # spreads them among zeros needs a second kernel, which may as well take the next steps. One
-        # that adds up the sums of groups does so in the product's own.
+        # An operator that adds up the sums of groups does so in the product's own kernel.
         alone = self._alone(sums)
-        is_spread = largest(alone.outputs[0].elements) > largest(sums.elements)
         has_groups = any(value.is_reduction for value in alone.members - {sums})
-        longer = next(self._ends(alone.outputs), None) if is_spread or has_groups else None
+        longer = next(self._ends(alone.outputs), None) if has_groups else None
         return Region(alone.members | longer.members, longer.outputs) if longer else alone
 
     def _alone(self, sums: Value) -> Region:

@@ -61,7 +61,13 @@ std::vector<LoopRef> cta_loops(const State& s) {
 std::vector<LoopRef> split_levels(State& s, BlockRef product) {
   Schedule& schedule = s.schedule;
   const TileShape& tile = s.tile;
-  const MatmulLoops loops = matmul_loops(s, product);
+  MatmulLoops loops = matmul_loops(s, product);
+  if (s.trims_window && loops.window.empty()) {
+    // A window of one step is there to be skipped.
+    const std::vector<LoopRef> whole = schedule.split(loops.k, {1, kRest});
+    loops.window = {whole[0]};
+    loops.k = whole[1];
+  }
   s.tile_loops = loops.batch;
   const std::optional<LoopRef> group_parts = take_group_parts(s);
   const auto m =
@@ -138,7 +144,8 @@ IntrinsicPtr widest_wgmma(MmaTypes types) {
 /// The window's loops are then no part of the mainloop, which drains at the end of each of their
 /// steps. A ping-pong's turn is one run of the mainloop, so it cannot have such loops.
 void choose_trimming(State& s) {
-  s.trims_window = s.has_idle_steps && s.split_k == 1 && s.tile.ping_pong == 1 &&
+  const bool has_fixed_k = s.site()->iterators[s.k].extent.as_constant().has_value();
+  s.trims_window = s.has_idle_steps && (has_fixed_k || s.problem.window > 1) && s.split_k == 1 && s.tile.ping_pong == 1 &&
                    !s.tile.promotes && s.products.size() == 1 && !s.group_sum &&
                    s.schedule.sample_branch("window", {"trimmed", "whole"}) == 0;
 }
