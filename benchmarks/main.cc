@@ -25,8 +25,12 @@ int main(int argc, char** argv) try {
   recorder->add_option("--intrinsics", families, "As for tune")
       ->delimiter(',')
       ->allow_extra_args(false);
-  recorder->add_option("workloads", workloads, "Preset lines or programs, and any parts: `TEXT @ a=1 b=2 @ a=2`")->required();
-  recorder->add_option("--points", points, "Of each workload, or of each part of its space")->check(CLI::PositiveNumber);
+  recorder
+      ->add_option("workloads", workloads,
+                   "Preset lines or programs, and any parts: `TEXT @ a=1 b=2 @ a=2`")
+      ->required();
+  recorder->add_option("--points", points, "Of each workload, or of each part of its space")
+      ->check(CLI::PositiveNumber);
 
   double factor = 10;
   CLI::App* longer = app.add_subcommand("longer", "Race each winner with a longer search's");

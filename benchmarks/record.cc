@@ -26,7 +26,8 @@ constexpr size_t kPointsInRace = 15;
 
 /// Two thirds are the analytical model's favourites among those drawn, and the others lie evenly
 /// among the rest.
-std::vector<Decisions> sample_points(const DesignSpace& space, const Decisions& kept, size_t count) {
+std::vector<Decisions> sample_points(const DesignSpace& space, const Decisions& kept,
+                                     size_t count) {
   Rejections unused;
   Evolution evolution(space, unused);
   std::vector<const Individual*> drawn(kDrawsPerPoint * count);
@@ -45,7 +46,8 @@ std::vector<Decisions> sample_points(const DesignSpace& space, const Decisions& 
   std::vector<Decisions> points;
   for (size_t i = 0; i < std::min(count, ranked.size()); ++i) {
     const bool is_spread = i >= favourites && ranked.size() > count;
-    const size_t skipped = is_spread ? (i + 1 - favourites) * (ranked.size() - count) / (count / 3) : 0;
+    const size_t skipped =
+        is_spread ? (i + 1 - favourites) * (ranked.size() - count) / (count / 3) : 0;
     points.push_back(ranked[i + skipped]->decisions);
   }
   return points;
@@ -62,7 +64,8 @@ Sample build_sample(const RecordJob& job, Measurer& measurer) {
   auto first = std::async([&] { return top_pick(job.space); });
   Sample sample;
   for (const Decisions& kept : job.kept) {
-    std::ranges::move(sample_points(job.space, kept, job.points), std::back_inserter(sample.points));
+    std::ranges::move(sample_points(job.space, kept, job.points),
+                      std::back_inserter(sample.points));
   }
   if (const std::optional<Decisions> point = first.get()) {
     std::erase(sample.points, *point);
@@ -138,8 +141,8 @@ void record(std::span<const RecordJob> jobs) {
   std::vector<std::future<Sample>> samples;
   for (size_t i = 0; i < jobs.size(); ++i) {
     while (samples.size() < std::min(i + 1 + (target.is_cpu() ? 0 : kJobsAhead), jobs.size())) {
-      samples.push_back(std::async(std::launch::async, build_sample, std::cref(jobs[samples.size()]),
-                                   std::ref(*measurer)));
+      samples.push_back(std::async(std::launch::async, build_sample,
+                                   std::cref(jobs[samples.size()]), std::ref(*measurer)));
     }
     const Sample sample = samples[i].get();
     const auto [workload, sizes] = problem_of(jobs[i]);

@@ -67,7 +67,9 @@ std::vector<std::string> chains_lacking_rescale(const Workload& workload, const 
 
 Rule fuse_chains(std::vector<Tiling> tilings) {
   return [tilings = std::move(tilings)](Schedule& schedule, BlockRef head) {
-    if (tilings.empty() || !path_to_group_sum(program_of(schedule), *site_of(schedule, head)).empty()) return;
+    if (tilings.empty() ||
+        !path_to_group_sum(program_of(schedule), *site_of(schedule, head)).empty())
+      return;
     const std::optional<Chain> chain = chain_from(program_of(schedule), site_of(schedule, head));
     if (!chain) return;
     const std::vector<const Tiling*> takers = takers_of(schedule, head, tilings);

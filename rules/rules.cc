@@ -117,10 +117,15 @@ Rule product_rule(const Target& target, const std::vector<std::string>& families
 }
 
 std::vector<Rule> default_rules(const Target& target, const std::vector<std::string>& families) {
-  std::vector<Rule> rules{hoist_scales, split_windows, split_product_groups,
-                          prepare_constants, fuse_chains(chain_tilings_for(target, families)),
-                          auto_inline,       group_rows,
-                          split_residues,    tile_or_leave(target, families),
+  std::vector<Rule> rules{hoist_scales,
+                          split_windows,
+                          split_product_groups,
+                          prepare_constants,
+                          fuse_chains(chain_tilings_for(target, families)),
+                          auto_inline,
+                          group_rows,
+                          split_residues,
+                          tile_or_leave(target, families),
                           split_reduction};
   if (target.is_cpu()) {
     rules.insert(rules.end(), {vectorize_rows, vectorize_results});

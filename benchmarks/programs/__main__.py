@@ -4,15 +4,17 @@ import argparse
 import json
 import re
 import statistics
+import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -25,6 +27,8 @@ WORKLOADS = Path(__file__).resolve().parents[2] / "workloads"
 OURS = "tilewright"
 # Of the root mean square, over the peer's.
 MOST_ERROR = 1.5
+# Lines that differ only in their data, or in the size at which they call a range, are tuned once.
+TUNED: set[tw.Workload] = set()
 
 
 @dataclass
@@ -68,13 +72,32 @@ class Result:
         return "\n    ".join([f"{self.line:<40}{', '.join(cells)}", *filter(None, notes)])
 
 
-def tuned(line: Line, target: str, options: argparse.Namespace, result: Result) -> tw.Kernel:
+def tune_on(arrays: Mapping[str, Tensor], workload: tw.Workload, flags: Sequence[str]) -> None:
+    """By the command, which alone takes arrays."""
+    with tempfile.TemporaryDirectory() as folder:
+        (program := Path(folder, "program.tw")).write_text(workload.text)
+        for name, array in arrays.items():
+            np.save(Path(folder, name), array.cpu().numpy())
+        given = [f"{name}={Path(folder, name)}.npy" for name in arrays]
+        command = [sys.executable, "-m", "tilewright", "tune", str(program), *flags, "--in", *given]
+        subprocess.run(command, check=True, capture_output=True)
+
+
+def tuned(
+    line: Line, inputs: Inputs, target: str, options: argparse.Namespace, result: Result
+) -> tw.Kernel:
     text = (WORKLOADS / f"{line.program}.tw").read_text()
-    workload = tw.parse(text.replace("bf16", "f32") if line.is_for_cpu else text, **line.sizes)
+    sizes = {**line.sizes, **line.ranges}
+    workload = tw.parse(text.replace("bf16", "f32") if line.is_for_cpu else text, **sizes)
     intrinsics = () if target == "cpu" else line.intrinsics
-    # Loading takes the best kernel of any intrinsics, so a narrowed search has its own database.
-    database = options.db.with_name("-".join([*intrinsics, options.db.name]))
-    if options.time > 0 or intrinsics:
+    arrays = line.timed_on(inputs)
+    # Loading takes the best kernel of any intrinsics and data, so those have their own databases.
+    database = options.db.with_name("-".join([*intrinsics, *arrays, options.db.name]))
+    if options.time > 0 and arrays:
+        tune_on(
+            arrays, workload, [f"--db={database}", f"--time={options.time}", f"--target={target}"]
+        )
+    elif (options.time > 0 and workload not in TUNED) or intrinsics:
         search = tw.tune(
             workload,
             database,
@@ -85,10 +108,12 @@ def tuned(line: Line, target: str, options: argparse.Namespace, result: Result) 
             on_progress=lambda _: None,
         )
         result.trials, result.failed_trials = search.trials, search.failed
+        TUNED.update([] if intrinsics else [workload])
     kernel = tw.load(workload, database, target=target)
-    result.kernels = None if target == "cpu" else kernel.source().count("__global__")
+    called = [line.sizes[name] for name in line.ranges]
+    result.kernels = None if target == "cpu" else kernel.source(called).count("__global__")
     result.workspace_bytes = kernel.workspace_bytes
-    choices = re.findall(r"name: (.+), choice: (.+)\)", kernel.schedule().trace())
+    choices = re.findall(r"name: (.+), choice: (.+)\)", kernel.schedule(called).trace())
     result.decisions = " ".join(f"{name}={choice}" for name, choice in choices)
     return kernel
 
@@ -113,7 +138,7 @@ def measure(line: Line, options: argparse.Namespace, result: Result) -> None:
 
     # The peers compile meanwhile, which takes about as long, and hardly uses a GPU.
     with ThreadPoolExecutor(1) as pool:
-        kernel = pool.submit(tuned, line, target, options, result)
+        kernel = pool.submit(tuned, line, inputs, target, options, result)
         if target == "cpu":
             kernel.exception()
         for name, side in ({} if options.alone else line.peers(device)).items():

@@ -8,6 +8,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+import tilewright as tw
+
 Call = Callable[..., Tensor]
 Inputs = Sequence[Tensor]
 # The rows of a result that are compared with f64.
@@ -54,6 +56,15 @@ class Line:
     def constants(self) -> Sequence[str]:
         """The names of the last inputs, which are bound."""
         return ()
+
+    @property
+    def ranges(self) -> Mapping[str, tw.Range]:
+        """The sizes that are tuned as ranges. Lines that differ only in those share a tuning."""
+        return {}
+
+    def timed_on(self, inputs: Inputs) -> Mapping[str, Tensor]:
+        """The inputs whose values the search is to time its kernels on."""
+        return {}
 
     def small(self) -> "Line":
         sizes = {name: min(size, self.SMALL.get(name, 48)) for name, size in self.sizes.items()}

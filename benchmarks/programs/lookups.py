@@ -1,6 +1,6 @@
 """Indices from data: experts, paged attention and gathers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -107,6 +107,9 @@ class Paged(Line):
         table = torch.randperm(pool, device=device)[: b * s // page].view(b, -1)
         lengths = torch.randint(1 if self.is_ragged else s, s + 1, (b,), device=device)
         return [self.normal(device, b, h, d), *caches, table.int(), lengths.int()]
+
+    def timed_on(self, inputs: Inputs) -> Mapping[str, Tensor]:
+        return {"Length": inputs[-1]} if self.is_ragged else {}
 
     @staticmethod
     def _contiguous(inputs: Inputs) -> list[Tensor]:

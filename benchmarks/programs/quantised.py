@@ -1,6 +1,6 @@
 """Quantised weights, beside the vendor's product of unpacked ones, or its scaled product."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+import tilewright as tw
 from benchmarks.programs.line import COMPARED_ROWS, Inputs, Line, Side
 
 GROUP = 128
@@ -54,11 +55,17 @@ FORMATS: dict[str, tuple[Sequence[str], Callable[..., Tensor]]] = {
 
 @dataclass(frozen=True)
 class Packed(Line):
+    is_ranged: bool = False
+
     SMALL: ClassVar = {"K": 2 * GROUP}
 
     @property
     def constants(self) -> Sequence[str]:
         return FORMATS[self.program][0]
+
+    @property
+    def ranges(self) -> Mapping[str, tw.Range]:
+        return {"M": tw.Range(1, 2048)} if self.is_ranged else {}
 
     def inputs(self, device: torch.device) -> list[Tensor]:
         m, n, k = (self.sizes[size] for size in "MNK")
@@ -114,6 +121,7 @@ def lines() -> Iterator[Line]:
     for rows in (1, 16, 128, 2048):
         sizes, label = {"M": rows, "N": 14336, "K": 4096}, str(rows)
         yield Packed("4-bit", "int4_linear", sizes, label=label)
+        yield Packed("range", "int4_linear", sizes, label=label, is_ranged=True)
         for program in ("gptq_linear", "awq_linear"):
             yield Packed("4-bit", program, sizes, torch.half, label=label)
         if rows <= 16:

@@ -39,7 +39,8 @@ struct ProblemShape {
 };
 ProblemShape problem_shape(const MatmulForm& form);
 
-/// Whether both factors are zero in some steps of the window, or of the batch, whatever M, N and K are.
+/// Whether both factors are zero in some steps of the window, or of the batch, whatever M, N and K
+/// are.
 bool has_idle_steps(const MatmulForm& form);
 
 /// Whether the data says which rows each of the batch has, as after `group_rows`. It looks at the

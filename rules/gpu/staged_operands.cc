@@ -60,8 +60,10 @@ void StagedOperands::find_in(const KernelBlock& own) {
         buffer.scope == Scope::kGlobal && axis != load.indices.end() &&
         axes_following(load, lanes.var) == 1 && !runs_along_memory(program, load, lanes) &&
         std::ranges::count(loads, load.buffer, &Access::buffer) == 1 &&
-        std::ranges::none_of(load.indices, [&](const Index& i) { return i.mentions(is_other_row); }) &&
-        std::ranges::all_of(buffer.shape, [](const Index& n) { return n.as_constant().has_value(); });
+        std::ranges::none_of(load.indices,
+                             [&](const Index& i) { return i.mentions(is_other_row); }) &&
+        std::ranges::all_of(buffer.shape,
+                            [](const Index& n) { return n.as_constant().has_value(); });
     if (!is_across) continue;
     Operand operand{own.block, position, static_cast<size_t>(axis - load.indices.begin()),
                     byte_size(buffer.type)};
@@ -90,7 +92,8 @@ void StagedOperands::attach(LoopRef loop, int64_t threads) const {
   for (const Operand& operand : operands_) {
     schedule_.compute_at(operand.copy, loop);
     const std::vector<LoopRef> loops = own_loops(schedule_, operand.copy);
-    schedule_.transform_layout(operand.copy, kResult, order_ending_in(loops.size(), {operand.axis}), 0);
+    schedule_.transform_layout(operand.copy, kResult, order_ending_in(loops.size(), {operand.axis}),
+                               0);
     const DType type = site_of(schedule_, operand.copy)->value.type();
     const int64_t widest = kWidestAccessBytes / byte_size(type);
     // Neighbouring threads write a column, which the padding spreads over the banks.

@@ -17,7 +17,9 @@ namespace {
 
 /// Limits on the code of one box: its terms, and its points.
 constexpr int64_t kMostUnrolledTerms = 49;
-constexpr int64_t kMostUnrolledPoints = 3136;
+constexpr int64_t kMostUnrolledPoints = 1024;
+/// It may have more points if each of its operands is loaded once, to registers.
+constexpr int64_t kMostPointsOnCopies = kMostUnrolledTerms * kMostResultsInThread;
 /// The registers that the copies of one block's operands may take.
 constexpr int64_t kMostCopiedBytes = int64_t{4} * 144;
 /// A producer is computed by its reader's threads only if each value is computed at most so often.
@@ -51,7 +53,7 @@ int64_t ThreadTile::points() const { return volume_of(box_); }
 void ThreadTile::choose_unrolled_terms() {
   std::vector<std::vector<int64_t>> boxes{box_};
   const int64_t results = points();
-  const int64_t most = std::min(kMostUnrolledTerms, kMostUnrolledPoints / results);
+  const int64_t most = std::min(kMostUnrolledTerms, kMostPointsOnCopies / results);
   for (size_t i = box_.size(); i-- > 0;) {
     const Iterator& iterator = block_.iterators[i];
     if (!iterator.reduces || iterator.extent == 1) continue;
@@ -67,10 +69,26 @@ void ThreadTile::choose_unrolled_terms() {
     }
     break;
   }
+  std::erase_if(boxes, [&](const std::vector<int64_t>& box) {
+    return volume_of(box) > kMostUnrolledPoints && !copies_fit(box);
+  });
   std::ranges::reverse(boxes);
   const auto terms_in = [&](const auto& box) { return std::to_string(volume_of(box) / results); };
   if (boxes.size() == 1) return;
   box_ = boxes[schedule_.sample_branch("unrolled_terms", map_to_vector(boxes, terms_in))];
+}
+
+bool ThreadTile::copies_fit(const std::vector<int64_t>& box) const {
+  const Program& program = program_of(schedule_);
+  int64_t bytes = 0;
+  for (const Access& load : loads_of(block_)) {
+    const Buffer& buffer = program.buffer(load.buffer);
+    if (buffer.scope != Scope::kGlobal) continue;
+    const std::optional<std::vector<int64_t>> footprint = footprint_in(load.buffer, box);
+    if (!footprint) return false;
+    bytes += volume_of(*footprint) * byte_size(buffer.type);
+  }
+  return bytes <= kMostCopiedBytes;
 }
 
 /// The iterator of the box along which a global result is contiguous, or else most operands are.
@@ -94,12 +112,13 @@ std::optional<size_t> ThreadTile::find_vector_iterator() const {
 
 /// The extents of the part of a buffer that a box reads, if that lies alike in every box. Only then
 /// are the registers that hold it known when the kernel is compiled.
-std::optional<std::vector<int64_t>> ThreadTile::footprint_in(BufferId buffer) const {
+std::optional<std::vector<int64_t>> ThreadTile::footprint_in(
+    BufferId buffer, const std::vector<int64_t>& box) const {
   Substitution to_box;
   std::vector<Var> within;
-  for (size_t i = 0; i < box_.size(); ++i) {
+  for (size_t i = 0; i < box.size(); ++i) {
     const Var& var = block_.iterators[i].var;
-    to_box.set(var, var * box_[i] + within.emplace_back(Var::below(var.name(), box_[i])));
+    to_box.set(var, var * box[i] + within.emplace_back(Var::below(var.name(), box[i])));
   }
   const auto is_within = [&](const Var& var) { return std::ranges::count(within, var) != 0; };
 
@@ -179,7 +198,7 @@ void ThreadTile::add_feeds() {
     const BufferId id = loads[operand].buffer;
     const Buffer buffer = program_of(schedule_).buffer(id);
     if (buffer.scope != Scope::kGlobal || !seen.insert(id).second) continue;
-    const std::optional<std::vector<int64_t>> footprint = footprint_in(id);
+    const std::optional<std::vector<int64_t>> footprint = footprint_in(id, box_);
     if (!footprint) continue;
     const int64_t bytes = volume_of(*footprint) * byte_size(buffer.type);
     if (bytes > room) continue;

@@ -39,7 +39,9 @@ class ThreadTile {
   int64_t points() const;
   void choose_unrolled_terms();
   std::optional<size_t> find_vector_iterator() const;
-  std::optional<std::vector<int64_t>> footprint_in(BufferId buffer) const;
+  std::optional<std::vector<int64_t>> footprint_in(BufferId buffer,
+                                                   const std::vector<int64_t>& box) const;
+  bool copies_fit(const std::vector<int64_t>& box) const;
   bool take_producer(BufferId buffer, const std::vector<int64_t>& footprint);
   bool gains_from_copy(BufferId buffer, int64_t elements) const;
   void add_feeds();

@@ -25,10 +25,15 @@ std::string_view unit_type(int64_t bytes) {
   return bytes == 8 ? "uint2" : "uint4";
 }
 
+/// A kernel with TMA gains nothing by it, and has no uniform registers to spare for what follows.
+int64_t declared_warps(const kir::Kernel& kernel) {
+  return kernel.maps.empty() ? ceil_div(kernel.threads, kWarpThreads) : 0;
+}
+
 class CudaKernelPrinter final : public CudaExpressionPrinter {
  public:
   CudaKernelPrinter(const kir::Plan& plan, const kir::Kernel& kernel, CudaLibrary& library)
-      : CudaExpressionPrinter(library, ceil_div(kernel.threads, kWarpThreads)), plan_(plan), kernel_(kernel) {
+      : CudaExpressionPrinter(library, declared_warps(kernel)), plan_(plan), kernel_(kernel) {
     kir::for_each_statement(kernel.body, [&](const kir::Stmt& stmt) { survey(stmt); });
   }
 
@@ -55,7 +60,10 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
         },
         [&](const kir::Store& store) { written_.insert(store.to.memory.get()); },
         [&](const kir::Assign& assign) { assigned_.insert(assign.variable.get()); },
-        [&](const kir::For& loop) { assigned_.insert(loop.variable.get()); },
+        [&](const kir::For& loop) {
+          assigned_.insert(loop.variable.get());
+          if (loop.unrolled) unrolled_.insert(loop.variable.get());
+        },
         [&](const kir::Move& move) {
           moved_.insert({move.to.memory.get(), move.from.memory.get()});
           written_.insert(move.to.memory.get());
@@ -168,15 +176,43 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
            !written_.contains(address.memory.get());
   }
 
+  bool is_known_once_unrolled(const kir::Expr& expr) const {
+    if (const auto* variable = expr.as<kir::Variable>()) return unrolled_.contains(variable->get());
+    const auto* node = expr.as<kir::Arithmetic>();
+    const auto is_known = [&](const kir::Expr& part) { return is_known_once_unrolled(part); };
+    return node != nullptr ? std::ranges::all_of(node->operands, is_known)
+                           : expr.as_int().has_value();
+  }
+
+  /// A sum as its terms that vary, and those that unrolling makes constants.
+  std::pair<kir::Expr, kir::Expr> parted(const kir::Expr& sum) const {
+    if (is_known_once_unrolled(sum)) return {0, sum};
+    const auto* node = sum.as<kir::Arithmetic>();
+    const bool adds = node != nullptr && node->op == kir::IntOp::kAdd;
+    const bool subtracts = node != nullptr && node->op == kir::IntOp::kSub;
+    if (!adds && !subtracts) return {sum, 0};
+    const auto [a, known_a] = parted(node->operands[0]);
+    const auto [b, known_b] = parted(node->operands[1]);
+    return {kir::arithmetic(node->op, a, b), kir::arithmetic(node->op, known_a, known_b)};
+  }
+
+  /// The constants are added to the pointer, or they would not become the instruction's offset.
+  Code source(const kir::Address& address) {
+    const auto [varying, known] = parted(address.offset);
+    const Code base = pointer({address.memory, varying});
+    return known.as_int() == 0 ? base : kir::infix(base, "+", Precedence::kSum, print(known));
+  }
+
   void print_branch(const kir::If& branch) override {
     const bool is_single = branch.then.size() == 1 && branch.otherwise.empty();
     const auto* move = is_single ? std::get_if<kir::Move>(&branch.then[0].kind) : nullptr;
-    if (move == nullptr || move->to.memory->scope != Scope::kRegister || !is_only_read(move->from)) {
+    if (move == nullptr || move->to.memory->scope != Scope::kRegister ||
+        !is_only_read(move->from)) {
       CudaExpressionPrinter::print_branch(branch);
       return;
     }
     run(fmt::format("load_if<{}>", unit_type(move->count * byte_size(move->to.memory->type))),
-        {pointer(move->to), pointer(move->from), print(branch.condition)});
+        {pointer(move->to), source(move->from), print(branch.condition)});
   }
 
   void print_store(const kir::Store& store) override {
@@ -188,8 +224,9 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
       CudaExpressionPrinter::print_store(store);
       return;
     }
-    const Code value = call(fmt::format("load_or<{}>", cuda_element_type(from->memory->type)),
-                            {pointer(*from), print(select->operands[0]), print(select->operands[2])});
+    const Code value =
+        call(fmt::format("load_or<{}>", cuda_element_type(from->memory->type)),
+             {source(*from), print(select->operands[0]), print(select->operands[2])});
     line(fmt::format("{} = {};", element(store.to).text, value.text));
   }
 
@@ -283,7 +320,8 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
   }
 
   void emit(const kir::MbarrierArrive& arrive) {
-    std::string function = arrive.follows_copies ? "mbarrier_arrive_after_copies" : "mbarrier_arrive";
+    std::string function =
+        arrive.follows_copies ? "mbarrier_arrive_after_copies" : "mbarrier_arrive";
     std::vector<Code> arguments{operand(arrive.barrier)};
     if (arrive.rank) {
       function += "_remote";
@@ -330,6 +368,7 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
   const kir::Kernel& kernel_;
   std::set<const kir::VariableInfo*> constants_;
   std::set<const kir::VariableInfo*> assigned_;
+  std::set<const kir::VariableInfo*> unrolled_;
   std::set<const kir::MemoryInfo*> moved_;
   std::set<const kir::MemoryInfo*> written_;
   bool synchronises_ = false;

@@ -186,7 +186,8 @@ Code CudaExpressionPrinter::constant(Scalar value) {
 
 Code CudaExpressionPrinter::builtin(kir::Builtin builtin) {
   if (builtin == kir::Builtin::kLane) return call("lane_index");
-  if (builtin == kir::Builtin::kWarp) return call(fmt::format("warp_index<{}>", warps_));
+  if (builtin == kir::Builtin::kWarp)
+    return call(warps_ == 0 ? "warp_index" : fmt::format("warp_among<{}>", warps_));
   if (builtin == kir::Builtin::kUnelected) return call("is_unelected");
   return converted(DType::kI32, {builtin == kir::Builtin::kCta ? "blockIdx.x" : "gridDim.x"});
 }

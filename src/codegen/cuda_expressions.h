@@ -46,7 +46,7 @@ class CudaExpressionPrinter : public SourcePrinter {
   kir::Code cast(const kir::Code& value, DType from, DType to);
 
   CudaLibrary& library_;
-  /// Those of a CTA.
+  /// Those of a CTA; or 0 if the compiler is not to be told.
   int64_t warps_;
   /// While an expression is printed: the names of its repeated loads, by their texts.
   std::optional<std::map<std::string, std::string>> guarded_loads_;

@@ -11,10 +11,12 @@ constexpr auto kMachineHelpers = std::to_array<CudaHelper>({
 __device__ __forceinline__ int lane_index() { return threadIdx.x % 32; })cuda"},
     {.name = "warp_index", .definition = R"cuda(
 // The shuffle tells the compiler that all lanes agree, so that it can use uniform registers.
-// It also hides the range, without which guards that always hold stay, as branches between loads.
+__device__ __forceinline__ int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); })cuda"},
+    {.name = "warp_among", .uses = "warp_index", .definition = R"cuda(
+// Without its range, guards that always hold stay, as branches between loads.
 template <unsigned kWarps>
-__device__ __forceinline__ int warp_index() {
-  const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
+__device__ __forceinline__ int warp_among() {
+  const unsigned warp = warp_index();
   __builtin_assume(warp < kWarps);
   return warp;
 })cuda"},

@@ -152,7 +152,8 @@ class PlanPrinter final : public KernelPrinter {
   std::string describe(const Barrier& barrier) {
     if (barrier.kind != Barrier::Kind::kNamed) {
       return fmt::format("barrier {}{}{}", spell(barrier.kind, "warp", "", "cta", "cluster"),
-                         barrier.relaxed ? " relaxed" : "", barrier.is_for_shared ? " for shared" : "");
+                         barrier.relaxed ? " relaxed" : "",
+                         barrier.is_for_shared ? " for shared" : "");
     }
     return fmt::format("barrier {} of {} threads", print(barrier.id).text, barrier.threads);
   }

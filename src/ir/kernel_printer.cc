@@ -279,8 +279,8 @@ void KernelPrinter::print(const Stmt& stmt) {
         line(fmt::format("{} = {};", name_of(assign.variable.get(), assign.variable->name),
                          print(assign.value).text));
       },
-      [&](const Store& store) { print_store(store); },
-      [&](const For& loop) { print_loop(loop); }, [&](const If& branch) { print_branch(branch); },
+      [&](const Store& store) { print_store(store); }, [&](const For& loop) { print_loop(loop); },
+      [&](const If& branch) { print_branch(branch); },
       [&](const Comment& comment) { line("// " + comment_from(comment.text)); },
       [&](const auto&) { special(stmt); });
 }

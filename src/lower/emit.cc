@@ -46,7 +46,8 @@ class Emitter {
     kir::For emitted = counted_loop(symbols_.variable(loop.var), loop.begin ? loop.begin : 0, end,
                                     1, std::move(inner));
     emitted.unrolled = has_mode<Unrolled>(node);
-    // Copies of a producer's steps gain nothing, and each is fetched from memory when it first runs.
+    // Copies of a producer's steps gain nothing, and each is fetched from memory when it first
+    // runs.
     emitted.stays_rolled = is_producer_ && !emitted.unrolled && any_node(node, has_mode<Pipelined>);
     all.push_back({std::move(emitted)});
     return all;

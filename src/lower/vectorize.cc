@@ -43,7 +43,8 @@ class Vectorizer {
       if (width == count()) assign_.guard = assign_.guard.substituted({loop_.var, 0});
       // Between two stagings, a guard would only cost a select for each element.
       const auto* copied = assign_.value.as<Access>();
-      if (copied != nullptr && std::ranges::count(stagings_, copied->buffer) != 0) assign_.guard = {};
+      if (copied != nullptr && std::ranges::count(stagings_, copied->buffer) != 0)
+        assign_.guard = {};
     }
     nodes_.push_back({For{loop_.var, loop_.extent, Unrolled{}}, {{assign_}}});
     append(nodes_, std::move(store));

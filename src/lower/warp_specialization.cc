@@ -124,10 +124,12 @@ void specialize_warps(Context& context) {
     // Only of an elected thread does ptxas know that it is alone. It wraps any other's TMA
     // instructions in a loop over the lanes, and moves each operand to a uniform register there.
     lane = Var::below("unelected", 2);
-    fills = {final_node(kir::Let{context.symbols.variable(lane), kir::Expr(kir::Builtin::kUnelected)}),
-             {For{Var::below("issuer", 1), 1, Bound{Unit::kThread}}, std::move(fills)}};
+    fills = {
+        final_node(kir::Let{context.symbols.variable(lane), kir::Expr(kir::Builtin::kUnelected)}),
+        {For{Var::below("issuer", 1), 1, Bound{Unit::kThread}}, std::move(fills)}};
   }
-  add_role(context, "The consumers.", threads.consumers, share_of(context, /*fills=*/false), context.lane);
+  add_role(context, "The consumers.", threads.consumers, share_of(context, /*fills=*/false),
+           context.lane);
   add_role(context, "The producer fills the ring.", threads.producers, std::move(fills), lane);
   context.body.clear();
   reallocate_registers(context);

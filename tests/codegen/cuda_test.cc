@@ -54,7 +54,7 @@ test(
   extern __shared__ __align__(1024) unsigned char shared_memory[];
   auto* const stage = reinterpret_cast<unsigned short*>(shared_memory + 0);
 
-  const int thread = warp_index() * 32 + lane_index();
+  const int thread = warp_among<2>() * 32 + lane_index();
   if (thread < N) {
     stage[thread] = X[thread];
   }

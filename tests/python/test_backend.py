@@ -552,3 +552,24 @@ def test_the_example_runs(database, capsys):
     printed = capsys.readouterr().out
     assert printed.count("relu(") == 2
     assert "agrees" in printed
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        lambda y: functional.max_pool2d(y.relu(), 2) + 1,
+        lambda y: functional.avg_pool2d(y, (1, 4)),
+        lambda y: y.amin(1).tanh(),
+        lambda y: y.softmax(1),
+    ],
+    ids=["max", "mean", "least", "softmax"],
+)
+def test_a_convolution_takes_a_pooling_or_a_reduction_of_its_channels(database, target, after):
+    def model(x, filters):
+        return after(functional.conv2d(x, filters, padding=1))
+
+    tensors = [torch.randn(shape, device=target) for shape in [(4, 8, 16, 16), (16, 8, 3, 3)]]
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        assert len(tilewright.torch.tasks(model, *tensors).counts) == 1
+        result = compiled(model, database)(*tensors)
+        torch.testing.assert_close(result, model(*tensors), rtol=1e-4, atol=1e-4)

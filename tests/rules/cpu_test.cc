@@ -178,6 +178,7 @@ TEST(CpuRules, AreRightOnEverySample) {
       {"conv3d", {"D=3", "H=4", "C=8"}},
       {"conv3d_planar", {"N=1", "C=3", "K=4", "S=5"}},
       {"conv_planar", {"N=2", "C=3", "K=8", "S=7"}},
+      {"conv_pool", {"N=2", "C=3", "K=8", "S=6"}},
       {"conv_transposed", {"B=1", "H=3", "C=8", "K=8"}},
       {"conv_upsampling", {"N=1", "C=8", "S=3"}},
       {"cross_entropy", {"T=5", "Words=200"}},

@@ -41,9 +41,10 @@ TEST(SkipTerms, SolvesAnyCongruence) {
 }
 
 TEST(SkipTerms, KeepsOtherConditionsAndServesRangesAndMaxima) {
-  for (const Workload& workload : {thinned("sum(r: 7)", "W[r] < 1 and 1 == (y - r) % 3"),
-                                   thinned("sum(r: R)", "(y - r) % 3 == 0"), thinned("sum(r: 7)", "y % 2 == 0"),
-                                   thinned("amax(r: 7)", "(y - r) % 2 == 0", "-inf")}) {
+  for (const Workload& workload :
+       {thinned("sum(r: 7)", "W[r] < 1 and 1 == (y - r) % 3"),
+        thinned("sum(r: R)", "(y - r) % 3 == 0"), thinned("sum(r: 7)", "y % 2 == 0"),
+        thinned("amax(r: 7)", "(y - r) % 2 == 0", "-inf")}) {
     Schedule s(workload, "sm_90");
     s.skip_terms(s.get_block(0), 1);
     for (std::uint64_t seed = 0; seed < 6; ++seed)

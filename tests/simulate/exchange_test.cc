@@ -88,6 +88,18 @@ TEST_F(CopyGroups, TheAsynchronousProxyNeedsAFenceAfterTheWait) {
                       inputs));
 }
 
+TEST_F(CopyGroups, AnArrivalThatFollowsCopiesPublishesThem) {
+  const Address landed{builder.shared("landed", i64, 1), 0};
+  const If set_up = when(equal(lane_id(), 0), MbarrierInit{landed, 32});
+  const auto arriving = [&](bool follows_copies) {
+    return builder.with(set_up, barrier, fill(0),
+                        MbarrierArrive{.barrier = landed, .follows_copies = follows_copies},
+                        MbarrierWait{landed, 0}, use(0, 1), commit, wait(0));
+  };
+  EXPECT_NO_THROW(simulate(arriving(true), inputs));
+  EXPECT_TRUE(reports(Fault::kRace, "a copy of thread 1", arriving(false), inputs));
+}
+
 TEST_F(CopyGroups, ACopyIsAlignedInBoundsAndOverBeforeTheExit) {
   const auto running = [&](const Call& copy) {
     return builder.with(copy, commit, wait(0), use(1, 0));

@@ -167,7 +167,8 @@ class ConvGenerator {
     say("let S: {}[{}] = {}", sum_type(), domain, sum);
     say("let A: {}[{}] = max(S[{}] + Bias[k], 0)", type, domain, axes("n", "k", positions()));
     say("output Y: {}[{}] = {}({}) A[{}]", type, axes("n: N", "k: G * K", windows),
-        random_.pick(std::array{"amax", "amax", "sum"}), join(places, ", "), axes("n", "k", element));
+        random_.pick(std::array{"amax", "amax", "sum"}), join(places, ", "),
+        axes("n", "k", element));
   }
 
   void filter_gradient() {

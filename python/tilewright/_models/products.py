@@ -273,7 +273,9 @@ def transposed_convolution(
 
     def factors(at: list[Index], steps: list[Index]) -> tuple[Read, Read]:
         (n, g, o, *_), c = at, steps[-1]
-        pixel = (each // slide.stride for each, slide in zip(shifted(at, steps), window, strict=True))
+        pixel = (
+            each // slide.stride for each, slide in zip(shifted(at, steps), window, strict=True)
+        )
         fill = None if all(map(_tiles_exactly, window, x.extents[2:], shape[2:])) else 0
         return images.at(n, g, c, *pixel, fill=fill), weights.at(g, c, o, *taps_at(steps))
 

@@ -178,7 +178,8 @@ class HaloTiler {
   int64_t element_bytes() const { return byte_size(s_.types[kM]); }
   int64_t vector() const { return kWidestAccessBytes / element_bytes(); }
 
-  /// A stage has all taps of the filter. The box is taken for twice its pixels, which few halos exceed.
+  /// A stage has all taps of the filter. The box is taken for twice its pixels, which few halos
+  /// exceed.
   void choose_channels() {
     const ProblemShape problem = problem_shape(s_);
     const int64_t step = s_.group.instruction_k;

@@ -97,8 +97,7 @@ void prepare_blocks(State& s) {
   s.write_scope = sample_if_several(schedule, "writes", group.write_scopes);
   const bool caches = s.read_scope == Scope::kShared;
   const int64_t first_factor = s.factors[kM];
-  if (caches && group.has_open_fragments() &&
-      put_packed_operand_first(s)) {
+  if (caches && group.has_open_fragments() && put_packed_operand_first(s)) {
     if (s.factors[kM] != first_factor) std::ranges::reverse(s.fetches);
     s.decoded = add_decoding(s, s.products);
     s.fetches[kM] = s.decoded->decode;

@@ -50,8 +50,8 @@ bool accumulators_fit(const State& s, int64_t n, int64_t ctas_per_sm, int64_t va
   const int64_t fragments =
       std::ssize(s.decoded) * s.tile.repeats * std::max(s.tile.k, kPreparedTerms) / 4;
   return sums + kInstructionRegisters <= budget.at_launch &&
-         sets * sums + group_registers(s, n) + kWorkingRegisters +
-                 std::max(kEpilogueRegisters, fragments) <=
+         sets * sums + kWorkingRegisters +
+                 std::max(kEpilogueRegisters, group_registers(s, n) + fragments) <=
              budget.consumer;
 }
 
@@ -152,6 +152,7 @@ void choose_tile(State& s, const std::optional<RowNeeds>& rows) {
   // A row of 128 bytes is one line of L2, and fills the widest swizzle.
   const int64_t row = 128 / byte_size(s.types[kM]);
   std::vector<int64_t> lengths{row, 2 * row, 4 * row, row / 2, row / 4};
+  if (!s.decoded.empty()) lengths.push_back(3 * row);
   if (s.group_stage) lengths = {*s.group_stage};
   tile.k = sample_fitting(schedule, "terms", lengths, [&](int64_t k) {
     const bool is_half_filled = k == tile.instruction_k || k < 2 * problem.k;

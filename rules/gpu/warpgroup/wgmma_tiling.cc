@@ -145,9 +145,9 @@ IntrinsicPtr widest_wgmma(MmaTypes types) {
 /// steps. A ping-pong's turn is one run of the mainloop, so it cannot have such loops.
 void choose_trimming(State& s) {
   const bool has_fixed_k = s.site()->iterators[s.k].extent.as_constant().has_value();
-  s.trims_window = s.has_idle_steps && (has_fixed_k || s.problem.window > 1) && s.split_k == 1 && s.tile.ping_pong == 1 &&
-                   !s.tile.promotes && s.products.size() == 1 && !s.group_sum &&
-                   s.schedule.sample_branch("window", {"trimmed", "whole"}) == 0;
+  s.trims_window = s.has_idle_steps && (has_fixed_k || s.problem.window > 1) && s.split_k == 1 &&
+                   s.tile.ping_pong == 1 && !s.tile.promotes && s.products.size() == 1 &&
+                   !s.group_sum && s.schedule.sample_branch("window", {"trimmed", "whole"}) == 0;
 }
 
 void trim_window(const State& s) {
