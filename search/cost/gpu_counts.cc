@@ -18,6 +18,7 @@
 #include "analysis/program_facts.h"
 #include "analysis/strides.h"
 #include "ir/intrinsic.h"
+#include "search/cost/grouped_tiles.h"
 #include "search/cost/trimmed_trips.h"
 #include "support/map_to_vector.h"
 
@@ -132,6 +133,7 @@ class GpuCounter {
   }
 
   GpuCounts count(size_t nest, const Target& target) {
+    grouped_ = grouped_tiles_of(program_, nest, resources_);
     for (const LoopPtr& loop : resources_.grid_loops) counts_.tiles *= extent_of(*loop);
     counts_.processors = static_cast<double>(target.processors_for(resources_.cluster));
     const int64_t ctas_per_sm = std::min(resources_.resident_ctas(target), kMostCtasPerSm);
@@ -153,6 +155,9 @@ class GpuCounter {
   }
 
   double extent_of(const Loop& loop) const {
+    if (grouped_ && loop.id == grouped_->loop->id) {
+      return std::min(value_of(loop.extent), std::ceil(grouped_->used_tiles));
+    }
     return balanced_ && balanced_->is_balanced(loop) ? balanced_->count() : value_of(loop.extent);
   }
 
@@ -482,8 +487,16 @@ class GpuCounter {
       counts_.reread_bytes += bytes;
       return;
     }
+    double in_wave = share_in_wave(moves);
+    if (grouped_ && is_picked_by_group(access)) {
+      const auto is_tiles = [&](const Loop& loop) { return loop.id == grouped_->loop->id; };
+      const double share = share_in_wave(is_tiles);
+      bytes *= grouped_->used_groups / grouped_->groups;
+      in_wave *=
+          grouped_->groups_in(share * extent_of(*grouped_->loop)) / grouped_->used_groups / share;
+    }
     counts_.read_bytes += bytes;
-    counts_.wave_bytes += bytes * share_in_wave(moves);
+    counts_.wave_bytes += bytes * in_wave;
     if (buffer.role == BufferRole::kTemporary && !buffer.is_constant)
       counts_.workspace_bytes += bytes;
   }
@@ -519,6 +532,7 @@ class GpuCounter {
   /// Of each trimmed loop, over all the tiles.
   std::map<NodeId, double> mean_trips_;
   std::optional<BalancedCounts> balanced_;
+  std::optional<GroupedTiles> grouped_;
   GpuCounts counts_;
   std::map<BufferId, NodeId> first_users_;
 };

@@ -15,110 +15,110 @@ namespace tilewright {
 /// benchmarks/README.md says how they were fitted.
 struct Costs {
   /// For each cycle of the matrix units' peak rate: a warpgroup's instructions, and a warp's.
-  double warpgroup_matrix = 0.562;
-  double warp_matrix = 0.57;
+  double warpgroup_matrix = 0.392;
+  double warp_matrix = 0.473;
   /// The matrix units idle this long in a step that awaits its MMAs, unless another warpgroup has
   /// some in flight.
-  double drain = 150;
-  double step = 15.5;
-  double barrier_step = 60.4;
+  double drain = 99.4;
+  double step = 13.6;
+  double barrier_step = 59.6;
   /// The share of shared memory's time that still counts when registers are loaded a step ahead.
-  double exposed_ahead = 0.937;
+  double exposed_ahead = 0.863;
 
-  double instruction = 0.411;
-  double index_step = 0.6;
-  double producer_instruction = 3.52;
+  double instruction = 0.291;
+  double index_step = 0.535;
+  double producer_instruction = 3.9;
   /// An instruction of a warp that has its scheduler to itself takes so many times as long.
-  double lone_warp = 3.0;
+  double lone_warp = 2.76;
 
-  double tile_pass = 0.591;
-  double warp_pass = 0.692;
-  double shared_pass = 1.86;
-  double global_pass = 0.781;
+  double tile_pass = 0.567;
+  double warp_pass = 0.827;
+  double shared_pass = 1.59;
+  double global_pass = 1.33;
 
   /// For a byte between L2 and one SM; and for each SM, when all are asking.
-  double link_byte = 0.00685;
-  double l2_byte = 0.0158;
+  double link_byte = 0.00438;
+  double l2_byte = 0.00787;
   /// For a byte that another CTA multicasts to it.
-  double received_byte = 0.00298;
+  double received_byte = 0.00355;
   /// For a byte of an epilogue: stored by threads, stored by a tensor map, loaded, or from a peer.
-  double stored_byte = 0.04;
-  double mapped_stored_byte = 0.0112;
-  double awaited_byte = 0.0267;
-  double remote_byte = 0.0538;
+  double stored_byte = 0.0248;
+  double mapped_stored_byte = 0.0106;
+  double awaited_byte = 0.025;
+  double remote_byte = 0.0488;
   /// For each line and each box that a tensor map moves.
-  double box_line = 0.83;
-  double extra_line = 2.61;
-  double gathered_line = 1.91;
-  double outside_row = 3.08;
-  double stored_line = 0.485;
-  double box = 29.6;
-  double store_handover = 157;
+  double box_line = 0.37;
+  double extra_line = 3.66;
+  double gathered_line = 1.52;
+  double outside_row = 2.83;
+  double stored_line = 0.412;
+  double box = 34.2;
+  double store_handover = 179;
 
   /// Over what DRAM's peak rate would give.
-  double dram_read = 0.876;
-  double dram_write = 1.12;
+  double dram_read = 0.991;
+  double dram_write = 1.08;
   /// The share of L2 in which what is read again stays.
-  double usable_l2 = 0.295;
+  double usable_l2 = 0.299;
 
   /// A card slows down to keep within its power. These are shares of an SM's for one cycle.
-  double matrix_energy = 0.551;
-  double pass_energy = 0.145;
-  double l2_byte_energy = 0.00212;
-  double dram_byte_energy = 0.0238;
+  double matrix_energy = 0.516;
+  double pass_energy = 0.134;
+  double l2_byte_energy = 0.00182;
+  double dram_byte_energy = 0.023;
 
   /// How long a stage's first bytes take from L2, and how much longer from DRAM.
-  double refill = 909;
-  double dram_refill = 346;
-  double round_trip = 448;
+  double refill = 660;
+  double dram_refill = 330;
+  double round_trip = 288;
   /// How long consumers hold a stage, in steps; and how much longer for each batch of MMAs that
   /// they leave in flight.
-  double stage_hold = 1.97;
-  double lag_hold = 0.548;
+  double stage_hold = 1.27;
+  double lag_hold = 0.76;
 
-  double tile = 163;
+  double tile = 148;
   /// The share of an epilogue that is not hidden by another CTA, or by the other warpgroup of a
   /// ping-pong kernel.
-  double exposed_to_cta = 0.621;
-  double exposed_to_ping_pong = 0.26;
+  double exposed_to_cta = 0.833;
+  double exposed_to_ping_pong = 0.233;
 
   /// A kernel with several pipelines runs in phases: a product, the threads' work on its results,
   /// and another product. These stand in for `warpgroup_matrix` and `instruction`.
-  double phased_matrix = 1.01;
-  double phased_instruction = 0.216;
-  double special_instruction = 2.35;
+  double phased_matrix = 0.966;
+  double phased_instruction = 0.202;
+  double special_instruction = 2.13;
   /// For one warpgroup's phases end to end: the weight of its instructions; each pipeline step;
   /// and each tile.
-  double phase_latency = 0.55;
-  double phase_step = 276;
-  double phase_tile = 1050;
+  double phase_latency = 0.501;
+  double phase_step = 264;
+  double phase_tile = 1060;
   double phase_reload = 1220;
   /// What it saves by prefetching its first tiles.
-  double prefetch_gain = 214;
+  double prefetch_gain = 212;
   /// The share of its products that a warpgroup still waits for, in an overlapped loop and under
   /// ping-pong.
-  double exposed_overlapped = 0.27;
+  double exposed_overlapped = 0.263;
   double exposed_in_turns = 0.156;
-  double phase_sharpness = 2.32;
+  double phase_sharpness = 1.89;
   /// The share of the time for which such a kernel's stages are held that delays their refill.
-  double phase_hold = 0.102;
+  double phase_hold = 0.105;
 
   /// Between the starts of a grid's CTAs on an SM; and each one's own time to start and end.
-  double cta_start = 138;
-  double cta_life = 436;
+  double cta_start = 223;
+  double cta_life = 297;
   /// CTAs start more slowly if their launch is dependent, but a plain launch takes longer itself.
-  double dependent_cta_start = 94.0;
-  double launch = 1110;
-  double plain_launch = 184;
-  double pipeline_start = 1800;
-  double cluster_launch = 815;
-  double cluster_sum = 393;
+  double dependent_cta_start = 134;
+  double launch = 1300;
+  double plain_launch = 161;
+  double pipeline_start = 1690;
+  double cluster_launch = 766;
+  double cluster_sum = 290;
 
   /// The exponents of the norms that join an SM's limits, and then those of the whole card.
   /// A norm exceeds its largest term when others are close to it, which is why a unit's own cost
   /// may be under 1.
-  double sharpness = 3.05;
-  double card_sharpness = 2.26;
+  double sharpness = 1.79;
+  double card_sharpness = 2.45;
 };
 
 /// One kernel, as far as its time depends on it.

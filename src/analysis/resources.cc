@@ -229,12 +229,11 @@ Resources resources_of(const Program& program, size_t nest) {
   }
   // A producer warpgroup starts at a multiple of its own size.
   ThreadRoles& threads = resources.threads;
+  threads.is_lean = resources.pipelines.size() > 1;
   threads.consumers = round_up(threads.consumers, std::max(kWarpThreads, threads.producers));
 
   resources.allocations = allocations_of(program, nest);
   resources.registers = kWorkingRegisters + registers_in_use(program, nest, resources);
-  threads.is_lean =
-      resources.pipelines.size() > 1 || resources.registers > threads.budget(1).consumer;
   for (const Allocation& allocation : resources.allocations) {
     const Buffer& buffer = program.buffer(allocation.buffer);
     if (is_shared_memory(buffer.scope))

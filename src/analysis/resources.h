@@ -24,8 +24,8 @@ struct ThreadRoles {
   int64_t producers = 0;
   /// Whether the producers copy with ordinary loads, rather than one of them issuing TMA.
   bool plain_fills = false;
-  /// Whether a producer that issues TMA keeps fewer registers than usual, for consumers that
-  /// would otherwise not fit, or that hold the values of several products.
+  /// Whether a producer that issues TMA keeps fewer registers than usual. The
+  /// consumers of several pipelines hold the values of several products.
   bool is_lean = false;
 
   int64_t total() const { return consumers + producers; }

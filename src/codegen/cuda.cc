@@ -203,6 +203,17 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
     return known.as_int() == 0 ? base : kir::infix(base, "+", Precedence::kSum, print(known));
   }
 
+  /// All of a conjunction is evaluated, which takes no branch either. Its lookups guard themselves.
+  Code predicate(const kir::Expr& condition) {
+    const auto* both = condition.as<kir::Arithmetic>();
+    if (both == nullptr || both->op != kir::IntOp::kAnd) return print(condition);
+    const auto side = [&](size_t i) {
+      const Code code = predicate(both->operands[i]);
+      return code.precedence == Precedence::kMask ? code : Code{"(" + code.text + ")"};
+    };
+    return kir::infix(side(0), "&", Precedence::kMask, side(1));
+  }
+
   void print_branch(const kir::If& branch) override {
     const bool is_single = branch.then.size() == 1 && branch.otherwise.empty();
     const auto* move = is_single ? std::get_if<kir::Move>(&branch.then[0].kind) : nullptr;
@@ -212,7 +223,7 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
       return;
     }
     run(fmt::format("load_if<{}>", unit_type(move->count * byte_size(move->to.memory->type))),
-        {pointer(move->to), source(move->from), print(branch.condition)});
+        {pointer(move->to), source(move->from), predicate(branch.condition)});
   }
 
   void print_store(const kir::Store& store) override {
@@ -226,7 +237,7 @@ class CudaKernelPrinter final : public CudaExpressionPrinter {
     }
     const Code value =
         call(fmt::format("load_or<{}>", cuda_element_type(from->memory->type)),
-             {source(*from), print(select->operands[0]), print(select->operands[2])});
+             {source(*from), predicate(select->operands[0]), print(select->operands[2])});
     line(fmt::format("{} = {};", element(store.to).text, value.text));
   }
 

@@ -17,6 +17,8 @@ constexpr int64_t kLeastShareOfL2 = 8;
 /// hold up the loads behind them.
 constexpr int64_t kPrefetchBytes = 48 * 1024;
 
+constexpr int64_t kMostRowsOfLoneTile = 32;
+
 bool is_tma_load(const BlockSite& fill) {
   return fill.tile && fill.tile->intrinsic->completion == Completion::kMbarrier;
 }
@@ -46,8 +48,11 @@ void choose_eviction(State& s) {
   if (bytes[larger] * kLeastShareOfL2 < static_cast<double>(s.target().l2_bytes)) return;
 
   // An operand that a single cluster loads, once, gains nothing from staying in L2.
-  const bool is_loaded_once =
-      s.problem.window == 1 && s.tiles_along(1 - larger) <= s.cluster[1 - larger];
+  // The tiles of one group all load its factor, unless they are so short that most groups have one.
+  const bool is_shared_by_group =
+      has_grouped_rows(s) && s.problem.extents[1 - larger] > kMostRowsOfLoneTile;
+  const bool is_loaded_once = s.problem.window == 1 && !is_shared_by_group &&
+                              s.tiles_along(1 - larger) <= s.cluster[1 - larger];
   std::vector<std::string> options{"normal", "first"};
   if (is_loaded_once) std::ranges::reverse(options);
   if (sample_if_several(s.schedule, "evict", options) == "normal") return;

@@ -50,8 +50,8 @@ bool accumulators_fit(const State& s, int64_t n, int64_t ctas_per_sm, int64_t va
   const int64_t fragments =
       std::ssize(s.decoded) * s.tile.repeats * std::max(s.tile.k, kPreparedTerms) / 4;
   return sums + kInstructionRegisters <= budget.at_launch &&
-         sets * sums + kWorkingRegisters +
-                 std::max(kEpilogueRegisters, group_registers(s, n) + fragments) <=
+         sets * sums + group_registers(s, n) + kWorkingRegisters +
+                 std::max(kEpilogueRegisters, fragments) <=
              budget.consumer;
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "analysis/lookups.h"
 #include "frontend/npy.h"
 #include "frontend/workload.h"
 #include "runtime/executable.h"
@@ -31,10 +32,17 @@ constexpr int64_t kReferenceWorkspace = int64_t{1} << 30;
 /// The limit for work on the device that should take no more than this.
 Seconds limit_for(double microseconds) { return Seconds(2 + (microseconds * 1e-6)); }
 
-/// Roughly, from what the plain kernels of a product manage in a cycle of each processor.
-Seconds time_of_reference(double terms, const Target& target) {
-  const double per_cycle = target.is_cpu() ? 1 : 16;
-  return Seconds(terms / (per_cycle * static_cast<double>(target.processors) * target.clock_hz));
+/// Roughly, from what the plain kernels of a product manage in a cycle of each processor. On a GPU,
+/// gathered terms cost far more, since no load then serves a second result.
+Seconds time_of_reference(const Statements& statements, const Target& target) {
+  double cycles = 0;
+  for (const BlockPtr& block : statements.all()) {
+    const double terms = static_cast<double>(statements.elements(block->target.buffer)) *
+                         static_cast<double>(statements.terms(*block));
+    const double on_gpu = has_lookup(block->value) ? 0.125 : 16;
+    cycles += terms / (target.is_cpu() ? 1 : on_gpu);
+  }
+  return Seconds(cycles / (static_cast<double>(target.processors) * target.clock_hz));
 }
 
 bool launches_anything(const kir::Plan& plan, std::span<const int64_t> sizes) {
@@ -121,6 +129,8 @@ Session::Session(Machine& machine, const protocol::Setup& setup, Announce announ
       inputs_(Placement::of(setup.reference.plan, BufferRole::kInput, sizes_)),
       outputs_(Placement::of(setup.reference.plan, BufferRole::kOutput, sizes_)),
       terms_(Statements(impl_of(workload_).program, sizes_).all_terms()),
+      reference_time_(time_of_reference(Statements(impl_of(workload_).program, sizes_),
+                                        machine.device().target())),
       checker_(make_checker(setup, shelf)),
       timed_files_(setup.timed_files) {
   log(LogLevel::kDebug, "the reference took {:.0f} us", checker_.reference_microseconds());
@@ -148,7 +158,7 @@ OutputChecker Session::make_checker(const protocol::Setup& setup, CaseShelf& she
     for (const Placement& tensor : *tensors) tensor_bytes += tensor.bytes();
   }
   const bool is_affordable =
-      time_of_reference(terms_, device.target()) <= kLongestReference &&
+      reference_time_ <= kLongestReference &&
       workspace_bytes(reference.plan) <= std::max(kReferenceWorkspace, 4 * tensor_bytes);
   if (!is_affordable && !computation->is_exact()) {
     return {machine_, *computation, sizes_, reference.plan, {}, std::move(found)};
@@ -178,8 +188,7 @@ Session::CheckedKernel Session::admit(int owner, const protocol::Entry& entry,
       }};
 
   // A kernel that is far slower than the reference, or than the best, is as good as hung.
-  double slowest = 10 * std::max(checker_.reference_microseconds(),
-                                 1e6 * time_of_reference(terms_, device.target()).count());
+  double slowest = 10 * std::max(checker_.reference_microseconds(), 1e6 * reference_time_.count());
   if (to_beat) slowest = std::min(slowest, 100 * *to_beat);
   const auto before = [&](std::byte poison) {
     announce_({owner, limit_for(slowest)});

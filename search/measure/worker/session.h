@@ -70,6 +70,8 @@ class Session {
   std::vector<Placement> outputs_;
   /// The steps of all the workload's statements.
   double terms_;
+  /// How long its plain kernels should take.
+  Seconds reference_time_;
   /// Where the time of the present request has gone.
   std::string spent_;
   std::chrono::steady_clock::time_point lap_began_ = std::chrono::steady_clock::now();
