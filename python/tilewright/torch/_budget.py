@@ -15,9 +15,6 @@ _RESERVE_SECONDS, _SECONDS_TO_REFILL = 15, 60
 _SECONDS_FOR_EACH = 3
 # A backward graph has twice the products of its forward graph.
 _SHARE_OF_FORWARD = 1 / 3
-# Inductor would spend more than this on each norm down the columns, to compile and tune two or
-# three reductions. So we may spend it too.
-_SECONDS_SPARED_BY_NORM = 0.3
 # A dynamic graph is as a rule compiled at a new size, while the model is already serving.
 _SECONDS_FOR_RANGES = 4
 
@@ -28,19 +25,18 @@ class Reserve:
         self._since = monotonic()
 
     @contextmanager
-    def spent_on(self, tasks: Sequence[Task], trains: bool, norms: int = 0) -> Iterator[float]:
-        """Gives their seconds, and is charged those that they take. Some of them are `norms`."""
+    def spent_on(self, tasks: Sequence[Task], trains: bool) -> Iterator[float]:
+        """Gives their seconds, and is charged those that they take."""
         began = monotonic()
         refill = (began - self._since) * _RESERVE_SECONDS / _SECONDS_TO_REFILL
         self._left = min(_RESERVE_SECONDS, self._left + refill)
-        spared = _SECONDS_SPARED_BY_NORM * norms
         share = min(self._left, _RESERVE_SECONDS * (_SHARE_OF_FORWARD if trains else 1))
-        limits = [share + spared, _SECONDS_FOR_EACH * len(tasks)]
+        limits = [share, _SECONDS_FOR_EACH * len(tasks)]
         try:
             yield min(*limits, *(_SECONDS_FOR_RANGES for task in tasks if task.sizes))
         finally:
             self._since = monotonic()
-            self._left = max(0, self._left - max(0, self._since - began - spared))
+            self._left = max(0, self._left - (self._since - began))
 
 
 @cache

@@ -207,8 +207,7 @@ class Selection:
             count = len(programs) + (tasks[case.workload].count if case.workload in tasks else 0)
             tasks[case.workload] = Task(case.workload, count, as_called(tuple(programs[0].sizes)))
         policy, listed = self._policy, [*tasks.values()]
-        norms = {case.workload for case in cases if self._cases[case][0].rereads_columns}
-        with reserve_of(self._path).spent_on(listed, policy.trains, len(norms)) as seconds:
+        with reserve_of(self._path).spent_on(listed, policy.trains) as seconds:
             time = seconds if policy.time is None else policy.time
             results = tune_model(listed, policy.database, time=time, target=self._target)
         for workload, result in zip(tasks, results, strict=True):
