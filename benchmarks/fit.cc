@@ -137,12 +137,8 @@ std::vector<Table> tables_of(std::span<const Recording> recordings) {
     for (const Record& record : recording.records) {
       const std::optional<Schedule> schedule = schedule_of(space, record);
       if (!schedule) continue;
-      try {
-        table.points.push_back(
-            {&record, profiles_of(state_of(*schedule).program, space.target, sizes)});
-      } catch (const ScheduleError&) {
-        continue;
-      }
+      table.points.push_back(
+          {&record, profiles_of(state_of(*schedule).program, space.target, sizes)});
     }
     skipped += recording.records.size() - table.points.size();
     if (table.points.empty()) continue;

@@ -7,7 +7,9 @@
 #include <sstream>
 #include <utility>
 
+#include "analysis/program_facts.h"
 #include "frontend/workload.h"
+#include "schedule/queries.h"
 #include "search/space/mutators.h"
 #include "support/text.h"
 
@@ -119,6 +121,8 @@ std::optional<Schedule> schedule_of(const DesignSpace& space, const Record& reco
   Schedule schedule = make_schedule(space.workload, space.target, keeping(record.decisions));
   try {
     apply_rules(schedule, space.rules);
+    // It refuses a kernel that does not fit the target.
+    space.estimate(schedule, largest_sizes(program_of(schedule)));
   } catch (const ScheduleError&) {
     return std::nullopt;
   }
