@@ -55,7 +55,8 @@ bool accumulators_fit(const State& s, int64_t n, int64_t ctas_per_sm, int64_t va
              budget.consumer;
 }
 
-/// Widest first. An N is dropped if a narrower one makes as few tiles, unless it is a round one.
+/// Widest first. An N is dropped if a narrower one makes as few tiles, unless it is a round one
+/// that adds at most half as padding.
 std::vector<int64_t> useful_widths(const State& s, const std::vector<int64_t>& all) {
   // The rows of an N-major B must be whole swizzle patterns, of which the narrowest has 32 bytes.
   const bool is_k_major = std::ranges::all_of(s.operands[kN], &OperandCopy::is_k_major);
@@ -66,7 +67,8 @@ std::vector<int64_t> useful_widths(const State& s, const std::vector<int64_t>& a
     if (n % step != 0) continue;
     const bool saves_a_tile =
         widths.empty() || ceil_div(length, widths.front()) > ceil_div(length, n);
-    if (saves_a_tile || (n % 32 == 0 && n <= length)) widths.insert(widths.begin(), n);
+    const bool is_round = n % 32 == 0 && n <= length && 2 * round_up(length, n) <= 3 * length;
+    if (saves_a_tile || is_round) widths.insert(widths.begin(), n);
   }
   return widths;
 }
