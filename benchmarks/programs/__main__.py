@@ -87,7 +87,7 @@ def tuned(
     line: Line, inputs: Inputs, target: str, options: argparse.Namespace, result: Result
 ) -> tw.Kernel:
     text = (WORKLOADS / f"{line.program}.tw").read_text()
-    sizes = {**line.sizes, **line.ranges}
+    sizes: dict[str, int | tw.Range] = {**line.sizes, **line.ranges}
     workload = tw.parse(text.replace("bf16", "f32") if line.is_for_cpu else text, **sizes)
     intrinsics = () if target == "cpu" else line.intrinsics
     arrays = line.timed_on(inputs)
