@@ -2,6 +2,7 @@
 
 #include "benchmarks/commands.h"
 #include "search/api/search.h"
+#include "support/map_to_vector.h"
 
 int main(int argc, char** argv) try {
   using namespace tilewright;              // NOLINT(google-build-using-namespace)
@@ -15,11 +16,9 @@ int main(int argc, char** argv) try {
   std::vector<std::string> families;
   CLI::App* recorder = app.add_subcommand("record", "Time a sample of each workload's space");
   recorder->callback([&] {
-    std::vector<RecordJob> jobs;
-    for (const std::string& text : workloads) {
-      jobs.push_back(record_job(text, measurable_target(target), families, points));
-    }
-    record(jobs);
+    record(map_to_vector(workloads, [&](const std::string& text) {
+      return record_job(text, measurable_target(target), families, points);
+    }));
   });
   recorder->add_option("--target", target, "As for tune");
   recorder->add_option("--intrinsics", families, "As for tune")

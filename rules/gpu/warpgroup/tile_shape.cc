@@ -56,18 +56,20 @@ bool accumulators_fit(const State& s, int64_t n, int64_t ctas_per_sm, int64_t va
 }
 
 /// Widest first. An N is dropped if a narrower one makes as few tiles, unless it is a round one
-/// that adds at most half as padding.
+/// with little padding.
 std::vector<int64_t> useful_widths(const State& s, const std::vector<int64_t>& all) {
   // The rows of an N-major B must be whole swizzle patterns, of which the narrowest has 32 bytes.
   const bool is_k_major = std::ranges::all_of(s.operands[kN], &OperandCopy::is_k_major);
   const int64_t step = is_k_major ? 1 : 32 / byte_size(s.types[kN]);
   const int64_t length = s.problem.extents[kN];
+  const int64_t most_padding = std::max(length / 2, kWgmmaRows);
   std::vector<int64_t> widths;
   for (const int64_t n : all) {
     if (n % step != 0) continue;
     const bool saves_a_tile =
         widths.empty() || ceil_div(length, widths.front()) > ceil_div(length, n);
-    const bool is_round = n % 32 == 0 && n <= length && 2 * round_up(length, n) <= 3 * length;
+    const bool is_round =
+        n % 32 == 0 && n <= length && round_up(length, n) - length <= most_padding;
     if (saves_a_tile || is_round) widths.insert(widths.begin(), n);
   }
   return widths;
