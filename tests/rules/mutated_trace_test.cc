@@ -87,7 +87,8 @@ TEST_P(MutatedTraces, AreRefusedOrRight) {
   const Workload workload = parse(GetParam().workload);
   Random random(2);
   int checked = 0;
-  for (int drawn = 0; drawn < kSchedules;) {
+  // Most mutants of a long trace are refused, so it may take more originals.
+  for (int drawn = 0; drawn < (checked < kSchedules ? 4 : 1) * kSchedules;) {
     const std::optional<Schedule> original = if_it_lowers([&] {
       Schedule schedule = make_schedule(workload, hopper(), at_random(random));
       apply_rules(schedule, default_rules(hopper(), GetParam().families));
