@@ -246,7 +246,7 @@ def filter_gradient(
     return views.reshape(sums, shape)
 
 
-def _tiles_exactly(slide: Slide, source: Dim, result: Dim) -> bool:
+def _is_pointwise(slide: Slide, source: Dim, result: Dim) -> bool:
     return slide == Slide(1) and source == result
 
 
@@ -276,7 +276,7 @@ def transposed_convolution(
         pixel = (
             each // slide.stride for each, slide in zip(shifted(at, steps), window, strict=True)
         )
-        fill = None if all(map(_tiles_exactly, window, x.extents[2:], shape[2:])) else 0
+        fill = None if all(map(_is_pointwise, window, x.extents[2:], shape[2:])) else 0
         return images.at(n, g, c, *pixel, fill=fill), weights.at(g, c, o, *taps_at(steps))
 
     def hits(at: list[Index], steps: list[Index]) -> list[Expr]:
