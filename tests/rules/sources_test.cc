@@ -96,7 +96,7 @@ TEST(Sources, CostLessIfFetched) {
                                       choosing({{"width", "128"}, {"fetched", fetched}}));
     return estimate(state_of(schedule).program, hopper(), {}).seconds;
   };
-  EXPECT_LT(seconds("all"), 0.95 * seconds("none"));
+  EXPECT_LT(seconds("all"), 0.9 * seconds("none"));
 }
 
 TEST(Sources, RandomSchedulesAreRight) {
