@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "analysis/lookups.h"
+#include "rules/common/decisions.h"
 #include "rules/common/loops.h"
 #include "rules/common/vector_access.h"
 #include "schedule/queries.h"
@@ -32,7 +33,7 @@ StagedOperands::StagedOperands(Schedule& schedule, const std::vector<KernelBlock
   const Index length = site_of(schedule, owner->block)->iterators[owner->rows.back()].extent;
   std::vector<int64_t> options = slabs(*length.as_constant(), vector);
   options.push_back(0);
-  if (options.size() > 1) slab_ = schedule.sample_categorical("slab", options);
+  slab_ = sample_if_several(schedule, "slab", options);
   if (slab_ == 0) operands_.clear();
   for (Operand& operand : operands_) {
     operand.copy = schedule.cache_read(operand.reader, operand.position, Scope::kShared);

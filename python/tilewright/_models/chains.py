@@ -172,8 +172,7 @@ class ChainFinder:
         return found
 
     def _steps_after_convolution(self, sums: Value, own: set[Value]) -> set[Value]:
-        """None, unless tensor cores could take it. Only elementwise steps follow a reduction of
-        pixels."""
+        """Empty unless tensor cores could take it. Only elementwise steps follow a pooling."""
         assert sums.product is not None
         (result,) = (value for value in own if value.source is not None)
         channels, pixels = result.extents[1], quotient(result.elements, result.extents[1])
